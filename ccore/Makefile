@@ -1,0 +1,72 @@
+# Builds libtensorn, without Python.
+#   make            the shared library       SANITIZE=1  with ASan and UBSan
+#   make test       the C tests and example  OPENMP=0    single-threaded
+#                                            WERROR=1    warnings are errors
+BUILD ?= ../build/ccore$(if $(SANITIZE),-sanitize)
+CFLAGS ?= -O2
+OPENMP ?= $(shell echo '\#include <omp.h>' | $(CC) -fopenmp -E -x c - >/dev/null 2>&1 && echo 1)
+TARGET := $(shell $(CC) -dumpmachine)
+
+# Results must not depend on what the compiler chooses to contract.
+FLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread \
+	-ffp-contract=off -fno-math-errno -fno-strict-aliasing -I. -Iinclude
+FLAGS += $(if $(filter 1,$(OPENMP)),-fopenmp) $(if $(WERROR),-Werror)
+ifdef SANITIZE
+CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+
+# Each file of cpu/kernels is compiled once for each instruction set.
+ISAS := baseline $(if $(filter x86_64-%,$(TARGET)),avx2 avx512)
+FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
+FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
+
+ifneq (,$(findstring darwin,$(TARGET)))
+LIBRARY := $(BUILD)/libtensorn.dylib
+LINK := -dynamiclib -install_name @rpath/libtensorn.dylib
+else
+LIBRARY := $(BUILD)/libtensorn.so
+LINK := -shared -Wl,-soname,libtensorn.so -Wl,-Bsymbolic-functions -Wl,--no-undefined
+endif
+
+KERNELS := $(wildcard cpu/kernels/*.c)
+OBJECTS := $(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/%.$(isa).o)) \
+	$(patsubst %.c,$(BUILD)/%.o,$(wildcard core/*.c ops/*.c cpu/*.c))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+LIBS := -lm -ldl
+
+.PHONY: all test clean
+all: $(LIBRARY)
+
+$(LIBRARY): $(OBJECTS)
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) $(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+define KERNEL_RULE
+$(BUILD)/%.$(1).o: %.c Makefile
+	@mkdir -p $$(@D)
+	$$(CC) $$(FLAGS) $$(CFLAGS) $$(FLAGS_$(1)) -DTN_ISA=$(1) -MMD -MP -c -o $$@ $$<
+endef
+$(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
+
+# Tests link the objects, so they reach internal functions. The example sees only what users do.
+$(BUILD)/tests/%: tests/%.c tests/check.h $(OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< $(OBJECTS) $(LIBS)
+
+$(BUILD)/strided: ../examples/strided.c $(LIBRARY)
+	$(CC) -std=c11 -Wall -Wextra -pedantic $(CFLAGS) -Iinclude -o $@ $< \
+		-L$(BUILD) -ltensorn -Wl,-rpath,$(abspath $(BUILD))
+
+test: $(TESTS) $(BUILD)/strided
+	@set -e; for isa in $(ISAS); do for test in $(TESTS); do \
+		printf '%s, up to %s: ' $$(basename $$test) $$isa; TENSORN_ISA=$$isa $(RUN) $$test; \
+	done; done
+	$(RUN) $(BUILD)/strided | diff - tests/strided.expected
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d)

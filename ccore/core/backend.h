@@ -1,0 +1,24 @@
+/* The device table: what a type of device must provide. Operations check everything first, so a
+ * back end sees valid, non-empty operands on one device, and destinations that overlap no input
+ * unless its entry says otherwise. Each family of operations declares its part in its own header.
+ */
+#ifndef TN_CORE_BACKEND_H
+#define TN_CORE_BACKEND_H
+
+#include "core/tensor.h"
+
+typedef struct {
+    const struct tn_program_backend *programs; /* core/program.h */
+    const struct tn_index_backend *indexing;   /* core/index_backend.h */
+    const struct tn_row_backend *rows;         /* core/row_backend.h */
+    const struct tn_product_backend *products; /* core/product_backend.h */
+} tn_backend;
+
+/* By tn_device_type. A device's entry is filled before any storage can exist on it. */
+extern const tn_backend *tn_backends[TN_DEVICE_CUDA + 1];
+
+static inline const tn_backend *tn_backend_of(const tn_tensor *t) {
+    return tn_backends[t->storage->device.type];
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* The one way that the library uses threads. */
+#ifndef TN_CORE_PARALLEL_H
+#define TN_CORE_PARALLEL_H
+
+#include "core/common.h"
+#include "tensorn/device.h"
+
+/* How many threads pay for work that takes one thread about this long. 1 inside a parallel body. */
+TN_PACKAGE_API int tn_threads_for(double nanoseconds);
+
+/* Does items [begin, end). `slot`, under the thread count asked for, is this thread's alone for the
+ * whole loop: use it to index scratch memory. A body cannot fail, so allocate before the loop. */
+typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int slot);
+
+/* Gives each thread one even share of [0, count). The same share goes to the same thread on every
+ * call, so it finds its data in its own cache. With one thread this is a plain call. */
+TN_PACKAGE_API void tn_parallel_for(int64_t count, int threads, tn_parallel_body body,
+                                    void *context);
+
+/* As tn_parallel_for, but hands out one item at a time: for long or uneven items. */
+void tn_parallel_each(int64_t count, int threads, tn_parallel_body body, void *context);
+
+#endif

@@ -1,0 +1,11 @@
+/* The CPU's entry in the device table. */
+#include "core/backend.h"
+
+extern const struct tn_program_backend tn_cpu_programs;
+extern const struct tn_index_backend tn_cpu_indexing;
+extern const struct tn_row_backend tn_cpu_rows __attribute__((weak));
+extern const struct tn_product_backend tn_cpu_products __attribute__((weak));
+
+static const tn_backend cpu = {&tn_cpu_programs, &tn_cpu_indexing, &tn_cpu_rows, &tn_cpu_products};
+
+const tn_backend *tn_backends[TN_DEVICE_CUDA + 1] = {[TN_DEVICE_CPU] = &cpu};

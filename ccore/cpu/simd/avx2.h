@@ -1,0 +1,60 @@
+/* AVX2 with FMA and F16C. Include cpu/simd/simd.h, which lists these functions. */
+#ifndef TN_CPU_SIMD_AVX2_H
+#define TN_CPU_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+#define TN_HAS_FMA 1
+
+TN_INLINE vf32 tn_fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
+TN_INLINE vf32 tn_min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
+TN_INLINE vf32 tn_max_f32(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
+TN_INLINE vf32 tn_sqrt_f32(vf32 x) { return _mm256_sqrt_ps(x); }
+TN_INLINE vf32 tn_floor_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEG_INF); }
+TN_INLINE vf32 tn_ceil_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_POS_INF); }
+TN_INLINE vf32 tn_trunc_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_ZERO); }
+TN_INLINE vf32 tn_round_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT); }
+
+TN_INLINE vf64 tn_fma_f64(vf64 a, vf64 b, vf64 c) { return _mm256_fmadd_pd(a, b, c); }
+TN_INLINE vf64 tn_min_f64(vf64 a, vf64 b) { return _mm256_min_pd(a, b); }
+TN_INLINE vf64 tn_max_f64(vf64 a, vf64 b) { return _mm256_max_pd(a, b); }
+TN_INLINE vf64 tn_sqrt_f64(vf64 x) { return _mm256_sqrt_pd(x); }
+TN_INLINE vf64 tn_floor_f64(vf64 x) { return _mm256_round_pd(x, _MM_FROUND_TO_NEG_INF); }
+TN_INLINE vf64 tn_ceil_f64(vf64 x) { return _mm256_round_pd(x, _MM_FROUND_TO_POS_INF); }
+TN_INLINE vf64 tn_trunc_f64(vf64 x) { return _mm256_round_pd(x, _MM_FROUND_TO_ZERO); }
+TN_INLINE vf64 tn_round_f64(vf64 x) { return _mm256_round_pd(x, _MM_FROUND_TO_NEAREST_INT); }
+
+TN_INLINE vf64 tn_widen_low(vf32 v) { return _mm256_cvtps_pd(_mm256_castps256_ps128(v)); }
+TN_INLINE vf64 tn_widen_high(vf32 v) { return _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1)); }
+TN_INLINE vf32 tn_narrow_pair(vf64 low, vf64 high) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
+
+TN_INLINE bool tn_any(vi8 mask) { return _mm256_movemask_epi8((__m256i)mask) != 0; }
+
+TN_INLINE __m256i tn_first_words(int64_t nbytes) {
+    return (__m256i)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int32_t)nbytes);
+}
+TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
+    if (n % 4 == 0) return (vu8)_mm256_maskload_epi32(p, tn_first_words(n));
+    vu8 v = {0};
+    memcpy(&v, p, (size_t)n);
+    return v;
+}
+TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) {
+    if (n % 4 == 0)
+        _mm256_maskstore_epi32(p, tn_first_words(n), (__m256i)v);
+    else
+        memcpy(p, &v, (size_t)n);
+}
+
+TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
+    return (vi8)_mm256_permute4x64_epi64(_mm256_packs_epi16((__m256i)a, (__m256i)b), 0xD8);
+}
+TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
+TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
+
+TN_INLINE void tn_stream(void *p, vu8 v) { _mm256_stream_si256(p, (__m256i)v); }
+TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
+
+#endif

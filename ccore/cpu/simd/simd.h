@@ -1,0 +1,99 @@
+/* Vectors of the native width, for the files of cpu/kernels. Arithmetic and comparisons are the
+ * compiler's own operators; a comparison gives a mask, whose lanes are 0 or -1. Each instruction
+ * set's header adds what operators cannot say:
+ *
+ *   tn_fma_f32(a, b, c)          a * b + c, rounded once if TN_HAS_FMA
+ *   tn_min_f32, tn_max_f32       a < b ? a : b, and a > b ? a : b; so b if either is NaN
+ *   tn_sqrt_f32, tn_floor_f32, tn_ceil_f32, tn_trunc_f32, tn_round_f32 (to even)
+ *                                and all of the above for f64
+ *   tn_widen_low(v), tn_widen_high(v), tn_narrow_pair(low, high)     float32 to float64 and back
+ *   tn_any(mask)                 whether a lane is set; takes the mask as vi8
+ *   tn_load_bytes(p, n), tn_store_bytes(p, v, n)     the first n <= TN_VBYTES bytes; zeros follow
+ *   tn_pack_masks_16, _32, _64   two masks as one whose lanes are half as wide, in order
+ *   tn_stream(p, v), tn_stream_fence()               an aligned store that bypasses the cache */
+#ifndef TN_CPU_SIMD_H
+#define TN_CPU_SIMD_H
+
+#include <string.h>
+
+#include "cpu/isa.h"
+
+#if defined(__AVX512F__)
+#define TN_VBYTES 64
+#elif defined(__AVX2__)
+#define TN_VBYTES 32
+#else
+#define TN_VBYTES 16
+#endif
+
+#define TN_LANES(T) ((int64_t)(TN_VBYTES / sizeof(T)))
+
+typedef float vf32 __attribute__((vector_size(TN_VBYTES)));
+typedef double vf64 __attribute__((vector_size(TN_VBYTES)));
+typedef int8_t vi8 __attribute__((vector_size(TN_VBYTES)));
+typedef int16_t vi16 __attribute__((vector_size(TN_VBYTES)));
+typedef int32_t vi32 __attribute__((vector_size(TN_VBYTES)));
+typedef int64_t vi64 __attribute__((vector_size(TN_VBYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(TN_VBYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(TN_VBYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(TN_VBYTES)));
+typedef uint64_t vu64 __attribute__((vector_size(TN_VBYTES)));
+
+#if defined(__AVX512F__)
+#include "cpu/simd/avx512.h"
+#elif defined(__AVX2__)
+#include "cpu/simd/avx2.h"
+#elif defined(__SSE2__)
+#include "cpu/simd/sse2.h"
+#else
+#include "cpu/simd/portable.h"
+#endif
+
+/* For each type: tn_splat_f32(x), tn_load_f32(p), tn_store_f32(p, v), their tn_load_first_f32(p, n)
+ * and tn_store_first_f32(p, v, n) for a tail, and tn_select_f32(mask, if_set, if_clear). */
+#define TN_VECTOR_BASICS(S, T, M)                                             \
+    TN_INLINE v##S tn_splat_##S(T x) { return x - (v##S){0}; }                \
+    TN_INLINE v##S tn_load_##S(const void *p) {                               \
+        v##S v;                                                               \
+        memcpy(&v, p, sizeof v);                                              \
+        return v;                                                             \
+    }                                                                         \
+    TN_INLINE void tn_store_##S(void *p, v##S v) { memcpy(p, &v, sizeof v); } \
+    TN_INLINE v##S tn_load_first_##S(const void *p, int64_t n) {              \
+        return (v##S)tn_load_bytes(p, n * (int64_t)sizeof(T));                \
+    }                                                                         \
+    TN_INLINE void tn_store_first_##S(void *p, v##S v, int64_t n) {           \
+        tn_store_bytes(p, (vu8)v, n * (int64_t)sizeof(T));                    \
+    }                                                                         \
+    TN_INLINE v##S tn_select_##S(M mask, v##S a, v##S b) {                    \
+        return (v##S)((M)b ^ (((M)a ^ (M)b) & mask));                         \
+    }
+
+TN_VECTOR_BASICS(f32, float, vi32)
+TN_VECTOR_BASICS(f64, double, vi64)
+TN_VECTOR_BASICS(i8, int8_t, vi8)
+TN_VECTOR_BASICS(i16, int16_t, vi16)
+TN_VECTOR_BASICS(i32, int32_t, vi32)
+TN_VECTOR_BASICS(i64, int64_t, vi64)
+TN_VECTOR_BASICS(u8, uint8_t, vi8)
+TN_VECTOR_BASICS(u16, uint16_t, vi16)
+TN_VECTOR_BASICS(u32, uint32_t, vi32)
+TN_VECTOR_BASICS(u64, uint64_t, vi64)
+
+/* tn_maximum_f32 and tn_minimum_f32 give NaN if either operand is. */
+#define TN_FLOAT_BASICS(S, M, SIGN)                                    \
+    TN_INLINE v##S tn_abs_##S(v##S x) { return (v##S)((M)x & ~SIGN); } \
+    TN_INLINE v##S tn_copysign_##S(v##S x, v##S y) {                   \
+        return (v##S)(((M)x & ~SIGN) | ((M)y & SIGN));                 \
+    }                                                                  \
+    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) {                    \
+        return tn_select_##S((M)(x != x), x, tn_max_##S(x, y));        \
+    }                                                                  \
+    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) {                    \
+        return tn_select_##S((M)(x != x), x, tn_min_##S(x, y));        \
+    }
+
+TN_FLOAT_BASICS(f32, vi32, INT32_MIN)
+TN_FLOAT_BASICS(f64, vi64, INT64_MIN)
+
+#endif

@@ -1,0 +1,63 @@
+"""Builds libtensorn with make, then each Cython module as an extension linked to it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+MACOS = sys.platform == "darwin"
+LIBRARY = "libtensorn.dylib" if MACOS else "libtensorn.so"
+C_BUILD = Path("build/ccore").resolve()
+JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+HEADERS = [
+    str(path) for part in ("include", "core", "ops") for path in Path("ccore", part).rglob("*.h")
+]
+
+
+class BuildWithLibrary(build_ext):  # type: ignore[misc]
+    def run(self) -> None:
+        make = [os.environ.get("MAKE", "make"), "-s", f"-j{JOBS}", "-C", "ccore"]
+        subprocess.run([*make, "BUILD=../build/ccore"], check=True)
+        self.parallel = JOBS
+        super().run()
+        # The library sits beside the extensions, which find it through their own location.
+        beside = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name(LIBRARY)
+        beside.unlink(missing_ok=True)  # A running process keeps the old file.
+        self.copy_file(str(C_BUILD / LIBRARY), str(beside))
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        depends=HEADERS,
+        include_dirs=["ccore", "ccore/include", numpy.get_include()],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            ("CYTHON_CLINE_IN_TRACEBACK", "0"),
+        ],
+        extra_compile_args=["-O2", "-g0"],
+        libraries=["tensorn"],
+        library_dirs=[str(C_BUILD)],
+        extra_link_args=["-Wl,-rpath,@loader_path"] if MACOS else ["-Wl,-rpath,$ORIGIN", "-s"],
+    )
+
+
+# The largest first, so that the parallel build ends evenly.
+SOURCES = sorted(Path("tensorn/_core").glob("*.pyx"), key=lambda path: path.stem != "tensor")
+
+setup(
+    cmdclass={"build_ext": BuildWithLibrary},
+    ext_modules=cythonize(
+        [extension(source) for source in SOURCES],
+        build_dir="build/cython",
+        quiet=True,
+        compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
+    ),
+)

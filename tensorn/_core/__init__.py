@@ -1,0 +1,1 @@
+"""The compiled part of tensorn. Nothing here is public."""

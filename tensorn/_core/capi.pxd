@@ -1,0 +1,129 @@
+# The parts of libtensorn that every module uses. A module declares its own operations itself.
+from cpython.pystate cimport PyThreadState
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+cdef extern from "tensorn/status.h" nogil:
+    ctypedef enum tn_status:
+        TN_OK
+    const char* tn_last_error()
+
+
+cdef extern from "core/dtype.h" nogil:
+    ctypedef enum tn_kind:
+        TN_KIND_BOOL, TN_KIND_UINT, TN_KIND_INT, TN_KIND_FLOAT, TN_KIND_COMPLEX
+    ctypedef enum tn_dtype:
+        TN_DTYPE_AUTO, TN_BOOL, TN_INT8, TN_INT16, TN_INT32, TN_INT64
+        TN_UINT8, TN_UINT16, TN_UINT32, TN_UINT64
+        TN_FLOAT32, TN_FLOAT64, TN_COMPLEX64, TN_COMPLEX128
+        TN_FLOAT16, TN_BFLOAT16, TN_FLOAT8_E4M3FN, TN_FLOAT8_E5M2, TN_TF32, TN_DTYPE_COUNT_
+    const char* tn_dtype_name(tn_dtype dtype)
+    tn_dtype tn_dtype_promote(tn_dtype a, tn_dtype b)
+    int64_t tn_itemsize(tn_dtype dtype)
+    int64_t tn_alignment(tn_dtype dtype)
+    tn_kind tn_kind_of(tn_dtype dtype)
+    tn_dtype tn_real_dtype(tn_dtype dtype)
+    bint tn_is_narrow(tn_dtype dtype)
+    bint tn_is_integer(tn_dtype dtype)
+    bint tn_is_inexact(tn_dtype dtype)
+    bint tn_is_complex(tn_dtype dtype)
+
+
+cdef extern from "core/storage.h" nogil:
+    ctypedef enum tn_device_type:
+        TN_DEVICE_CPU, TN_DEVICE_CUDA
+    ctypedef struct tn_device:
+        tn_device_type type
+        int index
+    ctypedef struct tn_pool
+    ctypedef struct tn_storage:
+        char* data
+        size_t nbytes
+        tn_device device
+        bint writable
+        tn_pool* pool
+    ctypedef void (*tn_deleter)(void* context) noexcept nogil
+    tn_status tn_storage_wrap(tn_storage** out, void* data, size_t nbytes, bint writable,
+                              tn_deleter deleter, void* context)
+    tn_storage* tn_storage_retain(tn_storage* storage)
+    void tn_storage_release(tn_storage* storage)
+
+
+cdef extern from "core/tensor.h" nogil:
+    enum: TN_MAX_DIMS
+    ctypedef uint32_t tn_axes
+    ctypedef struct tn_tensor:
+        tn_dtype dtype
+        int ndim
+        bint writable
+        bint contiguous
+        int64_t count
+        char* data
+        tn_storage* storage
+        int64_t sizes[TN_MAX_DIMS]
+        int64_t strides[TN_MAX_DIMS]
+    tn_status tn_tensor_new(tn_tensor** out, tn_dtype dtype, int ndim, const int64_t* sizes,
+                            tn_pool* pool)
+    tn_status tn_tensor_new_beside(tn_tensor** out, const tn_tensor* like, tn_dtype dtype, int ndim,
+                                   const int64_t* sizes, const int* order)
+    tn_status tn_tensor_from_storage(tn_tensor** out, tn_storage* storage, tn_dtype dtype, int ndim,
+                                     const int64_t* sizes, const int64_t* strides,
+                                     int64_t byte_offset)
+    tn_tensor* tn_tensor_retain(const tn_tensor* t)
+    void tn_tensor_release(tn_tensor* t)
+    void tn_tensor_borrow(tn_tensor* view, const tn_tensor* t)
+    void tn_tensor_refresh(tn_tensor* t)
+    tn_status tn_tensor_own(tn_tensor** out, const tn_tensor* view)
+    tn_status tn_check_shape(const char* op, tn_dtype dtype, int ndim, const int64_t* sizes)
+    tn_status tn_check_axis(int* axis, const char* op, int ndim)
+    tn_status tn_check_axes(tn_axes* out, const char* op, int naxes, const int* axes, int ndim)
+    bint tn_has_axis(tn_axes axes, int axis)
+    bint tn_has_shape(const tn_tensor* t, int ndim, const int64_t* sizes)
+    bint tn_broadcast_shape(int* ndim, int64_t* sizes, int other_ndim, const int64_t* other)
+    tn_status tn_narrow(tn_tensor** out, const tn_tensor* src, int axis, int64_t start,
+                        int64_t length)
+    tn_status tn_select(tn_tensor** out, const tn_tensor* src, int axis, int64_t index)
+    tn_status tn_permute(tn_tensor** out, const tn_tensor* src, int naxes, const int* axes)
+    tn_status tn_expand(tn_tensor** out, const tn_tensor* src, int ndim, const int64_t* sizes)
+    tn_status tn_view(tn_tensor** out, const tn_tensor* src, int ndim, const int64_t* sizes)
+    tn_status tn_view_dtype(tn_tensor** out, const tn_tensor* src, tn_dtype dtype)
+
+
+cdef extern from "tensorn/ops.h" nogil:
+    ctypedef enum tn_op:
+        TN_OP_COUNT_
+    ctypedef enum tn_scalar_kind:
+        TN_SCALAR_BOOL, TN_SCALAR_INT, TN_SCALAR_UINT, TN_SCALAR_BIGINT
+        TN_SCALAR_FLOAT, TN_SCALAR_COMPLEX
+    ctypedef struct tn_operand:
+        const tn_tensor* tensor
+        tn_scalar_kind kind
+        int64_t i "value.i"
+        uint64_t u "value.u"
+        double real "value.f[0]"
+        double imag "value.f[1]"
+    tn_operand tn_operand_tensor(const tn_tensor* tensor)
+    tn_operand tn_operand_int(int64_t value)
+    tn_operand tn_operand_float(double value)
+    tn_status tn_copy(tn_tensor* target, const tn_tensor* src)
+    tn_status tn_fill(tn_tensor* target, tn_operand value)
+    tn_status tn_cast(tn_tensor** out, const tn_tensor* src, tn_dtype dtype, bint saturate)
+    tn_status tn_clone(tn_tensor** out, const tn_tensor* src)
+    tn_status tn_contiguous(tn_tensor** out, const tn_tensor* src)
+    tn_status tn_reshape(tn_tensor** out, const tn_tensor* src, int ndim, const int64_t* sizes)
+
+
+cdef extern from "Python.h":
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState* state)
+
+
+# Letting other threads run costs more than a small call does. `work` counts elements, or the like.
+# Between the two calls, touch no Python object.
+cdef inline PyThreadState* release_gil(double work) noexcept:
+    return PyEval_SaveThread() if work > 16384 else NULL
+
+
+cdef inline void restore_gil(PyThreadState* state) noexcept:
+    if state != NULL:
+        PyEval_RestoreThread(state)

@@ -1,0 +1,32 @@
+cimport cython
+
+from tensorn._core.capi cimport tn_op, tn_status, tn_tensor
+
+
+@cython.final
+cdef class Tensor:
+    cdef tn_tensor* ptr
+    cdef str _name
+    cdef str _layout
+    cdef object __weakref__
+
+
+# An operand, as a Tensor whose elements may be read. Take every argument through this.
+cdef Tensor as_tensor(object value)
+
+# An `out` argument or another target, as a Tensor whose elements may be written. None stays None.
+cdef Tensor as_destination(object out)
+
+
+cdef inline tn_tensor* pointer(Tensor t) noexcept:
+    return NULL if t is None else t.ptr
+
+
+# Takes over a reference, also when it fails.
+cdef Tensor wrap(tn_tensor* t)
+
+# Ends a call whose `dst` started as pointer(out): raises, or returns `out`, or wraps the result.
+cdef Tensor finish(tn_status status, tn_tensor* dst, Tensor out)
+
+# An operation of the op table, on tensors, arrays or numbers. Unused operands are None.
+cdef Tensor elementwise(tn_op op, object x, object y, object z, object out)
