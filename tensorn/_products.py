@@ -1,0 +1,3 @@
+"""Matrix products and what is built on them."""
+
+__all__: list[str] = []

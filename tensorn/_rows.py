@@ -1,0 +1,3 @@
+"""Operations along one axis."""
+
+__all__: list[str] = []
