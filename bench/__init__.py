@@ -1,0 +1,1 @@
+"""Times tensorn against NumPy and PyTorch. `python -m bench --help` lists the options."""

@@ -1,0 +1,94 @@
+"""What runs inside a library's process: making inputs, running a case and timing it."""
+
+import functools
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bench.case import Case, Input
+from bench.digest import Digest
+from bench.libraries import LOADERS
+from bench.recipes import Array
+
+BATCH_SECONDS = 1e-3  # Calls are timed in batches at least this long.
+WARM_CALLS, WARM_SECONDS = 12, 0.4  # An allocator takes several calls to stop asking for pages.
+UNROLL = 20  # Copies of a fast call in the timing loop, which itself costs about 10 ns a turn.
+
+
+class Missing(Exception):
+    """The library lacks a function that the case calls, or a model cannot be fetched."""
+
+
+@functools.lru_cache(maxsize=8)
+def values(spec: Input, seed: int) -> Array:
+    x = np.random.default_rng(seed).standard_normal(spec.shape, np.float32)
+    return (np.abs(x) + 0.1 if spec.positive else x).astype(spec.dtype, copy=False)
+
+
+def batch_timer(code: str, names: dict[str, Any]) -> Callable[[], float]:
+    """A function that runs one batch of `code` and returns the seconds that a call took."""
+    make_local = "; ".join(f"{name} = _names[{name!r}]" for name in names if name[0] != "_")
+
+    def timer(copies: int) -> timeit.Timer:
+        return timeit.Timer("\n".join([code] * copies), make_local, globals={"_names": names})
+
+    plain, calls = timer(1), 1
+    deadline = timeit.default_timer() + WARM_SECONDS
+    for _ in range(WARM_CALLS):
+        if timeit.default_timer() + plain.timeit(1) > deadline:
+            return lambda: plain.timeit(1)
+    while plain.timeit(calls) < BATCH_SECONDS or plain.timeit(calls) < BATCH_SECONDS:
+        calls *= 2
+    if calls < 10 * UNROLL:
+        return lambda: plain.timeit(calls) / calls
+    unrolled, turns = timer(UNROLL), calls // UNROLL
+    return lambda: unrolled.timeit(turns) / (turns * UNROLL)
+
+
+def best_batch(batch: Callable[[], float], seconds: float) -> float:
+    deadline = timeit.default_timer() + seconds
+    best = batch()
+    while timeit.default_timer() < deadline:
+        best = min(best, batch())
+    return best
+
+
+class Session:
+    """Serves one library. `prepare` chooses the case that `measure` then times."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.library = LOADERS[name]()
+
+    def prepare(self, case: Case) -> Digest:
+        """Runs the case, keeps its fastest spelling and returns what that computed."""
+        names = dict(self.library.names)
+        code = case.code[self.name]
+        spellings = (code,) if isinstance(code, str) else code
+        try:
+            for seed, (name, spec) in enumerate(case.inputs.items()):
+                names[name] = self.library.copy_in(values(spec, seed))
+            exec(case.setup, names)
+            tried = [self._run(case, text, names) for text in spellings]
+        except AttributeError as error:
+            if error.obj is names["xp"]:
+                raise Missing(f"no {error.name}") from error
+            raise
+        if len(tried) > 1:
+            tried.sort(key=lambda pair: best_batch(pair[0], 5 * BATCH_SECONDS))
+        self.batch, digest = tried[0]
+        return digest
+
+    def _run(
+        self, case: Case, code: str, names: dict[str, Any]
+    ) -> tuple[Callable[[], float], Digest]:
+        result = eval(code, names)
+        digest = Digest.of(self.library.copy_out(names[case.writes] if case.writes else result))
+        del result
+        return batch_timer(code, names), digest
+
+    def measure(self, seconds: float) -> float:
+        """The time of one call, in the best batch of a round that lasts about `seconds`."""
+        return best_batch(self.batch, seconds)
