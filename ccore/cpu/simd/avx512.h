@@ -50,6 +50,30 @@ TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
 TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
 TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
 
+TN_INLINE vu32 tn_load_extend_8(const void *p) {
+    return (vu32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p));
+}
+TN_INLINE vu32 tn_load_extend_16(const void *p) {
+    return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p));
+}
+TN_INLINE vu8 tn_truncate_8(vu32 v) {
+    return (vu8)_mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)v));
+}
+TN_INLINE vu8 tn_truncate_16(vu32 v) {
+    return (vu8)_mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)v));
+}
+
+#define TN_HAS_F16 1
+TN_INLINE vf32 tn_load_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+TN_INLINE vu8 tn_encode_f16(vf32 v) {
+    return (vu8)_mm512_castsi256_si512(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+/* Bytes are sign-extended and shifted left, and the bits that `keep` leaves are read as float16. */
+TN_INLINE vf32 tn_load_bytes_as_f16(const void *p, int shift, int16_t keep) {
+    const __m256i wide = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(p)), shift);
+    return _mm512_cvtph_ps(wide & _mm256_set1_epi16(keep));
+}
+
 TN_INLINE void tn_stream(void *p, vu8 v) { _mm512_stream_si512(p, (__m512i)v); }
 TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
 

@@ -47,6 +47,11 @@ TN_BY_LANE(vi8, tn_pack_masks_16, (vi16 a, vi16 b), (int8_t)(i < 8 ? a : b)[i % 
 TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
 TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
 
+TN_BY_LANE(vu32, tn_load_extend_8, (const void *p), ((const uint8_t *)p)[i])
+TN_BY_LANE(vu32, tn_load_extend_16, (const void *p), ((const uint16_t *)p)[i])
+TN_INLINE vu8 tn_truncate_8(vu32 v) { return (vu8){v[0], v[1], v[2], v[3]}; }
+TN_INLINE vu8 tn_truncate_16(vu32 v) { return (vu8)(vu16){v[0], v[1], v[2], v[3]}; }
+
 TN_INLINE void tn_stream(void *p, vu8 v) { memcpy(p, &v, sizeof v); }
 TN_INLINE void tn_stream_fence(void) {}
 

@@ -10,6 +10,8 @@
  *   tn_any(mask)                 whether a lane is set; takes the mask as vi8
  *   tn_load_bytes(p, n), tn_store_bytes(p, v, n)     the first n <= TN_VBYTES bytes; zeros follow
  *   tn_pack_masks_16, _32, _64   two masks as one whose lanes are half as wide, in order
+ *   tn_load_extend_8(p), _16     TN_LANES(float) unsigned integers, each widened to 32 bits
+ *   tn_truncate_8(v), _16        each lane's low bits, packed at the start of a vector
  *   tn_stream(p, v), tn_stream_fence()               an aligned store that bypasses the cache */
 #ifndef TN_CPU_SIMD_H
 #define TN_CPU_SIMD_H

@@ -56,6 +56,24 @@ TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
 TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
 TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
 
+TN_INLINE vu32 tn_load_extend_8(const void *p) {
+    int32_t bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    const __m128i zero = _mm_setzero_si128();
+    return (vu32)_mm_unpacklo_epi16(_mm_unpacklo_epi8(_mm_cvtsi32_si128(bytes), zero), zero);
+}
+TN_INLINE vu32 tn_load_extend_16(const void *p) {
+    return (vu32)_mm_unpacklo_epi16(_mm_loadl_epi64(p), _mm_setzero_si128());
+}
+TN_INLINE vu8 tn_truncate_16(vu32 v) {
+    const __m128i extended = (__m128i)((vi32)(v << 16) >> 16);
+    return (vu8)_mm_packs_epi32(extended, extended);
+}
+TN_INLINE vu8 tn_truncate_8(vu32 v) {
+    const __m128i halves = _mm_packs_epi32((__m128i)(v & 255), (__m128i)(v & 255));
+    return (vu8)_mm_packus_epi16(halves, halves);
+}
+
 TN_INLINE void tn_stream(void *p, vu8 v) { _mm_stream_si128(p, (__m128i)v); }
 TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
 

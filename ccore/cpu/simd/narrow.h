@@ -1,0 +1,139 @@
+/* The low-precision floats, to and from vectors of float32. For S in f16, bf16, e4m3, e5m2, tf32:
+ *
+ *   tn_load_S(p), tn_store_S(p, v)                     TN_LANES(float) elements
+ *   tn_load_first_S(p, n), tn_store_first_S(p, v, n)   the first n of them; zeros follow
+ *   tn_encode_S(v)                                     the stored bytes, at the start of a vector
+ *
+ * Widening is exact. Narrowing rounds to nearest even, overflows to infinity (e4m3: to NaN), and
+ * keeps NaN. tn_load_as(dtype, p) and its kin take a dtype, which should be a constant. */
+#ifndef TN_CPU_SIMD_NARROW_H
+#define TN_CPU_SIMD_NARROW_H
+
+#include "core/dtype.h"
+#include "cpu/simd/simd.h"
+
+/* The code of v in a format of `width` bits, in each lane's low bits; magnitudes from `limit` on,
+ * and NaN, take limit's code. Adding a power of two whose last place is that of the result does the
+ * rounding, of subnormals too, and leaves the significand in the low bits of the sum. */
+TN_INLINE vu32 tn_encode_small(vf32 v, int width, int mantissa, int bias, float limit) {
+    const uint32_t least = 128 - bias, shift = 23 - mantissa;
+    const uint32_t rebias = -(least << mantissa) & ((1u << width) - 1);
+    const vf32 size = tn_min_f32(tn_abs_f32(v), tn_splat_f32(limit));
+    const vu32 power = (vu32)tn_max_f32(size, (vf32)tn_splat_u32(least << 23)) & 0x7F800000;
+    const vu32 code = (vu32)(size + (vf32)(power + (shift << 23 | rebias))) + (power >> shift);
+    const uint32_t sign = 1u << (width - 1);
+    return code ^ ((code ^ (vu32)v >> (32 - width)) & sign);
+}
+
+/* The inverse, for finite values. No operand is subnormal, which some CPUs are slow at. */
+TN_INLINE vf32 tn_decode_small(vu32 code, int width, int mantissa, int bias) {
+    const vu32 size = code & ((1u << (width - 1)) - 1);
+    const vf32 normal = (vf32)((size << (23 - mantissa)) + ((127u - bias) << 23));
+    const vf32 least = (vf32)tn_splat_u32((128u - bias) << 23);
+    return tn_copysign_f32(tn_min_f32(normal, normal + normal - least),
+                           (vf32)(code << (32 - width)));
+}
+
+#ifndef TN_HAS_F16
+TN_INLINE vf32 tn_decode_f16(vu32 code) {
+    const vu32 special = (vu32)((code & 0x7C00) == 0x7C00) & 0x7F800000;
+    return (vf32)((vu32)tn_decode_small(code, 16, 10, 15) | special);
+}
+TN_INLINE vf32 tn_load_f16(const void *p) { return tn_decode_f16(tn_load_extend_16(p)); }
+TN_INLINE vu8 tn_encode_f16(vf32 v) {
+    return tn_truncate_16(tn_encode_small(v, 16, 10, 15, 65536) | ((vu32)(v != v) & 0x200));
+}
+#endif
+
+TN_INLINE vf32 tn_load_e5m2(const void *p) {
+#ifdef TN_HAS_F16
+    return tn_load_bytes_as_f16(p, 8, -1);
+#else
+    return tn_decode_f16(tn_load_extend_8(p) << 8);
+#endif
+}
+TN_INLINE vu8 tn_encode_e5m2(vf32 v) {
+    const vu32 code = tn_encode_small(v, 8, 2, 15, 65536);
+    return tn_truncate_8(tn_select_u32(v != v, code | 2, code));
+}
+
+/* The code for NaN is the one that 480 would have. */
+TN_INLINE vf32 tn_load_e4m3(const void *p) {
+#ifdef TN_HAS_F16
+    const vf32 v = tn_load_bytes_as_f16(p, 7, ~0x4000) * 256;
+#else
+    const vf32 v = tn_decode_small(tn_load_extend_8(p), 8, 3, 7);
+#endif
+    return (vf32)tn_select_u32(tn_abs_f32(v) == 480, (vu32)v | 0x7FC00000, (vu32)v);
+}
+TN_INLINE vu8 tn_encode_e4m3(vf32 v) { return tn_truncate_8(tn_encode_small(v, 8, 3, 7, 480)); }
+
+/* v's bits, such that dropping the last `dropped` of them rounds to nearest even. */
+TN_INLINE vu32 tn_bias_for_rounding(vf32 v, int dropped) {
+    const vu32 bits = (vu32)v;
+    return tn_select_u32(v != v, bits | 0x400000,
+                         bits + ((1u << (dropped - 1)) - 1) + (bits >> dropped & 1));
+}
+
+TN_INLINE vf32 tn_load_bf16(const void *p) { return (vf32)(tn_load_extend_16(p) << 16); }
+TN_INLINE vu8 tn_encode_bf16(vf32 v) { return tn_truncate_16(tn_bias_for_rounding(v, 16) >> 16); }
+
+TN_INLINE vf32 tn_load_tf32(const void *p) { return tn_load_f32(p); }
+TN_INLINE vu8 tn_encode_tf32(vf32 v) { return (vu8)(tn_bias_for_rounding(v, 13) & ~0x1FFFu); }
+
+/* X(suffix, dtype, bytes) */
+#define TN_NARROW_FLOATS(X)      \
+    X(f16, TN_FLOAT16, 2)        \
+    X(bf16, TN_BFLOAT16, 2)      \
+    X(e4m3, TN_FLOAT8_E4M3FN, 1) \
+    X(e5m2, TN_FLOAT8_E5M2, 1)   \
+    X(tf32, TN_TF32, 4)
+
+#define TN_NARROW_ACCESS(S, dtype, bytes)                           \
+    TN_INLINE void tn_store_##S(void *p, vf32 v) {                  \
+        const vu8 code = tn_encode_##S(v);                          \
+        memcpy(p, &code, TN_LANES(float) * bytes);                  \
+    }                                                               \
+    TN_INLINE vf32 tn_load_first_##S(const void *p, int64_t n) {    \
+        const vu8 code = tn_load_bytes(p, n * bytes);               \
+        return tn_load_##S(&code);                                  \
+    }                                                               \
+    TN_INLINE void tn_store_first_##S(void *p, vf32 v, int64_t n) { \
+        tn_store_bytes(p, tn_encode_##S(v), n * bytes);             \
+    }
+TN_NARROW_FLOATS(TN_NARROW_ACCESS)
+
+/* `dtype` is float32 or a low-precision float. */
+#define TN_CASE(S, dtype, bytes) \
+    case dtype: return tn_load_##S(p);
+TN_INLINE vf32 tn_load_as(tn_dtype dtype, const void *p) {
+    switch (dtype) {
+        TN_NARROW_FLOATS(TN_CASE)
+    default: return tn_load_f32(p);
+    }
+}
+#undef TN_CASE
+
+#define TN_CASE(S, dtype, bytes) \
+    case dtype: return tn_encode_##S(v);
+TN_INLINE vu8 tn_encode_as(tn_dtype dtype, vf32 v) {
+    switch (dtype) {
+        TN_NARROW_FLOATS(TN_CASE)
+    default: return (vu8)v;
+    }
+}
+#undef TN_CASE
+
+TN_INLINE vf32 tn_load_first_as(tn_dtype dtype, const void *p, int64_t n) {
+    const vu8 code = tn_load_bytes(p, n * tn_itemsize(dtype));
+    return tn_load_as(dtype, &code);
+}
+TN_INLINE void tn_store_as(tn_dtype dtype, void *p, vf32 v) {
+    const vu8 code = tn_encode_as(dtype, v);
+    memcpy(p, &code, (size_t)(TN_LANES(float) * tn_itemsize(dtype)));
+}
+TN_INLINE void tn_store_first_as(tn_dtype dtype, void *p, vf32 v, int64_t n) {
+    tn_store_bytes(p, tn_encode_as(dtype, v), n * tn_itemsize(dtype));
+}
+
+#endif
