@@ -1,0 +1,162 @@
+"""For each row of the op table, the code of NumPy or SciPy that gives its answers."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import scipy.special
+from numpy.random import Generator
+from support import (
+    COMPLEX,
+    INTEGERS,
+    LOW,
+    Array,
+    Shape,
+    assert_matches,
+    epsilon,
+    numpy_dtype,
+    precise,
+    promoted,
+    random_layout,
+    random_values,
+    stand_in,
+    widened,
+)
+
+import tensorn as tn
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Oracle:
+    answer: Function
+    arity: int
+    # 0 means equal to `answer` in the same dtype. Otherwise `answer` runs in double precision, and
+    # this loose bound holds; the promised bounds have tests of their own.
+    ulps: int = 0
+    absolute: bool = False  # Whether terms cancel, so that the error is relative to 1.
+    typed_like: Function | None = None  # Has the result dtypes and TypeErrors, if `answer` has not.
+    call: Function | None = None  # Ours, if it is not the function with the row's name.
+
+
+def numpy(name: str, ulps: int = 0, absolute: bool = False) -> Oracle:
+    return Oracle(getattr(np, name), getattr(np, name).nin, ulps, absolute)
+
+
+def real_function(answer: Function, absolute: bool = False, call: Function | None = None) -> Oracle:
+    return Oracle(answer, 1, 8, absolute, np.fabs, call)
+
+
+def gelu_tanh(x: Array) -> Array:
+    return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
+EXACT = """add subtract multiply divide floor_divide remainder negative positive abs sign square
+    reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
+    greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor
+    logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift
+    bitwise_right_shift sqrt"""
+ROUNDED = """pow exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 hypot sinh cosh
+    tanh asinh acosh atanh"""
+
+ORACLES = {
+    **{name: numpy(name) for name in EXACT.split()},
+    **{name: numpy(name, ulps=8) for name in ROUNDED.split()},
+    "clip": Oracle(lambda x, low, high: np.minimum(np.maximum(x, low), high), 3),
+    "where": Oracle(np.where, 3),
+    "round": Oracle(lambda x: x if x.dtype == bool else np.round(x), 1),
+    "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
+    "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
+    "erf": real_function(scipy.special.erf),
+    "relu": Oracle(lambda x: np.maximum(x, x.dtype.type(0)), 1, typed_like=np.floor),
+    "leaky_relu": real_function(
+        lambda x: np.where(x > 0, x, 0.3 * x), call=lambda x, **out: tn.leaky_relu(x, 0.3, **out)
+    ),
+    "elu": real_function(
+        lambda x: np.where(x > 0, x, 1.7 * np.expm1(x)), call=lambda x, **out: tn.elu(x, 1.7, **out)
+    ),
+    "gelu": real_function(lambda x: x * scipy.special.ndtr(x), absolute=True),
+    "gelu_tanh": real_function(
+        gelu_tanh, absolute=True, call=lambda x, **out: tn.gelu(x, approximate="tanh", **out)
+    ),
+    "sigmoid": real_function(scipy.special.expit),
+    "silu": real_function(lambda x: x * scipy.special.expit(x)),
+}
+
+# Libraries differ on what complex infinities do in products and transcendental functions.
+COMPLEX_EXTREMES = {"add", "subtract", "negative", "positive", "conj", "where", "round", "equal"}
+COMPLEX_EXTREMES |= {"not_equal", "isnan", "isinf", "isfinite", "logical_and", "logical_not"}
+GATES = ("gelu", "gelu_tanh", "silu")  # At -inf their formulas give NaN, and their limit is 0.
+
+
+def ours(name: str) -> Function:
+    return ORACLES[name].call or getattr(tn, name)
+
+
+def result_dtype(name: str, dtypes: Sequence[str]) -> str | None:
+    """The dtype of the result, or None if these dtypes are a TypeError."""
+    oracle = ORACLES[name]
+    common = functools.reduce(promoted, dtypes[1:] if name == "where" else dtypes)
+    # NumPy looks for a float loop that holds each operand, not one that holds their common dtype.
+    both_integers = all(dtype in ("bool", *INTEGERS) for dtype in dtypes)
+    probes = [np.ones(1, dtype if both_integers else stand_in(common)) for dtype in dtypes]
+    if name == "where":
+        probes[0] = np.ones(1, bool)
+    try:
+        with np.errstate(all="ignore"):
+            result = (oracle.typed_like or oracle.answer)(*probes).dtype.name
+    except TypeError:
+        return None
+    return common if result == "float16" and common in LOW else result
+
+
+def operands(
+    rng: Generator, name: str, shapes: Sequence[Shape], dtypes: Sequence[str], dense: bool = False
+) -> list[Array]:
+    """Random operands for which the operation has one right answer."""
+    extremes = name in COMPLEX_EXTREMES or not set(dtypes) & set(COMPLEX)
+    arrays = [random_values(rng, *spec, extremes) for spec in zip(shapes, dtypes, strict=True)]
+    if name == "pow" and arrays[1].dtype.kind == "i":
+        arrays[1] &= 63
+    for x in arrays:
+        if (name == "reciprocal" and x.dtype.kind in "biu") or not extremes:
+            x[x == 0] = 1
+        if name in GATES:
+            x[widened(x) == -np.inf] = -3
+    return arrays if dense else [random_layout(rng, x) for x in arrays]
+
+
+def check(name: str, got: tn.Tensor, arrays: Sequence[Any], dtype: str) -> None:
+    """`got` is the operation's result for these arrays and Python numbers, in `dtype`."""
+    __tracebackhide__ = True
+    oracle = ORACLES[name]
+    inputs = [widened(x) if isinstance(x, np.ndarray) else x for x in arrays]
+    complex_inputs = any(np.iscomplexobj(x) for x in inputs)
+    ulps = oracle.ulps
+    if complex_inputs and name not in COMPLEX_EXTREMES:
+        ulps = 64 if name == "pow" else 16
+    if dtype in ("bool", *INTEGERS) or not ulps:
+        if dtype in (*LOW, "float32") and name != "where":
+            inputs = [np.asarray(x, np.float32) for x in inputs]
+        want = np.asarray(oracle.answer(*inputs))
+        assert_matches(got, want, dtype)
+        if want.dtype.kind == "f" and name not in ("maximum", "minimum", "clip", "relu", "sign"):
+            zeros = want == 0
+            assert (np.signbit(widened(got.numpy())) == np.signbit(want))[zeros].all(), "sign of 0"
+        return
+    if dtype in (*LOW, "float32"):
+        inputs = [x if np.iscomplexobj(x) else np.asarray(x, np.float32) for x in inputs]
+    want = oracle.answer(*(precise(np.asarray(x)) for x in inputs))
+    computed = "float32" if dtype in LOW else dtype
+    rtol = epsilon(dtype) if dtype in LOW else ulps * epsilon(dtype)
+    # Below the normal range, the spacing of numbers no longer shrinks with them.
+    atol = float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_normal) * (
+        rtol if dtype in LOW else 1
+    )
+    if oracle.absolute or complex_inputs:
+        atol += ulps * epsilon(computed)
+    assert_matches(got, want, dtype, rtol, atol)

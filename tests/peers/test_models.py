@@ -1,0 +1,92 @@
+"""The examples, against the same models in PyTorch."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT, assert_matches
+
+sys.path += [str(ROOT), str(ROOT / "examples")]
+
+import gpt2
+import minilm
+import resnet18
+from _hub import Unavailable, fetch
+
+from bench import torch_models
+
+
+@contextmanager
+def skipping_without_the_hub() -> Iterator[None]:
+    try:
+        with torch.inference_mode():
+            yield
+    except Unavailable as reason:
+        pytest.skip(str(reason))
+
+
+def run_example(name: str, *arguments: str, **environment: str) -> list[str]:
+    command = [sys.executable, str(ROOT / "examples" / f"{name}.py"), *arguments]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_minilm() -> None:
+    with skipping_without_the_hub():
+        ours = minilm.MiniLM()
+        fetch(minilm.REPO, "config.json")
+        theirs = torch_models.pretrained("AutoModel", minilm.REPO)
+        for texts in ([minilm.QUERY, *minilm.SENTENCES], [""], ["A long text. " * 99, "Hi"]):
+            ids, mask = ours.tokenize(texts)
+            want = torch_models.minilm_embed(
+                theirs, torch.from_dlpack(ids), torch.from_dlpack(mask)
+            )
+            assert_matches(ours.embed(ids, mask), want.numpy(), atol=1e-4)
+    lines = run_example("minilm", "a pet", "The tax is due.", "My dog barks.", "It may rain.")
+    assert len(lines) == 4 and lines[1].endswith("My dog barks.")
+
+
+def test_minilm_says_in_one_line_that_it_has_no_model(tmp_path: Path) -> None:
+    (line,) = run_example("minilm", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
+    assert line.startswith(f"Could not fetch {minilm.REPO}")
+
+
+def test_resnet18(rng: np.random.Generator) -> None:
+    with skipping_without_the_hub():
+        ours = resnet18.ResNet18()
+        fetch(resnet18.LABELS_REPO, "config.json")
+        weights = torch_models.resnet18_weights(fetch(resnet18.REPO, "model.safetensors"))
+        photo = resnet18.read_photo(resnet18.sample_photo()).numpy()
+        for images in (photo, rng.standard_normal((3, 3, 97, 131), np.float32)):
+            want = torch_models.resnet18_logits(weights, torch.tensor(images))
+            assert_matches(ours.logits(images), want.numpy(), atol=1e-4)
+    assert "daisy" in " ".join(run_example("resnet18"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_gpt2(dtype: str) -> None:
+    with skipping_without_the_hub():
+        ours = gpt2.GPT2(dtype)
+        fetch(gpt2.REPO, "config.json")
+        theirs = torch_models.pretrained("AutoModelForCausalLM", gpt2.REPO)
+        for weight in theirs.parameters():
+            if weight.ndim == 2:
+                weight.data = weight.to(getattr(torch, dtype)).float()
+        ids = ours.tokenizer.encode(gpt2.PROMPT).ids
+        want = theirs(torch.tensor([ids])).logits[0].numpy()
+        cache = ours.new_cache(len(ids))
+        for start, end in ((0, 4), (4, 5), (5, len(ids))):
+            assert_matches(ours.logits(ids[start:end], cache, start), want[end - 1], atol=1e-3)
+        tokens = torch_models.gpt2_generate(theirs, ids, 12)
+        assert list(ours.generate(ids, 12)) == tokens
+    text = "\n".join(run_example("gpt2", "--tokens", "12", "--dtype", dtype))
+    assert text.strip() == ours.tokenizer.decode(ids + tokens).strip()

@@ -1,0 +1,192 @@
+"""Reading and writing through every form of NumPy index."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.random import Generator
+from support import (
+    BY_ITEMSIZE,
+    DTYPES,
+    INTEGERS,
+    Array,
+    Shape,
+    assert_matches,
+    broadcastable_shape,
+    described,
+    memory_of,
+    pick,
+    random_array,
+    random_layout,
+    random_shape,
+    random_values,
+    tensor,
+)
+
+import tensorn as tn
+
+Key = tuple[Any, ...]
+
+
+def random_slice(rng: Generator, n: int) -> slice:
+    start, stop = (None if rng.random() < 0.6 else int(rng.integers(-n - 2, n + 3)) for _ in "ab")
+    return slice(start, stop, pick(rng, (None, None, 1, 2, 3, -1, -2)))
+
+
+def random_key(rng: Generator, shape: Shape, advanced: bool) -> Key:
+    """One entry for each axis or run of axes, some of which an ellipsis or the end then covers."""
+    common = pick(rng, ((), (0,), (1,), (4,), (4,), (2, 3), (3, 1, 2)))
+    kinds = ["slice", "slice", "integer"] + ["array", "array"] * advanced
+    mask_at = rng.integers(len(shape) + 1) if advanced and rng.random() < 0.4 else -1
+    key: list[Any] = []
+    axis = 0
+    while axis < len(shape):
+        n, kind = shape[axis], pick(rng, kinds) if shape[axis] else "slice"
+        if axis == mask_at:
+            covered = shape[axis : axis + rng.integers(1, 4)]
+            key.append(random_layout(rng, rng.random(covered) < 0.5))
+            axis += len(covered) - 1
+        elif kind == "slice":
+            key.append(random_slice(rng, n))
+        elif kind == "integer":
+            key.append(int(rng.integers(-n, n)))
+        else:
+            dtype = pick(rng, ["int64"] * 4 + INTEGERS)
+            sizes = broadcastable_shape(rng, common) if mask_at < 0 else (1,) * len(common)
+            key.append(random_layout(rng, rng.integers(-n * (dtype[0] == "i"), n, sizes, dtype)))
+        axis += 1
+    start, stop = sorted(rng.integers(0, len(key) + 1, 2))
+    if rng.random() < 0.3:
+        key[start:stop] = [...]
+    elif rng.random() < 0.3:
+        del key[stop:]
+    while rng.random() < 0.25:
+        key.insert(rng.integers(len(key) + 1), None)
+    return tuple(key)
+
+
+def respelled(rng: Generator, key: Key) -> Any:
+    """The same index, with its arrays as tensors, arrays or lists."""
+
+    def entry(x: Any) -> Any:
+        if not isinstance(x, np.ndarray):
+            return x
+        return x.tolist() if x.size and rng.random() < 0.2 else pick(rng, (x, tensor(x)))
+
+    return entry(key[0]) if len(key) == 1 and rng.random() < 0.5 else tuple(map(entry, key))
+
+
+def check_write(rng: Generator, x: Array, key: Any, ours: Any, dtype: str) -> None:
+    target, want = random_layout(rng, x), x.copy()
+    value = random_array(rng, broadcastable_shape(rng, np.shape(x[key])), dtype)
+    want[key] = np.ascontiguousarray(value).reshape(value.shape)
+    tensor(target, dtype)[ours] = tensor(value, dtype)
+    assert_matches(tensor(target, dtype), want, dtype)
+    target[...] = 0
+    assert not memory_of(target).astype(bool).any()
+
+
+@pytest.mark.parametrize("advanced", [False, True], ids=["basic", "advanced"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_random_keys(rng: Generator, dtype: str, advanced: bool) -> None:
+    for _ in range(120 if dtype in BY_ITEMSIZE else 15):
+        x = random_array(rng, random_shape(rng, min_ndim=advanced), dtype)
+        key = random_key(rng, x.shape, advanced)
+        ours = respelled(rng, key)
+        with described(x, key):
+            got, want = tensor(x, dtype)[ours], x[key]
+            assert_matches(got, want, dtype)
+            if any(isinstance(entry, np.ndarray) and entry.ndim for entry in key):
+                assert got.writable and not np.may_share_memory(got.numpy(), x)
+            elif not advanced and got.size:
+                assert np.may_share_memory(got.numpy(), x)
+                assert got.writable == x.flags.writeable
+            check_write(rng, x, key, ours, dtype)
+
+
+KEYS = [
+    (),
+    ...,
+    None,
+    True,
+    False,
+    np.True_,
+    (True, 0),
+    (0, False, slice(None), True),
+    ([0, 1], True),
+    [],
+    ([], []),
+    (slice(None), []),
+    [True, False, True],
+    [[0, 1], [2, 0]],
+    ((0, 1), (2, 3)),
+    range(2),
+    np.int8(-1),
+    np.array(1),
+    (0, slice(None), [1, 2]),
+    ([0, 2], ..., [1, 2], [0, 4]),
+    ([0, 2], None, [1, 2]),
+    ([True, False, True], [0, 3]),
+    ([True, False, True], slice(None), [False, True, False, False, True]),
+    np.ix_([0, 2], [1, 3], [4]),
+    slice(-(10**30), 10**30),
+    slice(None, None, 10**30),
+    slice(None, None, -(2**63)),
+    slice(np.int64(1), np.uint8(3)),
+]
+
+
+@pytest.mark.parametrize("key", KEYS, ids=lambda key: " ".join(repr(key).split()))
+def test_unusual_keys(rng: Generator, key: Any) -> None:
+    x = random_array(rng, (3, 4, 5), "float32")
+    assert_matches(tensor(x)[key], x[key])
+    check_write(rng, x, key, key, "float32")
+
+
+@pytest.mark.parametrize("dtype", BY_ITEMSIZE)
+def test_large_gathers_and_masks(rng: Generator, dtype: str) -> None:
+    x = random_array(rng, (601, 403), dtype)
+    rows, columns = rng.integers(-601, 601, 900), rng.integers(0, 403, 900)
+    masks = rng.random(x.shape) < 0.5, rng.random(601) < 0.5
+    for key in (rows, (..., columns), (rows, columns), (rows[:300, None], columns), *masks):
+        with described(x, key):
+            assert_matches(tensor(x)[key], x[key])
+            check_write(rng, x, key, key, dtype)
+
+
+def test_the_last_write_to_a_repeated_position_stays() -> None:
+    t = tn.zeros(3, dtype=tn.int64)
+    t[tn.arange(600_000) % 3] = tn.arange(600_000)
+    assert t.tolist() == [599_997, 599_998, 599_999]
+    t.zero_()[[0, 0, 1]] += 1
+    assert t.tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("key", [1, (1, slice(None)), [1], [False, True]], ids=str)
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "complex64"])
+def test_assigned_values_are_broadcast_and_cast(key: Any, dtype: str) -> None:
+    for value in (True, 3, -2.75, [1, 0, 2], [[[0.5, 1.5, 2.5]]], np.float64(4.5), np.ones((1, 3))):
+        if np.ndim(value) > 1 and isinstance(value, list):
+            value = np.array(value)
+        want, t = np.zeros((2, 3), dtype), tn.zeros((2, 3), dtype=dtype)
+        with described(value):
+            want[key] = value
+            t[key] = value
+            assert_matches(t, want)
+
+
+def test_a_full_index_gives_a_tensor_that_acts_as_a_number() -> None:
+    t = tn.asarray([[2, 0], [-1, 7]])
+    assert isinstance(t[0, 0], tn.Tensor) and t[0, 0].shape == ()
+    assert (int(t[1, 1]), float(t[1, 0]), complex(t[0, 0]), bool(t[0, 1])) == (7, -1.0, 2, False)
+    assert "abc"[t[0, 0]] == "c" and t[t[0, 1], : t[0, 0]].tolist() == [2, 0]
+    assert (f"{t[1, 1]:03d}", f"{(t / 4)[1, 1]:.1f}", f"{t[1, 1]}") == ("007", "1.8", "7")
+
+
+def test_iteration_length_and_membership(rng: Generator) -> None:
+    x = random_values(rng, (4, 3), "int32")
+    t = tensor(x)
+    assert len(t) == 4
+    assert [row.tolist() for row in t] == x.tolist()
+    assert [row.tolist() for row in reversed(t)] == x[::-1].tolist()
+    assert int(x[2, 1]) in t and 100 not in t

@@ -1,0 +1,206 @@
+"""Reductions against NumPy and SciPy working in double precision."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.random import Generator
+from support import (
+    COMPLEX,
+    DTYPES,
+    EDGE_SHAPES,
+    INTEGERS,
+    LARGE_SHAPES,
+    LOW,
+    Array,
+    Shape,
+    assert_matches,
+    described,
+    epsilon,
+    pick,
+    precise,
+    random_array,
+    random_layout,
+    random_shape,
+    random_values,
+    rounded,
+    stand_in,
+    tensor,
+    widened,
+)
+
+import tensorn as tn
+
+EXACT = ["min", "max", "argmin", "argmax", "any", "all"]
+NAMES = ["sum", "prod", "mean", "var", "std", "logsumexp", *EXACT]
+every_reduction = pytest.mark.parametrize("name", NAMES)
+
+
+def answer(name: str, x: Array, **options: Any) -> Array:
+    with warnings.catch_warnings(action="ignore"):
+        if name != "logsumexp":
+            return np.asarray(getattr(np, name)(x, **options))
+        if x.size == 0 or x.ndim == 0:
+            return np.asarray(np.log(np.sum(np.exp(x), **options)))
+        return np.asarray(scipy.special.logsumexp(x, **options))
+
+
+def result_dtype(name: str, dtype: str) -> str:
+    result = answer(name, np.ones(2, stand_in(dtype))).dtype.name
+    return dtype if result == "float16" else result
+
+
+def check(name: str, x: Array, dtype: str, **options: Any) -> None:
+    with described(dtype, options, x):
+        ours, result = getattr(tn, name), result_dtype(name, dtype)
+        exact = name in EXACT or result in INTEGERS
+        try:
+            want = answer(name, widened(x) if exact else precise(x), **options)
+        except ValueError:  # The extremum of nothing.
+            with pytest.raises(ValueError, match=name):
+                ours(tensor(x, dtype), **options)
+            return
+        got = ours(tensor(x, dtype), **options)
+        if exact:
+            assert_matches(got, want, result)
+            return
+        # Rounding errors are relative to the terms, however much of them cancels.
+        eps = epsilon("float32" if result in LOW else result)
+        count = x.size // max(want.size, 1)
+        rtol = eps * (16 + (count if name == "prod" else count**0.5))
+        scale = 1.0 if name == "logsumexp" else 0.0
+        if name in ("sum", "mean"):
+            scale = answer(name, np.abs(precise(x)), **options)
+        elif name in ("var", "std"):
+            axes = {"axis": options.get("axis"), "keepdims": options.get("keepdims", False)}
+            scale = answer("mean", np.abs(precise(x)) ** (2 if name == "var" else 1), **axes)
+        atol = rtol * np.nan_to_num(scale, posinf=0)
+        if result in LOW:
+            rtol += epsilon(result)
+            atol += epsilon(result) * float(tn.finfo(got.dtype).smallest_normal)
+        assert_matches(got, want, result, rtol, atol)
+
+
+def operand(rng: Generator, name: str, shape: Shape, dtype: str) -> Array:
+    if name == "prod" and dtype not in ("bool", *INTEGERS):  # No partial product may overflow.
+        near_one = np.exp(precise(random_values(rng, shape, dtype)) / (8 + np.prod(shape) ** 0.5))
+        return random_layout(rng, rounded(near_one * rng.choice([-1, 1], shape), dtype))
+    if name in ("any", "all") and rng.random() < 0.7:  # Let few elements decide.
+        rare = rng.random(shape) < 2 / (1 + max(shape, default=1))
+        return random_layout(rng, rounded(rare ^ (name == "all"), dtype))
+    extremes = dtype in INTEGERS if name not in EXACT else rng.random() < 0.3
+    return random_array(rng, shape, dtype, extremes and dtype not in COMPLEX)
+
+
+def random_axis(rng: Generator, name: str, ndim: int) -> Any:
+    if ndim == 0 or rng.random() < 0.2:
+        return None
+    if name.startswith("arg") or rng.random() < 0.5:
+        return int(rng.integers(-ndim, ndim))
+    axes = rng.permutation(ndim)[: rng.integers(ndim + 1)]
+    return tuple(int(axis) - pick(rng, (0, ndim)) for axis in axes)
+
+
+@every_reduction
+def test_every_dtype_on_any_axes(rng: Generator, name: str) -> None:
+    for dtype in DTYPES:
+        if name == "logsumexp" and dtype in COMPLEX:
+            with pytest.raises(TypeError, match=dtype):
+                tn.logsumexp(tn.ones(2, dtype=dtype))
+            continue
+        for shape in (*EDGE_SHAPES, *(random_shape(rng) for _ in range(10))):
+            options = {"axis": random_axis(rng, name, len(shape)), "keepdims": rng.random() < 0.3}
+            check(name, operand(rng, name, shape, dtype), dtype, **options)
+
+
+@every_reduction
+@pytest.mark.parametrize("shape", LARGE_SHAPES, ids=str)
+def test_large_operands_on_each_axis(rng: Generator, name: str, shape: Shape) -> None:
+    dtype = pick(rng, ["float32", "float32", "float64", "bfloat16", "int16"])
+    x = operand(rng, name, shape, dtype)
+    for axis in (None, *range(len(shape))) if len(shape) > 1 else (None,):
+        check(name, x, dtype, axis=axis)
+
+
+@every_reduction
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+def test_every_tail_length(rng: Generator, name: str, dtype: str) -> None:
+    x = np.ascontiguousarray(operand(rng, name, (3, 140), dtype))
+    for n in (*range(1, 35), 63, 64, 65, 127, 128, 129):
+        check(name, x[:, 1 : n + 1], dtype, axis=n % 2)
+        check(name, x[0, :n], dtype)
+
+
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize("shape", [(1_000_003,), (1031, 1033), (3, 350_003), (350_003, 3)], ids=str)
+def test_the_bits_do_not_depend_on_the_thread_count(rng: Generator, shape: Shape) -> None:
+    x = tensor(1 + rng.standard_normal(shape, np.float32) / 1000)
+    for name in ("sum", "prod", "mean", "var", "logsumexp", "argmax"):
+        for axis in (None, 0, -1):
+            results = set()
+            for threads in (1, 2, 3):
+                tn.set_num_threads(threads)
+                results.add(getattr(tn, name)(x, axis=axis).numpy().tobytes())
+            assert len(results) == 1, (name, axis)
+
+
+@pytest.mark.parametrize("name", ["argmin", "argmax"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float16", "float32", "float64"])
+def test_the_first_of_equal_extremes_wins(rng: Generator, name: str, dtype: str) -> None:
+    for shape in ((70,), (33, 35), (401, 503)):
+        rare = rng.random(shape) < 3 / shape[-1]
+        x = random_layout(rng, rounded(rare ^ (name == "argmin"), dtype))
+        for axis in (None, 0, -1):
+            check(name, x, dtype, axis=axis)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "mean", "var", "std", "logsumexp"])
+def test_infinities(name: str) -> None:
+    rows = [[1, np.inf, 2], [-np.inf, 1, 2], [np.inf, -np.inf, 1], [np.inf] * 3, [-np.inf] * 3]
+    for dtype in ("float16", "float32", "float64"):
+        x = np.pad(np.array(rows, dtype), ((0, 0), (40, 40)), constant_values=1)
+        check(name, x, dtype, axis=1)
+        check(name, x.T.copy(), dtype, axis=0)
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_degrees_of_freedom(rng: Generator, name: str) -> None:
+    x = random_array(rng, (5, 4), "float64")
+    x = x + np.arange(4)
+    for ddof in (0, 1, 1.5, 4, 9):
+        check(name, x, "float64", axis=1, ddof=ddof)
+        check(name, x, "float64", axis=1, correction=ddof)
+    assert_matches(tn.stddev(x), np.std(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "mean"])
+def test_a_chosen_dtype(name: str) -> None:
+    x = np.array([[100, 90, 3], [7, 8, 120]], np.int8)
+    for dtype in ("float32", "float64", "complex64") + (("int8", "int32") * (name != "mean")):
+        want = getattr(np, name)(x, axis=1, dtype=dtype)
+        assert_matches(getattr(tn, name)(tensor(x), axis=1, dtype=dtype), want, rtol=2e-7)
+    tenths = np.full(1000, 0.1, np.float32)
+    want = getattr(np, name)(tenths, dtype=np.float64)
+    assert_matches(getattr(tn, name)(tensor(tenths), dtype=tn.float64), want, rtol=1e-13)
+
+
+@every_reduction
+def test_out_methods_and_other_operands(rng: Generator, name: str) -> None:
+    x = random_array(rng, (5, 6, 7), "float64")
+    want, function = answer(name, x, axis=1), getattr(tn, name)
+    close = {"rtol": 1e-13, "atol": 1e-13}
+    out = tensor(random_layout(rng, np.zeros_like(want)))
+    assert function(tensor(x), axis=1, out=out) is out
+    assert_matches(out, want, **close)
+    assert_matches(function(x.tolist(), 1), want, **close)
+    if name != "logsumexp":
+        assert_matches(getattr(tensor(x), name)(1), want, **close)
+    if not name.startswith("arg"):
+        assert_matches(function(x, axis=[2, 0]), answer(name, x, axis=(0, 2)), **close)
+
+
+def test_logsumexp_does_not_overflow() -> None:
+    x = np.array([[1000, 1000], [-1000, -1001], [1e30, -1e30]], np.float32)
+    check("logsumexp", x, "float32", axis=1)
