@@ -80,6 +80,10 @@ TN_INLINE vf32 tn_load_bytes_as_f16(const void *p, int shift, int16_t keep) {
     return _mm256_cvtph_ps(wide & _mm_set1_epi16(keep));
 }
 
+TN_INLINE vi32 tn_permute_words(vi32 v, vi32 from) {
+    return (vi32)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)from);
+}
+
 TN_INLINE void tn_stream(void *p, vu8 v) { _mm256_stream_si256(p, (__m256i)v); }
 TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
 

@@ -74,6 +74,10 @@ TN_INLINE vf32 tn_load_bytes_as_f16(const void *p, int shift, int16_t keep) {
     return _mm512_cvtph_ps(wide & _mm256_set1_epi16(keep));
 }
 
+TN_INLINE vi32 tn_permute_words(vi32 v, vi32 from) {
+    return (vi32)_mm512_permutexvar_epi32((__m512i)from, (__m512i)v);
+}
+
 TN_INLINE void tn_stream(void *p, vu8 v) { _mm512_stream_si512(p, (__m512i)v); }
 TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
 

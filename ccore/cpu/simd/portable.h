@@ -52,6 +52,8 @@ TN_BY_LANE(vu32, tn_load_extend_16, (const void *p), ((const uint16_t *)p)[i])
 TN_INLINE vu8 tn_truncate_8(vu32 v) { return (vu8){v[0], v[1], v[2], v[3]}; }
 TN_INLINE vu8 tn_truncate_16(vu32 v) { return (vu8)(vu16){v[0], v[1], v[2], v[3]}; }
 
+TN_BY_LANE(vi32, tn_permute_words, (vi32 v, vi32 from), v[from[i]])
+
 TN_INLINE void tn_stream(void *p, vu8 v) { memcpy(p, &v, sizeof v); }
 TN_INLINE void tn_stream_fence(void) {}
 

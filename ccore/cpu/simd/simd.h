@@ -12,6 +12,7 @@
  *   tn_pack_masks_16, _32, _64   two masks as one whose lanes are half as wide, in order
  *   tn_load_extend_8(p), _16     TN_LANES(float) unsigned integers, each widened to 32 bits
  *   tn_truncate_8(v), _16        each lane's low bits, packed at the start of a vector
+ *   tn_permute_words(v, from)    lane i is v[from[i]]
  *   tn_stream(p, v), tn_stream_fence()               an aligned store that bypasses the cache */
 #ifndef TN_CPU_SIMD_H
 #define TN_CPU_SIMD_H

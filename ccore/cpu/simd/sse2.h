@@ -74,6 +74,10 @@ TN_INLINE vu8 tn_truncate_8(vu32 v) {
     return (vu8)_mm_packus_epi16(halves, halves);
 }
 
+TN_INLINE vi32 tn_permute_words(vi32 v, vi32 from) {
+    return (vi32){v[from[0]], v[from[1]], v[from[2]], v[from[3]]};
+}
+
 TN_INLINE void tn_stream(void *p, vu8 v) { _mm_stream_si128(p, (__m128i)v); }
 TN_INLINE void tn_stream_fence(void) { _mm_sfence(); }
 

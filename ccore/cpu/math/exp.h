@@ -1,0 +1,92 @@
+/* exp, expm1, and the activations made of exp. */
+
+/* Beyond this, exp is 0 or infinite even after a multiplication by its argument. */
+static const REAL FN(exp_limit) = BY_WIDTH(170, 1400);
+
+TN_INLINE VEC FN(clamp_for_exp)(VEC x) {
+    return FN(at_most)(FN(at_least)(x, -FN(exp_limit)), FN(exp_limit));
+}
+
+/* exp(x + low) = 2^n * (1 + head + tail), with head exact and tail small. */
+typedef struct {
+    VEC n, head, tail;
+} FN(exp_parts);
+
+TN_INLINE FN(exp_parts) FN(exp_in_parts)(VEC x, VEC low) {
+    const VEC n = FMA(x, TERM(log2e, 0), NUM(SHIFTER)) - SHIFTER;
+    const VEC head = FMA(n, -TERM(ln2, 0), x), rest = FMA(n, -TERM(ln2, 1), low), r = head + rest;
+    return (FN(exp_parts)){n, head, FMA(r * r, POLY(exp, r), rest)};
+}
+
+/* exp(x) = tn_scale(value, n), with value near 1. It is quicker than the above, and less exact. */
+typedef struct {
+    VEC value, n;
+} FN(scaled);
+
+TN_INLINE FN(scaled) FN(exp_scaled)(VEC x) {
+#ifdef __AVX512F__
+    /* n is in sixteenths. A table gives the power of its fraction, and scaling takes its floor. */
+    const VEC index = FMA(x, TERM(log2e, 0), NUM(SHIFTER / 16)), n = index - SHIFTER / 16;
+    const VEC r = FMA(n, -TERM(ln2, 1), FMA(n, -TERM(ln2, 0), x));
+#if TN_WIDTH == 32
+    const VEC power = _mm512_permutexvar_ps((__m512i)index, FN(load)(TERMS(exp_values)));
+#else
+    const VEC power = _mm512_permutex2var_pd(FN(load)(TERMS(exp_values)), (__m512i)index,
+                                             FN(load)(TERMS(exp_values) + 8));
+#endif
+    return (FN(scaled)){FMA(power * r, FMA(POLY(exp_near, r), r, NUM(1)), power), n};
+#else
+    const VEC n = FMA(x, TERM(log2e, 0), NUM(SHIFTER)) - SHIFTER;
+    const VEC r = FMA(n, -TERM(ln2, 1), FMA(n, -TERM(ln2, 0), x));
+    return (FN(scaled)){FMA(r * r, POLY(exp, r), r) + 1, n};
+#endif
+}
+
+/* For |x| up to tn_exp_limit, or NaN. */
+TN_INLINE VEC FN(exp_bounded)(VEC x) {
+    const FN(scaled) e = FN(exp_scaled)(x);
+    return FN(scale)(e.value, e.n);
+}
+
+/* For x <= 0, or NaN. */
+TN_INLINE VEC FN(exp_negative)(VEC x) { return FN(exp_bounded)(FN(at_least)(x, -FN(exp_limit))); }
+
+/* Method: x = n log(2) + r, and a polynomial in r. Error: 1.5. */
+TN_INLINE VEC FN(exp)(VEC x) { return FN(exp_bounded)(FN(clamp_for_exp)(x)); }
+
+/* Method: 2^n * (1 - 2^-n + head + tail), where the sums that cancel are exact. Error: 2. */
+TN_INLINE VEC FN(expm1)(VEC x) {
+    const FN(exp_parts) e =
+        FN(exp_in_parts)(FN(at_most)(FN(at_least)(x, -50), FN(exp_limit)), NUM(0));
+    const VEC one = FN(power_of_two)(FN(at_least)(-e.n, -100));
+    return FN(copysign)(FN(scale)(1 - one + e.head + e.tail, e.n), x);
+}
+
+/* From 50 on, the sigmoid is 1 in either width. */
+TN_INLINE VEC FN(clamp_for_sigmoid)(VEC x) {
+    return FN(at_most)(FN(at_least)(x, -FN(exp_limit)), 50);
+}
+
+/* Method: e / (1 + e) with e = exp(x), which stays exact in the negative tail. Error: 3. */
+TN_INLINE VEC FN(sigmoid)(VEC x) {
+    const VEC e = FN(exp_bounded)(FN(clamp_for_sigmoid)(x));
+    return e / (e + 1);
+}
+
+/* x * sigmoid(t), for t near x or beyond it. Scaling comes last, so that nothing underflows early.
+ */
+TN_INLINE VEC FN(times_sigmoid)(VEC x, VEC t) {
+    const FN(scaled) e = FN(exp_scaled)(FN(clamp_for_sigmoid)(t));
+    const VEC ratio = e.value / (FN(scale)(e.value, e.n) + 1);
+    return FN(scale)(FN(at_least)(x, -FN(exp_limit)) * ratio, e.n);
+}
+
+/* Error: 4. -inf gives -0. */
+TN_INLINE VEC FN(silu)(VEC x) { return FN(times_sigmoid)(x, x); }
+
+/* Method: (1 + tanh(u)) / 2 is sigmoid(2u). Error: 4 for x >= 0; below that, 4 + 6|u|, which comes
+ * of rounding u. -inf gives -0. */
+TN_INLINE VEC FN(gelu_tanh)(VEC x) {
+    const double slope = 2 * M_2_SQRTPI * M_SQRT1_2;
+    return FN(times_sigmoid)(x, x * FMA(x * x, NUM(slope * 0.044715), NUM(slope)));
+}

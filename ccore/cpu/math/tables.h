@@ -1,0 +1,183 @@
+/* Tables that AVX-512 keeps in registers. Written by tools/fit_polynomials.py. */
+#ifndef TN_CPU_MATH_TABLES_H
+#define TN_CPU_MATH_TABLES_H
+
+/* 2^(k / 16) */
+static const float tn_exp_values_terms_f32[] = {
+    0x1p+0f,        0x1.0b5586p+0f, 0x1.172b84p+0f, 0x1.2387a6p+0f, 0x1.306fep+0f,  0x1.3dea64p+0f,
+    0x1.4bfdaep+0f, 0x1.5ab07ep+0f, 0x1.6a09e6p+0f, 0x1.7a1148p+0f, 0x1.8ace54p+0f, 0x1.9c4918p+0f,
+    0x1.ae89fap+0f, 0x1.c199bep+0f, 0x1.d5818ep+0f, 0x1.ea4afap+0f};
+
+/* 2^(k / 16) */
+static const double tn_exp_values_terms_f64[] = {0x1p+0,
+                                                 0x1.0b5586cf9890fp+0,
+                                                 0x1.172b83c7d517bp+0,
+                                                 0x1.2387a6e756238p+0,
+                                                 0x1.306fe0a31b715p+0,
+                                                 0x1.3dea64c123422p+0,
+                                                 0x1.4bfdad5362a27p+0,
+                                                 0x1.5ab07dd485429p+0,
+                                                 0x1.6a09e667f3bcdp+0,
+                                                 0x1.7a11473eb0187p+0,
+                                                 0x1.8ace5422aa0dbp+0,
+                                                 0x1.9c49182a3f09p+0,
+                                                 0x1.ae89f995ad3adp+0,
+                                                 0x1.c199bdd85529cp+0,
+                                                 0x1.d5818dcfba487p+0,
+                                                 0x1.ea4afa2a490dap+0};
+
+/* Entry k % 32 is about 32 / k, for k from 24 to 48 */
+static const float tn_log_inverses_terms_f32[] = {
+    0x1p+0f,        0x1.f079p-1f,   0x1.e1e1e2p-1f, 0x1.d41d3ep-1f, 0x1.c71c72p-1f, 0x1.bacc76p-1f,
+    0x1.af286cp-1f, 0x1.a41a42p-1f, 0x1.99999ap-1f, 0x1.8f98f8p-1f, 0x1.861adep-1f, 0x1.7d02d4p-1f,
+    0x1.745d18p-1f, 0x1.6c16b6p-1f, 0x1.642c86p-1f, 0x1.5c987ap-1f, 0x1.555556p-1f, 0x1p+0f,
+    0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,
+    0x1.555556p+0f, 0x1.47ae14p+0f, 0x1.3b13bp+0f,  0x1.2f69dap+0f, 0x1.2490bap+0f, 0x1.1a7b98p+0f,
+    0x1.111112p+0f, 0x1.08408p+0f};
+
+/* Minus the logarithms of those */
+static const float tn_log_values_terms_f32[] = {
+    0x0p+0f,         0x1.f890b2p-6f,  0x1.f0a30ap-5f,  0x1.6f0d4ap-4f,  0x1.e27074p-4f,
+    0x1.29638ep-3f,  0x1.5ff306p-3f,  0x1.9525a8p-3f,  0x1.c8ff7ap-3f,  0x1.fba19p-3f,
+    0x1.166f44p-2f,  0x1.2e9692p-2f,  0x1.4618bap-2f,  0x1.5d1bfcp-2f,  0x1.739d7ep-2f,
+    0x1.89a352p-2f,  0x1.9f323cp-2f,  0x0p+0f,         0x0p+0f,         0x0p+0f,
+    0x0p+0f,         0x0p+0f,         0x0p+0f,         0x0p+0f,         -0x1.269624p-2f,
+    -0x1.f991c4p-3f, -0x1.a93eccp-3f, -0x1.5bfe86p-3f, -0x1.116dfep-3f, -0x1.933602p-4f,
+    -0x1.08599ap-4f, -0x1.03e558p-5f};
+
+/* tanh, in 32 pieces; error 3.3e-08 */
+static const float tn_tanh_pieces_terms_f32[] = {
+    0x0p+0f,          0x1.d858c6p-3f,   0x1.c07d66p-2f,   0x1.36ec7ep-1f,   0x1.784e1ap-1f,
+    0x1.a6bbbap-1f,   0x1.c64ec8p-1f,   0x1.db277cp-1f,   0x1.e8a66ep-1f,   0x1.f146c4p-1f,
+    0x1.f6becep-1f,   0x1.fa31dp-1f,    0x1.fc5ce6p-1f,   0x1.fdb92p-1f,    0x1.fe934cp-1f,
+    0x1.ff1bep-1f,    0x1.ff7156p-1f,   0x1.ffa6ccp-1f,   0x1.ffc83ap-1f,   0x1.ffdd2p-1f,
+    0x1.ffea32p-1f,   0x1.fff25ep-1f,   0x1.fff77ap-1f,   0x1.fffaacp-1f,   0x1.fffcacp-1f,
+    0x1.fffdeap-1f,   0x1.fffeb2p-1f,   0x1.ffff3p-1f,    0x1.ffff7ep-1f,   0x1.ffffaep-1f,
+    0x1.ffffcep-1f,   0x1.ffffep-1f,    0x1p+0f,          0x1.e4c3c8p-1f,   0x1.9dc91ep-1f,
+    0x1.432f32p-1f,   0x1.d6da78p-2f,   0x1.45f08cp-2f,   0x1.b388f4p-3f,   0x1.1c28e2p-3f,
+    0x1.6d1452p-4f,   0x1.d0614p-5f,    0x1.2578fep-5f,   0x1.7170f6p-6f,   0x1.cfe628p-7f,
+    0x1.22ca8p-7f,    0x1.6c324p-8f,    0x1.c7d8c8p-9f,   0x1.1d2b5p-9f,    0x1.64b4bp-10f,
+    0x1.be1e9ep-11f,  0x1.16f24ep-11f,  0x1.5cd086p-12f,  0x1.b42a8cp-13f,  0x1.10b0a6p-13f,
+    0x1.54f71ep-14f,  0x1.aa54ccp-15f,  0x1.0a888cp-15f,  0x1.4d42d4p-16f,  0x1.a0b17cp-17f,
+    0x1.04819p-17f,   0x1.45b92cp-18f,  0x1.974472p-19f,  0x1.fd3a2ap-20f,  0x1.ead9bap-23f,
+    -0x1.bf35ecp-3f,  -0x1.6a744p-2f,   -0x1.8883dap-2f,  -0x1.5a0d3p-2f,   -0x1.0d1d26p-2f,
+    -0x1.82743p-3f,   -0x1.07afa2p-3f,  -0x1.5c7ffp-4f,   -0x1.c30bap-5f,   -0x1.20181p-5f,
+    -0x1.6d7b72p-6f,  -0x1.cd208p-7f,   -0x1.21ee84p-7f,  -0x1.6b56c8p-8f,  -0x1.c548c6p-9f,
+    -0x1.1bd02ap-9f,  -0x1.68af12p-10f, -0x1.c5aef6p-11f, -0x1.122c4ap-11f, -0x1.53bc6ap-12f,
+    -0x1.a29668p-13f, -0x1.02045p-13f,  -0x1.4cfd34p-14f, -0x1.056f76p-14f, -0x1.0aa1ap-16f,
+    -0x1.e73764p-18f, -0x1.33f30cp-16f, -0x1.95cb68p-17f, 0x1.471c4ep-18f,  -0x1.377382p-16f,
+    -0x1.c772c6p-20f, -0x1.5559e4p-2f,  -0x1.0fa364p-2f,  -0x1.d4858cp-4f,  0x1.6e976ep-6f,
+    0x1.859edp-4f,    0x1.c6339p-4f,    0x1.8b77fep-4f,   0x1.2c0852p-4f,   0x1.a5adb2p-5f,
+    0x1.1b42cap-5f,   0x1.7246f2p-6f,   0x1.dbea2p-7f,    0x1.2eb024p-7f,   0x1.7e8c6ap-8f,
+    0x1.e18b48p-9f,   0x1.2e5126p-9f,   0x1.7afe72p-10f,  0x1.da9f4ep-11f,  0x1.29077ap-11f,
+    0x1.73a2b4p-12f,  0x1.d0dabap-13f,  0x1.22afdp-13f,   0x1.6b851cp-14f,  0x1.c691d2p-15f,
+    0x1.1c322cp-15f,  0x1.635f22p-16f,  0x1.bc57eap-17f,  0x1.15ca56p-17f,  0x1.5b547ap-18f,
+    0x1.b24ba2p-19f,  0x1.0f8094p-19f,  0x1.8f8cccp-21f,  0x1.9b5f22p-12f,  0x1.0fca32p-3f,
+    0x1.561714p-3f,   0x1.d11ff4p-4f,   0x1.592358p-5f,   -0x1.da38f8p-9f,  -0x1.75b3bcp-6f,
+    -0x1.a7b44cp-6f,  -0x1.3ffb7ep-6f,  -0x1.eda54p-7f,   -0x1.6cad22p-7f,  -0x1.84229p-8f,
+    -0x1.b58b54p-9f,  -0x1.f5a708p-10f, -0x1.afd7p-10f,   -0x1.165286p-9f,  -0x1.54434ap-10f,
+    0x1.7572d2p-11f,  0x1.9c4148p-11f,  -0x1.b0db8ep-11f, -0x1.8061dap-11f, -0x1.616a1ap-11f,
+    -0x1.1fbf4p-11f,  -0x1.58dbb4p-13f, 0x1.ab8b8ep-11f,  -0x1.2fde04p-10f, -0x1.e16678p-11f,
+    0x1.bde5aap-12f,  0x1.45a95p-12f,   -0x1.71bab6p-11f, 0x1.262bbcp-10f,  -0x1.fdf2c8p-24f,
+    0x1.0b02f6p-3f,   0x1.4912c2p-4f,   -0x1.04695cp-6f,  -0x1.001ae2p-4f,  -0x1.b5e918p-5f,
+    -0x1.b84be6p-6f,  -0x1.e1f6c6p-8f,  0x1.c9f086p-10f,  0x1.377742p-8f,   0x1.29181p-8f,
+    0x1.cc1398p-9f,   0x1.4ca01p-9f,    0x1.c0fa26p-10f,  0x1.2514fep-10f,  0x1.75a628p-11f,
+    0x1.d7577ep-12f,  0x1.2972f2p-12f,  0x1.7d1e64p-13f,  0x1.dc7694p-14f,  0x1.279a78p-14f,
+    0x1.730b06p-15f,  0x1.d08352p-16f,  0x1.21dc22p-16f,  0x1.6b0358p-17f,  0x1.c975p-18f,
+    0x1.19c9e2p-18f,  0x1.61806ap-19f,  0x1.bd9684p-20f,  0x1.17ef4p-20f,   0x1.5b2efap-21f,
+    0x1.b76b2ep-22f,  -0x1.1f3008p-28f};
+static const float tn_tanh_step = 0.23486328125f, tn_tanh_end = 9.25f;
+
+/* erf, in 32 pieces; error 3.1e-08 */
+static const float tn_erf_pieces_terms_f32[] = {
+    0x0p+0f,          0x1.4f00e6p-3f,   0x1.48098cp-2f,   0x1.db7f5cp-2f,   0x1.2ea834p-1f,
+    0x1.656c3p-1f,    0x1.91b566p-1f,   0x1.b407eap-1f,   0x1.cd8664p-1f,   0x1.dfac88p-1f,
+    0x1.ec0e86p-1f,   0x1.f42766p-1f,   0x1.f93a7ep-1f,   0x1.fc46cap-1f,   0x1.fe07fap-1f,
+    0x1.feffcep-1f,   0x1.ff82dap-1f,   0x1.ffc544p-1f,   0x1.ffe584p-1f,   0x1.fff488p-1f,
+    0x1.fffb3cp-1f,   0x1.fffe18p-1f,   0x1.ffff46p-1f,   0x1.ffffbcp-1f,   0x1.ffffe8p-1f,
+    0x1.fffff8p-1f,   0x1.fffffep-1f,   0x1p+0f,          0x1p+0f,          0x1p+0f,
+    0x1p+0f,          0x1p+0f,          0x1.06eba8p-3f,   0x1.1ac5eap+0f,   0x1.0941dep+0f,
+    0x1.dce24ap-1f,   0x1.9ac8dep-1f,   0x1.53146cp-1f,   0x1.0c35ep-1f,    0x1.96993p-2f,
+    0x1.275536p-2f,   0x1.9b2008p-3f,   0x1.12373ep-3f,   0x1.5e880cp-4f,   0x1.ad62c4p-5f,
+    0x1.f80722p-6f,   0x1.1b7a1p-6f,    0x1.318f64p-7f,   0x1.3b9e4p-8f,    0x1.3866d8p-9f,
+    0x1.28502ep-10f,  0x1.0d52e6p-11f,  0x1.d52736p-13f,  0x1.879236p-14f,  0x1.392ddep-15f,
+    0x1.e00e24p-17f,  0x1.6091fcp-18f,  0x1.f0449ep-20f,  0x1.4eb0b6p-21f,  0x1.b0997ap-23f,
+    0x1.0be85ap-24f,  0x1.3dfafap-26f,  0x1.69a936p-28f,  0x1.89e70ap-30f,  0x1.ced552p-22f,
+    -0x1.4a4318p-3f,  -0x1.35ce68p-2f,  -0x1.a1bd2p-2f,   -0x1.dfc2fcp-2f,  -0x1.ef1376p-2f,
+    -0x1.d5ea6ep-2f,  -0x1.9f88e8p-2f,  -0x1.58ed48p-2f,  -0x1.0e13a4p-2f,  -0x1.906c1ep-3f,
+    -0x1.197b68p-3f,  -0x1.781124p-4f,  -0x1.de37f6p-5f,  -0x1.217bcep-5f,  -0x1.4e493p-6f,
+    -0x1.70cd72p-7f,  -0x1.862d2ap-8f,  -0x1.813816p-9f,  -0x1.6e4582p-10f, -0x1.60df04p-11f,
+    -0x1.05dbfap-12f, -0x1.3aa118p-13f, -0x1.4418aep-14f, -0x1.e4134ep-16f, -0x1.0cb726p-16f,
+    -0x1.0bdafap-15f, -0x1.3b73fep-15f, -0x1.7a1762p-17f, -0x1.b2c09p-19f,  -0x1.df8f14p-21f,
+    -0x1.02f1fep-22f, -0x1.812f2ep-2f,  -0x1.68f01ep-2f,  -0x1.25602ep-2f,  -0x1.87ea96p-3f,
+    -0x1.5c21ecp-4f,  0x1.daae66p-7f,   0x1.7e5ce8p-4f,   0x1.2725bap-3f,   0x1.5449ap-3f,
+    0x1.502c8p-3f,    0x1.2a3c6cp-3f,   0x1.e5dd8ep-4f,   0x1.6fbfecp-4f,   0x1.04998ep-4f,
+    0x1.5b84f8p-5f,   0x1.b58d0ep-6f,   0x1.04bb36p-6f,   0x1.26b20ep-7f,   0x1.3c5de6p-8f,
+    0x1.42f2b4p-9f,   0x1.39c79ap-10f,  0x1.2268ep-11f,   0x1.002fdep-12f,  0x1.af102p-14f,
+    0x1.5a05bcp-15f,  0x1.091eb4p-16f,  0x1.83ea7ap-18f,  0x1.0f0eacp-19f,  0x1.69e6a2p-21f,
+    0x1.cdba78p-23f,  0x1.198686p-24f,  -0x1.8f904ep-25f, 0x1.650562p-11f,  0x1.41fcf6p-4f,
+    0x1.217b44p-3f,   0x1.6ba638p-3f,   0x1.69fc8cp-3f,   0x1.4b228ep-3f,   0x1.dc79fp-4f,
+    0x1.fca4d2p-5f,   0x1.ab23e8p-7f,   -0x1.8ff7d2p-6f,  -0x1.15c7eep-5f,  -0x1.8ab384p-5f,
+    -0x1.a17164p-5f,  -0x1.600ffp-5f,   -0x1.2c24bap-5f,  -0x1.a6ba24p-6f,  -0x1.c6d542p-7f,
+    -0x1.0ff182p-9f,  -0x1.70dc62p-7f,  -0x1.0acb14p-7f,  0x1.1d5f98p-9f,   -0x1.f14f92p-8f,
+    0x1.5a2f86p-8f,   0x1.5c3b5ap-8f,   0x1.ef089cp-10f,  0x1.bfc57ep-10f,  0x1.69fabcp-8f,
+    0x1.c34b58p-8f,   0x1.0e02c2p-9f,   0x1.35f27ap-11f,  0x1.5549ccp-13f,  0x1.78044p-15f,
+    0x1.ba06e6p-4f,   0x1.8d586p-4f,    0x1.1b428ep-4f,   0x1.c5e6ccp-6f,   -0x1.6f9f08p-6f,
+    -0x1.6c3368p-5f,  -0x1.092664p-4f,  -0x1.169f9p-4f,   -0x1.d6bf98p-5f,  -0x1.451b54p-5f,
+    -0x1.2c55c8p-6f,  -0x1.073e86p-8f,  0x1.abad7ap-8f,   0x1.87097ap-7f,   0x1.a9144ap-7f,
+    0x1.7ba4b2p-7f,   0x1.2a2374p-7f,   0x1.a66486p-8f,   0x1.11ae04p-8f,   0x1.4b8de2p-9f,
+    0x1.778954p-10f,  0x1.8e886cp-11f,  0x1.8fb892p-12f,  0x1.7a5846p-13f,  0x1.52c4b2p-14f,
+    0x1.1fc4f2p-15f,  0x1.d01ecep-17f,  0x1.6392fep-18f,  0x1.02f48ep-19f,  0x1.671e2p-21f,
+    0x1.da2356p-23f,  0x1.a86df6p-16f};
+static const float tn_erf_step = 0.14599609375f, tn_erf_end = 4.5974169f;
+
+/* normal, in 32 pieces; error 4.2e-08 */
+static const float tn_normal_pieces_terms_f32[] = {
+    0x1p-1f,          0x1.b3d97cp-2f,   0x1.6a527ap-2f,   0x1.25c5e4p-2f,   0x1.d022p-3f,
+    0x1.64dd8ep-3f,   0x1.0ad7dap-3f,   0x1.83cab6p-4f,   0x1.11a46ep-4f,   0x1.76d04ep-5f,
+    0x1.f20394p-6f,   0x1.40cccep-6f,   0x1.90925p-7f,    0x1.e49cecp-8f,   0x1.1bee6cp-8f,
+    0x1.42297ap-9f,   0x1.61de2p-10f,   0x1.7832e6p-11f,  0x1.8301bep-12f,  0x1.812f0ep-13f,
+    0x1.72d956p-14f,  0x1.595676p-15f,  0x1.36feaep-16f,  0x1.0ed0e2p-17f,  0x1.c80728p-19f,
+    0x1.733238p-20f,  0x1.24149ap-21f,  0x1.bc4ed8p-23f,  0x1.46a16cp-24f,  0x1.d02498p-26f,
+    0x1.3eb346p-27f,  0x1.a6f212p-29f,  -0x1.988454p-2f,  -0x1.91661p-2f,   -0x1.7cc796p-2f,
+    -0x1.5cbdcp-2f,   -0x1.345d5ep-2f,  -0x1.073e62p-2f,  -0x1.b1ec62p-3f,  -0x1.594762p-3f,
+    -0x1.094086p-3f,  -0x1.8977c8p-4f,  -0x1.19bfa2p-4f,  -0x1.858fbep-5f,  -0x1.0402ep-5f,
+    -0x1.4f18bcp-6f,  -0x1.a0f22cp-7f,  -0x1.f4dda6p-8f,  -0x1.227214p-8f,  -0x1.4536f4p-9f,
+    -0x1.5f90f6p-10f, -0x1.6eec8cp-11f, -0x1.71b92ep-12f, -0x1.67aca4p-13f, -0x1.51cfa6p-14f,
+    -0x1.3250fep-15f, -0x1.0c29a4p-16f, -0x1.c54d7ap-18f, -0x1.71e578p-19f, -0x1.2368d2p-20f,
+    -0x1.bb4a8ap-22f, -0x1.4584e2p-23f, -0x1.cd8ea4p-25f, -0x1.3beb6ap-26f, 0x1.c83b28p-20f,
+    0x1.2cd7e2p-5f,   0x1.1d775p-4f,    0x1.884e2cp-4f,   0x1.ce911p-4f,    0x1.ed9ee8p-4f,
+    0x1.e82adap-4f,   0x1.c52f9p-4f,    0x1.8ddd58p-4f,   0x1.4bfe62p-4f,   0x1.082554p-4f,
+    0x1.91ba6ep-5f,   0x1.2481a2p-5f,   0x1.9865a4p-6f,   0x1.119efcp-6f,   0x1.602c72p-7f,
+    0x1.b3aa62p-8f,   0x1.032738p-8f,   0x1.28a286p-9f,   0x1.46cafp-10f,   0x1.5a9dd8p-11f,
+    0x1.620db6p-12f,  0x1.5c5ed6p-13f,  0x1.4a3f26p-14f,  0x1.2daf28p-15f,  0x1.099b88p-16f,
+    0x1.c2cf94p-18f,  0x1.70d0dp-19f,   0x1.22e91ep-20f,  0x1.ba808ep-22f,  0x1.4487f2p-23f,
+    0x1.cb1204p-25f,  0x1.10014p-4f,    0x1.023af6p-4f,   0x1.b47a6cp-5f,   0x1.3ddc7cp-5f,
+    0x1.6795d6p-6f,   0x1.53c07ap-8f,   -0x1.33618p-7f,   -0x1.4cb8e4p-6f,  -0x1.ba022cp-6f,
+    -0x1.e4b492p-6f,  -0x1.d89502p-6f,  -0x1.a68092p-6f,  -0x1.60156cp-6f,  -0x1.13f77ap-6f,
+    -0x1.995862p-7f,  -0x1.206cbap-7f,  -0x1.8341e2p-8f,  -0x1.f07d2ep-9f,  -0x1.306b9cp-9f,
+    -0x1.657d4cp-10f, -0x1.92769ep-11f, -0x1.b2b94ap-12f, -0x1.c2dbap-13f,  -0x1.c1342ap-14f,
+    -0x1.ae2e98p-15f, -0x1.8c1fbp-16f,  -0x1.5edddap-17f, -0x1.2b0b44p-18f, -0x1.ea9e62p-20f,
+    -0x1.837128p-21f, -0x1.26a02ap-22f, -0x1.af8a84p-24f, 0x1.cfc402p-10f,  -0x1.b58b44p-10f,
+    -0x1.0ab494p-7f,  -0x1.3d38bp-6f,   -0x1.8df702p-6f,  -0x1.8a4056p-6f,  -0x1.1e6086p-6f,
+    -0x1.92a33ep-7f,  -0x1.50f826p-8f,  -0x1.6970fep-10f, 0x1.31ae22p-9f,   0x1.5f643cp-8f,
+    0x1.a040cp-8f,    0x1.927d42p-8f,   0x1.62940ep-8f,   0x1.1ee6bp-8f,    0x1.b54028p-9f,
+    0x1.36721cp-9f,   0x1.9e67f8p-10f,  0x1.07a52ep-10f,  0x1.3f4f16p-11f,  0x1.713168p-12f,
+    0x1.962a84p-13f,  0x1.ad7468p-14f,  0x1.b166c2p-15f,  0x1.a3d74ap-16f,  0x1.8619bep-17f,
+    0x1.5bb47ap-18f,  0x1.29aa2ep-19f,  0x1.e9deeep-21f,  0x1.83763ep-22f,  0x1.2672a8p-23f,
+    -0x1.bc7efap-6f,  -0x1.5f78a8p-7f,  -0x1.3edb2ep-7f,  -0x1.d63402p-9f,  0x1.7445c8p-10f,
+    0x1.063a2ap-8f,   0x1.600bcep-8f,   0x1.a46492p-8f,   0x1.553036p-8f,   0x1.4f7b86p-8f,
+    0x1.f0995cp-9f,   0x1.8ddb32p-10f,  0x1.5182c8p-12f,  -0x1.093568p-11f, -0x1.fad238p-11f,
+    -0x1.2a35acp-10f, -0x1.249398p-10f, -0x1.f18338p-11f, -0x1.77802cp-11f, -0x1.0c8268p-11f,
+    -0x1.65ea5cp-12f, -0x1.c334aep-13f, -0x1.0bd7d2p-13f, -0x1.2f722cp-14f, -0x1.45fccep-15f,
+    -0x1.4f1716p-16f, -0x1.492d78p-17f, -0x1.34766ep-18f, -0x1.15057cp-19f, -0x1.ddd138p-21f,
+    -0x1.8a19ep-22f,  -0x1.387b36p-23f, 0x1.fc8682p-5f,   -0x1.1792f4p-1f,  -0x1.3c9bcp-1f,
+    -0x1.31ad36p-3f,  0x1.96397ap-4f,   0x1.a1e3b6p-3f,   0x1.426536p-6f,   0x1.2dc328p-5f,
+    -0x1.116cdap-4f,  0x1.7e33c4p-6f,   0x1.dc8616p-6f,   -0x1.23f606p-6f,  -0x1.079848p-6f,
+    -0x1.683222p-9f,  0x1.4a7198p-17f,  0x1.5f83b6p-10f,  -0x1.7c413cp-11f, -0x1.baced6p-12f,
+    0x1.381a78p-12f,  0x1.fb87f6p-13f,  0x1.4fcdf6p-13f,  0x1.3aab2ep-14f,  0x1.63409p-14f,
+    0x1.2426a4p-15f,  0x1.94e8b4p-16f,  0x1.a4b28cp-17f,  0x1.a70824p-18f,  0x1.ad0184p-19f,
+    0x1.99557ap-20f,  0x1.69ac04p-21f,  0x1.2fe704p-22f,  0x1.0436b8p-23f};
+static const float tn_normal_step = 0.1875f, tn_normal_end = 5.9043751f;
+
+#endif

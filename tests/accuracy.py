@@ -1,0 +1,125 @@
+"""The documented error bounds of the mathematical functions, with their oracles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import mpmath
+import numpy as np
+import scipy.special
+from numpy.typing import NDArray
+
+import tensorn as tn
+
+Array = NDArray[Any]
+
+
+def _by_mpmath(f: Callable[[Any], Any], x: Array) -> Array:
+    """Return f of long doubles that hold float64 values."""
+    with mpmath.workprec(100):
+        values = [f(mpmath.mpf(v)) for v in x.astype(np.float64).tolist()]
+        pairs = [mpmath.frexp(v) if mpmath.isfinite(v) else (v, 0) for v in values]
+        heads = np.array([float(m) for m, _ in pairs], np.longdouble)
+        tails = np.nan_to_num([float(m - float(m)) for m, _ in pairs])
+    return np.asarray(np.ldexp(heads + tails, [e for _, e in pairs]))
+
+
+def _erf(x: Array) -> Array:
+    if x.dtype == np.float64:
+        return np.asarray(scipy.special.erf(x))
+    return np.asarray(np.copysign(_by_mpmath(mpmath.erf, np.clip(x, -9, 9)), x))
+
+
+def _gelu(x: Array) -> Array:
+    near = np.clip(x, -50, 50)
+    phi = scipy.special.ndtr(near) if x.dtype == np.float64 else _by_mpmath(mpmath.ncdf, near)
+    return np.asarray(np.maximum(x, -50) * phi)
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def _gelu_tanh_angle(x: Array) -> Array:
+    one = x.dtype.type(1)
+    return np.asarray(np.sqrt(1 / (2 * np.arctan(one))) * (x + one * 44715 / 10**6 * x * x * x))
+
+
+@dataclass(frozen=True)
+class Case:
+    """A function, its oracle on a wider type, its bound in ULP, and where it is most varied."""
+
+    ours: Callable[..., Any]
+    oracle: Callable[..., Array]
+    bound: float
+    low: float
+    high: float
+    arity: int = 1
+    least: float = 0  # Smaller results are measured in the last place of this.
+    slack: Callable[[Array], Array] | None = None  # Added to the bound.
+
+
+CASES = {
+    "exp": Case(tn.exp, np.exp, 1.5, -750, 750),
+    "expm1": Case(tn.expm1, np.expm1, 2, -60, 750),
+    "log": Case(tn.log, np.log, 1.5, 0, 100),
+    "log1p": Case(tn.log1p, np.log1p, 1.5, -1, 100),
+    "log2": Case(tn.log2, np.log2, 2, 0, 100),
+    "log10": Case(tn.log10, np.log10, 2, 0, 100),
+    "sin": Case(tn.sin, np.sin, 2, -2e6, 2e6),
+    "cos": Case(tn.cos, np.cos, 2, -2e6, 2e6),
+    "tan": Case(tn.tan, np.tan, 2, -2e6, 2e6),
+    "asin": Case(tn.asin, np.arcsin, 2, -1, 1),
+    "acos": Case(tn.acos, np.arccos, 2, -1, 1),
+    "atan": Case(tn.atan, np.arctan, 2, -100, 100),
+    "sinh": Case(tn.sinh, np.sinh, 2, -750, 750),
+    "cosh": Case(tn.cosh, np.cosh, 2, -750, 750),
+    "tanh": Case(tn.tanh, np.tanh, 2, -25, 25),
+    "asinh": Case(tn.asinh, np.arcsinh, 2, -100, 100),
+    "acosh": Case(tn.acosh, np.arccosh, 2, 1, 100),
+    "atanh": Case(tn.atanh, np.arctanh, 2, -1, 1),
+    "erf": Case(tn.erf, _erf, 2, -7, 7),
+    "sigmoid": Case(tn.sigmoid, _sigmoid, 3, -750, 60),
+    "silu": Case(tn.silu, lambda x: np.maximum(x, -2000) * _sigmoid(x), 4, -760, 60),
+    "gelu": Case(tn.gelu, _gelu, 8, -40, 10),
+    "gelu_tanh": Case(
+        lambda x: tn.gelu(x, approximate="tanh"),
+        lambda x: np.maximum(x, -50) * _sigmoid(2 * _gelu_tanh_angle(x)),
+        4,
+        -25,
+        10,
+        slack=lambda x: -8 * _gelu_tanh_angle(np.clip(x, -25, 0)),
+    ),
+    "atan2": Case(tn.atan2, np.arctan2, 2, -10, 10, arity=2),
+    "hypot": Case(tn.hypot, np.hypot, 1.5, -10, 10, arity=2),
+    "pow": Case(tn.pow, np.power, 1, -150, 150, arity=2),
+    "logaddexp": Case(tn.logaddexp, np.logaddexp, 2, -100, 100, arity=2, least=1),
+}
+
+
+def samples(case: Case, dtype: Any, n: int, seed: int) -> Array:
+    """Return 4n arguments: any bit pattern, the case's range, and two ever closer to its centre."""
+    rng = np.random.default_rng(seed)
+    anything = np.frombuffer(rng.bytes(n * np.dtype(dtype).itemsize), dtype)
+    spread = rng.uniform(case.low, case.high, n)
+    near = rng.uniform(max(case.low, -3), min(case.high, 3), n)
+    centre = 1 if case.low >= 0 or case.high == 1 else 0
+    close = centre + rng.uniform(-2, 2, n) * 2.0 ** rng.integers(-12, 1, n)
+    return rng.permutation(np.concatenate([anything, *np.array([spread, near, close], dtype)]))
+
+
+def errors(case: Case, *arguments: Array) -> Array:
+    """Return each result's error in ULP, less any slack; infinite for a wrong NaN or infinity."""
+    got = np.asarray(case.ours(*(tn.asarray(x) for x in arguments)))
+    info = np.finfo(got.dtype)
+    with np.errstate(all="ignore"):
+        wide = [x.astype(np.float64 if info.bits == 32 else np.longdouble) for x in arguments]
+        want = case.oracle(*wide)
+        size = np.maximum(np.abs(want), max(float(info.smallest_normal), case.least))
+        error = np.ldexp(np.abs(got - want), info.nmant + 1 - np.frexp(size)[1])
+        if case.slack:
+            error -= case.slack(wide[0])
+        if not np.isfinite(error.max()):
+            same = (got == want.astype(got.dtype)) | (np.isnan(got) & np.isnan(want))
+            error = np.where(np.isfinite(error), error, np.where(same, 0, np.inf))
+    return np.asarray(error)
