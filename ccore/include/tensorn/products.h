@@ -1,7 +1,105 @@
-/* Matrix products. `dst` is as in ops.h. */
+/* Matrix products and the layers built on them. `dst` is as in ops.h. Operands may have any strides
+ * and dtypes. Low-precision floats are summed in float32, and the result is rounded once. */
 #ifndef TENSORN_PRODUCTS_H
 #define TENSORN_PRODUCTS_H
 
 #include "tensorn/ops.h"
+
+/* Which code multiplies matrices on the CPU. The choice holds for the whole process. */
+typedef enum {
+    TN_GEMM_AUTO,   /* By fixed rules of dtype and shape; native where OpenBLAS cannot be loaded. */
+    TN_GEMM_NATIVE, /* Gives the same bits for any thread count. */
+    TN_GEMM_OPENBLAS /* For the dtypes that it has; the others stay native. */
+} tn_gemm_backend;
+
+TN_API tn_gemm_backend tn_get_gemm_backend(void);
+/* TN_GEMM_OPENBLAS loads the library, and fails with TN_ERR_DEVICE if it cannot. */
+TN_API tn_status tn_set_gemm_backend(tn_gemm_backend backend);
+
+/* Names the shared library of the scipy-openblas32 package, which is opened on first use. Once a
+ * library is loaded, this does nothing. */
+TN_API tn_status tn_set_openblas_path(const char *path);
+
+/* Applied to a layer's result before it is rounded. The two with a parameter take its default: a
+ * slope of 0.01, and an alpha of 1. Integer results take only relu, complex ones none. */
+typedef enum {
+    TN_ACTIVATION_NONE,
+    TN_ACTIVATION_RELU,
+    TN_ACTIVATION_LEAKY_RELU,
+    TN_ACTIVATION_ELU,
+    TN_ACTIVATION_GELU,
+    TN_ACTIVATION_GELU_TANH,
+    TN_ACTIVATION_SIGMOID,
+    TN_ACTIVATION_SILU,
+    TN_ACTIVATION_TANH
+} tn_activation;
+
+typedef struct {
+    tn_dtype dtype; /* Of the result, or TN_DTYPE_AUTO. Sums are at least as wide. */
+    double scale;   /* Multiplies the sums before they are rounded; 1 for an integer result. */
+} tn_matmul_options;
+
+/* As NumPy's matmul: leading axes broadcast, and a vector is a row on the left and a column on the
+ * right. NULL options are {TN_DTYPE_AUTO, 1}. */
+TN_API tn_status tn_matmul(tn_tensor **dst, const tn_tensor *a, const tn_tensor *b,
+                           const tn_matmul_options *options);
+
+/* activation(x weight^T + bias) for x (..., in), weight (out, in) and bias (out,) or NULL. */
+TN_API tn_status tn_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                           const tn_tensor *bias, tn_activation activation);
+
+typedef struct {
+    const tn_tensor *mask; /* Bool (true attends) or added to the scores; or NULL. */
+    bool causal;           /* The last query lines up with the last key. */
+    bool has_scale;        /* Without one, scores are divided by the root of the width. */
+    double scale;
+} tn_attention_options;
+
+/* softmax(scale q k^T + mask) v on (..., heads, length, width), in memory linear in the lengths.
+ * With fewer key heads, each serves a run of query heads. A query that sees no key gives zeros.
+ * NULL options are all zero. */
+TN_API tn_status tn_attention(tn_tensor **dst, const tn_tensor *q, const tn_tensor *k,
+                              const tn_tensor *v, const tn_attention_options *options);
+
+/* How a window slides. Each pair is for (height, width). */
+typedef struct {
+    int64_t stride[2], padding[2], dilation[2];
+} tn_window;
+
+typedef struct {
+    tn_window window;
+    int64_t groups;
+    /* More at the bottom and right: zeros for conv2d's input, cells for its transpose's output. */
+    int64_t extra[2];
+    tn_activation activation;
+} tn_conv_options;
+
+/* As PyTorch's, for x (N, C, H, W) or (C, H, W), and bias (K,) or NULL. The weight is
+ * (K, C / groups, kH, kW), and for the transpose (C, K / groups, kH, kW). NULL options are one
+ * group, no padding, and strides and dilations of 1. */
+TN_API tn_status tn_conv2d(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                           const tn_tensor *bias, const tn_conv_options *options);
+TN_API tn_status tn_conv_transpose2d(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                                     const tn_tensor *bias, const tn_conv_options *options);
+
+/* relu(x + f(relu(f(x, w1) + b1), w2) + b2). For matrices f is x w; for 4-d weights, whose sizes
+ * are odd, it is the convolution that keeps the image's size. The biases may be NULL. */
+TN_API tn_status tn_residual_block(tn_tensor **dst, const tn_tensor *x, const tn_tensor *w1,
+                                   const tn_tensor *w2, const tn_tensor *b1, const tn_tensor *b2);
+
+typedef struct {
+    int64_t kernel[2];
+    tn_window window;
+    bool ceil_mode;     /* Keeps a last window that hangs over the edge. */
+    bool count_padding; /* For an average: whether padding counts as cells. */
+    int64_t divisor;    /* For an average: in place of the count, unless 0. */
+} tn_pooling_options;
+
+/* As PyTorch's, for x (N, C, H, W) or (C, H, W). `indices`, unless NULL, receives each maximum's
+ * row-major position in its image. The average of integers is float64. */
+TN_API tn_status tn_max_pool2d(tn_tensor **dst, tn_tensor **indices, const tn_tensor *x,
+                               const tn_pooling_options *options);
+TN_API tn_status tn_avg_pool2d(tn_tensor **dst, const tn_tensor *x,
+                               const tn_pooling_options *options);
 
 #endif

@@ -1,0 +1,498 @@
+/* The kernels of cpu/gemm_kernels.h for one compute type. The including file defines T, its suffix
+ * S, its dtype DTYPE, the integer vector MASK of the same lanes, and IS_FLOAT. It may define
+ * SOURCES(X) and load_source, for further dtypes that `dots` and `axpys` read in place. */
+#include "cpu/gemm_kernels.h"
+#include "cpu/simd/simd.h"
+
+#define V TN_JOIN(v, S)
+#define F(name) TN_JOIN(tn_##name##_, S)
+#define UNROLL _Pragma("GCC unroll 16")
+
+enum {
+    SIZE = sizeof(T),
+    LANES = TN_VBYTES / SIZE,
+#if TN_VBYTES == 64 || defined(__aarch64__) /* 32 registers */
+    VECTORS = 4,
+    DOT_ROWS = IS_FLOAT ? 6 : 2,
+#else
+    VECTORS = 2,
+    DOT_ROWS = 2,
+#endif
+    ROWS = TN_GEMM_ROWS,
+    PANEL = VECTORS * LANES,
+    DOT_COLS = 4,
+    AXPY_ROWS = IS_FLOAT ? VECTORS : 1,
+};
+
+TN_INLINE V multiply_add(V a, V b, V c) {
+#if IS_FLOAT
+    return F(fma)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+TN_INLINE V broadcast(const char *p) { return F(splat)(*(const T *)p); }
+
+TN_INLINE V load_some(const char *p, int64_t n) {
+    return n >= LANES ? F(load)(p) : F(load_first)(p, n);
+}
+
+TN_INLINE void store_some(char *p, V v, int64_t n) {
+    if (n >= LANES)
+        F(store)(p, v);
+    else
+        F(store_first)(p, v, n);
+}
+
+#ifndef SOURCES
+#define SOURCES(X)
+TN_INLINE V load_source(tn_dtype dtype, const char *p, int64_t n) {
+    (void)dtype;
+    return load_some(p, n);
+}
+#endif
+
+/* Swaps the lanes of a whose index has the bit `distance` with the lanes of b whose index lacks it.
+ * Doing so for each bit transposes a square of vectors. */
+TN_INLINE void exchange(V *a, V *b, int distance) {
+    const V x = *a, y = *b;
+#ifdef __clang__
+    UNROLL for (int i = 0; i < LANES; i++) {
+        (*a)[i] = i & distance ? y[i ^ distance] : x[i];
+        (*b)[i] = i & distance ? y[i] : x[i ^ distance];
+    }
+#else
+    MASK low = {0}, high = {0};
+    UNROLL for (int i = 0; i < LANES; i++) {
+        low[i] = i & distance ? LANES + (i ^ distance) : i;
+        high[i] = i & distance ? LANES + i : i ^ distance;
+    }
+    *a = __builtin_shuffle(x, y, low);
+    *b = __builtin_shuffle(x, y, high);
+#endif
+}
+
+TN_INLINE V fold(V a, V b, int distance) {
+    exchange(&a, &b, distance);
+    return a + b;
+}
+
+/* Register tiles */
+
+typedef void (*tile_kernel)(const tn_gemm_block *block, const char *a, const char *b, char *c,
+                            int64_t c_stride, bool accumulate);
+
+TN_INLINE void tile(int rows, int vectors, bool tapped, const tn_gemm_block *block, const char *a,
+                    const char *b, char *c, int64_t c_stride, bool accumulate) {
+    const int64_t a_row = block->a.row_stride, a_step = block->a.col_stride;
+    const int64_t b_step = block->b.row_stride;
+    const tn_tap *tap = block->taps;
+    V sums[ROWS][VECTORS];
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (V){0};
+    }
+    int64_t left = block->depth;
+    do {
+        const char *column = tapped ? a + tap->a : a, *row = tapped ? b + tap->b : b;
+        V y[VECTORS];
+        UNROLL for (int j = 0; j < vectors; j++) y[j] = F(load)(row + j * TN_VBYTES);
+        UNROLL for (int i = 0; i < rows; i++) {
+            const V x = broadcast(column + i * a_row);
+            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]);
+        }
+        if (tapped)
+            tap++;
+        else
+            a += a_step, b += b_step;
+    } while (--left);
+    UNROLL for (int i = 0; i < rows; i++, c += c_stride) {
+        if (accumulate) {
+            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += F(load)(c + j * TN_VBYTES);
+        }
+        UNROLL for (int j = 0; j < vectors; j++) F(store)(c + j * TN_VBYTES, sums[i][j]);
+    }
+}
+
+#if TN_VBYTES == 64 || defined(__aarch64__)
+#define EACH_WIDTH(X, name, rows) \
+    X(name, rows, 1) X(name, rows, 2) X(name, rows, 3) X(name, rows, 4)
+#else
+#define EACH_WIDTH(X, name, rows) X(name, rows, 1) X(name, rows, 2)
+#endif
+/* Other counts of rows are done in two steps. */
+#if IS_FLOAT
+#define EACH_TILE(X, name) \
+    EACH_WIDTH(X, name, 1) EACH_WIDTH(X, name, 2) EACH_WIDTH(X, name, 4) EACH_WIDTH(X, name, 6)
+#else
+#define EACH_TILE(X, name) EACH_WIDTH(X, name, 1) EACH_WIDTH(X, name, 6)
+#endif
+
+TN_INLINE int tile_rows(int64_t left) {
+    if (IS_FLOAT && left == ROWS + 2) return 4;
+    return left >= ROWS ? ROWS : IS_FLOAT && left > 1 ? (int)left & 6 : 1;
+}
+
+enum { plain_has_taps = false, tapped_has_taps = true };
+#define DEFINE_TILE(name, rows, vectors)                                                        \
+    static void name##_##rows##x##vectors(const tn_gemm_block *block, const char *a,            \
+                                          const char *b, char *c, int64_t c_stride, bool add) { \
+        tile(rows, vectors, name##_has_taps, block, a, b, c, c_stride, add);                    \
+    }
+#define LIST_TILE(name, rows, vectors) [rows - 1][vectors - 1] = name##_##rows##x##vectors,
+
+/* The rows of a stay in the first-level cache while b streams past them from the second. */
+static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][VECTORS]) {
+    const int64_t c_stride = block->c_stride;
+    for (int64_t i = 0, rows; i < block->rows; i += rows) {
+        rows = tile_rows(block->rows - i);
+        const char *a = block->a.data + i * block->a.row_stride, *b = block->b.data;
+        char *c = block->c + i * c_stride;
+        for (int64_t j = 0; j < block->cols; j += PANEL, c += PANEL * SIZE) {
+            const int64_t cols = tn_min(block->cols - j, PANEL), last = (cols - 1) / LANES;
+            const char *panel = b + j / PANEL * block->b_panel;
+            if (cols % LANES == 0) {
+                kernels[rows - 1][last](block, a, panel, c, c_stride, block->accumulate);
+                continue;
+            }
+            V edge[ROWS][VECTORS];
+            kernels[rows - 1][last](block, a, panel, (char *)edge, sizeof edge[0], false);
+            for (int64_t r = 0; r < rows; r++)
+                for (int64_t v = 0; v <= last; v++) {
+                    char *to = c + r * c_stride + v * TN_VBYTES;
+                    const int64_t n = cols - v * LANES;
+                    store_some(to, block->accumulate ? edge[r][v] + load_some(to, n) : edge[r][v],
+                               n);
+                }
+        }
+    }
+}
+
+EACH_TILE(DEFINE_TILE, plain)
+static void panels(const tn_gemm_block *block) {
+    static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, plain)};
+    walk_tiles(block, kernels);
+}
+
+#if IS_FLOAT
+EACH_TILE(DEFINE_TILE, tapped)
+static void tapped(const tn_gemm_block *block) {
+    static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, tapped)};
+    walk_tiles(block, kernels);
+}
+#endif
+
+/* Small products */
+
+TN_INLINE void small_rows(int rows, const tn_gemm_block *block, const V *b, const char *a, char *c,
+                          int64_t cols) {
+    V sums[4] = {{0}};
+    for (int64_t p = 0; p < block->depth; p++, a += block->a.col_stride) {
+        UNROLL for (int i = 0; i < rows; i++) {
+            sums[i] = multiply_add(broadcast(a + i * block->a.row_stride), b[p], sums[i]);
+        }
+    }
+    UNROLL for (int i = 0; i < rows; i++) store_some(c + i * block->c_stride, sums[i], cols);
+}
+
+static void small(const tn_gemm_block *block) {
+    const tn_block a = block->a, b = block->b;
+    for (int64_t j = 0; j < block->cols; j += LANES) {
+        const int64_t cols = tn_min(block->cols - j, LANES);
+        V rows[TN_GEMM_SMALL];
+        for (int64_t p = 0; p < block->depth; p++) {
+            const char *from = b.data + p * b.row_stride + j * b.col_stride;
+            rows[p] = b.col_stride == SIZE ? load_some(from, cols) : (V){0};
+            if (b.col_stride != SIZE)
+                for (int64_t q = 0; q < cols; q++)
+                    rows[p][q] = *(const T *)(from + q * b.col_stride);
+        }
+        char *c = block->c + j * SIZE;
+        int64_t i = 0;
+        for (; i + 4 <= block->rows; i += 4)
+            small_rows(4, block, rows, a.data + i * a.row_stride, c + i * block->c_stride, cols);
+        for (; i < block->rows; i++)
+            small_rows(1, block, rows, a.data + i * a.row_stride, c + i * block->c_stride, cols);
+    }
+}
+
+/* Dot products: each lane sums its own share of the depth, and the lanes are added at the end. */
+
+TN_INLINE void dot_step(int rows, tn_dtype source, V sums[][DOT_COLS], const char *a, int64_t a_row,
+                        const char *b, int64_t b_col, int64_t n) {
+    V y[DOT_COLS];
+    UNROLL for (int j = 0; j < DOT_COLS; j++) y[j] = load_source(source, b + j * b_col, n);
+    UNROLL for (int i = 0; i < rows; i++) {
+        V x = load_some(a + i * a_row, n);
+#ifdef __x86_64__
+        __asm__("" : "+v"(x)); /* Or it is loaded again for each use. */
+#endif
+        UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]);
+    }
+}
+
+/* The lane totals of four vectors. */
+TN_INLINE void total_lanes(T *totals, const V *sums) {
+    V low = fold(sums[0], sums[1], 1), high = fold(sums[2], sums[3], 1);
+    if (LANES == 2) {
+        memcpy(totals, &low, 2 * SIZE);
+        memcpy(totals + 2, &high, 2 * SIZE);
+        return;
+    }
+    low = fold(low, high, 2 % LANES);
+    UNROLL for (int distance = 4; distance < LANES; distance *= 2) low = fold(low, low, distance);
+    memcpy(totals, &low, tn_min(4 * SIZE, sizeof low));
+}
+
+TN_INLINE void dot_tile(int rows, tn_dtype source, const tn_gemm_block *block, const char *a,
+                        const char *b, char *c) {
+    const int64_t a_row = block->a.row_stride, b_col = block->b.col_stride;
+    V sums[DOT_ROWS][DOT_COLS];
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = (V){0};
+    }
+    int64_t left = block->depth;
+    for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += LANES * tn_itemsize(source))
+        dot_step(rows, source, sums, a, a_row, b, b_col, LANES);
+    if (left) dot_step(rows, source, sums, a, a_row, b, b_col, left & (LANES - 1));
+    UNROLL for (int i = 0; i < rows; i++, c += block->c_stride) {
+        T __attribute__((vector_size(DOT_COLS * SIZE))) totals, old;
+        total_lanes((T *)&totals, sums[i]);
+        if (block->accumulate) {
+            memcpy(&old, c, sizeof old);
+            totals += old;
+        }
+        memcpy(c, &totals, sizeof totals);
+    }
+}
+
+TN_INLINE T dot_one(tn_dtype source, const char *a, const char *b, int64_t left) {
+    const int64_t b_step = LANES * tn_itemsize(source);
+    V sums[4] = {{0}};
+    for (; left >= 4 * LANES; left -= 4 * LANES) {
+        UNROLL for (int j = 0; j < 4; j++, a += TN_VBYTES, b += b_step) {
+            sums[j] = multiply_add(F(load)(a), load_source(source, b, LANES), sums[j]);
+        }
+    }
+    V sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (int64_t p = 0; p < left; p += LANES)
+        sum = multiply_add(load_some(a + p * SIZE, left - p),
+                           load_source(source, b + p / LANES * b_step, left - p), sum);
+    UNROLL for (int distance = 1; distance < LANES; distance *= 2) sum = fold(sum, sum, distance);
+    return sum[0];
+}
+
+TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
+    const int64_t a_row = block->a.row_stride, c_stride = block->c_stride;
+    for (int64_t j = 0, cols; j < block->cols; j += cols) {
+        const char *b = block->b.data + j * block->b.col_stride;
+        cols = block->cols - j >= DOT_COLS ? DOT_COLS : 1;
+        for (int64_t i = 0; i < block->rows;) {
+            const int64_t left = block->rows - i;
+            const char *a = block->a.data + i * a_row;
+            char *c = block->c + i * c_stride + j * SIZE;
+            if (cols == 1) {
+                const T sum = dot_one(source, a, b, block->depth);
+                *(T *)c = block->accumulate ? *(T *)c + sum : sum;
+                i++;
+            } else if (DOT_ROWS > 2 && left >= DOT_ROWS && left != DOT_ROWS + 2) {
+                dot_tile(DOT_ROWS, source, block, a, b, c);
+                i += DOT_ROWS;
+            } else if (DOT_ROWS > 4 && left >= 4) {
+                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c);
+                i += 4;
+            } else if (left >= 2) {
+                dot_tile(2, source, block, a, b, c);
+                i += 2;
+            } else {
+                dot_tile(1, source, block, a, b, c);
+                i++;
+            }
+        }
+    }
+}
+
+/* Sums of rows: `steps` rows of b stream past together, and their weighted sum is added to c. */
+
+TN_INLINE void axpy_vector(int rows, int steps, tn_dtype source, V x[][8], const char *b,
+                           int64_t b_row, char *c, int64_t c_stride, int64_t n) {
+    V sums[AXPY_ROWS] = {{0}};
+    UNROLL for (int p = 0; p < steps; p++) {
+        const V y = load_source(source, b + p * b_row, n);
+        UNROLL for (int i = 0; i < rows; i++) sums[i] = multiply_add(x[i][p], y, sums[i]);
+    }
+    UNROLL for (int i = 0; i < rows; i++, c += c_stride)
+        store_some(c, load_some(c, n) + sums[i], n);
+}
+
+TN_INLINE void axpy_pass(int rows, int steps, tn_dtype source, const tn_gemm_block *block,
+                         int64_t row, int64_t first) {
+    const int64_t b_row = block->b.row_stride, c_stride = block->c_stride;
+    const char *a = block->a.data + row * block->a.row_stride + first * SIZE;
+    const char *b = block->b.data + first * b_row;
+    char *c = block->c + row * c_stride;
+    V x[AXPY_ROWS][8];
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int p = 0; p < steps; p++) {
+            x[i][p] = broadcast(a + i * block->a.row_stride + p * SIZE);
+        }
+    }
+    int64_t left = block->cols;
+    for (; left >= LANES; left -= LANES, b += LANES * tn_itemsize(source), c += TN_VBYTES)
+        axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, LANES);
+    if (left) axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, left & (LANES - 1));
+}
+
+TN_INLINE void axpys(tn_dtype source, const tn_gemm_block *block) {
+    for (int64_t i = 0; i < block->rows && !block->accumulate; i++)
+        memset(block->c + i * block->c_stride, 0, (size_t)block->cols * SIZE);
+    int64_t p = 0;
+    for (; p + 8 <= block->depth; p += 8) {
+        int64_t i = 0;
+        for (; AXPY_ROWS > 1 && i + 2 <= block->rows; i += 2)
+            axpy_pass(tn_min(AXPY_ROWS, 2), 8, source, block, i, p);
+        for (; i < block->rows; i++) axpy_pass(1, 8, source, block, i, p);
+    }
+    for (; p < block->depth; p++)
+        for (int64_t i = 0; i < block->rows; i++) axpy_pass(1, 1, source, block, i, p);
+}
+
+#define DEFINE_SOURCE(name, dtype)                                              \
+    static void dots_##name(const tn_gemm_block *block) { dots(dtype, block); } \
+    static void axpys_##name(const tn_gemm_block *block) { axpys(dtype, block); }
+DEFINE_SOURCE(own, DTYPE)
+SOURCES(DEFINE_SOURCE)
+
+/* Packing */
+
+static void pack_rows(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
+    for (int64_t p = 0; p < depth; p++) {
+        const char *from = src.data + p * src.row_stride;
+        char *to = dst.data + p * dst.row_stride;
+        int64_t left = cols;
+        for (; left >= PANEL; left -= PANEL, from += PANEL * SIZE, to += dst.col_stride) {
+            UNROLL for (int j = 0; j < VECTORS; j++) {
+                F(store)(to + j * TN_VBYTES, F(load)(from + j * TN_VBYTES));
+            }
+        }
+        for (int64_t j = 0; j < left; j += LANES)
+            F(store)(to + j * SIZE, load_some(from + j * SIZE, left - j));
+    }
+}
+
+TN_INLINE void transpose_square(char *to, int64_t to_stride, const char *from,
+                                int64_t from_stride) {
+    V square[LANES];
+    UNROLL for (int j = 0; j < LANES; j++) square[j] = F(load)(from + j * from_stride);
+    UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
+        UNROLL for (int j = 0; j < LANES; j++) {
+            if (!(j & distance)) exchange(&square[j], &square[j | distance], distance);
+        }
+    }
+    UNROLL for (int p = 0; p < LANES; p++) F(store)(to + p * to_stride, square[p]);
+}
+
+static TN_NOINLINE void transpose_squares(char *to, int64_t to_stride, const char *from,
+                                          int64_t from_stride, int64_t count) {
+    for (; count; count--, to += LANES * to_stride, from += TN_VBYTES)
+        transpose_square(to, to_stride, from, from_stride);
+}
+
+static void pack_columns(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
+    for (int64_t j = 0; j < cols; j += LANES) {
+        const char *from = src.data + j * src.col_stride;
+        char *to = dst.data + j / PANEL * dst.col_stride + j % PANEL * SIZE;
+        const int64_t whole = cols - j >= LANES ? depth / LANES : 0;
+        transpose_squares(to, dst.row_stride, from, src.col_stride, whole);
+        for (int64_t p = whole * LANES; p < depth; p += LANES) {
+            V edge[LANES];
+            for (int64_t q = 0; q < LANES; q++)
+                edge[q] = j + q < cols ? load_some(from + q * src.col_stride + p * SIZE, depth - p)
+                                       : (V){0};
+            transpose_squares((char *)edge, TN_VBYTES, (char *)edge, TN_VBYTES, 1);
+            for (int64_t q = 0; q < tn_min(depth - p, LANES); q++)
+                F(store)(to + (p + q) * dst.row_stride, edge[q]);
+        }
+    }
+}
+
+static void pack(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
+    (src.col_stride == SIZE || cols == 1 ? pack_rows : pack_columns)(dst, src, depth, cols);
+}
+
+TN_INLINE V even_lanes(V low, V high) {
+#ifdef __clang__
+    V even = low;
+    UNROLL for (int i = 0; i < LANES; i++) even[i] = (2 * i < LANES ? low : high)[2 * i % LANES];
+    return even;
+#else
+    MASK even = {0};
+    UNROLL for (int i = 0; i < LANES; i++) even[i] = 2 * i;
+    return __builtin_shuffle(low, high, even);
+#endif
+}
+
+static void gather(tn_block dst, tn_block src, int64_t rows, int64_t cols) {
+    const int64_t whole = (cols - 1) / LANES, tail = cols - whole * LANES;
+    for (int64_t i = 0; i < rows; i++) {
+        const char *from = src.data + i * src.row_stride;
+        char *to = dst.data + i * dst.row_stride;
+        if (src.col_stride == SIZE) {
+            for (int64_t j = 0; j < whole; j++, from += TN_VBYTES, to += TN_VBYTES)
+                F(store)(to, F(load)(from));
+            store_some(to, load_some(from, tail), tail);
+            continue;
+        }
+        for (int64_t j = 0; j < whole; j++, from += 2 * TN_VBYTES, to += TN_VBYTES)
+            F(store)(to, even_lanes(F(load)(from), F(load)(from + TN_VBYTES)));
+        const int64_t beyond = 2 * tail - 1 - LANES;
+        const V high = beyond > 0 ? load_some(from + TN_VBYTES, beyond) : (V){0};
+        store_some(to, even_lanes(load_some(from, 2 * tail - 1), high), tail);
+    }
+}
+
+/* The epilogue */
+
+TN_INLINE void add_row(bool contiguous, char *to, const char *from, const char *addend, V same,
+                       int64_t cols, bool relu) {
+    for (int64_t j = 0; j < cols; j += LANES) {
+        V v = load_some(from + j * SIZE, cols - j);
+        v += contiguous ? load_some(addend + j * SIZE, cols - j) : same;
+#if IS_FLOAT
+        if (relu) v = F(max)((V){0}, v); /* Keeps NaN. */
+#else
+        (void)relu;
+#endif
+        store_some(to + j * SIZE, v, cols - j);
+    }
+}
+
+static void add(tn_block dst, tn_block src, tn_block addend, int64_t rows, int64_t cols,
+                bool relu) {
+    for (int64_t i = 0; i < rows; i++) {
+        char *to = dst.data + i * dst.row_stride;
+        const char *from = src.data + i * src.row_stride;
+        const char *row = addend.data ? addend.data + i * addend.row_stride : NULL;
+        if (row && addend.col_stride)
+            add_row(true, to, from, row, (V){0}, cols, relu);
+        else
+            add_row(false, to, from, NULL, row ? broadcast(row) : (V){0}, cols, relu);
+    }
+}
+
+#define LIST_DOTS(name, dtype) [dtype] = dots_##name,
+#define LIST_AXPYS(name, dtype) [dtype] = axpys_##name,
+const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
+    .lanes = LANES,
+    .panel_cols = PANEL,
+    .panels = panels,
+#if IS_FLOAT
+    .tapped = tapped,
+#endif
+    .small = small,
+    .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS)},
+    .axpys = {LIST_AXPYS(own, DTYPE) SOURCES(LIST_AXPYS)},
+    .pack = pack,
+    .gather = gather,
+    .add = add,
+};

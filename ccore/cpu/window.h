@@ -1,0 +1,22 @@
+/* Positions along one axis of an image that a window slides over. */
+#ifndef TN_CPU_WINDOW_H
+#define TN_CPU_WINDOW_H
+
+#include "core/common.h"
+
+typedef struct {
+    int64_t first, count;
+} tn_range;
+
+/* Those i in [0, count) for which start + i * step lies in [0, length). */
+static inline tn_range tn_inside(int64_t start, int64_t step, int64_t count, int64_t length) {
+    if (step == 1) {
+        const int64_t first = tn_max(-start, 0);
+        return (tn_range){first, tn_max(tn_min(length - start, count) - first, 0)};
+    }
+    const int64_t first = start < 0 ? tn_ceil_div(-start, step) : 0;
+    const int64_t end = start < length ? tn_ceil_div(length - start, step) : 0;
+    return (tn_range){first, tn_max(tn_min(end, count) - first, 0)};
+}
+
+#endif
