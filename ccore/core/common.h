@@ -15,6 +15,8 @@
 #define TN_NOINLINE __attribute__((noinline))
 #define TN_LIKELY(x) __builtin_expect(!!(x), 1)
 #define TN_UNLIKELY(x) __builtin_expect(!!(x), 0)
+/* In a loop of a few turns, stops the compiler from putting a slower memcpy or memset there. */
+#define TN_KEEP_LOOP() __asm__("")
 #define TN_JOIN_(a, b) a##b
 #define TN_JOIN(a, b) TN_JOIN_(a, b)
 

@@ -15,7 +15,7 @@ typedef enum {
     TN_RULE_COMPARE, /* Computes in P and gives bool. */
     TN_RULE_TEST,    /* Computes as FLOAT and gives bool. */
     TN_RULE_LOGIC,   /* Casts each operand to bool. */
-    TN_RULE_SELECT   /* The first operand is cast to bool; the others are as in SAME. */
+    TN_RULE_SELECT   /* The first operand is cast to bool, then to P, which it has no part in. */
 } tn_rule;
 
 enum { TN_MAX_ARITY = 3 };

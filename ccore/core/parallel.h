@@ -5,6 +5,8 @@
 #include "core/common.h"
 #include "tensorn/device.h"
 
+TN_PACKAGE_API bool tn_has_openmp(void);
+
 /* How many threads pay for work that takes one thread about this long. 1 inside a parallel body. */
 TN_PACKAGE_API int tn_threads_for(double nanoseconds);
 
@@ -17,7 +19,8 @@ typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int 
 TN_PACKAGE_API void tn_parallel_for(int64_t count, int threads, tn_parallel_body body,
                                     void *context);
 
-/* As tn_parallel_for, but hands out one item at a time: for long or uneven items. */
+/* As tn_parallel_for, but threads take one item at a time: for long or uneven items. A lone
+ * thread gets them all in one call. */
 void tn_parallel_each(int64_t count, int threads, tn_parallel_body body, void *context);
 
 #endif

@@ -3,12 +3,27 @@
 #define TN_CPU_LOOPS_H
 
 #include "core/op_info.h"
+#include "cpu/isa.h"
 
 /* out[i] = op(in[0][i], ...) for n >= 1 elements. Where bit k of `uniform` is set, in[k] points to
- * one value that stands for all. `out` may equal an input of the same item size. */
+ * one value that stands for all; a unary loop ignores it. `out` may equal an input of the same item size. */
 typedef void (*tn_loop)(void *out, const void *const *in, int64_t n, unsigned uniform);
 
+/* By tn_op, for the dtypes of one file of cpu/kernels, in the order of tn_dtype. */
+typedef struct {
+    const tn_loop *of_dtype[TN_UINT64 + 1];
+} tn_loop_tables;
+TN_ISA_DECLARE(tn_loop_tables, tn_integer_loops);
+TN_ISA_DECLARE(tn_loop_tables, tn_float32_loops);
+TN_ISA_DECLARE(tn_loop_tables, tn_float64_loops);
+extern const tn_loop_tables tn_complex_loops;
+
 /* The loop over a compute dtype, or NULL if the table has no form for its kind. */
-tn_loop tn_cpu_loop(tn_op op, tn_dtype compute);
+static inline tn_loop tn_cpu_loop(tn_op op, tn_dtype compute) {
+    if (compute == TN_FLOAT32) return TN_ISA_PICK(tn_float32_loops)->of_dtype[0][op];
+    if (compute == TN_FLOAT64) return TN_ISA_PICK(tn_float64_loops)->of_dtype[0][op];
+    if (compute <= TN_UINT64) return TN_ISA_PICK(tn_integer_loops)->of_dtype[compute][op];
+    return tn_complex_loops.of_dtype[compute - TN_COMPLEX64][op];
+}
 
 #endif

@@ -11,6 +11,8 @@ tn_status tn_check_devices(const char *op, int64_t count, const tn_tensor *const
 /* Fails if the target is read-only, or if several of its elements are one memory cell. */
 TN_PACKAGE_API tn_status tn_check_writable(const char *op, const tn_tensor *target);
 
+TN_PACKAGE_API tn_status tn_check_same_kind(const char *op, tn_dtype to, tn_dtype from);
+
 /* As tn_check_writable; the target must also have this shape, and take `dtype` by same_kind. */
 tn_status tn_check_destination(const char *op, const tn_tensor *target, tn_dtype dtype, int ndim,
                                const int64_t *sizes);

@@ -40,8 +40,8 @@ TN_OP(minimum, 2, SAME, 1, DO(x & y), DO(F(minimum)(x, y)), DO(F(minimum)(x, y))
       DO(F(minimum)(x, y)), "The lesser of x and y; NaN if either is.")
 TN_OP(clip, 3, SAME, 1, DO((x | y) & z), DO(F(minimum)(F(maximum)(x, y), z)),
       DO(F(minimum)(F(maximum)(x, y), z)), DO(F(minimum)(F(maximum)(x, y), z)), "")
-TN_OP(where, 3, SELECT, 1, DO(F(select)(x, y, z)), DO(F(select)(x, y, z)), DO(F(select)(x, y, z)),
-      DO(F(select)(x, y, z)), "")
+TN_OP(where, 3, SELECT, 1, DO(F(select)(x != K(0), y, z)), DO(F(select)(x != K(0), y, z)),
+      DO(F(select)(x != K(0), y, z)), DO(F(select)(x != K(0), y, z)), "")
 TN_OP(copysign, 2, FLOAT, 1, NO, NO, DO(F(copysign)(x, y)), NO,
       "The magnitude of x with the sign of y.")
 TN_OP(conj, 1, NUMBER, 1, NO, DO(x), DO(x), DO(F(conj)(x)), "The complex conjugate.")
@@ -124,4 +124,9 @@ TN_OP(gelu, 1, FLOAT, 7, NO, NO, DO(F(gelu)(x)), NO, "")
 TN_OP(gelu_tanh, 1, FLOAT, 6, NO, NO, DO(F(gelu_tanh)(x)), NO, "")
 TN_OP(sigmoid, 1, FLOAT, 5, NO, NO, DO(F(sigmoid)(x)), NO, "1 / (1 + exp(-x)).")
 TN_OP(silu, 1, FLOAT, 5, NO, NO, DO(F(silu)(x)), NO, "x * sigmoid(x).")
+
+/* Complex parts */
+TN_OP(real, 1, REAL, 1, DO(x), DO(x), DO(x), DO(F(real)(x)), "The real part, as a new tensor.")
+TN_OP(imag, 1, REAL, 1, DO(K(0)), DO(K(0)), DO(K(0)), DO(F(imag)(x)),
+      "The imaginary part, as a new tensor.")
 /* clang-format on */

@@ -65,7 +65,7 @@ TN_API tn_status tn_fill(tn_tensor *target, tn_operand value);
 TN_API tn_status tn_cast(tn_tensor **out, const tn_tensor *src, tn_dtype dtype, bool saturate);
 /* A row-major copy. */
 TN_API tn_status tn_clone(tn_tensor **out, const tn_tensor *src);
-/* src itself if it is row-major, else a copy that is. */
+/* A view of src if it is row-major, else a copy that is. */
 TN_API tn_status tn_contiguous(tn_tensor **out, const tn_tensor *src);
 /* As tn_view, but copies where it has to. */
 TN_API tn_status tn_reshape(tn_tensor **out, const tn_tensor *src, int ndim, const int64_t *sizes);
@@ -86,7 +86,8 @@ typedef enum {
     TN_REDUCE_ARGMAX,
     TN_REDUCE_ANY,
     TN_REDUCE_ALL,
-    TN_REDUCE_LOGSUMEXP
+    TN_REDUCE_LOGSUMEXP,
+    TN_REDUCE_NORM /* The square root of the sum of squared magnitudes. */
 } tn_reduction;
 
 typedef struct {

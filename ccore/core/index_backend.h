@@ -1,0 +1,24 @@
+/* A device's part in indexing by tensors. Indices first become offsets, in elements, as a row-major
+ * int64 tensor; then one gather or scatter serves every form of index. */
+#ifndef TN_CORE_INDEX_BACKEND_H
+#define TN_CORE_INDEX_BACKEND_H
+
+#include "core/tensor.h"
+
+struct tn_index_backend {
+    /* offsets[i] = indices[i] * stride, a negative index counting from `size`. Both are row-major
+     * int64 and may be the same tensor. An index outside the axis fails as tn_check_index does. */
+    tn_status (*index_offsets)(tn_tensor *offsets, const tn_tensor *indices, int axis, int64_t size,
+                               int64_t stride);
+
+    /* For each true element of the mask, in row-major order, the sum of its indices times
+     * `strides`. `offsets` has room for just that many. */
+    tn_status (*mask_offsets)(tn_tensor *offsets, const tn_tensor *mask, const int64_t *strides);
+
+    /* Element by element over the shape of `base`, to which the others broadcast:
+     * dst = *(&base + offsets), or *(&base + offsets) = values. Of repeats, the last is kept. */
+    tn_status (*gather)(tn_tensor *dst, const tn_tensor *base, const tn_tensor *offsets);
+    tn_status (*scatter)(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values);
+};
+
+#endif

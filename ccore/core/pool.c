@@ -1,0 +1,238 @@
+/* Pools. Sizes round up to one of eight steps in each power of two. A request takes the block of its
+ * size that came back last, which is likeliest to be in the cache; at the limit, the block that has
+ * waited longest goes. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "core/storage.h"
+#include "core/system.h"
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) && !defined(__SANITIZE_ADDRESS__)
+#define __SANITIZE_ADDRESS__ 1
+#endif
+#endif
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, nbytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(data, nbytes) ((void)0)
+#endif
+
+enum { ALIGNMENT = 64, STEPS = 8, BUCKETS = 64 * STEPS, DEVICE_TYPES = TN_DEVICE_CUDA + 1 };
+enum { MAX_DEVICES = 64 };
+
+struct tn_pool {
+    int64_t references; /* Its owners, and the blocks in use. */
+    tn_device device;
+    const tn_allocator *allocator;
+    size_t limit;
+    tn_pool_stats stats;
+    tn_storage *oldest, *newest;
+    tn_storage *buckets[BUCKETS];
+};
+
+/* One lock serves all pools. It is held for a few stores, and a fork has only one to take. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static tn_pool host_pool = {.references = 1, .allocator = &tn_host_allocator};
+static tn_pool *_Atomic default_pools[DEVICE_TYPES][MAX_DEVICES] = {{&host_pool}};
+static const tn_allocator *allocators[DEVICE_TYPES] = {&tn_host_allocator}, *pinned_allocator;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+__attribute__((constructor)) static void start_pools(void) {
+    host_pool.limit = (size_t)tn_min((int64_t)(tn_usable_memory("") / 8), (int64_t)4 << 30);
+    pthread_atfork(lock, unlock, unlock);
+}
+
+void tn_allocator_register(tn_device_type type, const tn_allocator *own, const tn_allocator *pinned) {
+    allocators[type] = own;
+    pinned_allocator = pinned;
+}
+
+/* The bucket of a size from 1 up, and the size of that bucket's blocks. */
+static inline int bucket_of(size_t nbytes, size_t *capacity) {
+    const size_t last = (nbytes - 1) / ALIGNMENT;
+    const int shift = last < 2 * STEPS ? 0 : 60 - __builtin_clzll(last);
+    *capacity = (((last >> shift) + 1) << shift) * ALIGNMENT;
+    return shift * STEPS + (int)(last >> shift);
+}
+
+static inline void uncache(tn_pool *pool, tn_storage *block) {
+    *(block->previous ? &block->previous->next : &pool->buckets[block->bucket]) = block->next;
+    if (block->next) block->next->previous = block->previous;
+    *(block->older ? &block->older->newer : &pool->oldest) = block->newer;
+    *(block->newer ? &block->newer->older : &pool->newest) = block->older;
+    pool->stats.cached -= block->capacity;
+}
+
+static inline void cache(tn_pool *pool, tn_storage *block) {
+    block->previous = block->newer = NULL;
+    block->next = pool->buckets[block->bucket];
+    if (block->next) block->next->previous = block;
+    pool->buckets[block->bucket] = block;
+    block->older = pool->newest;
+    *(block->older ? &block->older->newer : &pool->oldest) = block;
+    pool->newest = block;
+    pool->stats.cached += block->capacity;
+}
+
+static void free_block(tn_storage *block) {
+    ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity);
+    block->allocator->free(block->device, block->data, block->capacity);
+    free(block);
+}
+
+/* Called with the lock held, which it gives up. Shrinks the cache to `keep` bytes, and ends the
+ * pool if nothing refers to it. The system calls wait until the lock is free. */
+static void trim_and_unlock(tn_pool *pool, size_t keep) {
+    const bool ended = pool->references == 0;
+    tn_storage *evicted = NULL;
+    while (pool->stats.cached > (ended ? 0 : keep)) {
+        tn_storage *block = pool->oldest;
+        uncache(pool, block);
+        block->next = evicted;
+        evicted = block;
+    }
+    unlock();
+    for (tn_storage *next; evicted; evicted = next) {
+        next = evicted->next;
+        free_block(evicted);
+    }
+    if (ended) free(pool);
+}
+
+static TN_NOINLINE tn_storage *new_block(tn_pool *pool, int bucket, size_t capacity) {
+    tn_storage *block = malloc(sizeof *block);
+    if (!block) return NULL;
+    block->data = pool->allocator->allocate(pool->device, capacity);
+    if (!block->data) {
+        tn_pool_purge(pool);
+        if (pool->device.type == TN_DEVICE_CPU) tn_pool_purge(&host_pool);
+        block->data = pool->allocator->allocate(pool->device, capacity);
+    }
+    if (!block->data) {
+        free(block);
+        return NULL;
+    }
+    block->device = pool->device;
+    block->writable = true;
+    block->pool = pool;
+    block->allocator = pool->allocator;
+    block->capacity = capacity;
+    block->bucket = bucket;
+    ASAN_POISON_MEMORY_REGION(block->data, capacity);
+    return block;
+}
+
+tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
+    if (TN_UNLIKELY(nbytes > (size_t)1 << 62))
+        return tn_fail(TN_ERR_NOMEM, "cannot allocate %zu bytes", nbytes);
+    if (!pool) pool = &host_pool;
+    size_t capacity;
+    const int bucket = bucket_of(nbytes ? nbytes : 1, &capacity);
+
+    lock();
+    tn_storage *block = pool->buckets[bucket];
+    if (TN_LIKELY(block)) {
+        uncache(pool, block);
+        pool->stats.hits++;
+        block->born_zero = false;
+    } else {
+        unlock();
+        block = new_block(pool, bucket, capacity);
+        if (!block) return tn_fail(TN_ERR_NOMEM, "cannot allocate %zu bytes", nbytes);
+        block->born_zero = capacity >= pool->allocator->zeroed_from;
+        lock();
+        pool->stats.misses++;
+    }
+    pool->references++;
+    pool->stats.in_use += capacity;
+    if (pool->stats.in_use > pool->stats.peak) pool->stats.peak = pool->stats.in_use;
+    unlock();
+
+    atomic_init(&block->refcount, 1);
+    block->nbytes = nbytes;
+    ASAN_UNPOISON_MEMORY_REGION(block->data, nbytes);
+    *out = block;
+    return TN_OK;
+}
+
+void tn_pool_give_back(tn_storage *block) {
+    tn_pool *pool = block->pool;
+    const bool fits = block->capacity <= pool->limit;
+    ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
+    lock();
+    pool->references--;
+    pool->stats.in_use -= block->capacity;
+    if (fits) cache(pool, block);
+    trim_and_unlock(pool, pool->limit);
+    if (!fits) free_block(block);
+}
+
+static tn_status check_device(tn_device device) {
+    if ((unsigned)device.type >= DEVICE_TYPES || (unsigned)device.index >= MAX_DEVICES ||
+        (device.type == TN_DEVICE_CPU && device.index != 0))
+        return tn_fail(TN_ERR_VALUE, "no device has type %d and index %d", device.type, device.index);
+    if (!allocators[device.type])
+        return tn_fail(TN_ERR_DEVICE, "CUDA is not available: this build has no CUDA back end");
+    return TN_OK;
+}
+
+tn_status tn_pool_new(tn_pool **out, tn_device device, size_t limit, bool pinned) {
+    TN_TRY(check_device(device));
+    if (pinned && device.type != TN_DEVICE_CPU)
+        return tn_fail(TN_ERR_VALUE, "pinned memory is host memory: the device must be the CPU");
+    if (pinned && !pinned_allocator)
+        return tn_fail(TN_ERR_DEVICE, "pinned memory needs CUDA: this build has no CUDA back end");
+    tn_pool *pool = calloc(1, sizeof *pool);
+    if (!pool) return tn_fail(TN_ERR_NOMEM, "cannot allocate a pool");
+    pool->references = 1;
+    pool->device = device;
+    pool->allocator = pinned ? pinned_allocator : allocators[device.type];
+    pool->limit = limit == TN_POOL_DEFAULT_LIMIT ? host_pool.limit : limit;
+    *out = pool;
+    return TN_OK;
+}
+
+tn_status tn_pool_default(tn_pool **out, tn_device device) {
+    TN_TRY(check_device(device));
+    tn_pool *_Atomic *slot = &default_pools[device.type][device.index];
+    tn_pool *pool = NULL, *none = NULL;
+    if (!*slot) {
+        TN_TRY(tn_pool_new(&pool, device, TN_POOL_DEFAULT_LIMIT, false));
+        if (!atomic_compare_exchange_strong(slot, &none, pool)) tn_pool_release(pool);
+    }
+    *out = *slot;
+    return TN_OK;
+}
+
+tn_pool *tn_pool_retain(tn_pool *pool) {
+    lock();
+    pool->references++;
+    unlock();
+    return pool;
+}
+
+void tn_pool_release(tn_pool *pool) {
+    if (!pool) return;
+    lock();
+    pool->references--;
+    trim_and_unlock(pool, pool->limit);
+}
+
+void tn_pool_purge(tn_pool *pool) {
+    lock();
+    trim_and_unlock(pool, 0);
+}
+
+tn_pool_stats tn_pool_get_stats(const tn_pool *pool) {
+    lock();
+    const tn_pool_stats stats = pool->stats;
+    unlock();
+    return stats;
+}
+
+tn_device tn_pool_device(const tn_pool *pool) { return pool->device; }
+size_t tn_pool_limit(const tn_pool *pool) { return pool->limit; }

@@ -1,0 +1,71 @@
+/* A program is a list of elementwise steps over tensors that broadcast to one shape. A single
+ * operation with its casts, a copy, a fused function and the input of a reduction are all programs,
+ * and a back end runs each in one pass over memory. */
+#ifndef TN_CORE_PROGRAM_H
+#define TN_CORE_PROGRAM_H
+
+#include "core/iter.h"
+#include "core/op_info.h"
+
+enum { TN_MAX_STEPS = 128 };
+
+typedef enum { TN_STEP_INPUT, TN_STEP_CONSTANT, TN_STEP_CAST, TN_STEP_OP } tn_step_kind;
+
+/* Each step yields one value, which later steps name by its position. */
+typedef struct {
+    tn_step_kind kind;
+    tn_dtype dtype;             /* Of the value. An operation's arguments share a compute dtype. */
+    uint8_t args[TN_MAX_ARITY]; /* Of a cast or an operation; of an input, its place in `inputs`. */
+    union {
+        tn_op op;
+        double constant[2]; /* The bytes of one element. */
+    };
+} tn_step;
+
+typedef struct {
+    int ndim, step_count, input_count;
+    int64_t sizes[TN_MAX_DIMS];
+    const tn_tensor *inputs[TN_MAX_OPERANDS]; /* Borrowed. */
+    tn_step steps[TN_MAX_STEPS];
+} tn_program;
+
+static inline int tn_step_arity(const tn_step *step) {
+    return step->kind == TN_STEP_OP ? tn_op_infos[step->op].arity : step->kind == TN_STEP_CAST;
+}
+
+/* The ways to fold many values into one. Sums and products take int64, float32, float64 or
+ * complex128, and accumulate in 64 bits. The others take any dtype but bool and the narrow ones. */
+typedef enum {
+    TN_FOLD_SUM,
+    TN_FOLD_SQUARES, /* The sum of squared magnitudes; not for int64. */
+    TN_FOLD_PRODUCT, /* Not for float32. */
+    TN_FOLD_MIN,
+    TN_FOLD_MAX,
+    TN_FOLD_ARGMIN,
+    TN_FOLD_ARGMAX,
+    TN_FOLD_COUNT
+} tn_fold;
+
+struct tn_program_backend {
+    /* Writes the value of step results[k] to outputs[k], which has the program's shape and that
+     * step's dtype. A lone output may be the very elements of an input. Inputs and outputs together
+     * number at most TN_MAX_OPERANDS. */
+    tn_status (*map)(const tn_program *program, int count, tn_tensor *const *outputs,
+                     const int *results);
+
+    /* Folds the value of step `result` over `axes`, divides a float sum by `divisor`, and casts to
+     * the output, whose shape is the program's with size 1 on those axes. The order of the folding
+     * does not depend on the number of threads. */
+    tn_status (*reduce)(const tn_program *program, int result, tn_axes axes, tn_fold fold,
+                        double divisor, tn_tensor *output);
+
+    /* The short way for one operation on a few contiguous elements of a compute
+     * dtype; the arguments are those of tn_loop. NULL where the host cannot reach the memory. */
+    void (*small)(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
+                  unsigned uniform);
+};
+
+/* Up to this many elements times the operation's cost, threads never pay. */
+enum { TN_SMALL_WORK = 16384 };
+
+#endif

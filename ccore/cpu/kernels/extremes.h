@@ -1,0 +1,18 @@
+/* Both extremes of one real type. The including file defines S, T, M, FLOATING, LOWEST and HIGHEST,
+ * which this file undefines. It has no include guard. */
+#define SIDE min
+#define BEATS <
+#define WORST HIGHEST
+#include "cpu/kernels/extreme_loops.h"
+
+#define SIDE max
+#define BEATS >
+#define WORST LOWEST
+#include "cpu/kernels/extreme_loops.h"
+
+#undef HIGHEST
+#undef LOWEST
+#undef FLOATING
+#undef M
+#undef T
+#undef S

@@ -1,0 +1,10 @@
+/* The CPU's entries of tn_program_backend. */
+#ifndef TN_CPU_PROGRAMS_H
+#define TN_CPU_PROGRAMS_H
+
+#include "core/program.h"
+
+tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs, const int *results);
+tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold, double divisor, tn_tensor *output);
+
+#endif

@@ -1,0 +1,270 @@
+/* Folding a program's value over some axes.
+ *
+ * A tile spans one kept axis and one folded axis, and its rows run along whichever suits memory. A
+ * group is the results that a tile's kept side covers. Where groups are too few to share out, the
+ * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
+ * chunks depend on the shape and strides alone, so the bits do not depend on the threads. */
+#include <math.h>
+#include <string.h>
+
+#include "core/parallel.h"
+#include "cpu/cast.h"
+#include "cpu/folds.h"
+#include "cpu/programs.h"
+#include "cpu/tile.h"
+
+enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
+enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH };
+
+typedef struct {
+    tn_iter kept, folded; /* The inputs, then the output. Tiles are cut from axis 0 of each. */
+    tn_tile_plan plan;
+    int result;
+    tn_fold fold;
+    tn_folder folder;
+    tn_dtype acc_dtype, out_dtype;
+    double divisor, identity[2];
+    bool along;                /* Whether rows run along the folded axis. */
+    int64_t width, depth;      /* A tile's size along the kept axis and the folded one. */
+    int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
+    char *partials;            /* For each group and chunk: `width` values, then their positions. */
+    int64_t partial_bytes;
+} job;
+
+static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
+
+static tn_folder folder_of(tn_fold fold, tn_dtype dtype) {
+    return tn_is_complex(dtype) ? tn_complex_folds[dtype - TN_COMPLEX64][fold] : TN_ISA_PICK(tn_folds)->of[dtype][fold];
+}
+
+static void set_identity(job *j) {
+    const tn_dtype dtype = j->acc_dtype;
+    const bool lowest = j->fold == TN_FOLD_MAX || j->fold == TN_FOLD_ARGMAX;
+    if (j->fold >= TN_FOLD_MIN && tn_is_integer(dtype)) {
+        const uint64_t bits = lowest ? (uint64_t)tn_integer_min(dtype) : tn_integer_max(dtype);
+        tn_cpu_cast(j->identity, dtype, &bits, TN_UINT64, 1);
+    } else if (j->fold <= TN_FOLD_SQUARES) {
+        j->identity[0] = j->identity[1] = 0;
+    } else {
+        const double worst = lowest ? -INFINITY : INFINITY;
+        const double parts[2] = {j->fold == TN_FOLD_PRODUCT ? 1 : worst, j->fold == TN_FOLD_PRODUCT ? 0 : worst};
+        tn_cpu_cast(j->identity, tn_real_dtype(dtype), parts, TN_FLOAT64, 1 + tn_is_complex(dtype));
+    }
+}
+
+static void fill(void *dst, const void *element, int64_t count, int64_t size) {
+    tn_cpu_move((tn_block){dst, 0, size}, (tn_block){(char *)element, 0, 0}, 1, count, size);
+}
+
+static void start(const job *j, tn_accumulators acc, int64_t count, int64_t position) {
+    const int64_t size = tn_itemsize(j->acc_dtype), extra = finds_position(j->fold) ? position : 0;
+    fill(acc.values, j->identity, tn_round_up(count * size, 64) / size, size);
+    fill(acc.extra, &extra, tn_round_up(count, 8), 8);
+}
+
+/* Gives float64 sums back what they dropped. Past an infinity that is NaN, and is left out. */
+static void settle(const job *j, tn_accumulators acc, int64_t count) {
+    if (j->fold > TN_FOLD_SQUARES || j->acc_dtype != TN_FLOAT64) return;
+    double *values = acc.values;
+    const double *errors = acc.extra;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) values[i] += errors[i] == errors[i] ? errors[i] : 0;
+}
+
+static void store(const job *j, char *out, tn_accumulators acc, int64_t count) {
+    if (j->divisor != 1)
+        tn_cpu_loop(TN_OP_divide, TN_FLOAT64)(acc.values, (const void *[]){acc.values, &j->divisor},
+                                              count * tn_itemsize(j->acc_dtype) / 8, 2);
+    const tn_dtype dtype = finds_position(j->fold) ? TN_INT64 : j->acc_dtype;
+    const tn_block to = {out, 0, count == 1 ? tn_itemsize(j->out_dtype) : j->kept.strides[0][j->kept.operands - 1]};
+    const tn_block from = {finds_position(j->fold) ? acc.extra : acc.values, 0, tn_itemsize(dtype)};
+    tn_cpu_convert(to, j->out_dtype, from, dtype, 1, count);
+}
+
+/* Each operand's address at a group's first result; returns how many results it has. */
+static int64_t locate_group(char **data, const job *j, int64_t group) {
+    const tn_iter *kept = &j->kept;
+    const int64_t first = group % j->groups_in_axis * j->width;
+    tn_cursor outer;
+    tn_cursor_seek(&outer, kept, 1, group / j->groups_in_axis);
+    for (int k = 0; k < kept->operands; k++) data[k] = kept->data[k] + outer.offset[k] + first * kept->strides[0][k];
+    return tn_min(j->width, kept->sizes[0] - first);
+}
+
+static tn_block tile_of(const job *j, char *data, int operand) {
+    const int64_t kept = j->kept.strides[0][operand], folded = j->folded.strides[0][operand];
+    return j->along ? (tn_block){data, kept, folded} : (tn_block){data, folded, kept};
+}
+
+static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows, int64_t cols, int64_t position) {
+    const tn_fold_kernel kernel = j->along ? j->folder.along : j->folder.across;
+    if (value.col_stride || cols == 1) {
+        kernel(acc, value.data, value.row_stride, rows, cols, position);
+        return;
+    }
+    /* The value is broadcast along the rows; the kernels want it written out. */
+    enum { PIECE = 256 };
+    _Alignas(64) char piece[PIECE * 16];
+    const int64_t size = tn_itemsize(j->plan.program->steps[j->result].dtype);
+    for (int64_t r = 0; r < rows; r++) {
+        fill(piece, value.data + r * value.row_stride, tn_min(cols, PIECE), size);
+        for (int64_t c = 0; c < cols; c += PIECE) {
+            const int64_t at = j->along ? r : c;
+            const tn_accumulators part = {(char *)acc.values + at * tn_itemsize(j->acc_dtype), (int64_t *)acc.extra + at};
+            kernel(part, piece, 0, 1, tn_min(PIECE, cols - c), position + (j->along ? c : r));
+        }
+    }
+}
+
+static void fold_chunk(const job *j, tn_accumulators acc, char *const *data, int64_t count, int64_t chunk) {
+    _Alignas(64) char arena[TN_ARENA_BYTES];
+    tn_block blocks[TN_MAX_OPERANDS], values[TN_MAX_STEPS];
+    const tn_iter *folded = &j->folded;
+    const int64_t begin = chunk * j->tiles / j->chunks, end = (chunk + 1) * j->tiles / j->chunks;
+    int64_t at = begin % j->tiles_in_axis * j->depth;
+    int64_t position = begin / j->tiles_in_axis * folded->sizes[0] + at;
+    tn_cursor outer;
+    tn_cursor_seek(&outer, folded, 1, begin / j->tiles_in_axis);
+    start(j, acc, count, position);
+    for (int64_t tile = begin; tile < end; tile++) {
+        const int64_t depth = tn_min(j->depth, folded->sizes[0] - at);
+        const int64_t rows = j->along ? count : depth, cols = j->along ? depth : count;
+        for (int k = 0; k + 1 < folded->operands; k++)
+            blocks[k] = tile_of(j, data[k] + outer.offset[k] + at * folded->strides[0][k], k);
+        tn_tile_run(values, &j->plan, arena, blocks, NULL, rows, cols);
+        fold_tile(j, acc, values[j->result], rows, cols, position);
+        position += depth;
+        if ((at += depth) < folded->sizes[0]) continue;
+        at = 0;
+        tn_cursor_next(&outer, folded);
+    }
+    settle(j, acc, count);
+}
+
+static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    _Alignas(64) char values[VALUE_BYTES], extra[8 * TN_FOLD_WIDTH];
+    const tn_accumulators acc = {values, extra};
+    for (int64_t item = begin; item < end; item++) {
+        char *data[TN_MAX_OPERANDS];
+        const int64_t count = locate_group(data, j, item / j->chunks);
+        fold_chunk(j, acc, data, count, item % j->chunks);
+        if (j->chunks == 1) {
+            store(j, data[j->kept.operands - 1], acc, count);
+            continue;
+        }
+        char *partial = j->partials + item * j->partial_bytes;
+        memcpy(partial, values, (size_t)(count * tn_itemsize(j->acc_dtype)));
+        if (finds_position(j->fold)) memcpy(partial + j->partial_bytes - 8 * j->width, extra, (size_t)count * 8);
+    }
+}
+
+static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    _Alignas(64) char values[VALUE_BYTES];
+    _Alignas(64) int64_t extra[TN_FOLD_WIDTH];
+    const tn_accumulators acc = {values, extra};
+    const tn_folder folder = folder_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype);
+    for (int64_t group = begin; group < end; group++) {
+        char *data[TN_MAX_OPERANDS];
+        const int64_t count = locate_group(data, j, group);
+        const char *partials = j->partials + group * j->chunks * j->partial_bytes;
+        start(j, acc, count, 0);
+        folder.across(acc, partials, j->partial_bytes, j->chunks, count, 0);
+        settle(j, acc, count);
+        for (int64_t i = 0; finds_position(j->fold) && i < count; i++) /* From chunk to position. */
+            extra[i] = ((const int64_t *)(partials + (extra[i] + 1) * j->partial_bytes))[i - j->width];
+        store(j, data[j->kept.operands - 1], acc, count);
+    }
+}
+
+static void bring_longest_first(tn_iter *iter) {
+    for (int d = 1; d < iter->ndim; d++)
+        if (iter->sizes[d] > iter->sizes[0]) tn_iter_move_axis(iter, 0, d);
+}
+
+/* Rows run along the axis on which the largest input is faster, unless that one is short. Returns
+ * whether they cross memory for that reason. */
+static bool choose_direction(job *j, const tn_program *program) {
+    int lead = 0;
+    for (int k = 1; k < program->input_count; k++)
+        if (program->inputs[k]->count > program->inputs[lead]->count) lead = k;
+    if (j->kept.sizes[0] * j->folded.sizes[0] < 64) {
+        bring_longest_first(&j->kept);
+        if (!finds_position(j->fold)) bring_longest_first(&j->folded);
+    }
+    const int64_t kept = tn_abs(j->kept.strides[0][lead]), folded = tn_abs(j->folded.strides[0][lead]);
+    j->along = !kept || (folded && folded <= kept);
+    const int64_t cols = (j->along ? &j->folded : &j->kept)->sizes[0];
+    const int64_t rows = (j->along ? &j->kept : &j->folded)->sizes[0];
+    const bool crosses = cols < TN_SHORT_ROW && rows > (j->along ? cols : 4 * TN_SHORT_ROW);
+    j->along ^= crosses;
+    return crosses;
+}
+
+static void choose_tiles(job *j, bool crosses) {
+    const int64_t kept = j->kept.sizes[0], folded = j->folded.sizes[0];
+    const int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
+    const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
+    if (j->along) {
+        j->depth = tn_even_piece(folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
+        j->width = tn_min(kept, tn_min(widest, room / j->depth));
+    } else {
+        const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : 4);
+        j->width = tn_even_piece(kept, tn_min(widest, tn_max(room / least_depth, TN_SHORT_ROW)));
+        j->depth = tn_min(folded, tn_min(TN_FOLD_HEIGHT, room / j->width));
+    }
+    j->groups_in_axis = tn_ceil_div(kept, j->width);
+    j->tiles_in_axis = tn_ceil_div(folded, j->depth);
+    j->tiles = j->tiles_in_axis * tn_iter_count(&j->folded, 1);
+}
+
+tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
+                        double divisor, tn_tensor *output) {
+    const tn_tensor *operands[TN_MAX_OPERANDS];
+    const int inputs = program->input_count;
+    for (int k = 0; k <= inputs; k++) operands[k] = k < inputs ? program->inputs[k] : output;
+    job j;
+    tn_iter_init(&j.kept, program->ndim, program->sizes, ~axes, inputs + 1, operands);
+    tn_iter_init(&j.folded, program->ndim, program->sizes, axes, inputs + 1, operands);
+    tn_iter_sort(&j.kept);
+    if (!finds_position(fold)) tn_iter_sort(&j.folded);
+    tn_iter_merge(&j.kept, 1);
+    tn_iter_merge(&j.folded, 1);
+
+    const tn_dtype dtype = program->steps[result].dtype;
+    j.result = result;
+    j.fold = fold;
+    j.folder = folder_of(fold, dtype);
+    j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32) ? TN_FLOAT64 : dtype;
+    j.out_dtype = output->dtype;
+    j.divisor = divisor;
+    set_identity(&j);
+
+    const bool crosses = choose_direction(&j, program);
+    tn_block layout[TN_MAX_OPERANDS];
+    for (int k = 0; k < inputs; k++) layout[k] = tile_of(&j, NULL, k);
+    /* The kernels take a row at a time, so nothing is gained by packing short ones. */
+    tn_tile_prepare(&j.plan, program, layout, 1, 1, 1, &result, 0);
+    choose_tiles(&j, crosses);
+
+    const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1), terms = tn_iter_count(&j.folded, 0);
+    const int64_t worthwhile = tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j.width));
+    j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
+    const int threads = tn_threads_for((double)output->count * (double)terms * (j.plan.cost + (double)tn_itemsize(dtype) / 96));
+    if (j.chunks == 1) {
+        tn_parallel_for(groups, threads, fold_items, &j);
+        return TN_OK;
+    }
+
+    tn_storage *scratch;
+    j.partial_bytes = tn_round_up(j.width * (tn_itemsize(j.acc_dtype) + 8 * finds_position(fold)), 64);
+    TN_TRY(tn_storage_new(&scratch, (size_t)(groups * j.chunks * j.partial_bytes), NULL));
+    j.partials = scratch->data;
+    tn_parallel_for(groups * j.chunks, threads, fold_items, &j);
+    tn_parallel_for(groups, tn_threads_for((double)(output->count * j.chunks) / 4), fold_partials, &j);
+    tn_storage_release(scratch);
+    return TN_OK;
+}

@@ -1,0 +1,215 @@
+#include "ops/index.h"
+
+#include "core/index_backend.h"
+#include "ops/copy.h"
+#include "ops/result.h"
+
+/* What an index selects: `view`, at each of `offsets` if there are any. The offsets' axes go
+ * before axis `place` of the view. */
+typedef struct {
+    tn_tensor view;
+    tn_tensor *offsets;
+    int place;
+    bool one_element;
+} selection;
+
+static int axes_taken(const tn_index_item *item) {
+    if (item->kind != TN_INDEX_TENSOR) return item->kind <= TN_INDEX_SLICE;
+    return item->tensor->dtype == TN_BOOL ? item->tensor->ndim : 1;
+}
+
+static inline int64_t clamp_end(int64_t end, int64_t size, bool backwards) {
+    if (end < 0) return tn_max(end + size, -(int64_t)backwards);
+    return tn_min(end, size - backwards);
+}
+
+static inline tn_status append_axis(tn_tensor *view, int64_t size, int64_t stride) {
+    if (TN_UNLIKELY(view->ndim == TN_MAX_DIMS))
+        return tn_fail(TN_ERR_INDEX, "index: the result would have more than %d axes", TN_MAX_DIMS);
+    view->sizes[view->ndim] = size;
+    view->strides[view->ndim++] = stride;
+    return TN_OK;
+}
+
+/* These two leave *out for the caller to release, also on failure. */
+static tn_status mask_offsets(tn_tensor **out, const tn_tensor *mask, const int64_t *strides) {
+    tn_tensor *sum = NULL;
+    TN_TRY(tn_reduce(&sum, TN_REDUCE_SUM, mask, NULL));
+    const int64_t count = *(const int64_t *)sum->data;
+    tn_tensor_release(sum);
+    TN_TRY(tn_tensor_new_beside(out, mask, TN_INT64, 1, &count, NULL));
+    return count ? tn_backend_of(mask)->indexing->mask_offsets(*out, mask, strides) : TN_OK;
+}
+
+static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis, const tn_tensor *index) {
+    TN_TRY(tn_check_devices("index", 2, (const tn_tensor *[]){src, index}));
+    if (index->dtype == TN_BOOL) {
+        for (int i = 0; i < index->ndim; i++)
+            if (index->sizes[i] != src->sizes[axis + i])
+                return tn_fail(TN_ERR_INDEX, "index: a mask of shape %s does not match shape %s at axis %d",
+                               TN_SHAPE_TEXT(index), TN_SHAPE_TEXT(src), axis + i);
+        return mask_offsets(out, index, src->strides + axis);
+    }
+    if (!tn_is_integer(index->dtype))
+        return tn_fail(TN_ERR_INDEX, "index: a tensor used as an index must be integer or bool, got %s",
+                       tn_dtype_name(index->dtype));
+    TN_TRY(tn_tensor_new_beside(out, src, TN_INT64, index->ndim, index->sizes, NULL));
+    if (!index->count) return TN_OK;
+    if (index->dtype == TN_UINT64) { /* So that a huge index does not wrap to a negative one. */
+        TN_TRY(tn_elementwise(out, TN_OP_minimum, (tn_operand[]){tn_operand_tensor(index), tn_operand_int(INT64_MAX)}));
+        index = *out;
+    } else if (index->dtype != TN_INT64 || !index->contiguous) {
+        TN_TRY(tn_copy(*out, index));
+        index = *out;
+    }
+    return tn_backend_of(src)->indexing->index_offsets(*out, index, axis, src->sizes[axis], src->strides[axis]);
+}
+
+static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int axis, const tn_tensor *index) {
+    tn_tensor *own = NULL, *before = s->offsets, *sum = NULL;
+    tn_status status = offsets_of(&own, src, axis, index);
+    if (status != TN_OK || !before) {
+        if (before) tn_tensor_release(own);
+        else s->offsets = own;
+        return status;
+    }
+    status = tn_elementwise(&sum, TN_OP_add, (tn_operand[]){tn_operand_tensor(before), tn_operand_tensor(own)});
+    if (status == TN_ERR_VALUE)
+        status = tn_fail(TN_ERR_INDEX, "index: index tensors of shapes %s and %s do not broadcast",
+                         TN_SHAPE_TEXT(before), TN_SHAPE_TEXT(own));
+    tn_tensor_release(own);
+    tn_tensor_release(before);
+    s->offsets = sum;
+    return status;
+}
+
+/* Leaves s->offsets for the caller to release, also on failure. */
+TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count, const tn_index_item *items) {
+    int taken = 0, ellipses = 0;
+    s->offsets = NULL;
+    for (int k = 0; k < count; k++) {
+        taken += axes_taken(&items[k]);
+        ellipses += items[k].kind == TN_INDEX_ELLIPSIS;
+    }
+    if (ellipses > 1) return tn_fail(TN_ERR_INDEX, "index: only one ellipsis is allowed");
+    if (taken > src->ndim)
+        return tn_fail(TN_ERR_INDEX, "index: too many indices for shape %s: got %d", TN_SHAPE_TEXT(src), taken);
+
+    tn_tensor *view = &s->view;
+    tn_tensor_borrow(view, src);
+    view->ndim = 0;
+    int64_t offset = 0;
+    int axis = 0, last_pick = -1;
+    for (int k = 0; k < count; k++) {
+        const tn_index_item *item = &items[k];
+        if (item->kind == TN_INDEX_SLICE) {
+            const bool backwards = item->step < 0;
+            const int64_t start = clamp_end(item->start, src->sizes[axis], backwards);
+            const int64_t stop = clamp_end(item->stop, src->sizes[axis], backwards);
+            int64_t length = tn_max(backwards ? start - stop : stop - start, 0);
+            if (item->step != 1 && length) length = (length - 1) / tn_abs(item->step) + 1;
+            TN_TRY(append_axis(view, length, src->strides[axis] * (length > 1 ? item->step : 1)));
+            if (length) offset += start * src->strides[axis];
+        } else if (item->kind == TN_INDEX_NEWAXIS) {
+            TN_TRY(append_axis(view, 1, 0));
+        } else if (item->kind == TN_INDEX_ELLIPSIS) {
+            for (int left = src->ndim - taken; left; left--, axis++)
+                TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
+        } else {
+            /* Integers and tensors that stand together keep their place; apart, they go first. */
+            if (last_pick < 0) s->place = view->ndim;
+            else if (last_pick != k - 1) s->place = 0;
+            last_pick = k;
+            if (item->kind == TN_INDEX_TENSOR) {
+                TN_TRY(add_offsets(s, src, axis, item->tensor));
+            } else {
+                int64_t index = item->start;
+                TN_TRY(tn_check_index(&index, axis, src->sizes[axis]));
+                offset += index * src->strides[axis];
+            }
+        }
+        axis += axes_taken(item);
+    }
+    for (; axis < src->ndim; axis++) TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
+    if (src->count) view->data += offset * tn_itemsize(src->dtype);
+    s->one_element = !view->ndim && !ellipses;
+    return TN_OK;
+}
+
+/* Gives the view the offsets' axes, with stride 0, and borrows the offsets aligned with them. */
+static tn_status spread(selection *s, tn_tensor *offsets) {
+    tn_tensor *view = &s->view;
+    tn_tensor_borrow(offsets, s->offsets);
+    if (view->ndim + offsets->ndim > TN_MAX_DIMS)
+        return tn_fail(TN_ERR_INDEX, "index: the result would have more than %d axes", TN_MAX_DIMS);
+    for (int after = view->ndim - s->place; after; after--) append_axis(offsets, 1, 0);
+    for (int i = 0; i < s->offsets->ndim; i++) tn_insert_axis(view, s->place + i, offsets->sizes[i], 0);
+    TN_TRY(tn_check_shape("index", view->dtype, view->ndim, view->sizes));
+    tn_tensor_refresh(view);
+    return TN_OK;
+}
+
+static tn_status gather(tn_tensor **out, selection *s) {
+    tn_tensor offsets, *result, *done = NULL;
+    TN_TRY(spread(s, &offsets));
+    const tn_tensor *base = &s->view;
+    TN_TRY(tn_tensor_new_beside(&result, base, base->dtype, base->ndim, base->sizes, NULL));
+    TN_TRY(tn_result_end(&done, result,
+        base->count ? tn_backend_of(base)->indexing->gather(result, base, &offsets) : TN_OK));
+    *out = done;
+    return TN_OK;
+}
+
+tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count, const tn_index_item *items) {
+    selection s;
+    tn_status status = select_items(&s, src, count, items);
+    if (TN_LIKELY(status == TN_OK && !s.offsets)) {
+        if (!s.one_element) return tn_tensor_own(out, &s.view);
+        tn_tensor_refresh(&s.view);
+        return tn_clone(out, &s.view);
+    }
+    if (status == TN_OK) status = gather(out, &s);
+    tn_tensor_release(s.offsets);
+    return status;
+}
+
+/* Leaves *copy for the caller to release. */
+static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_operand value) {
+    tn_tensor offsets, values;
+    TN_TRY(tn_check_writable("assignment", target));
+    TN_TRY(spread(s, &offsets));
+    const tn_tensor *given = value.tensor;
+    TN_TRY(tn_check_devices("assignment", 2, (const tn_tensor *[]){target, given}));
+    if (!given || given->dtype != target->dtype || tn_tensors_overlap(target, given)) {
+        TN_TRY(tn_tensor_new_beside(copy, target, target->dtype, given ? given->ndim : 0,
+                                    given ? given->sizes : NULL, NULL));
+        TN_TRY(tn_assign("assignment", *copy, value));
+        given = *copy;
+    }
+    TN_TRY(tn_fit_value(&values, "assignment", given, s->view.ndim, s->view.sizes));
+    return s->view.count ? tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values) : TN_OK;
+}
+
+tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items, tn_operand value) {
+    selection s;
+    tn_tensor *copy = NULL;
+    tn_status status = select_items(&s, target, count, items);
+    if (status == TN_OK && !s.offsets) {
+        tn_tensor_refresh(&s.view);
+        return tn_assign("assignment", &s.view, value);
+    }
+    if (status == TN_OK) status = scatter(&copy, target, &s, value);
+    tn_tensor_release(copy);
+    tn_tensor_release(s.offsets);
+    return status;
+}
+
+tn_status tn_mask_positions(tn_tensor **out, const tn_tensor *mask) {
+    int64_t strides[TN_MAX_DIMS], stride = 1;
+    for (int i = mask->ndim - 1; i >= 0; stride *= mask->sizes[i--]) strides[i] = stride;
+    tn_tensor *positions = NULL;
+    const tn_status status = mask_offsets(&positions, mask, strides);
+    if (status == TN_OK) *out = positions;
+    else tn_tensor_release(positions);
+    return status;
+}
