@@ -32,7 +32,7 @@ static inline bool above(c128 x, c128 best) { return best == best && (x != x || 
     KERNEL(name##_along, T, AT, r, c, update) \
     KERNEL(name##_across, T, AT, c, r, update)
 #define KEEP_IF(beats) \
-    if (beats(x, *value)) *value = x, *where = here
+    if (beats(x, *value)) (*value = x, *where = here)
 
 KERNELS(sum, c128, c128, *value += x)
 KERNELS(squares, c128, double, *value += squared(x))

@@ -41,7 +41,7 @@ static bool is_slower(const tn_program *program, int a, int b) {
 }
 
 /* The axes from slowest to fastest, or NULL for row-major. */
-static const int *memory_order(int *order, const tn_program *program) {
+static const int *axes_in_memory(int *order, const tn_program *program) {
     bool contiguous = true;
     for (int k = 0; k < program->input_count; k++) contiguous &= program->inputs[k]->contiguous;
     if (contiguous) return NULL;
@@ -60,7 +60,7 @@ static const int *memory_order(int *order, const tn_program *program) {
 tn_status tn_run_new(tn_tensor **outputs, const tn_program *program, int count, const int *steps) {
     const tn_tensor *like = program->input_count ? program->inputs[0] : NULL;
     int axes[TN_MAX_DIMS], made = 0;
-    const int *order = memory_order(axes, program);
+    const int *order = axes_in_memory(axes, program);
     tn_tensor *fresh[TN_MAX_OPERANDS];
     tn_status status;
     do

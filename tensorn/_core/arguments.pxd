@@ -20,3 +20,8 @@ cdef int read_shape(int64_t* sizes, object shape, str op) except -1
 cdef int read_axes(int* axes, object axis, str op) except -1
 cdef int read_axis(object axis, str op) except? -1
 cdef tuple shape_tuple(int ndim, const int64_t* sizes)
+
+# The code of a NumPy dtype in either byte order, or TN_DTYPE_AUTO if tensorn lacks it.
+cdef tn_dtype code_of_numpy(object dtype) noexcept
+# The NumPy dtype that holds a code's elements: float32 for tf32.
+cdef object numpy_dtype(tn_dtype code)

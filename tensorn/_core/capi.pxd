@@ -5,7 +5,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef extern from "tensorn/status.h" nogil:
     ctypedef enum tn_status:
-        TN_OK
+        TN_OK, TN_ERR_VALUE, TN_ERR_TYPE, TN_ERR_INDEX, TN_ERR_NOMEM, TN_ERR_AXIS
+        TN_ERR_OVERFLOW, TN_ERR_DEVICE
     const char* tn_last_error()
 
 
@@ -41,6 +42,7 @@ cdef extern from "core/storage.h" nogil:
         size_t nbytes
         tn_device device
         bint writable
+        bint born_zero
         tn_pool* pool
     ctypedef void (*tn_deleter)(void* context) noexcept nogil
     tn_status tn_storage_wrap(tn_storage** out, void* data, size_t nbytes, bint writable,
@@ -74,12 +76,18 @@ cdef extern from "core/tensor.h" nogil:
     void tn_tensor_borrow(tn_tensor* view, const tn_tensor* t)
     void tn_tensor_refresh(tn_tensor* t)
     tn_status tn_tensor_own(tn_tensor** out, const tn_tensor* view)
+    bint tn_extent(int64_t* low, int64_t* high, int ndim, const int64_t* sizes,
+                   const int64_t* strides, int64_t unit, int64_t itemsize)
+    void tn_insert_axis(tn_tensor* view, int axis, int64_t size, int64_t stride)
+    void tn_remove_axis(tn_tensor* view, int axis)
     tn_status tn_check_shape(const char* op, tn_dtype dtype, int ndim, const int64_t* sizes)
     tn_status tn_check_axis(int* axis, const char* op, int ndim)
     tn_status tn_check_axes(tn_axes* out, const char* op, int naxes, const int* axes, int ndim)
     bint tn_has_axis(tn_axes axes, int axis)
     bint tn_has_shape(const tn_tensor* t, int ndim, const int64_t* sizes)
     bint tn_broadcast_shape(int* ndim, int64_t* sizes, int other_ndim, const int64_t* other)
+    tn_status tn_widen_shape(int* ndim, int64_t* sizes, int other_ndim, const int64_t* other,
+                             const char* op)
     tn_status tn_narrow(tn_tensor** out, const tn_tensor* src, int axis, int64_t start,
                         int64_t length)
     tn_status tn_select(tn_tensor** out, const tn_tensor* src, int axis, int64_t index)
@@ -91,7 +99,25 @@ cdef extern from "core/tensor.h" nogil:
 
 cdef extern from "tensorn/ops.h" nogil:
     ctypedef enum tn_op:
+        TN_OP_add, TN_OP_subtract, TN_OP_multiply, TN_OP_divide, TN_OP_floor_divide
+        TN_OP_remainder, TN_OP_pow, TN_OP_negative, TN_OP_positive, TN_OP_abs
+        TN_OP_maximum, TN_OP_minimum, TN_OP_clip, TN_OP_where, TN_OP_round
+        TN_OP_equal, TN_OP_not_equal, TN_OP_less, TN_OP_less_equal
+        TN_OP_greater, TN_OP_greater_equal
+        TN_OP_bitwise_and, TN_OP_bitwise_or, TN_OP_bitwise_xor, TN_OP_bitwise_invert
+        TN_OP_bitwise_left_shift, TN_OP_bitwise_right_shift
+        TN_OP_leaky_relu, TN_OP_elu, TN_OP_gelu, TN_OP_gelu_tanh, TN_OP_real, TN_OP_imag
         TN_OP_COUNT_
+    ctypedef enum tn_reduction:
+        TN_REDUCE_SUM, TN_REDUCE_PROD, TN_REDUCE_MEAN, TN_REDUCE_VAR, TN_REDUCE_STD
+        TN_REDUCE_MIN, TN_REDUCE_MAX, TN_REDUCE_ARGMIN, TN_REDUCE_ARGMAX
+        TN_REDUCE_ANY, TN_REDUCE_ALL, TN_REDUCE_LOGSUMEXP, TN_REDUCE_NORM
+    ctypedef struct tn_reduce_options:
+        int naxes
+        const int* axes
+        bint keepdims
+        tn_dtype dtype
+        double ddof
     ctypedef enum tn_scalar_kind:
         TN_SCALAR_BOOL, TN_SCALAR_INT, TN_SCALAR_UINT, TN_SCALAR_BIGINT
         TN_SCALAR_FLOAT, TN_SCALAR_COMPLEX
@@ -105,12 +131,24 @@ cdef extern from "tensorn/ops.h" nogil:
     tn_operand tn_operand_tensor(const tn_tensor* tensor)
     tn_operand tn_operand_int(int64_t value)
     tn_operand tn_operand_float(double value)
+    tn_status tn_elementwise(tn_tensor** dst, tn_op op, const tn_operand* operands)
+    tn_status tn_reduce(tn_tensor** dst, tn_reduction reduction, const tn_tensor* src,
+                        const tn_reduce_options* options)
     tn_status tn_copy(tn_tensor* target, const tn_tensor* src)
     tn_status tn_fill(tn_tensor* target, tn_operand value)
     tn_status tn_cast(tn_tensor** out, const tn_tensor* src, tn_dtype dtype, bint saturate)
     tn_status tn_clone(tn_tensor** out, const tn_tensor* src)
     tn_status tn_contiguous(tn_tensor** out, const tn_tensor* src)
     tn_status tn_reshape(tn_tensor** out, const tn_tensor* src, int ndim, const int64_t* sizes)
+
+
+cdef extern from "core/op_info.h" nogil:
+    ctypedef struct tn_op_info:
+        const char* name
+        const char* doc
+        int arity
+        int cost
+    const tn_op_info tn_op_infos[]
 
 
 cdef extern from "Python.h":

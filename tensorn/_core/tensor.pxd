@@ -1,9 +1,10 @@
 cimport cython
 
-from tensorn._core.capi cimport tn_op, tn_status, tn_tensor
+from tensorn._core.capi cimport tn_op, tn_reduction, tn_status, tn_tensor
 
 
 @cython.final
+@cython.no_gc
 cdef class Tensor:
     cdef tn_tensor* ptr
     cdef str _name
@@ -30,3 +31,7 @@ cdef Tensor finish(tn_status status, tn_tensor* dst, Tensor out)
 
 # An operation of the op table, on tensors, arrays or numbers. Unused operands are None.
 cdef Tensor elementwise(tn_op op, object x, object y, object z, object out)
+
+# A reduction, with the arguments as users give them.
+cdef Tensor reduce(tn_reduction reduction, str op, object x, object axis, object dtype, object out,
+                   bint keepdims, double ddof)

@@ -1,0 +1,241 @@
+"""What every binding converts: statuses, dtypes, shapes and axes."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.number cimport PyNumber_Index
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.limits cimport INT_MAX
+
+from tensorn._core.capi cimport *
+
+import ml_dtypes
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "ops/scalar.h":
+    tn_dtype tn_promote_scalar(tn_dtype dtype, tn_scalar_kind kind)
+
+
+cdef dict EXCEPTIONS = {
+    TN_ERR_VALUE: ValueError,
+    TN_ERR_TYPE: TypeError,
+    TN_ERR_INDEX: IndexError,
+    TN_ERR_NOMEM: MemoryError,
+    TN_ERR_AXIS: np.exceptions.AxisError,
+    TN_ERR_OVERFLOW: OverflowError,
+    TN_ERR_DEVICE: RuntimeError,
+}
+
+
+cdef int raise_status(tn_status status) except -1:
+    message = tn_last_error().decode("utf-8", "replace")
+    raise EXCEPTIONS[status](message)
+
+
+@cython.final
+cdef class TF32:
+    """The dtype tf32: float32 storage, rounded to 10 mantissa bits."""
+
+    name = "tf32"
+    itemsize = 4
+    kind = "f"
+
+    def __repr__(self):
+        return "dtype(tf32)"
+
+    def __str__(self):
+        return "tf32"
+
+    def __eq__(self, other):
+        return isinstance(other, TF32) or (isinstance(other, str) and other == "tf32")
+
+    def __hash__(self):
+        return hash("tf32")
+
+    def __reduce__(self):
+        return "tf32"
+
+
+tf32 = TF32()
+
+cdef list DTYPES = []
+cdef dict BY_NAME = {}
+cdef dict BY_NUMBER = {}
+cdef signed char BY_BUILTIN_NUMBER[32]
+
+
+cdef void list_dtypes():
+    cdef int code
+    for code in range(TN_DTYPE_COUNT_):
+        name = tn_dtype_name(<tn_dtype>code).decode()
+        dtype = tf32 if code == TN_TF32 else np.dtype(getattr(ml_dtypes, name, name))
+        DTYPES.append(dtype)
+        BY_NAME[name] = code
+        if dtype is not tf32:
+            BY_NUMBER[dtype.num] = code
+    for letter in "lLqQ":  # Two C types have 64 bits, and NumPy tells them apart.
+        BY_NUMBER[np.dtype(letter).num] = BY_NAME[np.dtype(letter).name]
+    for code in range(32):
+        BY_BUILTIN_NUMBER[code] = BY_NUMBER.get(code, TN_DTYPE_AUTO)
+    BY_NAME.update(half=TN_FLOAT16, fp16=TN_FLOAT16, bf16=TN_BFLOAT16,
+                   fp8_e4m3=TN_FLOAT8_E4M3FN, fp8_e5m2=TN_FLOAT8_E5M2)
+
+
+list_dtypes()
+
+
+cdef tn_dtype code_of_numpy(object dtype) noexcept:
+    cdef int number = (<cnp.dtype>dtype).type_num
+    if 0 <= number < 32:
+        return <tn_dtype>BY_BUILTIN_NUMBER[number]
+    return <tn_dtype><int>BY_NUMBER.get(number, TN_DTYPE_AUTO)
+
+
+cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
+    if dtype is None:
+        return default
+    if not isinstance(dtype, cnp.dtype):
+        if isinstance(dtype, TF32):
+            return TN_TF32
+        if isinstance(dtype, str) and dtype in BY_NAME:
+            return <tn_dtype><int>BY_NAME[dtype]
+        try:
+            dtype = np.dtype(dtype)
+        except (TypeError, ValueError, SyntaxError):
+            raise TypeError(f"{dtype!r} is not a dtype") from None
+    cdef tn_dtype code = code_of_numpy(dtype)
+    if code == TN_DTYPE_AUTO:
+        raise TypeError(f"tensorn has no dtype {dtype}: elements are bools or numbers")
+    return code
+
+
+cdef object dtype_object(tn_dtype code):
+    return DTYPES[code]
+
+
+cdef object numpy_dtype(tn_dtype code):
+    return DTYPES[TN_FLOAT32 if code == TN_TF32 else code]
+
+
+def as_dtype(dtype):
+    """The dtype object that a dtype, a name or a Python type stands for."""
+    if dtype is None:
+        raise TypeError("None is not a dtype")
+    return DTYPES[dtype_code(dtype, TN_DTYPE_AUTO)]
+
+
+def promote(dtypes, numbers):
+    """The dtype of tensors with these dtypes together with these weak Python numbers."""
+    cdef tn_dtype result = TN_DTYPE_AUTO, code
+    for dtype in dtypes:
+        code = dtype_code(dtype, TN_FLOAT64)
+        result = code if result == TN_DTYPE_AUTO else tn_dtype_promote(result, code)
+    for number in numbers:
+        result = tn_promote_scalar(
+            result,
+            TN_SCALAR_BOOL if isinstance(number, bool)
+            else TN_SCALAR_INT if isinstance(number, int)
+            else TN_SCALAR_FLOAT if isinstance(number, float)
+            else TN_SCALAR_COMPLEX,
+        )
+    if result == TN_DTYPE_AUTO:
+        raise ValueError("result_type: needs at least one tensor, dtype or number")
+    return DTYPES[result]
+
+
+cdef inline int64_t read_integer(object value, str op, str what) except? -1:
+    cdef int overflow
+    if type(value) is not int:
+        try:
+            value = PyNumber_Index(value)
+        except TypeError:
+            raise TypeError(f"{op}: {what} must be an integer, got {value!r:.60}") from None
+    cdef int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow)
+    if overflow:
+        raise ValueError(f"{op}: {what} of {value} is too large")
+    return result
+
+
+cdef inline tuple as_items(object value, str op):
+    cdef tuple items
+    if type(value) is tuple:
+        items = <tuple>value
+    elif type(value) is not int and (
+        isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
+    ):
+        items = tuple(value)
+    else:
+        return (value,)
+    if len(items) > TN_MAX_DIMS:
+        raise ValueError(f"{op}: a tensor has at most {TN_MAX_DIMS} axes, got {len(items)}")
+    return items
+
+
+cdef int read_shape(int64_t* sizes, object shape, str op) except -1:
+    cdef int ndim = 0
+    for size in as_items(shape, op):
+        sizes[ndim] = read_integer(size, op, "a size")
+        ndim += 1
+    return ndim
+
+
+cdef int read_axis(object axis, str op) except? -1:
+    if type(axis) is bool:
+        raise TypeError(f"{op}: an axis must be an integer, got {axis}")
+    cdef int64_t value = read_integer(axis, op, "an axis")
+    if not -INT_MAX <= value <= INT_MAX:
+        raise np.exceptions.AxisError(f"{op}: axis {value} is out of bounds")
+    return <int>value
+
+
+cdef int read_axes(int* axes, object axis, str op) except -1:
+    if type(axis) is int:
+        axes[0] = read_axis(axis, op)
+        return 1
+    cdef int count = 0
+    for item in as_items(axis, op):
+        axes[count] = read_axis(item, op)
+        count += 1
+    return count
+
+
+cdef tuple shape_tuple(int ndim, const int64_t* sizes):
+    cdef tuple shape = PyTuple_New(ndim)
+    cdef int i
+    for i in range(ndim):
+        size = <object>sizes[i]
+        Py_INCREF(size)
+        PyTuple_SET_ITEM(shape, i, size)
+    return shape
+
+
+def as_shape(shape, dtype, str op):
+    """A checked shape, as a tuple of Python integers."""
+    cdef int64_t sizes[TN_MAX_DIMS]
+    cdef int ndim = read_shape(sizes, shape, op)
+    check(tn_check_shape(op.encode(), dtype_code(dtype, TN_BOOL), ndim, sizes))
+    return shape_tuple(ndim, sizes)
+
+
+def as_axis(axis, int ndim, str op):
+    """One checked axis, not negative."""
+    cdef int value = read_axis(axis, op)
+    check(tn_check_axis(&value, op.encode(), ndim))
+    return value
+
+
+def as_axes(axis, int ndim, str op):
+    """Checked axes, not negative, in the order given. None means all."""
+    if axis is None:
+        return tuple(range(ndim))
+    if ndim > TN_MAX_DIMS:
+        raise ValueError(f"{op}: a tensor has at most {TN_MAX_DIMS} axes, got {ndim}")
+    cdef int axes[TN_MAX_DIMS]
+    cdef tn_axes unused
+    cdef int i, count = read_axes(axes, axis, op)
+    check(tn_check_axes(&unused, op.encode(), count, axes, ndim))
+    return tuple([axes[i] % ndim for i in range(count)])

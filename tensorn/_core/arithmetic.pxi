@@ -1,0 +1,163 @@
+# Elementwise operations, casts and writes, on operands as users give them.
+
+cdef int read_big_integer(tn_operand* operand, object value) except -1:
+    if 0 < value < 1 << 64:
+        operand.kind, operand.u = TN_SCALAR_UINT, value
+    else:
+        operand.kind, operand.real = TN_SCALAR_BIGINT, value
+    return 0
+
+
+# Reads a Python number, which is weak. NumPy's scalars have a dtype, and are not.
+cdef inline bint read_number(tn_operand* operand, object value) except -1:
+    cdef int overflow
+    operand.tensor = NULL
+    if type(value) is float:
+        operand.kind, operand.real = TN_SCALAR_FLOAT, value
+    elif type(value) is int:
+        operand.kind, operand.i = TN_SCALAR_INT, PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow:
+            read_big_integer(operand, value)
+    elif type(value) is bool:
+        operand.kind, operand.i = TN_SCALAR_BOOL, value is True
+    elif type(value) is complex:
+        operand.kind, operand.real, operand.imag = TN_SCALAR_COMPLEX, value.real, value.imag
+    else:
+        return False
+    return True
+
+
+# Returns what must stay alive while the operand is used.
+cdef inline object read_operand(tn_operand* operand, object value):
+    if type(value) is Tensor:
+        operand.tensor = readable(<Tensor>value)
+    elif not read_number(operand, value):
+        value = as_tensor(value)
+        operand.tensor = (<Tensor>value).ptr
+    return value
+
+
+cdef Tensor elementwise(tn_op op, object x, object y, object z, object out):
+    cdef tn_operand operands[3]
+    cdef int k, arity = tn_op_infos[<int>op].arity
+    cdef Tensor target = None if out is None else as_destination(out)
+    x = read_operand(&operands[0], x)
+    if arity > 1:
+        y = read_operand(&operands[1], y)
+    if arity > 2:
+        z = read_operand(&operands[2], z)
+
+    cdef tn_tensor* result = pointer(target)
+    cdef double work = tn_op_infos[<int>op].cost
+    cdef const tn_tensor* lead = result
+    for k in range(arity):
+        if operands[k].tensor == NULL:
+            continue
+        if lead == NULL or operands[k].tensor.count > lead.count:
+            lead = operands[k].tensor
+    cdef PyThreadState* gil = release_gil(0 if lead == NULL else work * lead.count)
+    cdef tn_status status = tn_elementwise(&result, op, operands)
+    restore_gil(gil)
+    return finish(status, result, target)
+
+
+# Operators leave other types their turn.
+cdef inline bint is_operand(object value) except -1:
+    return (
+        type(value) is Tensor
+        or isinstance(value, (float, int, complex, list, tuple))
+        or cnp.PyArray_Check(value)
+        or cnp.PyArray_IsAnyScalar(value) and not isinstance(value, (str, bytes))
+    )
+
+
+cdef inline object binary(tn_op op, object x, object y, object out):
+    return elementwise(op, x, y, None, out) if is_operand(x) and is_operand(y) else NotImplemented
+
+
+cdef object product(object x, object y, object out):
+    if not (is_operand(x) and is_operand(y)):
+        return NotImplemented
+    cdef Tensor target = as_destination(out), a = as_tensor(x), b = as_tensor(y)
+    cdef tn_tensor* result = pointer(target)
+    cdef PyThreadState* gil = release_gil(<double>a.ptr.count * b.ptr.count / 64)
+    cdef tn_status status = tn_matmul(&result, a.ptr, b.ptr, NULL)
+    restore_gil(gil)
+    return finish(status, result, target)
+
+
+def clip(x, /, min=None, max=None, out=None):
+    """`x` limited to the range from `min` to `max`; either may be None. NaN stays NaN."""
+    if min is None and max is None:
+        return elementwise(TN_OP_maximum, x, x, None, out)
+    if min is not None and max is not None:
+        return elementwise(TN_OP_clip, x, min, max, out)
+    if type(min) is int or type(max) is int:  # Only clip takes a bound beyond the dtype's range.
+        x = as_operand(x)
+        if tn_is_integer((<Tensor>x).ptr.dtype):
+            return elementwise(TN_OP_clip, x, -1 << 64 if min is None else min,
+                               1 << 64 if max is None else max, out)
+    if max is None:
+        return elementwise(TN_OP_maximum, x, min, None, out)
+    return elementwise(TN_OP_minimum, x, max, None, out)
+
+
+cdef inline Tensor as_operand(object value):
+    return <Tensor>value if type(value) is Tensor else as_tensor(value)
+
+
+cdef Tensor cloned(const tn_tensor* t, tn_dtype dtype):
+    cdef tn_tensor* result
+    cdef PyThreadState* gil = release_gil(t.count)
+    cdef tn_status status = tn_clone_as(&result, t, dtype)
+    restore_gil(gil)
+    return finish(status, result, None)
+
+
+def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
+    """The elements in another dtype.
+
+    With `copy=False`, a tensor that has the dtype already is returned itself. `saturate` clamps
+    overflow and infinities to the largest finite value, and keeps NaN.
+    """
+    cdef Tensor src = as_operand(x)
+    cdef tn_dtype code = dtype_code(dtype, TN_FLOAT64)
+    if device is not None:
+        choose_pool(device, None)
+    if code == src.ptr.dtype and not (copy or saturate):
+        return src
+    cdef tn_tensor* result
+    cdef tn_tensor* t = readable(src)
+    cdef PyThreadState* gil = release_gil(t.count)
+    cdef tn_status status = tn_cast(&result, t, code, saturate)
+    restore_gil(gil)
+    return finish(status, result, None)
+
+
+# Reads a value that is to be written into elements of `dtype`, by the same_kind rule. Python's
+# integers, alone or in lists, go wherever their values fit.
+cdef object read_value(tn_operand* operand, const char* op, tn_dtype dtype, object value):
+    cdef bint listed = isinstance(value, (list, tuple, range))
+    kept = read_operand(operand, value)
+    if operand.tensor == NULL:
+        if operand.kind >= TN_SCALAR_FLOAT:
+            check(tn_check_same_kind(
+                op, dtype, TN_FLOAT64 if operand.kind == TN_SCALAR_FLOAT else TN_COMPLEX128
+            ))
+    elif listed and (tn_is_integer(operand.tensor.dtype) or operand.tensor.count == 0):
+        kept = read_operand(operand, import_values(value, dtype))
+    else:
+        check(tn_check_same_kind(op, dtype, operand.tensor.dtype))
+    return kept
+
+
+cdef Tensor assign(const char* op, Tensor target, object value):
+    if target is None:
+        raise TypeError(f"{op.decode()}: the destination must be a tensor or an array, got None")
+    cdef tn_operand operand
+    cdef tn_tensor* t = writable(target)
+    value = read_value(&operand, op, t.dtype, value)
+    cdef PyThreadState* gil = release_gil(t.count)
+    cdef tn_status status = tn_assign(op, t, operand)
+    restore_gil(gil)
+    return finish(status, t, target)

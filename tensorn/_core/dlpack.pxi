@@ -1,0 +1,184 @@
+# DLPack, both ways, in its versioned (1.x) and its older form.
+
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName
+from libc.stdint cimport int32_t, uint16_t, uint32_t
+from libc.stdlib cimport calloc, free
+
+
+cdef struct DLTensor:
+    void* data
+    int32_t device_type
+    int32_t device_id
+    int32_t ndim
+    uint8_t code
+    uint8_t bits
+    uint16_t lanes
+    int64_t* shape
+    int64_t* strides
+    uint64_t byte_offset
+
+
+cdef struct DLManagedTensor:
+    DLTensor tensor
+    void* context
+    void (*deleter)(DLManagedTensor*) noexcept nogil
+
+
+cdef struct DLManagedTensorVersioned:
+    uint32_t major
+    uint32_t minor
+    void* context
+    void (*deleter)(DLManagedTensorVersioned*) noexcept nogil
+    uint64_t flags
+    DLTensor tensor
+
+
+cdef enum:
+    DL_CPU = 1
+    DL_CUDA_HOST = 3
+    DL_READ_ONLY = 1
+    DL_IS_COPIED = 2
+
+# DLPack's type code, by tn_dtype.
+cdef bytes DL_CODES = bytes([6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 5, 5, 2, 4, 10, 12, 2])
+
+
+cdef void delete_plain(DLManagedTensor* managed) noexcept nogil:
+    tn_tensor_release(<tn_tensor*>managed.context)
+    free(managed)
+
+
+cdef void delete_versioned(DLManagedTensorVersioned* managed) noexcept nogil:
+    tn_tensor_release(<tn_tensor*>managed.context)
+    free(managed)
+
+
+# A consumer renames the capsule, and then calls the deleter itself.
+cdef void delete_unused_capsule(object capsule) noexcept:
+    if PyCapsule_IsValid(capsule, "dltensor"):
+        delete_plain(<DLManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor"))
+    elif PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        delete_versioned(
+            <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        )
+
+
+cdef object export_dlpack(Tensor tensor, object stream, object max_version, object dl_device,
+                          object copy):
+    if stream is not None:
+        raise ValueError(f"__dlpack__: a CPU tensor takes no stream, got {stream!r}")
+    if dl_device is not None and tuple(dl_device) != (DL_CPU, 0):
+        raise BufferError(f"__dlpack__: cannot export a CPU tensor to device {dl_device}")
+    cdef bint versioned = max_version is not None and max_version[0] >= 1
+    cdef tn_tensor* t = writable(tensor)
+    cdef bint copies = bool(copy)
+    cdef int i
+    for i in range(t.ndim):
+        if t.strides[i] < 0:  # They abort PyTorch.
+            if copy is not None and not copy:
+                raise BufferError("__dlpack__: a tensor with negative strides needs a copy")
+            copies = True
+    if copies:
+        tensor = cloned(t, t.dtype)
+        t = tensor.ptr
+    if not (versioned or t.writable):
+        raise BufferError("__dlpack__: a read-only tensor needs DLPack 1.0 or later, or copy=True")
+
+    cdef DLTensor described = DLTensor(
+        t.data, DL_CPU, 0, t.ndim, DL_CODES[t.dtype], 8 * tn_itemsize(t.dtype), 1,
+        &t.sizes[0], &t.strides[0], 0,
+    )
+    cdef void* managed = calloc(1, sizeof(DLManagedTensorVersioned))
+    if managed == NULL:
+        raise MemoryError()
+    if versioned:
+        (<DLManagedTensorVersioned*>managed)[0] = DLManagedTensorVersioned(
+            1, 1, t, delete_versioned,
+            (0 if t.writable else DL_READ_ONLY) | (DL_IS_COPIED if copies else 0), described,
+        )
+    else:
+        (<DLManagedTensor*>managed)[0] = DLManagedTensor(described, t, delete_plain)
+    try:
+        if versioned:
+            capsule = PyCapsule_New(managed, "dltensor_versioned", delete_unused_capsule)
+        else:
+            capsule = PyCapsule_New(managed, "dltensor", delete_unused_capsule)
+    except MemoryError:
+        free(managed)
+        raise
+    tn_tensor_retain(t)
+    return capsule
+
+
+@cython.final
+@cython.internal
+cdef class DLPackLoan:
+    cdef DLManagedTensor* plain
+    cdef DLManagedTensorVersioned* versioned
+
+    def __dealloc__(self):
+        if self.plain != NULL and self.plain.deleter != NULL:
+            self.plain.deleter(self.plain)
+        if self.versioned != NULL and self.versioned.deleter != NULL:
+            self.versioned.deleter(self.versioned)
+
+
+cdef Tensor import_described(DLPackLoan loan, const DLTensor* d, bint can_write, bint must_share):
+    if d.device_type != DL_CPU and d.device_type != DL_CUDA_HOST:
+        raise BufferError(f"from_dlpack: the data is on device type {d.device_type}, not the CPU")
+    cdef int code, i
+    for code in range(TN_TF32):
+        if DL_CODES[code] == d.code and 8 * tn_itemsize(<tn_dtype>code) == d.bits and d.lanes == 1:
+            break
+    else:
+        raise BufferError(f"from_dlpack: no dtype has type code {d.code} and {d.bits} bits")
+    cdef tn_dtype dtype = <tn_dtype>code
+    check(tn_check_shape("from_dlpack", dtype, d.ndim, d.shape))
+    cdef int64_t sizes[TN_MAX_DIMS + 1]
+    cdef int64_t strides[TN_MAX_DIMS + 1]
+    cdef int64_t dense = 1, itemsize = tn_itemsize(dtype)
+    for i in reversed(range(d.ndim)):
+        sizes[i] = d.shape[i]
+        strides[i] = dense if d.strides == NULL else d.strides[i]
+        dense *= sizes[i]
+    cdef char* data = <char*>d.data + d.byte_offset
+    if <uintptr_t>data % tn_alignment(dtype) == 0:
+        return view_of_memory(loan, data, dtype, d.ndim, sizes, strides, can_write)
+
+    if must_share:
+        raise BufferError("from_dlpack: a copy is needed: the data is misaligned")
+    for i in range(d.ndim):
+        strides[i] *= itemsize
+    sizes[d.ndim], strides[d.ndim] = itemsize, 1
+    raw = view_of_memory(loan, data, TN_UINT8, d.ndim + 1, sizes, strides, False).clone()
+    return raw.view(dtype_object(dtype))[..., 0]
+
+
+def from_dlpack(x, /, *, device=None, copy=None):
+    """A tensor that shares memory with any object that has `__dlpack__`."""
+    if device is not None:
+        choose_pool(device, None)
+    if type(x) is Tensor:
+        return asarray(x[...], copy=copy or None)
+    try:
+        capsule = x.__dlpack__(max_version=(1, 1), copy=None if copy is None or copy else False)
+    except TypeError:
+        capsule = x.__dlpack__()
+
+    cdef DLPackLoan loan = DLPackLoan.__new__(DLPackLoan)
+    cdef bint must_share = copy is not None and not copy
+    cdef Tensor result
+    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        loan.versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        PyCapsule_SetName(capsule, "used_dltensor_versioned")
+        if loan.versioned.major != 1:
+            raise BufferError(f"from_dlpack: DLPack {loan.versioned.major} is not supported")
+        result = import_described(loan, &loan.versioned.tensor,
+                                  not loan.versioned.flags & DL_READ_ONLY, must_share)
+    elif PyCapsule_IsValid(capsule, "dltensor"):
+        loan.plain = <DLManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor")
+        PyCapsule_SetName(capsule, "used_dltensor")
+        result = import_described(loan, &loan.plain.tensor, True, must_share)
+    else:
+        raise BufferError("from_dlpack: __dlpack__ did not return an unused DLPack capsule")
+    return result.clone() if copy else result

@@ -1,0 +1,142 @@
+# Turning a Python index into the items that libtensorn takes.
+
+cdef extern from "ops/index.h" nogil:
+    ctypedef enum tn_index_kind:
+        TN_INDEX_INTEGER, TN_INDEX_SLICE, TN_INDEX_NEWAXIS, TN_INDEX_ELLIPSIS, TN_INDEX_TENSOR
+    ctypedef struct tn_index_item:
+        tn_index_kind kind
+        int64_t start, stop, step
+        const tn_tensor* tensor
+    enum: TN_MAX_INDEX_ITEMS
+    tn_status tn_index_get(tn_tensor** out, const tn_tensor* src, int count,
+                           const tn_index_item* items)
+    tn_status tn_index_set(tn_tensor* target, int count, const tn_index_item* items,
+                           tn_operand value)
+    tn_status tn_mask_positions(tn_tensor** out, const tn_tensor* mask)
+
+
+cdef extern from "Python.h":
+    ctypedef struct PySliceObject:
+        PyObject* start
+        PyObject* stop
+        PyObject* step
+    int PySlice_Unpack(object key, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) except -1
+
+
+# The usual slice, of plain integers and no step, is read without a call.
+cdef inline int read_slice(tn_index_item* item, object key) except -1:
+    cdef PySliceObject* parts = <PySliceObject*>key
+    cdef Py_ssize_t start = 0, stop = INT64_MAX, step = 1
+    if not (
+        parts.step == <PyObject*>None
+        and read_small_end(&start, <object>parts.start)
+        and read_small_end(&stop, <object>parts.stop)
+    ):
+        PySlice_Unpack(key, &start, &stop, &step)
+    item.kind, item.start, item.stop, item.step = TN_INDEX_SLICE, start, stop, step
+    return 0
+
+
+cdef inline bint read_small_end(Py_ssize_t* end, object value) noexcept:
+    cdef int overflow = 0
+    if type(value) is int:
+        end[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow
+    return value is None
+
+
+cdef Tensor index_tensor(object key):
+    if isinstance(key, (list, tuple, range)):
+        array = np.array(key)
+        key = array if array.size else array.astype(np.int64)
+    try:
+        if isinstance(key, (Tensor, np.ndarray, np.bool_, bool)) or hasattr(key, "__len__"):
+            return as_tensor(key)
+    except TypeError:
+        pass
+    raise IndexError(
+        "an index is an integer, a slice, an ellipsis, None, or an integer or bool tensor, "
+        f"got {key!r:.60}"
+    )
+
+
+# Returns the tensor that the item points to, or None.
+cdef inline Tensor read_index_item(tn_index_item* item, object key):
+    cdef int overflow
+    cdef Tensor tensor
+    if type(key) is slice:
+        read_slice(item, key)
+    elif key is None:
+        item.kind = TN_INDEX_NEWAXIS
+    elif key is Ellipsis:
+        item.kind = TN_INDEX_ELLIPSIS
+    elif type(key) is int or (
+        not isinstance(key, (Tensor, cnp.ndarray, bool, np.bool_)) and hasattr(key, "__index__")
+    ):
+        item.kind, item.start = TN_INDEX_INTEGER, PyLong_AsLongLongAndOverflow(key, &overflow)
+        if overflow:
+            raise IndexError(f"index {key} is out of bounds")
+    else:
+        tensor = index_tensor(key)
+        item.kind, item.tensor = TN_INDEX_TENSOR, tensor.ptr
+        return tensor
+    return None
+
+
+# Returns the tensors that the items point to, or None if there are none.
+cdef inline list read_index(tn_index_item* items, int* count, object key):
+    cdef list tensors = None
+    cdef Tensor tensor
+    if not isinstance(key, tuple):
+        count[0] = 1
+        tensor = read_index_item(items, key)
+        return None if tensor is None else [tensor]
+    if len(<tuple>key) > TN_MAX_INDEX_ITEMS:
+        raise IndexError(f"too many indices: got {len(<tuple>key)}")
+    count[0] = 0
+    for part in <tuple>key:
+        tensor = read_index_item(&items[count[0]], part)
+        count[0] += 1
+        if tensor is not None:
+            tensors = [tensor] if tensors is None else [*tensors, tensor]
+    return tensors
+
+
+cdef Tensor get_item(const tn_tensor* t, object key):
+    cdef tn_index_item items[TN_MAX_INDEX_ITEMS]
+    cdef int count
+    cdef list tensors = read_index(items, &count, key)
+    cdef tn_tensor* result
+    cdef PyThreadState* gil = release_gil(
+        0 if tensors is None else t.count + (<Tensor>tensors[0]).ptr.count
+    )
+    cdef tn_status status = tn_index_get(&result, t, count, items)
+    restore_gil(gil)
+    return finish(status, result, None)
+
+
+cdef int set_item(Tensor target, object key, object value) except -1:
+    cdef tn_index_item items[TN_MAX_INDEX_ITEMS]
+    cdef int count
+    cdef tn_operand operand
+    cdef tn_tensor* t = writable(target)
+    key = read_index(items, &count, key)
+    value = read_value(&operand, "assignment", t.dtype, value)
+    cdef bint one_element = key is None and count == t.ndim and operand.tensor == NULL
+    cdef int k
+    for k in range(count):
+        one_element &= items[k].kind == TN_INDEX_INTEGER
+    cdef PyThreadState* gil = release_gil(0 if one_element else t.count)
+    cdef tn_status status = tn_index_set(t, count, items, operand)
+    restore_gil(gil)
+    return check(status)
+
+
+def flatnonzero(x, /):
+    """The row-major positions of the nonzero elements."""
+    cdef Tensor mask = as_tensor(astype(x, bool, copy=False))
+    cdef tn_tensor* result
+    cdef PyThreadState* gil = release_gil(mask.ptr.count)
+    cdef tn_status status = tn_mask_positions(&result, mask.ptr)
+    restore_gil(gil)
+    return finish(status, result, None)
