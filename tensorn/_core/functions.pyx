@@ -29,7 +29,7 @@ cdef dict table_functions():
     cdef int op
     return {
         tn_op_infos[op].name.decode(): function_of(<tn_op>op)
-        for op in range(TN_OP_COUNT_)
+        for op in range(<int>TN_OP_COUNT_)
         if tn_op_infos[op].doc[0]
     }
 
@@ -73,7 +73,9 @@ cdef Tensor join(list tensors, int axis, object out, bint stacked):
         parts[k] = (<Tensor>tensors[k]).ptr
         work += parts[k].count
     cdef PyThreadState* gil = release_gil(work)
-    cdef tn_status status = (tn_stack if stacked else tn_concat)(&result, count, parts, axis)
+    cdef tn_status status = (
+        tn_stack(&result, count, parts, axis) if stacked else tn_concat(&result, count, parts, axis)
+    )
     restore_gil(gil)
     PyMem_Free(parts)
     return finish(status, result, target)

@@ -4,7 +4,7 @@ cdef Tensor reduce(tn_reduction reduction, str op, object x, object axis, object
                    bint keepdims, double ddof):
     cdef int axes[TN_MAX_DIMS]
     cdef tn_reduce_options options = tn_reduce_options(
-        -1 if axis is None else read_axes(axes, axis, op), axes, keepdims,
+        -1 if axis is None else read_axes(axes, axis, op), &axes[0], keepdims,
         TN_DTYPE_AUTO if dtype is None else dtype_code(dtype, TN_DTYPE_AUTO), ddof,
     )
     cdef Tensor target = as_destination(out), src = as_tensor(x)
