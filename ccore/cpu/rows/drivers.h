@@ -1,0 +1,33 @@
+/* The entries of the CPU's tn_row_backend, which split the work and feed the kernels. */
+#ifndef TN_CPU_ROWS_DRIVERS_H
+#define TN_CPU_ROWS_DRIVERS_H
+
+#include "core/parallel.h"
+#include "cpu/cast.h"
+#include "cpu/move.h"
+#include "cpu/rows/kernels.h"
+
+tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normalization *how);
+tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool product);
+tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *src, int axis);
+
+/* Casts `rows` runs of `cols` elements. The strides between runs count elements. */
+static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, const void *src, tn_dtype from, int64_t src_stride, int64_t rows, int64_t cols) {
+    const int64_t d = tn_itemsize(to), s = tn_itemsize(from);
+    if (rows == 1 || (dst_stride == cols && src_stride == cols))
+        tn_cpu_cast(dst, to, src, from, rows * cols);
+    else
+        tn_cpu_convert((tn_block){dst, dst_stride * d, d}, to, (tn_block){(char *)src, src_stride * s, s}, from, rows, cols);
+}
+
+/* The size of the fewest even parts of n that are `most` at most, as a multiple of `unit`. */
+static inline int64_t tn_even_part(int64_t n, int64_t most, int64_t unit) {
+    return n <= most ? n : tn_round_up(tn_ceil_div(n, tn_ceil_div(n, most)), unit);
+}
+
+/* How many threads to use for so many items, of about this much work in all. */
+static inline int tn_threads_for_items(int64_t items, double nanoseconds) {
+    return (int)tn_min(items, tn_threads_for(nanoseconds));
+}
+
+#endif

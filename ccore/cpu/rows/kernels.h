@@ -1,0 +1,39 @@
+/* The kernels behind the operations along one axis. Sizes and strides count elements. */
+#ifndef TN_CPU_ROWS_KERNELS_H
+#define TN_CPU_ROWS_KERNELS_H
+
+#include "core/row_backend.h"
+#include "cpu/isa.h"
+
+enum { TN_SHORT_COLUMN = 512, TN_COLUMN_STEP = 16 };
+
+/* Softmax and the norms, for float32 or float64. dst may be src. */
+typedef struct {
+    /* Whole slabs. Either `inner` is 1, or it is a softmax and `length` is TN_SHORT_COLUMN at most. */
+    void (*slabs)(void *dst, const void *src, tn_slabs shape, const tn_normalization *how);
+    /* The softmax down some columns of one such slab. */
+    void (*columns)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride, bool log);
+    /* A softmax in stages, TN_COLUMN_STEP rows at most at a time. `absorb` updates each column's
+     * maximum and its sum of exp(x - maximum), from the least finite value and 0 if `first`. `finish`
+     * gives exp(x - maximum) * factor, or x - maximum - factor for the logarithm. */
+    void (*absorb)(void *maxima, void *sums, const void *src, int64_t rows, int64_t cols,
+                   int64_t stride, bool first);
+    void (*finish)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride,
+                   const void *maxima, const void *factors, bool log);
+} tn_normalize_kernels;
+
+/* Combines each of `rows` contiguous rows, from the second on, with the one before it. */
+typedef void (*tn_scan_kernel)(void *block, int64_t rows, int64_t cols);
+
+typedef struct {
+    tn_normalize_kernels f32, f64;
+    tn_scan_kernel integer[2], real[2], complex_[2]; /* Sum and product, of 64-bit parts. */
+    /* Turns float64 or uint64 values into int64 keys of the same order, with NaN greatest. */
+    void (*to_keys)(int64_t *block, int64_t n, tn_dtype dtype);
+    /* The position of the first key above `bar`, or n. */
+    int64_t (*first_above)(const int64_t *keys, int64_t n, int64_t bar);
+} tn_row_kernels;
+
+TN_ISA_DECLARE(tn_row_kernels, tn_rows);
+
+#endif

@@ -1,0 +1,118 @@
+/* Folding the lanes of a vector: a template for cpu/simd/each_width.h. */
+
+/* 0, 1, 2, ... for the 32-bit words of a vector. */
+TN_INLINE vi32 FN(word_numbers)(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return tn_load_i32(numbers);
+}
+
+TN_INLINE MASK FN(first_lanes)(int64_t n) { return (MASK)(FN(word_numbers)() < (int32_t)n * WORDS); }
+
+TN_INLINE VEC FN(moved)(VEC v, vi32 from) { return (VEC)tn_permute_words((vi32)v, from); }
+
+/* The sum of the lanes, or their maximum, in every lane. */
+TN_INLINE VEC FN(fold_lanes)(VEC v, bool maximum) {
+#pragma GCC unroll 4
+    for (int distance = TN_VBYTES / 8; distance >= WORDS; distance /= 2) {
+        const VEC other = FN(moved)(v, FN(word_numbers)() ^ distance);
+        v = maximum ? FN(max)(v, other) : v + other;
+    }
+    return v;
+}
+
+/* n elements, or a whole vector if there are that many. */
+TN_INLINE VEC FN(load_some)(const REAL *p, int64_t n) {
+    return TN_LIKELY(n >= LANES) ? FN(load)(p) : FN(load_first)(p, n);
+}
+
+TN_INLINE void FN(store_some)(REAL *p, VEC v, int64_t n) {
+    if (TN_LIKELY(n >= LANES))
+        FN(store)(p, v);
+    else
+        FN(store_first)(p, v, n);
+}
+
+/* As many whole slabs as fit in one vector, whose first `used` lanes they fill. A fold along the axis
+ * is a running one in doubling steps, whose last value each lane then fetches. */
+typedef struct {
+    int steps;
+    int64_t used;
+    vi32 from[4], valid[4], last, position;
+} FN(packing);
+
+TN_INLINE FN(packing) FN(pack)(int length, int inner) {
+    FN(packing) p = {.used = (int)LANES / (length * inner) * length * inner};
+    const vi32 word = FN(word_numbers)();
+    const int step = inner * WORDS;
+    const vi32 steps = __builtin_convertvector((__builtin_convertvector(word, vf32) + 0.5f) / (float)step, vi32);
+    const vi32 slab = __builtin_convertvector((__builtin_convertvector(steps, vf32) + 0.5f) / (float)length, vi32);
+    const vi32 inside = (vi32)FN(first_lanes)(p.used);
+    p.position = (steps - slab * length) & inside;
+    p.last = word + ((length - 1 - p.position) * step & inside);
+#pragma GCC unroll 4
+    for (int s = 0; s < 4; s++) {
+        p.steps += 1 << s < length;
+        p.valid[s] = p.position >= 1 << s;
+        p.from[s] = word - (step << s & p.valid[s]);
+    }
+    return p;
+}
+
+TN_INLINE VEC FN(fold_packed)(VEC v, const FN(packing) *p, bool maximum) {
+#pragma GCC unroll 4
+    for (int s = 0; s < 4; s++) {
+        if (s == p->steps) break;
+        const VEC other = FN(moved)(v, p->from[s]);
+        v = maximum ? FN(max)(v, other) : v + (VEC)((vi32)other & p->valid[s]);
+    }
+    return FN(moved)(v, p->last);
+}
+
+/* Over one row: the sums of a term and of its square. */
+typedef struct {
+    double sum, squares;
+} FN(totals);
+
+TN_INLINE VEC FN(term)(tn_row_term term, REAL *dst, VEC x, VEC shift, int64_t i, int64_t n) {
+    if (term == TERM_PLAIN) return x;
+    if (term == TERM_SHIFTED) return x - shift;
+    const VEC e = FN(exp_negative)(x - shift);
+    if (term == TERM_STORED_EXP) FN(store_some)(dst + i, e, n);
+    return e;
+}
+
+/* Each lane adds at most 64 terms before they go into the wide totals. */
+TN_INLINE FN(totals) FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, int64_t n, VEC shift, int64_t ahead) {
+    FN(totals) totals = {0, 0};
+    for (int64_t i = 0; i < n;) {
+        const int64_t end = tn_min(n, i + 256 * LANES);
+        VEC sum[4] = {{0}}, squares[4] = {{0}};
+        for (; i + 4 * LANES <= end; i += 4 * LANES) {
+#pragma GCC unroll 4
+            for (int u = 0; u < 4; u++) {
+                const int64_t at = i + u * LANES;
+                if (term >= TERM_EXP) fetch_ahead(dst + at, src + at, ahead);
+                const VEC t = FN(term)(term, dst, FN(load)(src + at), shift, at, LANES);
+                sum[u] += t;
+                squares[u] = FMA(t, t, squares[u]);
+            }
+        }
+        for (; i < end; i += LANES) {
+            const int64_t count = tn_min(end - i, LANES);
+            if (term >= TERM_EXP) fetch_ahead(dst + i, src + i, ahead);
+            const VEC all = FN(term)(term, dst, FN(load_some)(src + i, count), shift, i, count);
+            const VEC t = (VEC)((MASK)all & FN(first_lanes)(count));
+            sum[0] += t;
+            squares[0] = FMA(t, t, squares[0]);
+        }
+        totals.sum += FN(fold_lanes)(sum[0] + sum[1] + (sum[2] + sum[3]), false)[0];
+        totals.squares += FN(fold_lanes)(squares[0] + squares[1] + (squares[2] + squares[3]), false)[0];
+    }
+    return totals;
+}
+
+/* Rows go through each pass in groups, so that the folds which end a pass overlap one another. */
+TN_INLINE int64_t FN(group_size)(int64_t n) {
+    const int64_t room = GROUP_BYTES / (int64_t)sizeof(REAL);
+    return n * GROUP <= room ? GROUP : n >= room ? 1 : room / n;
+}

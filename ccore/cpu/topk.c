@@ -1,0 +1,81 @@
+/* The k largest elements of each row. A heap holds the best so far, with the worst at its root, and a
+ * vector scan passes over the elements that do not beat that one. */
+#include "cpu/rows/drivers.h"
+
+enum { BLOCK = 1024 };
+
+typedef struct {
+    int64_t key, index;
+} entry;
+
+typedef struct {
+    const tn_tensor *values, *indices, *src;
+    tn_slabs shape;
+    int64_t k, heap_size;
+    entry *heaps;
+} job;
+
+static inline bool is_worse(entry a, entry b) { return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index)); }
+
+/* Puts e into the hole at `at`, or below it. */
+static inline void sift_down(entry *heap, int64_t n, int64_t at, entry e) {
+    for (int64_t child; (child = 2 * at + 1) < n; at = child) {
+        if (child + 1 < n) child += is_worse(heap[child + 1], heap[child]);
+        if (!is_worse(heap[child], e)) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = e;
+}
+
+/* Leaves the best k of a row in `heap`, best first. */
+static void select_row(const job *j, entry *heap, const char *row) {
+    const tn_row_kernels *kernels = TN_ISA_PICK(tn_rows);
+    const tn_dtype dtype = j->src->dtype;
+    const tn_dtype wide = tn_is_inexact(dtype) ? TN_FLOAT64 : dtype == TN_UINT64 ? dtype : TN_INT64;
+    const int64_t k = j->k, inner = j->shape.inner;
+    _Alignas(64) int64_t keys[BLOCK];
+    for (int64_t first = 0; first < j->shape.length; first += BLOCK) {
+        const int64_t n = tn_min(BLOCK, j->shape.length - first);
+        tn_cast_runs(keys, wide, 1, row + first * inner * tn_itemsize(dtype), dtype, inner, n, 1);
+        if (wide != TN_INT64) kernels->to_keys(keys, n, wide);
+        int64_t i = 0;
+        for (; i < n && first + i < k; i++) heap[first + i] = (entry){keys[i], first + i};
+        if (i > 0 && first + i == k)
+            for (int64_t at = k / 2; at-- > 0;) sift_down(heap, k, at, heap[at]);
+        for (; (i += kernels->first_above(keys + i, n - i, heap[0].key)) < n; i++) sift_down(heap, k, 0, (entry){keys[i], first + i});
+    }
+    for (int64_t n = k - 1; n > 0; n--) {
+        const entry last = heap[n];
+        heap[n] = heap[0];
+        sift_down(heap, n, 0, last);
+    }
+}
+
+static void run_rows(void *context, int64_t begin, int64_t end, int slot) {
+    const job *j = context;
+    entry *heap = j->heaps + slot * j->heap_size;
+    const int64_t inner = j->shape.inner, size = tn_itemsize(j->src->dtype);
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t slab = item / inner, column = item % inner;
+        const char *row = j->src->data + (slab * j->shape.length * inner + column) * size;
+        select_row(j, heap, row);
+        for (int64_t i = 0, at = slab * j->k * inner + column; i < j->k; i++, at += inner) {
+            const char *value = row + heap[i].index * inner * size;
+            ((int64_t *)j->indices->data)[at] = heap[i].index;
+            for (int64_t b = 0; b < size; b++) j->values->data[at * size + b] = value[b];
+        }
+    }
+}
+
+tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *src, int axis) {
+    job j = {.values = values, .indices = indices, .src = src, .shape = tn_slabs_of(src, axis), .k = tn_slabs_of(values, axis).length};
+    const int64_t rows = j.shape.outer * j.shape.inner;
+    const int threads = tn_threads_for_items(rows, (double)src->count * 0.4 + (double)values->count * 40);
+    j.heap_size = tn_round_up(j.k, 8); /* No two threads share a cache line. */
+    tn_storage *memory;
+    TN_TRY(tn_storage_new(&memory, (size_t)(threads * j.heap_size) * sizeof(entry), NULL));
+    j.heaps = (entry *)memory->data;
+    tn_parallel_for(rows, threads, run_rows, &j);
+    tn_storage_release(memory);
+    return TN_OK;
+}
