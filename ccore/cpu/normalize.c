@@ -1,14 +1,14 @@
-/* Softmax and the norms. The shape alone chooses the method and the order of every sum, so the thread
- * count changes no bit. Low-precision floats pass through float32 scratch memory. */
+/* Softmax and the norms. The shape alone chooses the method and the order of every sum, so the
+ * thread count changes no bit. Low-precision floats pass through float32 scratch memory. */
 #include <math.h>
 
 #include "cpu/rows/drivers.h"
 
 enum {
-    BATCH = 4096,        /* Elements of small slabs that are widened together. */
-    TILE = 32768,        /* Elements in a tile of short columns. */
-    LONG_ROW = 1 << 17,  /* A longer row would leave the cache between passes. */
-    CHUNK_ROWS = 512,    /* Of a softmax in stages: the rows and columns of an item. */
+    BATCH = 4096,       /* Elements of small slabs that are widened together. */
+    TILE = 32768,       /* Elements in a tile of short columns. */
+    LONG_ROW = 1 << 17, /* A longer row would leave the cache between passes. */
+    CHUNK_ROWS = 512,   /* Of a softmax in stages: the rows and columns of an item. */
     CHUNK_COLS = 1024,
 };
 
@@ -19,15 +19,17 @@ typedef struct {
     const tn_normalization *how;
     const tn_normalize_kernels *kernels;
     bool log;
-    char *scratch;      /* For low precision alone. */
-    int64_t slot_count; /* Its elements for each thread. */
+    char *scratch;       /* For low precision alone. */
+    int64_t slot_count;  /* Its elements for each thread. */
     int64_t tile, tiles; /* Columns in a tile, and tiles across. */
     /* In stages, a slab is read as rows of `width` elements, `fold` steps of the axis each. */
     int64_t fold, width, chunk, chunks;
     char *maxima, *sums; /* outer x chunks x width */
 } job;
 
-static char *element(const job *j, char *data, int64_t i) { return data + i * tn_itemsize(j->dtype); }
+static char *element(const job *j, char *data, int64_t i) {
+    return data + i * tn_itemsize(j->dtype);
+}
 static char *scratch_of(const job *j, int slot) { return j->scratch + slot * j->slot_count * 4; }
 
 static void run_slabs(void *context, int64_t begin, int64_t end, int slot) {
@@ -72,14 +74,16 @@ static void run_chunk(const job *j, int64_t item, int slot, bool finish) {
     const int64_t column = item % j->tiles * j->tile, state = item / j->tiles;
     const int64_t slab = state / j->chunks, chunk = state % j->chunks;
     const int64_t begin = chunk * j->chunk, end = tn_min(whole, begin + j->chunk);
-    const int64_t at = ((finish ? slab * j->chunks : state) * j->width + column) * tn_itemsize(j->compute);
+    const int64_t at =
+        ((finish ? slab * j->chunks : state) * j->width + column) * tn_itemsize(j->compute);
 
     for (int64_t row = begin, rows; row < end + (end == whole); row += rows) {
         const int64_t first = slab * size + row * j->width + column;
         const int64_t cols = tn_min(j->tile, (row < end ? j->width : size % j->width) - column);
         if (cols <= 0) break;
         rows = row < end ? tn_min(TN_COLUMN_STEP, end - row) : 1;
-        char *const target = element(j, j->dst, first), *dst = target, *src = element(j, j->src, first);
+        char *const target = element(j, j->dst, first), *dst = target,
+                    *src = element(j, j->src, first);
         int64_t stride = j->width;
         if (j->scratch) {
             tn_cast_runs(scratch_of(j, slot), TN_FLOAT32, cols, src, j->dtype, stride, rows, cols);
@@ -100,7 +104,8 @@ static void run_absorb(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 static void run_finish(void *context, int64_t begin, int64_t end, int slot) {
-    for (int64_t item = end; item-- > begin;) run_chunk(context, item, slot, true); /* Last read, still cached. */
+    for (int64_t item = end; item-- > begin;)
+        run_chunk(context, item, slot, true); /* Last read, still cached. */
 }
 
 static double get(const job *j, const char *values, int64_t i) {
@@ -124,7 +129,8 @@ static void run_combine(void *context, int64_t begin, int64_t end, int slot) {
         double maximum = -INFINITY, sum = 0;
         for (int64_t i = first; i < first + span; i += inner)
             if (get(j, j->maxima, i) > maximum) maximum = get(j, j->maxima, i);
-        for (int64_t i = first; i < first + span; i += inner) sum += get(j, j->sums, i) * exp(get(j, j->maxima, i) - maximum);
+        for (int64_t i = first; i < first + span; i += inner)
+            sum += get(j, j->sums, i) * exp(get(j, j->maxima, i) - maximum);
         const double factor = j->log ? log(sum) : 1 / sum;
         for (int64_t i = first; i < first + j->width; i += inner) {
             put(j, j->maxima, i, maximum);
@@ -137,7 +143,9 @@ static void run_combine(void *context, int64_t begin, int64_t end, int slot) {
 static int64_t plan_stages(job *j) {
     const int64_t inner = j->shape.inner;
     j->fold = inner >= 64 ? 1 : inner >= 4 ? 16 : 64;
-    while (inner < 64 && j->shape.length / j->fold >= 64 * CHUNK_ROWS && j->fold * inner < CHUNK_COLS / 4) j->fold *= 2;
+    while (inner < 64 && j->shape.length / j->fold >= 64 * CHUNK_ROWS &&
+           j->fold * inner < CHUNK_COLS / 4)
+        j->fold *= 2;
     j->width = inner * j->fold;
     j->tile = tn_even_part(j->width, CHUNK_COLS, 16);
     j->tiles = tn_ceil_div(j->width, j->tile);
@@ -151,8 +159,14 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
     const tn_row_kernels *kernels = TN_ISA_PICK(tn_rows);
     const tn_slabs shape = tn_slabs_of(src, how->axis);
     const bool wide = src->dtype == TN_FLOAT64, softmax = tn_is_softmax(how->kind);
-    job j = {.dst = dst->data, .src = src->data, .dtype = src->dtype, .compute = tn_compute_dtype(src->dtype),
-             .shape = shape, .how = how, .kernels = wide ? &kernels->f64 : &kernels->f32, .log = how->kind == TN_LOG_SOFTMAX};
+    job j = {.dst = dst->data,
+             .src = src->data,
+             .dtype = src->dtype,
+             .compute = tn_compute_dtype(src->dtype),
+             .shape = shape,
+             .how = how,
+             .kernels = wide ? &kernels->f64 : &kernels->f32,
+             .log = how->kind == TN_LOG_SOFTMAX};
 
     const int64_t size = shape.length * shape.inner;
     int64_t items = shape.outer;
@@ -169,9 +183,11 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
         items *= j.tiles;
     }
     j.slot_count = tn_round_up(j.slot_count, 16);
-    const int threads = tn_threads_for_items(items, (double)src->count * (softmax ? 0.25 : 0.15) * (wide ? 2.5 : 1));
+    const int threads = tn_threads_for_items(items, (double)src->count * (softmax ? 0.25 : 0.15) *
+                                                        (wide ? 2.5 : 1));
 
-    const int64_t state = tn_round_up(shape.outer * j.chunks * j.width * tn_itemsize(j.compute), 64);
+    const int64_t state =
+        tn_round_up(shape.outer * j.chunks * j.width * tn_itemsize(j.compute), 64);
     const int64_t scratch = tn_is_narrow(j.dtype) ? threads * j.slot_count * 4 : 0;
     tn_storage *memory = NULL;
     if (state || scratch) {

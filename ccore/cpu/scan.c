@@ -34,8 +34,10 @@ static void run_small(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t slab = begin; slab < end; slab += batch) {
         const int64_t count = tn_min(batch, end - slab);
         tn_cpu_cast(block, j->wide, source(j, slab, 0, 0), j->src->dtype, count * size);
-        for (int64_t i = 0; i < count; i++) j->kernel(block + i * size * tn_itemsize(j->wide), j->shape.length, j->shape.inner);
-        tn_cast_runs(target(j, slab, 0, 0), j->dst->dtype, size + j->skip * j->shape.inner, block, j->wide, size, count, size);
+        for (int64_t i = 0; i < count; i++)
+            j->kernel(block + i * size * tn_itemsize(j->wide), j->shape.length, j->shape.inner);
+        tn_cast_runs(target(j, slab, 0, 0), j->dst->dtype, size + j->skip * j->shape.inner, block,
+                     j->wide, size, count, size);
     }
 }
 
@@ -52,9 +54,11 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         for (int64_t row = 0, rows; row < j->shape.length; row += rows) {
             const int64_t carried = row > 0;
             rows = tn_min(j->room / cols, j->shape.length - row);
-            tn_cast_runs(block, j->wide, cols, source(j, slab, row, column), j->src->dtype, inner, rows, cols);
+            tn_cast_runs(block, j->wide, cols, source(j, slab, row, column), j->src->dtype, inner,
+                         rows, cols);
             j->kernel(block - carried * bytes, rows + carried, cols);
-            tn_cast_runs(target(j, slab, row, column), j->dst->dtype, inner, block, j->wide, cols, rows, cols);
+            tn_cast_runs(target(j, slab, row, column), j->dst->dtype, inner, block, j->wide, cols,
+                         rows, cols);
             memcpy(block - bytes, block + (rows - 1) * bytes, (size_t)bytes);
         }
     }
@@ -64,16 +68,24 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
     const tn_row_kernels *kernels = TN_ISA_PICK(tn_rows);
     const tn_slabs shape = tn_slabs_of(src, axis);
     const bool complex_ = tn_is_complex(dst->dtype), inexact = tn_is_inexact(dst->dtype);
-    job j = {.dst = dst, .src = src, .shape = shape, .skip = dst->sizes[axis] - shape.length,
-             .wide = complex_ ? TN_COMPLEX128 : inexact ? TN_FLOAT64 : TN_UINT64,
-             .kernel = (complex_ ? kernels->complex_ : inexact ? kernels->real : kernels->integer)[product]};
+    job j = {.dst = dst,
+             .src = src,
+             .shape = shape,
+             .skip = dst->sizes[axis] - shape.length,
+             .wide = complex_  ? TN_COMPLEX128
+                     : inexact ? TN_FLOAT64
+                               : TN_UINT64,
+             .kernel = (complex_  ? kernels->complex_
+                        : inexact ? kernels->real
+                                  : kernels->integer)[product]};
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
     if (shape.length * shape.inner <= j.room) {
         tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_small, &j);
         return TN_OK;
     }
-    const int64_t share = tn_round_up(tn_ceil_div(shape.inner, tn_ceil_div(threads, shape.outer)), 64);
+    const int64_t share =
+        tn_round_up(tn_ceil_div(shape.inner, tn_ceil_div(threads, shape.outer)), 64);
     j.tile = tn_even_part(shape.inner, tn_min(share, j.room / 2), 16);
     j.tiles = tn_ceil_div(shape.inner, j.tile);
     const int64_t items = shape.outer * j.tiles;

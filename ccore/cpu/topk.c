@@ -1,5 +1,5 @@
-/* The k largest elements of each row. A heap holds the best so far, with the worst at its root, and a
- * vector scan passes over the elements that do not beat that one. */
+/* The k largest elements of each row. A heap holds the best so far, with the worst at its root, and
+ * a vector scan passes over the elements that do not beat that one. */
 #include "cpu/rows/drivers.h"
 
 enum { BLOCK = 1024 };
@@ -15,7 +15,9 @@ typedef struct {
     entry *heaps;
 } job;
 
-static inline bool is_worse(entry a, entry b) { return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index)); }
+static inline bool is_worse(entry a, entry b) {
+    return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index));
+}
 
 /* Puts e into the hole at `at`, or below it. */
 static inline void sift_down(entry *heap, int64_t n, int64_t at, entry e) {
@@ -42,7 +44,8 @@ static void select_row(const job *j, entry *heap, const char *row) {
         for (; i < n && first + i < k; i++) heap[first + i] = (entry){keys[i], first + i};
         if (i > 0 && first + i == k)
             for (int64_t at = k / 2; at-- > 0;) sift_down(heap, k, at, heap[at]);
-        for (; (i += kernels->first_above(keys + i, n - i, heap[0].key)) < n; i++) sift_down(heap, k, 0, (entry){keys[i], first + i});
+        for (; (i += kernels->first_above(keys + i, n - i, heap[0].key)) < n; i++)
+            sift_down(heap, k, 0, (entry){keys[i], first + i});
     }
     for (int64_t n = k - 1; n > 0; n--) {
         const entry last = heap[n];
@@ -68,9 +71,14 @@ static void run_rows(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *src, int axis) {
-    job j = {.values = values, .indices = indices, .src = src, .shape = tn_slabs_of(src, axis), .k = tn_slabs_of(values, axis).length};
+    job j = {.values = values,
+             .indices = indices,
+             .src = src,
+             .shape = tn_slabs_of(src, axis),
+             .k = tn_slabs_of(values, axis).length};
     const int64_t rows = j.shape.outer * j.shape.inner;
-    const int threads = tn_threads_for_items(rows, (double)src->count * 0.4 + (double)values->count * 40);
+    const int threads =
+        tn_threads_for_items(rows, (double)src->count * 0.4 + (double)values->count * 40);
     j.heap_size = tn_round_up(j.k, 8); /* No two threads share a cache line. */
     tn_storage *memory;
     TN_TRY(tn_storage_new(&memory, (size_t)(threads * j.heap_size) * sizeof(entry), NULL));

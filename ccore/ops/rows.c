@@ -60,7 +60,8 @@ static tn_status normalize(tn_tensor **dst, const char *op, const tn_tensor *src
     if (how.bias && status == TN_OK) status = arrange(&bias, how.bias, tn_compute_dtype(dtype));
     how.weight = weight;
     how.bias = bias;
-    if (src->count && status == TN_OK) status = run_normalization(result, result != *dst, src, &how);
+    if (src->count && status == TN_OK)
+        status = run_normalization(result, result != *dst, src, &how);
     tn_tensor_release(weight);
     tn_tensor_release(bias);
     return tn_result_end(dst, result, status);
@@ -71,7 +72,8 @@ tn_status tn_softmax(tn_tensor **dst, const tn_tensor *src, int axis) {
 }
 
 tn_status tn_log_softmax(tn_tensor **dst, const tn_tensor *src, int axis) {
-    return normalize(dst, "log_softmax", src, (tn_normalization){.kind = TN_LOG_SOFTMAX, .axis = axis});
+    return normalize(dst, "log_softmax", src,
+                     (tn_normalization){.kind = TN_LOG_SOFTMAX, .axis = axis});
 }
 
 static tn_status check_parameter(const char *op, const char *what, const tn_tensor *t,
@@ -86,7 +88,8 @@ static tn_status check_parameter(const char *op, const char *what, const tn_tens
 static tn_status norm_layer(tn_tensor **dst, const char *op, const tn_tensor *src,
                             tn_normalization how) {
     if (src->ndim == 0) return tn_fail(TN_ERR_VALUE, "%s: a 0-d input has no last axis", op);
-    if (!(how.eps >= 0)) return tn_fail(TN_ERR_VALUE, "%s: eps must be 0 or more, not %g", op, how.eps);
+    if (!(how.eps >= 0))
+        return tn_fail(TN_ERR_VALUE, "%s: eps must be 0 or more, not %g", op, how.eps);
     TN_TRY(check_parameter(op, "weight", how.weight, src));
     TN_TRY(check_parameter(op, "bias", how.bias, src));
     return normalize(dst, op, src, how);
@@ -94,7 +97,8 @@ static tn_status norm_layer(tn_tensor **dst, const char *op, const tn_tensor *sr
 
 tn_status tn_layer_norm(tn_tensor **dst, const tn_tensor *src, const tn_tensor *weight,
                         const tn_tensor *bias, double eps) {
-    return norm_layer(dst, "layer_norm", src, (tn_normalization){TN_LAYER_NORM, -1, weight, bias, eps});
+    return norm_layer(dst, "layer_norm", src,
+                      (tn_normalization){TN_LAYER_NORM, -1, weight, bias, eps});
 }
 
 tn_status tn_rms_norm(tn_tensor **dst, const tn_tensor *src, const tn_tensor *weight, double eps) {
@@ -156,7 +160,8 @@ tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src,
     TN_TRY(check_axis(&axis, "topk", src));
     const int64_t least = src->ndim ? 0 : 1, length = src->ndim ? src->sizes[axis] : 1;
     if (k < least || k > length)
-        return tn_fail(TN_ERR_VALUE, "topk: k is %lld, but must be from %lld to %lld along axis %d of shape %s",
+        return tn_fail(TN_ERR_VALUE,
+                       "topk: k is %lld, but must be from %lld to %lld along axis %d of shape %s",
                        (long long)k, (long long)least, (long long)length, axis, TN_SHAPE_TEXT(src));
     int64_t sizes[TN_MAX_DIMS];
     memcpy(sizes, src->sizes, (size_t)src->ndim * sizeof *sizes);
@@ -164,7 +169,8 @@ tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src,
 
     tn_tensor *top = NULL, *where = NULL, *input = NULL;
     tn_status status = tn_tensor_new_beside(&top, src, src->dtype, src->ndim, sizes, NULL);
-    if (status == TN_OK) status = tn_tensor_new_beside(&where, src, TN_INT64, src->ndim, sizes, NULL);
+    if (status == TN_OK)
+        status = tn_tensor_new_beside(&where, src, TN_INT64, src->ndim, sizes, NULL);
     if (status == TN_OK && top->count) status = arrange(&input, src, src->dtype);
     if (input) status = tn_backend_of(src)->rows->topk(top, where, input, axis);
     tn_tensor_release(input);

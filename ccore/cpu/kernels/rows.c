@@ -11,12 +11,12 @@ enum { GROUP = 8, GROUP_BYTES = 4096 };
 typedef enum { TERM_PLAIN, TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
 
 /* Runs the body for each vector of [0, n), which starts at i and has `some` elements. */
-#define FOR_VECTORS(i, some, n, ...) \
-    do { \
-        int64_t i = 0; \
+#define FOR_VECTORS(i, some, n, ...)                                                \
+    do {                                                                            \
+        int64_t i = 0;                                                              \
         for (const int64_t some = LANES; i + LANES <= (n); i += LANES) __VA_ARGS__; \
-        const int64_t some = (n) & (LANES - 1); \
-        if (some) __VA_ARGS__; \
+        const int64_t some = (n) & (LANES - 1);                                     \
+        if (some) __VA_ARGS__;                                                      \
     } while (0)
 
 /* The pass that computes most fetches what the others will wait for. */
@@ -37,29 +37,32 @@ TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
 #include "cpu/simd/each_width.h"
 
 /* Strictly in order, so that running sums of positive terms never decrease. */
-#define SCAN(name, S, T, op) \
-    static void name(void *block, int64_t rows, int64_t cols) { \
-        T *x = block; \
-        if (cols < TN_LANES(T)) { \
-            for (int64_t c = 0; c < cols; c++) { \
-                T running = x[c]; \
-                for (int64_t r = 1; r < rows; r++) x[r * cols + c] = running = running op x[r * cols + c]; \
-            } \
-            return; \
-        } \
-        for (; rows > 1; rows--, x += cols) { \
-            int64_t c = 0; \
-            for (; c + TN_LANES(T) <= cols; c += TN_LANES(T)) \
+#define SCAN(name, S, T, op)                                                                 \
+    static void name(void *block, int64_t rows, int64_t cols) {                              \
+        T *x = block;                                                                        \
+        if (cols < TN_LANES(T)) {                                                            \
+            for (int64_t c = 0; c < cols; c++) {                                             \
+                T running = x[c];                                                            \
+                for (int64_t r = 1; r < rows; r++)                                           \
+                    x[r * cols + c] = running = running op x[r * cols + c];                  \
+            }                                                                                \
+            return;                                                                          \
+        }                                                                                    \
+        for (; rows > 1; rows--, x += cols) {                                                \
+            int64_t c = 0;                                                                   \
+            for (; c + TN_LANES(T) <= cols; c += TN_LANES(T))                                \
                 tn_store_##S(x + cols + c, tn_load_##S(x + c) op tn_load_##S(x + cols + c)); \
-            for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c]; \
-        } \
+            for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c];                         \
+        }                                                                                    \
     }
 SCAN(sum_integers, u64, uint64_t, +)
 SCAN(multiply_integers, u64, uint64_t, *)
 SCAN(sum_reals, f64, double, +)
 SCAN(multiply_reals, f64, double, *)
 
-static void sum_complex(void *block, int64_t rows, int64_t cols) { sum_reals(block, rows, 2 * cols); }
+static void sum_complex(void *block, int64_t rows, int64_t cols) {
+    sum_reals(block, rows, 2 * cols);
+}
 
 static void multiply_complex(void *block, int64_t rows, int64_t cols) {
     double *x = block, *y = x + 2 * cols;
@@ -84,12 +87,14 @@ static void to_keys(int64_t *block, int64_t n, tn_dtype dtype) {
 
 static int64_t first_above(const int64_t *keys, int64_t n, int64_t bar) {
     int64_t i = 0;
-    while (i + TN_LANES(int64_t) <= n && !tn_any((vi8)(tn_load_i64(keys + i) > bar))) i += TN_LANES(int64_t);
+    while (i + TN_LANES(int64_t) <= n && !tn_any((vi8)(tn_load_i64(keys + i) > bar)))
+        i += TN_LANES(int64_t);
     while (i < n && keys[i] <= bar) i++;
     return i;
 }
 
-#define NORMALIZE(S) {tn_normalize_slabs_##S, tn_softmax_columns_##S, tn_softmax_absorb_##S, tn_softmax_finish_##S}
+#define NORMALIZE(S) \
+    {tn_normalize_slabs_##S, tn_softmax_columns_##S, tn_softmax_absorb_##S, tn_softmax_finish_##S}
 
 const tn_row_kernels TN_ISA_NAME(tn_rows) = {
     .f32 = NORMALIZE(f32),

@@ -12,12 +12,14 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
 tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *src, int axis);
 
 /* Casts `rows` runs of `cols` elements. The strides between runs count elements. */
-static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, const void *src, tn_dtype from, int64_t src_stride, int64_t rows, int64_t cols) {
+static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, const void *src,
+                                tn_dtype from, int64_t src_stride, int64_t rows, int64_t cols) {
     const int64_t d = tn_itemsize(to), s = tn_itemsize(from);
     if (rows == 1 || (dst_stride == cols && src_stride == cols))
         tn_cpu_cast(dst, to, src, from, rows * cols);
     else
-        tn_cpu_convert((tn_block){dst, dst_stride * d, d}, to, (tn_block){(char *)src, src_stride * s, s}, from, rows, cols);
+        tn_cpu_convert((tn_block){dst, dst_stride * d, d}, to,
+                       (tn_block){(char *)src, src_stride * s, s}, from, rows, cols);
 }
 
 /* The size of the fewest even parts of n that are `most` at most, as a multiple of `unit`. */

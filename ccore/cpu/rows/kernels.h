@@ -9,13 +9,15 @@ enum { TN_SHORT_COLUMN = 512, TN_COLUMN_STEP = 16 };
 
 /* Softmax and the norms, for float32 or float64. dst may be src. */
 typedef struct {
-    /* Whole slabs. Either `inner` is 1, or it is a softmax and `length` is TN_SHORT_COLUMN at most. */
+    /* Whole slabs. Either `inner` is 1, or it is a softmax and `length` is TN_SHORT_COLUMN at most.
+     */
     void (*slabs)(void *dst, const void *src, tn_slabs shape, const tn_normalization *how);
     /* The softmax down some columns of one such slab. */
-    void (*columns)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride, bool log);
+    void (*columns)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride,
+                    bool log);
     /* A softmax in stages, TN_COLUMN_STEP rows at most at a time. `absorb` updates each column's
-     * maximum and its sum of exp(x - maximum), from the least finite value and 0 if `first`. `finish`
-     * gives exp(x - maximum) * factor, or x - maximum - factor for the logarithm. */
+     * maximum and its sum of exp(x - maximum), from the least finite value and 0 if `first`.
+     * `finish` gives exp(x - maximum) * factor, or x - maximum - factor for the logarithm. */
     void (*absorb)(void *maxima, void *sums, const void *src, int64_t rows, int64_t cols,
                    int64_t stride, bool first);
     void (*finish)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride,

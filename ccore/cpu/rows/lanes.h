@@ -6,7 +6,9 @@ TN_INLINE vi32 FN(word_numbers)(void) {
     return tn_load_i32(numbers);
 }
 
-TN_INLINE MASK FN(first_lanes)(int64_t n) { return (MASK)(FN(word_numbers)() < (int32_t)n * WORDS); }
+TN_INLINE MASK FN(first_lanes)(int64_t n) {
+    return (MASK)(FN(word_numbers)() < (int32_t)n * WORDS);
+}
 
 TN_INLINE VEC FN(moved)(VEC v, vi32 from) { return (VEC)tn_permute_words((vi32)v, from); }
 
@@ -32,8 +34,8 @@ TN_INLINE void FN(store_some)(REAL *p, VEC v, int64_t n) {
         FN(store_first)(p, v, n);
 }
 
-/* As many whole slabs as fit in one vector, whose first `used` lanes they fill. A fold along the axis
- * is a running one in doubling steps, whose last value each lane then fetches. */
+/* As many whole slabs as fit in one vector, whose first `used` lanes they fill. A fold along the
+ * axis is a running one in doubling steps, whose last value each lane then fetches. */
 typedef struct {
     int steps;
     int64_t used;
@@ -44,8 +46,10 @@ TN_INLINE FN(packing) FN(pack)(int length, int inner) {
     FN(packing) p = {.used = (int)LANES / (length * inner) * length * inner};
     const vi32 word = FN(word_numbers)();
     const int step = inner * WORDS;
-    const vi32 steps = __builtin_convertvector((__builtin_convertvector(word, vf32) + 0.5f) / (float)step, vi32);
-    const vi32 slab = __builtin_convertvector((__builtin_convertvector(steps, vf32) + 0.5f) / (float)length, vi32);
+    const vi32 steps =
+        __builtin_convertvector((__builtin_convertvector(word, vf32) + 0.5f) / (float)step, vi32);
+    const vi32 slab = __builtin_convertvector(
+        (__builtin_convertvector(steps, vf32) + 0.5f) / (float)length, vi32);
     const vi32 inside = (vi32)FN(first_lanes)(p.used);
     p.position = (steps - slab * length) & inside;
     p.last = word + ((length - 1 - p.position) * step & inside);
@@ -58,7 +62,7 @@ TN_INLINE FN(packing) FN(pack)(int length, int inner) {
     return p;
 }
 
-TN_INLINE VEC FN(fold_packed)(VEC v, const FN(packing) *p, bool maximum) {
+TN_INLINE VEC FN(fold_packed)(VEC v, const FN(packing) * p, bool maximum) {
 #pragma GCC unroll 4
     for (int s = 0; s < 4; s++) {
         if (s == p->steps) break;
@@ -82,7 +86,8 @@ TN_INLINE VEC FN(term)(tn_row_term term, REAL *dst, VEC x, VEC shift, int64_t i,
 }
 
 /* Each lane adds at most 64 terms before they go into the wide totals. */
-TN_INLINE FN(totals) FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, int64_t n, VEC shift, int64_t ahead) {
+TN_INLINE FN(totals)
+    FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, int64_t n, VEC shift, int64_t ahead) {
     FN(totals) totals = {0, 0};
     for (int64_t i = 0; i < n;) {
         const int64_t end = tn_min(n, i + 256 * LANES);
@@ -106,7 +111,8 @@ TN_INLINE FN(totals) FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, in
             squares[0] = FMA(t, t, squares[0]);
         }
         totals.sum += FN(fold_lanes)(sum[0] + sum[1] + (sum[2] + sum[3]), false)[0];
-        totals.squares += FN(fold_lanes)(squares[0] + squares[1] + (squares[2] + squares[3]), false)[0];
+        totals.squares +=
+            FN(fold_lanes)(squares[0] + squares[1] + (squares[2] + squares[3]), false)[0];
     }
     return totals;
 }

@@ -1,7 +1,7 @@
 /* Layer norm and RMS norm: a template for cpu/simd/each_width.h.
  *
- * The deviations are taken from a rounded mean, and their own mean corrects it, so an offset far above
- * the spread costs no accuracy. */
+ * The deviations are taken from a rounded mean, and their own mean corrects it, so an offset far
+ * above the spread costs no accuracy. */
 
 typedef struct {
     const REAL *weight, *bias;
@@ -14,7 +14,8 @@ static const REAL FN(least_variance) = BY_WIDTH(0x1p-100, 0x1p-960);
 static const REAL FN(greatest_variance) = BY_WIDTH(FLT_MAX, DBL_MAX);
 
 /* Any row, slowly: in double precision, scaled by a power of two. */
-static TN_NOINLINE void FN(norm_extreme_row)(REAL *dst, const REAL *src, int64_t n, const FN(norm) *norm) {
+static TN_NOINLINE void FN(norm_extreme_row)(REAL *dst, const REAL *src, int64_t n,
+                                             const FN(norm) * norm) {
     double largest = fmax(sqrt(norm->eps), DBL_MIN), mean = 0, drift = 0, squares = 0;
     for (int64_t i = 0; i < n; i++) largest = fmax(largest, fabs(src[i]));
     const double unit = isinf(largest) ? 1 : ldexp(1, -ilogb(largest)), count = (double)n;
@@ -28,12 +29,14 @@ static TN_NOINLINE void FN(norm_extreme_row)(REAL *dst, const REAL *src, int64_t
     }
     const double spread = hypot(sqrt(squares / count), sqrt(norm->eps) * unit);
     for (int64_t i = 0; i < n; i++) {
-        const double y = (src[i] * unit - mean - drift) / spread * (norm->weight ? norm->weight[i] : 1);
+        const double y =
+            (src[i] * unit - mean - drift) / spread * (norm->weight ? norm->weight[i] : 1);
         dst[i] = (REAL)(norm->bias ? y + norm->bias[i] : y);
     }
 }
 
-TN_INLINE void FN(norm_apply)(REAL *dst, const REAL *src, int64_t n, VEC mean, VEC drift, VEC factor, const REAL *weight, const REAL *bias, int64_t ahead) {
+TN_INLINE void FN(norm_apply)(REAL *dst, const REAL *src, int64_t n, VEC mean, VEC drift,
+                              VEC factor, const REAL *weight, const REAL *bias, int64_t ahead) {
     FOR_VECTORS(i, some, n, {
         fetch_ahead(dst + i, src + i, ahead);
         const VEC y = (FN(load_some)(src + i, some) - mean - drift) * factor;
@@ -42,7 +45,8 @@ TN_INLINE void FN(norm_apply)(REAL *dst, const REAL *src, int64_t n, VEC mean, V
     });
 }
 
-static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n, const FN(norm) *norm) {
+static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n,
+                          const FN(norm) * norm) {
     const int64_t group = FN(group_size)(n), ahead = group * n * (int64_t)sizeof(REAL);
     const REAL *weight = norm->weight, *bias = norm->bias;
     const double share = 1 / (double)n;
@@ -55,15 +59,18 @@ static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n, c
         for (int64_t r = 0; r < count; r++) {
             const FN(totals) t = FN(add_up)(TERM_SHIFTED, y, x + r * n, n, NUM(means[r]), 0);
             const double drift = norm->centred ? t.sum / (double)n : 0;
-            const double spread = t.squares * share - drift * drift, variance = (spread < 0 ? 0 : spread) + norm->eps;
+            const double spread = t.squares * share - drift * drift,
+                         variance = (spread < 0 ? 0 : spread) + norm->eps;
             drifts[r] = (REAL)drift;
-            factors[r] = variance > FN(least_variance) && variance < FN(greatest_variance) ? (REAL)(1 / sqrt(variance)) : 0;
+            factors[r] = variance > FN(least_variance) && variance < FN(greatest_variance)
+                             ? (REAL)(1 / sqrt(variance))
+                             : 0;
         }
         for (int64_t r = 0; r < count; r++, x += n, y += n) {
             const VEC mean = NUM(means[r]), drift = NUM(drifts[r]), factor = NUM(factors[r]);
             if (TN_UNLIKELY(factors[r] == 0))
                 FN(norm_extreme_row)(y, x, n, norm);
-            else if (weight && bias)
+            else if (weight && bias) /* The same call, compiled without its two tests. */
                 FN(norm_apply)(y, x, n, mean, drift, factor, weight, bias, ahead);
             else
                 FN(norm_apply)(y, x, n, mean, drift, factor, weight, bias, ahead);
@@ -72,15 +79,18 @@ static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n, c
 }
 
 /* A parameter, repeated for each row of a packed vector. */
-TN_INLINE VEC FN(repeated)(const REAL *values, int64_t n, const FN(packing) *p, REAL otherwise) {
+TN_INLINE VEC FN(repeated)(const REAL *values, int64_t n, const FN(packing) * p, REAL otherwise) {
     if (!values) return NUM(otherwise);
-    return FN(moved)(FN(load_some)(values, n), p->position * WORDS + (FN(word_numbers)() & (WORDS - 1)));
+    return FN(moved)(FN(load_some)(values, n),
+                     p->position * WORDS + (FN(word_numbers)() & (WORDS - 1)));
 }
 
 /* Rows no longer than a vector. Each store runs into the next rows, so those are loaded first. */
-static void FN(norm_packed)(REAL *dst, const REAL *src, int64_t rows, int64_t length, const FN(norm) *norm) {
+static void FN(norm_packed)(REAL *dst, const REAL *src, int64_t rows, int64_t length,
+                            const FN(norm) * norm) {
     const FN(packing) p = FN(pack)((int)length, 1);
-    const VEC weight = FN(repeated)(norm->weight, length, &p, 1), bias = FN(repeated)(norm->bias, length, &p, -0.0);
+    const VEC weight = FN(repeated)(norm->weight, length, &p, 1),
+              bias = FN(repeated)(norm->bias, length, &p, -0.0);
     const VEC share = 1 / NUM(length), eps = NUM(norm->eps);
     const int64_t n = rows * length;
     VEC next = FN(load_some)(src, n);
@@ -92,7 +102,8 @@ static void FN(norm_packed)(REAL *dst, const REAL *src, int64_t rows, int64_t le
             d -= FN(fold_packed)(d, &p, false) / NUM(length);
         }
         const VEC variance = FMA(FN(fold_packed)(d * d, &p, false), share, eps);
-        const MASK extreme = ~((variance > FN(least_variance)) & (variance < FN(greatest_variance)));
+        const MASK extreme =
+            ~((variance > FN(least_variance)) & (variance < FN(greatest_variance)));
         if (i + p.used < n) next = FN(load_some)(src + i + p.used, n - i - p.used);
         FN(store_some)(dst + i, FMA(d / FN(sqrt)(variance), weight, bias), n - i);
         if (TN_LIKELY(!tn_any((vi8)extreme))) continue;
@@ -103,8 +114,11 @@ static void FN(norm_packed)(REAL *dst, const REAL *src, int64_t rows, int64_t le
     }
 }
 
-static void FN(normalize_slabs)(void *dst, const void *src, tn_slabs shape, const tn_normalization *how) {
-    const FN(norm) norm = {how->weight ? (const REAL *)how->weight->data : NULL, how->bias ? (const REAL *)how->bias->data : NULL, how->eps, how->kind == TN_LAYER_NORM};
+static void FN(normalize_slabs)(void *dst, const void *src, tn_slabs shape,
+                                const tn_normalization *how) {
+    const FN(norm) norm = {how->weight ? (const REAL *)how->weight->data : NULL,
+                           how->bias ? (const REAL *)how->bias->data : NULL, how->eps,
+                           how->kind == TN_LAYER_NORM};
     if (tn_is_softmax(how->kind))
         FN(softmax_slabs)(dst, src, shape, how->kind == TN_LOG_SOFTMAX);
     else if (shape.length <= LANES)

@@ -25,7 +25,9 @@ TN_INLINE void FN(softmax_rows)(REAL *dst, const REAL *src, int64_t rows, int64_
         REAL factors[GROUP];
         for (int64_t r = 0; r < count; r++) maxima[r] = FN(row_maximum)(src + r * n, n);
         for (int64_t r = 0; r < count; r++) {
-            const double sum = FN(add_up)(log ? TERM_EXP : TERM_STORED_EXP, dst + r * n, src + r * n, n, maxima[r], ahead).sum;
+            const double sum = FN(add_up)(log ? TERM_EXP : TERM_STORED_EXP, dst + r * n,
+                                          src + r * n, n, maxima[r], ahead)
+                                   .sum;
             factors[r] = (REAL)(log ? sum : 1 / sum);
         }
         for (int64_t r = 0; log && r < count; r++) factors[r] = FN(log)(NUM(factors[r]))[0];
@@ -57,7 +59,8 @@ TN_INLINE void FN(softmax_packed)(REAL *dst, const REAL *src, tn_slabs shape, bo
 
 /* One vector's width of columns. They are kept side by side, whatever sets of the cache the stride
  * would have them share. */
-TN_INLINE void FN(softmax_strip)(REAL *dst, const REAL *src, int64_t rows, int64_t some, int64_t stride, bool log) {
+TN_INLINE void FN(softmax_strip)(REAL *dst, const REAL *src, int64_t rows, int64_t some,
+                                 int64_t stride, bool log) {
     VEC strip[TN_SHORT_COLUMN], maximum = FN(lowest)(), sum = {0};
     for (int64_t r = 0; r < rows; r++) {
         strip[r] = FN(load_some)(src + r * stride, some);
@@ -74,11 +77,14 @@ TN_INLINE void FN(softmax_strip)(REAL *dst, const REAL *src, int64_t rows, int64
         sum += part;
     }
     const VEC factor = log ? FN(log)(sum) : 1 / sum;
-    for (int64_t r = 0; r < rows; r++) FN(store_some)(dst + r * stride, log ? strip[r] - factor : strip[r] * factor, some);
+    for (int64_t r = 0; r < rows; r++)
+        FN(store_some)(dst + r * stride, log ? strip[r] - factor : strip[r] * factor, some);
 }
 
-static void FN(softmax_columns)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride, bool log) {
-    FOR_VECTORS(i, some, cols, FN(softmax_strip)((REAL *)dst + i, (const REAL *)src + i, rows, some, stride, log));
+static void FN(softmax_columns)(void *dst, const void *src, int64_t rows, int64_t cols,
+                                int64_t stride, bool log) {
+    FOR_VECTORS(i, some, cols,
+                FN(softmax_strip)((REAL *)dst + i, (const REAL *)src + i, rows, some, stride, log));
 }
 
 static void FN(softmax_slabs)(REAL *dst, const REAL *src, tn_slabs shape, bool log) {
@@ -86,14 +92,16 @@ static void FN(softmax_slabs)(REAL *dst, const REAL *src, tn_slabs shape, bool l
     if (size <= LANES)
         FN(softmax_packed)(dst, src, shape, log);
     else if (shape.inner > 1)
-        for (int64_t i = 0; i < shape.outer * size; i += size) FN(softmax_columns)(dst + i, src + i, shape.length, shape.inner, shape.inner, log);
+        for (int64_t i = 0; i < shape.outer * size; i += size)
+            FN(softmax_columns)(dst + i, src + i, shape.length, shape.inner, shape.inner, log);
     else if (log)
         FN(softmax_rows)(dst, src, shape.outer, size, true);
     else
         FN(softmax_rows)(dst, src, shape.outer, size, false);
 }
 
-static void FN(softmax_absorb)(void *maxima, void *sums, const void *src, int64_t rows, int64_t cols, int64_t stride, bool first) {
+static void FN(softmax_absorb)(void *maxima, void *sums, const void *src, int64_t rows,
+                               int64_t cols, int64_t stride, bool first) {
     const int64_t ahead = rows * stride * (int64_t)sizeof(REAL);
     FOR_VECTORS(i, some, cols, {
         const REAL *x = (const REAL *)src + i;
@@ -107,22 +115,27 @@ static void FN(softmax_absorb)(void *maxima, void *sums, const void *src, int64_
             fetch(x + r * stride, ahead);
             sum += FN(exp_negative)(strip[r] - maximum);
         }
-        if (!first) sum = FMA(FN(load_some)((REAL *)sums + i, some), FN(exp_negative)(before - maximum), sum);
+        if (!first)
+            sum =
+                FMA(FN(load_some)((REAL *)sums + i, some), FN(exp_negative)(before - maximum), sum);
         FN(store_some)((REAL *)maxima + i, maximum, some);
         FN(store_some)((REAL *)sums + i, sum, some);
     });
 }
 
-static void FN(softmax_finish)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride, const void *maxima, const void *factors, bool log) {
+static void FN(softmax_finish)(void *dst, const void *src, int64_t rows, int64_t cols,
+                               int64_t stride, const void *maxima, const void *factors, bool log) {
     const int64_t ahead = stride * (int64_t)sizeof(REAL) * (cols < 512 ? 8 : 1);
     for (int64_t r = 0; r < rows; r++) {
         const REAL *from = (const REAL *)src + r * stride;
         REAL *to = (REAL *)dst + r * stride;
         FOR_VECTORS(i, some, cols, {
             fetch_ahead(to + i, from + i, ahead);
-            const VEC shifted = FN(load_some)(from + i, some) - FN(load_some)((const REAL *)maxima + i, some);
+            const VEC shifted =
+                FN(load_some)(from + i, some) - FN(load_some)((const REAL *)maxima + i, some);
             const VEC factor = FN(load_some)((const REAL *)factors + i, some);
-            FN(store_some)(to + i, log ? shifted - factor : FN(exp_negative)(shifted) * factor, some);
+            FN(store_some)(to + i, log ? shifted - factor : FN(exp_negative)(shifted) * factor,
+                           some);
         });
     }
 }
