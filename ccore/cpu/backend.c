@@ -3,8 +3,8 @@
 
 extern const struct tn_program_backend tn_cpu_programs;
 extern const struct tn_index_backend tn_cpu_indexing;
-extern const struct tn_row_backend tn_cpu_rows __attribute__((weak));
-extern const struct tn_product_backend tn_cpu_products __attribute__((weak));
+extern const struct tn_row_backend tn_cpu_rows;
+extern const struct tn_product_backend tn_cpu_products;
 
 static const tn_backend cpu = {&tn_cpu_programs, &tn_cpu_indexing, &tn_cpu_rows, &tn_cpu_products};
 

@@ -112,8 +112,8 @@ cdef Tensor flat_unless(x, axis):
 def cumsum(x, axis=None, dtype=None, out=None):
     """Return the running sum along an axis, or of the flattened tensor.
 
-    bool and integers widen to 64 bits unless `dtype` is given. Floats are added in order in float64,
-    and each output is rounded once.
+    bool and integers widen to 64 bits unless `dtype` is given. Floats are added in order in
+    float64, and each output is rounded once.
     """
     return run_scan("cumsum", flat_unless(x, axis), axis, dtype, out, False, False)
 
