@@ -123,11 +123,13 @@ static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
 }
 
 static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, const tn_blas *blas,
-                                int threads, double nanoseconds) {
+                                int threads, double nanoseconds, bool try_pairs) {
+    atomic_bool spoilt = false;
     tiling t;
     t.gemm = gemm;
     t.batch = batch;
-    tn_gemm_plan_init(&t.plan, gemm, blas);
+    if (!(try_pairs && tn_gemm_plan_paired(&t.plan, gemm, &spoilt)))
+        tn_gemm_plan_init(&t.plan, gemm, blas);
     const int64_t m = t.plan.flipped ? gemm->n : gemm->m, n = t.plan.flipped ? gemm->m : gemm->n;
     t.symmetric = t.plan.halves_symmetric && is_symmetric(gemm, batch);
     int64_t rows = t.plan.rows, cols = t.plan.cols;
@@ -146,7 +148,7 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     else
         tn_parallel_for(items, threads, run_tiles, &t);
     tn_scratch_end(&t.scratch);
-    return TN_OK;
+    return spoilt ? multiply_tiles(gemm, batch, blas, threads, nanoseconds, false) : TN_OK;
 }
 
 /* Long sums. The depth is cut into chunks, whose products are added in 64 bits. Runs of chunks go
@@ -268,9 +270,10 @@ tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     int threads = tn_threads_for(nanoseconds);
     const tn_blas *blas = tn_blas_for(gemm);
     if (blas) threads = tn_blas_enter(threads);
-    const tn_status status = gemm->k > 2 * CHUNK_DEPTH
-                                 ? multiply_long_parts(gemm, batch, blas, threads)
-                                 : multiply_tiles(gemm, batch, blas, threads, nanoseconds);
+    const tn_status status =
+        gemm->k > 2 * CHUNK_DEPTH
+            ? multiply_long_parts(gemm, batch, blas, threads)
+            : multiply_tiles(gemm, batch, blas, threads, nanoseconds, gemm->a.dtype == TN_BFLOAT16);
     if (blas) tn_blas_leave(threads);
     return status;
 }

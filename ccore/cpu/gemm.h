@@ -30,6 +30,7 @@ struct tn_gemm_plan {
     int64_t rows, cols, depth;   /* The largest tile, and the depth of a block. */
     int64_t row_step, col_step;  /* Tiles start at multiples of these. */
     int64_t a_bytes, b_bytes, c_bytes;
+    atomic_bool *spoilt; /* See tn_gemm_plan_paired. */
 };
 
 /* The entries of the device table. */
@@ -42,6 +43,18 @@ tn_status tn_cpu_pool(const tn_pooling *pooling);
  * that is no larger. With a NULL `blas` it is native. */
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas);
 void tn_gemm_plan_blas(tn_gemm_plan *plan, const tn_gemm *gemm);
+
+/* Plans a product of bfloat16 for the CPU's own instruction, if it has one that pays. That method
+ * sets *spoilt if it meets a number too small for it, and the product must then be done again. */
+bool tn_gemm_plan_paired(tn_gemm_plan *plan, const tn_gemm *gemm, atomic_bool *spoilt);
+
+/* How many bytes of b a tile may pack: half of the second-level cache. */
+int64_t tn_gemm_packed_bytes(void);
+
+/* The depth of blocks that are as even as can be, in whole cache lines. */
+static inline int64_t tn_gemm_even_depth(int64_t k, int64_t most) {
+    return k <= most ? k : tn_round_up(tn_ceil_div(k, tn_ceil_div(k, most)), 32);
+}
 
 static inline int64_t tn_gemm_scratch_bytes(const tn_gemm_plan *plan) {
     return plan->a_bytes + plan->b_bytes + plan->c_bytes;

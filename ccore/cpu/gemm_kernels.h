@@ -49,6 +49,14 @@ typedef struct {
      * contiguous rows or contiguous columns. dst.col_stride leads from each panel to the next. */
     void (*pack)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
 
+    /* For CPUs with AVX512-BF16, and otherwise NULL or not to be called. `paired` is `panels`
+     * where each element is two bfloat16 numbers, neighbours in the sum; it takes subnormal
+     * operands and sums as 0. `pack_pairs` packs contiguous rows of bfloat16 for it, and `has_tiny`
+     * says whether such rows hold a number for which that could matter. */
+    tn_gemm_kernel paired;
+    void (*pack_pairs)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
+    bool (*has_tiny)(tn_block x, int64_t rows, int64_t cols);
+
     /* Copies (rows, cols) elements to contiguous rows. The source's columns are 1 or 2 elements
      * apart. It is made for short rows. */
     void (*gather)(tn_block dst, tn_block src, int64_t rows, int64_t cols);

@@ -22,10 +22,7 @@ __attribute__((constructor)) static void measure_cache(void) {
 #endif
 }
 
-/* The depth of blocks that are as even as can be, in whole cache lines. */
-static int64_t even_depth(int64_t k, int64_t most) {
-    return k <= most ? k : tn_round_up(tn_ceil_div(k, tn_ceil_div(k, most)), 32);
-}
+int64_t tn_gemm_packed_bytes(void) { return packed_bytes; }
 
 static tn_block converted(char *scratch, tn_matrix x, tn_dtype to, int64_t rows, int64_t cols) {
     const int64_t size = tn_itemsize(to);
@@ -148,7 +145,7 @@ static void plan_packed(tn_gemm_plan *plan, const tn_gemm *g) {
     const int64_t size = tn_itemsize(compute), parts = tn_is_complex(compute) ? 2 : 1;
     plan->method = packed;
     plan->halves_symmetric = true;
-    plan->depth = even_depth(g->k, PACKED_DEPTH_BYTES / size);
+    plan->depth = tn_gemm_even_depth(g->k, PACKED_DEPTH_BYTES / size);
     plan->row_step = TN_GEMM_ROWS;
     plan->col_step = kernels->panel_cols / parts;
     const int64_t width = tn_min(packed_bytes / (plan->depth * size * parts), 1024);
@@ -221,7 +218,10 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     plan->col_step = dots ? 8 : 64 / tn_itemsize(g->b.dtype);
     if (dots) {
         plan->cols = tn_min(g->n, 2048);
-        plan->depth = even_depth(g->k, (plan->copy_b ? 2048 : g->m > 4 ? 8192 : SLAB_BYTES) / size);
+        plan->depth = tn_gemm_even_depth(g->k, (plan->copy_b ? 2048
+                                                : g->m > 4   ? 8192
+                                                             : SLAB_BYTES) /
+                                                   size);
         if (plan->copy_b) plan->b_bytes = 8 * tn_padded_stride(plan->depth * size);
     } else {
         plan->cols = tn_min(g->n, plan->copy_b ? 512 : SLAB_BYTES / size / (g->m > 2 ? 2 : 1));

@@ -80,13 +80,24 @@ TN_INLINE V fold(V a, V b, int distance) {
 
 /* Register tiles */
 
+typedef enum { FORM_plain, FORM_tapped, FORM_paired } tile_form;
+
+TN_INLINE V multiply_add_as(tile_form form, const char *x, V y, V sum) {
+#ifdef HAS_PAIRS
+    if (form == FORM_paired) return multiply_add_pairs(x, y, sum);
+#endif
+    (void)form;
+    return multiply_add(broadcast(x), y, sum);
+}
+
 typedef void (*tile_kernel)(const tn_gemm_block *block, const char *a, const char *b, char *c,
                             int64_t c_stride, bool accumulate);
 
-TN_INLINE void tile(int rows, int vectors, bool tapped, const tn_gemm_block *block, const char *a,
-                    const char *b, char *c, int64_t c_stride, bool accumulate) {
+TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *block,
+                    const char *a, const char *b, char *c, int64_t c_stride, bool accumulate) {
     const int64_t a_row = block->a.row_stride, a_step = block->a.col_stride;
     const int64_t b_step = block->b.row_stride;
+    const bool tapped = form == FORM_tapped;
     const tn_tap *tap = block->taps;
     V sums[ROWS][VECTORS];
     UNROLL for (int i = 0; i < rows; i++) {
@@ -98,8 +109,9 @@ TN_INLINE void tile(int rows, int vectors, bool tapped, const tn_gemm_block *blo
         V y[VECTORS];
         UNROLL for (int j = 0; j < vectors; j++) y[j] = F(load)(row + j * TN_VBYTES);
         UNROLL for (int i = 0; i < rows; i++) {
-            const V x = broadcast(column + i * a_row);
-            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]);
+            UNROLL for (int j = 0; j < vectors; j++) {
+                sums[i][j] = multiply_add_as(form, column + i * a_row, y[j], sums[i][j]);
+            }
         }
         if (tapped)
             tap++;
@@ -133,11 +145,10 @@ TN_INLINE int tile_rows(int64_t left) {
     return left >= ROWS ? ROWS : IS_FLOAT && left > 1 ? (int)left & 6 : 1;
 }
 
-enum { plain_has_taps = false, tapped_has_taps = true };
 #define DEFINE_TILE(name, rows, vectors)                                                        \
     static void name##_##rows##x##vectors(const tn_gemm_block *block, const char *a,            \
                                           const char *b, char *c, int64_t c_stride, bool add) { \
-        tile(rows, vectors, name##_has_taps, block, a, b, c, c_stride, add);                    \
+        tile(rows, vectors, FORM_##name, block, a, b, c, c_stride, add);                        \
     }
 #define LIST_TILE(name, rows, vectors) [rows - 1][vectors - 1] = name##_##rows##x##vectors,
 
@@ -178,6 +189,14 @@ static void panels(const tn_gemm_block *block) {
 EACH_TILE(DEFINE_TILE, tapped)
 static void tapped(const tn_gemm_block *block) {
     static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, tapped)};
+    walk_tiles(block, kernels);
+}
+#endif
+
+#ifdef HAS_PAIRS
+EACH_TILE(DEFINE_TILE, paired)
+static void paired(const tn_gemm_block *block) {
+    static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, paired)};
     walk_tiles(block, kernels);
 }
 #endif
@@ -488,6 +507,11 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .panels = panels,
 #if IS_FLOAT
     .tapped = tapped,
+#endif
+#ifdef HAS_PAIRS
+    .paired = paired,
+    .pack_pairs = pack_pairs,
+    .has_tiny = has_tiny,
 #endif
     .small = small,
     .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS)},

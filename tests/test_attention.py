@@ -1,0 +1,149 @@
+"""attention and linear_attention against their formulas, with the whole matrix of scores."""
+
+import numpy as np
+import pytest
+from support import (
+    FLOATS,
+    assert_matches,
+    broadcastable_shape,
+    described,
+    epsilon,
+    pick,
+    precise,
+    random_array,
+    random_values,
+    rounded,
+    tensor,
+)
+
+import tensorn as tn
+
+LENGTHS = [1, 1, 2, 3, 4, 15, 17, 64, 65, 97, 200]
+
+
+def attention(q, k, v, mask=None, causal=False, scale=None):
+    q, k, v = map(precise, (q, k, v))
+    if q.ndim > 2 and k.ndim > 2 and q.shape[-3] > k.shape[-3]:
+        k, v = (np.repeat(x, q.shape[-3] // k.shape[-3], axis=-3) for x in (k, v))
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + precise(mask)
+    if causal:
+        queries, keys = scores.shape[-2:]
+        scores = np.where(np.tri(queries, keys, keys - queries, bool), scores, -np.inf)
+    greatest = scores.max(axis=-1, keepdims=True, initial=-np.inf)
+    weights = np.exp(scores - np.where(greatest == -np.inf, 0, greatest))
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights @ v / np.where(total == 0, 1, total)
+
+
+def assert_close(got, want, dtype):
+    atol = 1e-12 if dtype == "float64" else 2.0**-9 if "8_" in dtype else 1e-4
+    assert_matches(got, want, dtype, rtol=epsilon(dtype), atol=atol)
+
+
+def random_mask(rng, shape):
+    shape = broadcastable_shape(rng, shape)
+    visible = random_array(rng, shape, "bool")
+    terms = np.where(visible, random_values(rng, shape, "float32"), -np.inf)
+    return pick(rng, [None, visible, rounded(terms, pick(rng, ["float16", "float32", "float64"]))])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_random_attention(rng, dtype):
+    for _ in range(120 if dtype == "float32" else 15):
+        queries, keys = pick(rng, LENGTHS), pick(rng, LENGTHS)
+        width, out_width = pick(rng, [1, 8, 20, 64]), pick(rng, [1, 7, 33, 64])
+        leading, shared = pick(
+            rng, [((), ()), ((3,), (3,)), ((2, 4), (2, 2)), ((2, 5), (1,)), ((2,), ())]
+        )
+        shapes = (*leading, queries, width), (*shared, keys, width), (*shared, keys, out_width)
+        q, k, v = (random_array(rng, shape, dtype) for shape in shapes)
+        mask = random_mask(rng, (*leading, queries, keys))
+        options = {"causal": rng.random() < 0.5, "scale": pick(rng, [None, None, 0.1, -0.2, 0])}
+        with described(q, k, v, mask, options):
+            got = tn.attention(*(tensor(x, dtype) for x in (q, k, v)), mask, **options)
+            assert_close(got, attention(q, k, v, mask, **options), dtype)
+
+
+@pytest.mark.parametrize("queries", [1, 2, 20])
+def test_a_masked_run_of_keys_does_not_spoil_the_row(rng, queries):
+    q, k, v = (random_values(rng, (n, 16), "float32") for n in (queries, 2500, 2500))
+    for mask in (np.arange(2500) >= 2100, np.arange(2500) < 5, np.zeros(2500, bool), None):
+        assert_close(tn.attention(q, k, v, mask), attention(q, k, v, mask), "float32")
+
+
+def test_a_key_cache_gives_the_last_rows(rng):
+    q, k, v = (random_values(rng, (2, 70, 16), "float64") for _ in "qkv")
+    whole = tn.attention(q, k, v, causal=True).numpy()
+    for count in (1, 2, 9):
+        assert_close(tn.attention(q[:, -count:], k, v, causal=True), whole[:, -count:], "float64")
+
+
+@pytest.mark.parametrize("queries", [2, 40])
+def test_extreme_scores(rng, queries):
+    q, k, v = (random_values(rng, (n, 8), "float32") for n in (queries, 150, 150))
+    q[1, 3] = k[120, 0] = np.nan
+    mask = np.arange(150) != 120
+    with described():
+        assert_close(tn.attention(q, k, v, mask), attention(q, k, v, mask), "float32")
+    assert np.isnan(tn.attention(q, k, v).numpy()).all()
+    best = (q[0] @ k[:100].T).argmax()
+    assert_matches(tn.attention(q, k[:100], v[:100], scale=1e6)[0], v[best])
+
+
+def test_empty_attention():
+    x = tn.ones
+    assert tn.attention(x((2, 0, 4)), x((2, 5, 4)), x((2, 5, 3))).shape == (2, 0, 3)
+    for queries in (1, 9):
+        assert_matches(tn.attention(x((queries, 4)), x((0, 4)), x((0, 3))), np.zeros((queries, 3)))
+        got = tn.attention(x((queries, 0)), x((2, 0)), [[1.0], [3.0]])
+        assert_matches(got, np.full((queries, 1), 2.0))
+
+
+def test_memory_is_linear_in_length():
+    x, pool = tn.ones((4096, 8), dtype="float32"), tn.default_pool("cpu")
+    pool.purge()
+    assert_close(tn.attention(x, x, x, causal=True), np.ones(x.shape), "float32")
+    assert pool.stats().cached < 2 * x.nbytes + 100_000 * tn.get_num_threads()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "tf32"])
+@pytest.mark.parametrize("causal", [False, True])
+def test_linear_attention(rng, dtype, causal):
+    for queries, keys in [(1, 1), (5, 5), (150, 150), (3, 70), (70, 3), (0, 4), (4, 0)]:
+        phi, psi = (rounded(rng.random(s), dtype) for s in ((2, 3, queries, 9), (3, keys, 9)))
+        v = random_array(rng, (2, 1, keys, 5), dtype)
+        phi[..., :1, :] = 0
+        weights = precise(phi) @ precise(psi).mT
+        if causal:
+            weights = np.tril(weights, keys - queries)
+        want = weights @ precise(v) / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-8)
+        with described(phi, psi, v):
+            got = tn.linear_attention(*(tensor(x, dtype) for x in (phi, psi, v)), causal=causal)
+            assert_close(got, want, dtype)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "words"),
+    [
+        ([(4,), (4, 4), (4, 4)], r"must be \(\.\.\., length, width\)"),
+        ([(3, 4), (5, 6), (5, 2)], r"\(3, 4\) has .*4.* but .* \(5, 6\) has .*6"),
+        ([(3, 4), (5, 4), (6, 2)], r"has length 5 but v \(6, 2\) has length 6"),
+        ([(2, 1, 3, 4), (3, 1, 5, 4), (5, 2)], "do not broadcast"),
+    ],
+)
+@pytest.mark.parametrize("function", [tn.attention, tn.linear_attention])
+def test_bad_shapes(function, shapes, words):
+    with pytest.raises(ValueError, match=f"{function.__name__}: .*{words}"):
+        function(*map(tn.ones, shapes))
+
+
+def test_bad_heads_and_masks():
+    q, k = tn.ones((6, 3, 4)), tn.ones((2, 5, 4))
+    with pytest.raises(ValueError, match="has 6 heads, not a multiple of the 4"):
+        tn.attention(q, tn.ones((4, 5, 4)), tn.ones((4, 5, 4)))
+    with pytest.raises(ValueError, match=r"mask \(5, 3\) .* \(6, 3, 5\)"):
+        tn.attention(q, k, k, tn.ones((5, 3)))
+    with pytest.raises(TypeError, match=r"mask must be bool .* not int64"):
+        tn.attention(q, k, k, [1, 1, 1, 0, 0])

@@ -1,0 +1,152 @@
+"""Choosing a back end, and OpenBLAS as a guest: its sizes, threads, forks and absence."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from product_support import assert_sums
+from support import assert_matches, described, pick, random_array, random_values, run_python
+
+import tensorn as tn
+from tensorn._core import products
+
+
+def test_backend_is_restored_after_a_block():
+    assert products.get_backend() == "auto"
+    with pytest.raises(KeyError), tn.backend("native"):
+        with tn.backend("openblas"):
+            assert products.get_backend() == "openblas"
+        assert products.get_backend() == "native"
+        raise KeyError
+    assert products.get_backend() == "auto"
+
+
+def test_an_unknown_backend_changes_nothing():
+    with pytest.raises(ValueError, match=r"'auto', 'native', 'openblas', not 'mkl'"):
+        tn.set_backend("mkl")
+    assert products.get_backend() == "auto"
+
+
+@pytest.mark.parametrize("limit", [1, 5, 40])
+def test_sizes_and_strides_beyond_blas_are_split(rng, limit):
+    before = products.set_blas_limit(limit)
+    try:
+        for _ in range(60):
+            m, n, k = (pick(rng, [1, 3, limit, limit + 1, 2 * limit + 3]) for _ in range(3))
+            dtype = pick(rng, ["float32", "float64", "complex64"])
+            a, b = random_array(rng, (m, k), dtype), random_array(rng, (k, n), dtype)
+            with tn.backend("openblas"), described(a, b):
+                assert_sums(tn.matmul(a, b), np.matmul, (a, b), dtype)
+                assert_sums(tn.gram(a), lambda x: x @ x.T, (a,), dtype)
+    finally:
+        products.set_blas_limit(before)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex128"])
+def test_native_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
+    def values(*shape):
+        return random_values(rng, shape, dtype)
+
+    sizes = [(130, 200, 600), (1, 1003, 517), (1003, 1, 517), (11, 333, 700), (3, 5, 100_000)]
+    calls = [(tn.gram, values(300, 70)), (tn.matmul, values(5, 70, 90), values(5, 90, 50))]
+    for m, n, k in sizes:
+        calls += [(tn.matmul, values(m, k), values(k, n)), (tn.linear, values(m, k), values(n, k))]
+    calls += [(tn.conv2d, values(1, 80, 20, 23), values(50, 80, 3, 3))]
+    if dtype != "complex128":
+        calls += [(tn.attention, *(values(3, 150, 40) for _ in "qkv"))]
+    for function, *operands in calls:
+        results = set()
+        for threads in (1, 2, 3, 7):
+            tn.set_num_threads(threads)
+            with tn.backend("native"):
+                results.add(function(*operands).numpy().tobytes())
+        with described(function, *operands):
+            assert len(results) == 1
+
+
+@pytest.mark.parametrize("name", ["native", "openblas"])
+def test_concurrent_callers_get_exact_products(rng, name):
+    a = rng.integers(-4, 5, (300, 300)).astype(np.float32)
+    t, want = tn.asarray(a), (a.astype(np.int32) @ a.astype(np.int32)).astype(np.float32)
+    with tn.backend(name), ThreadPoolExecutor(8) as pool:
+        for got in pool.map(lambda _: t @ t, range(32)):
+            assert_matches(got, want)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["native", "openblas"])
+def test_forking_while_another_thread_multiplies(name):
+    code = f"""
+        import os, signal, threading, warnings
+        import tensorn as tn
+        warnings.simplefilter("ignore", DeprecationWarning)
+        tn.set_backend({name!r})
+        tn.set_num_threads(2)
+        a, done = tn.ones((300, 300)), threading.Event()
+        def multiply():
+            while not done.is_set():
+                a @ a
+        worker = threading.Thread(target=multiply)
+        worker.start()
+        statuses = set()
+        for _ in range(10):
+            a @ a
+            if not (child := os.fork()):
+                signal.alarm(20)
+                os._exit(int((a @ a)[7, 9]) - 300)
+            statuses.add(os.waitpid(child, 0)[1])
+        done.set()
+        worker.join()
+        print(statuses)
+    """
+    assert run_python(code) == "{0}"
+
+
+@pytest.mark.once
+def test_openblas_loads_on_first_use_and_starts_no_threads():
+    code = """
+        import os, sys
+        import tensorn as tn
+        if sys.platform != "linux":
+            sys.exit(print(False, True, 0, False))
+        def mapped():
+            with open("/proc/self/maps") as maps:
+                return "scipy_openblas32" in maps.read()
+        before, threads = mapped(), len(os.listdir("/proc/self/task"))
+        a = tn.ones((2, 600), dtype="complex64")
+        assert (a @ a[0]).tolist() == [600, 600]
+        started = len(os.listdir("/proc/self/task")) - threads
+        print(before, mapped(), started, "scipy_openblas32" in sys.modules)
+    """
+    assert run_python(code) == "False True 0 False"
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("library", "reason"),
+    [(None, "was not found"), ("broken", "libscipy_openblas.so"), ("other", "lacks the symbol")],
+)
+def test_auto_goes_on_without_openblas(tmp_path, library, reason):
+    folder = tmp_path / "scipy_openblas32" / "lib"
+    folder.mkdir(parents=True)
+    (folder.parent / "__init__.py").touch()
+    if library == "broken":
+        (folder / "libscipy_openblas.so").write_text("not a library")
+    elif library == "other":
+        (folder / "libscipy_openblas.so").symlink_to(products.__file__)
+    code = f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import tensorn as tn
+        a = tn.ones((2, 600), dtype="complex64")
+        print((a @ a[0]).tolist() == [600, 600])
+        tn.show_config()
+        try:
+            tn.set_backend("openblas")
+        except RuntimeError as error:
+            print(error)
+    """
+    first, *config, last = run_python(code).splitlines()
+    assert first == "True"
+    assert any("unavailable" in line and reason in line for line in config)
+    assert last.startswith("set_backend: OpenBLAS is unavailable") and reason in last

@@ -1,0 +1,269 @@
+"""Convolution and pooling against their definitions as loops over the kernel's taps."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from product_support import ACTIVATIONS, assert_sums
+from support import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    assert_matches,
+    described,
+    epsilon,
+    pick,
+    precise,
+    random_array,
+    random_layout,
+    random_values,
+    tensor,
+    widened,
+)
+
+import tensorn as tn
+
+
+@pytest.fixture(params=["native", "openblas"])
+def backend(request):
+    with tn.backend(request.param):
+        yield request.param
+
+
+def taps(kernel, size, stride, dilation):
+    """Each tap, with the cells of a padded image that it meets in `size` positions."""
+    for tap in np.ndindex(*kernel):
+        parts = zip(tap, size, stride, dilation, strict=True)
+        yield tap, (..., *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, n, s, d in parts))
+
+
+def conv2d(x, w, b=None, stride=(1, 1), padding=(0, 0), dilation=(1, 1), groups=1):
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)])
+    size = (x.shape[2:] - (np.array(w.shape[2:]) - 1) * dilation - 1) // stride + 1
+    x, w = x.reshape(len(x), groups, -1, *x.shape[2:]), w.reshape(groups, -1, *w.shape[1:])
+    y = np.zeros((len(x), *w.shape[:2], size.prod()), x.dtype)
+    for tap, cells in taps(w.shape[3:], size, stride, dilation):
+        y += w[..., *tap] @ x[cells].reshape(*x.shape[:3], -1)
+    y = y.reshape(len(x), -1, *size)
+    return y if b is None else y + b[:, None, None]
+
+
+def conv_transpose2d(x, w, b, stride, padding, output_padding, groups, dilation):
+    size = x.shape[2:]
+    full = (np.array(size) - 1) * stride + (np.array(w.shape[2:]) - 1) * dilation + 1
+    x, w = x.reshape(len(x), groups, -1, np.prod(size)), w.reshape(groups, -1, *w.shape[1:])
+    y = np.zeros((len(x), groups * w.shape[2], *(full + output_padding)), x.dtype)
+    for tap, cells in taps(w.shape[3:], size, stride, dilation):
+        y[cells] += (w[..., *tap].mT @ x).reshape(len(x), -1, *size)
+    y = y[..., padding[0] : y.shape[2] - padding[0], padding[1] : y.shape[3] - padding[1]]
+    return y + b[:, None, None]
+
+
+def pair(rng, choices):
+    return pick(rng, choices), pick(rng, choices)
+
+
+def random_layer(rng, dtype, transposed=False):
+    """Operands and options for which the output is not empty."""
+    groups, inputs, outputs = (pick(rng, c) for c in ([1, 1, 2, 5], [1, 2, 3, 9], [1, 2, 7, 20]))
+    kernel, dilation = pair(rng, [1, 1, 2, 3, 3, 5]), pair(rng, [1, 1, 1, 2, 3, 7])
+    stride, padding = pair(rng, [1, 1, 1, 2, 2, 3, 4]), pair(rng, [0, 0, 1, 2, 4])
+    span = (np.array(kernel) - 1) * dilation + 1
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    if transposed:
+        least = (2 * np.array(padding) - span) // stride + 2
+        options["output_padding"] = tuple(rng.integers(np.maximum(stride, dilation)))
+        shape = (groups * inputs, outputs, *kernel)
+    else:
+        least = span - 2 * np.array(padding)
+        shape = (groups * outputs, inputs, *kernel)
+    size = np.maximum(least, 1) + pair(rng, [0, 0, 1, 4, 13, 32])
+    shapes = (pick(rng, [1, 3]), groups * inputs, *size), shape, (groups * outputs,)
+    return [random_array(rng, shape, dtype, dtype in INTEGERS) for shape in shapes], options
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_random_convolutions(rng, backend, dtype, transposed):
+    ours, oracle = (tn.conv_transpose2d, conv_transpose2d) if transposed else (tn.conv2d, conv2d)
+    for _ in range(60 if dtype == "float32" else 4):
+        operands, options = random_layer(rng, dtype, transposed)
+        with described(*operands, options):
+            got = ours(*(tensor(x, dtype) for x in operands), **options)
+            assert_sums(got, partial(oracle, **options), operands, dtype)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "stride", "padding", "groups"),
+    [
+        ((1, 150, 7, 7), (100, 150, 3, 3), 1, 1, 1),  # Several blocks of channels.
+        ((2, 3, 70, 75), (90, 3, 7, 7), 2, 3, 1),
+        ((1, 3, 64, 64), (32, 3, 3, 3), 1, 1, 1),
+        ((1, 2, 3, 5000), (7, 2, 2, 9), 1, 1, 1),  # Several tiles across.
+        ((2, 12, 90, 61), (12, 1, 3, 3), 1, 1, 12),
+        ((2, 12, 90, 61), (24, 1, 5, 5), 2, 2, 12),
+        ((2, 70, 15, 15), (40, 35, 1, 1), 1, 0, 2),
+        ((40, 70, 1, 1), (30, 70, 1, 1), 1, 0, 1),
+        ((1, 3, 64, 64), (20, 3, 32, 32), 32, 0, 1),
+    ],
+)
+def test_larger_convolutions(rng, backend, x, w, stride, padding, groups):
+    options = {"stride": (stride,) * 2, "padding": (padding,) * 2, "groups": groups}
+    for first, second in [("float32", "float32"), ("float32", "bfloat16"), ("float64", "float64")]:
+        operands = [
+            random_values(rng, x, first),
+            *(random_values(rng, s, second) for s in (w, w[:1])),
+        ]
+        if first == "float64":
+            operands = [random_layout(rng, operand) for operand in operands]
+        with described(*operands):
+            assert_sums(
+                tn.conv2d(*operands, **options), partial(conv2d, **options), operands, first
+            )
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_convolution_with_an_activation_and_out(rng, backend, activation):
+    for _ in range(3):
+        operands, options = random_layer(rng, "float32")
+        out = random_layout(rng, conv2d(*operands, **options) * np.float32("nan"))
+        with described(*operands, options, out):
+            tn.conv2d(*operands, **options, activation=activation, out=out)
+            assert_sums(tensor(out), partial(conv2d, **options), operands, "float32", activation)
+
+
+def test_known_convolutions(backend):
+    image = tn.arange(1.0, 10.0).reshape(1, 3, 3)
+    assert tn.conv2d(image, [[[[1.0, 10.0]]]]).tolist() == [[[21, 32], [54, 65], [87, 98]]]
+    assert tn.conv2d(image, [[[[1.0, 10.0]]]], padding="same")[0, 0].tolist() == [21, 32, 3]
+    assert tn.fused_conv_relu(image, [[[[1.0, 10.0]]]], [-60.0])[0, 1].tolist() == [0, 5]
+    transpose = partial(tn.conv_transpose2d, [[[[1.0, 2.0]]]], [[[[1.0, 10.0, 100.0]]]], None)
+    assert transpose((1, 2), (0, 1)).tolist() == [[[[10, 102, 20]]]]
+    assert transpose((1, 2), (0, 1), (0, 1)).tolist() == [[[[10, 102, 20, 200]]]]
+    with pytest.raises(ValueError, match="output_padding 2 must be less than stride 2"):
+        transpose((1, 2), (0, 1), (0, 2))
+
+
+def test_nan_reaches_only_the_windows_that_hold_it(rng, backend):
+    x, w = random_values(rng, (2, 3, 9, 19), "float32"), random_values(rng, (8, 3, 3, 3), "float32")
+    x[0, 1, 4, 18] = x[1, 2, 0, 0] = np.nan
+    got = tn.fused_conv_relu(x, w, padding=1)
+    assert_sums(got, partial(conv2d, padding=(1, 1)), (x, w), "float32", "relu")
+
+
+def test_empty_convolutions(backend):
+    assert tn.conv2d(tn.ones((0, 3, 5, 5)), tn.ones((4, 3, 3, 3))).shape == (0, 4, 3, 3)
+    assert tn.conv2d(tn.ones((2, 3, 5, 5)), tn.ones((0, 3, 3, 3))).shape == (2, 0, 3, 3)
+    got = tn.conv2d(tn.ones((1, 0, 4, 4)), tn.ones((2, 0, 3, 3)), [1.0, 2.0])
+    assert got.tolist() == [[[[1, 1]] * 2, [[2, 2]] * 2]]
+
+
+def test_scratch_does_not_grow_with_the_batch(backend):
+    pool, cached = tn.default_pool("cpu"), []
+    for batch in (16, 64):
+        x, w = tn.ones((batch, 8, 40, 40), dtype="float32"), tn.ones((8, 8, 3, 3), dtype="float32")
+        pool.purge()
+        y = tn.conv2d(x, w)
+        cached.append(pool.stats().cached)
+        assert float(y.min()) == 72
+    assert cached[1] <= 2 * cached[0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+def test_residual_blocks(rng, backend, dtype):
+    def convolve(x, w, b):
+        return conv2d(x, w, b, padding=np.array(w.shape[2:]) // 2)
+
+    for layer, x, w1, w2, hidden, width in [
+        (lambda x, w, b: x @ w + b, (3, 11, 70), (70, 90), (90, 70), 90, 70),
+        (convolve, (2, 5, 9, 21), (8, 5, 3, 5), (5, 8, 3, 3), 8, 5),
+        (convolve, (2, 5, 9, 21), (8, 5, 3, 3), (5, 8, 1, 1), 8, 5),
+    ]:
+        operands = [random_array(rng, shape, dtype) for shape in (x, w1, w2, (hidden,), (width,))]
+
+        def block(x, w1, w2, b1, b2, layer=layer):
+            return x + layer(np.maximum(layer(x, w1, b1), 0), w2, b2)
+
+        with described(*operands):
+            assert_sums(tn.fused_residual_block(*operands), block, operands, dtype, "relu")
+
+
+def random_pooling(rng, dtype):
+    kernel, stride = pair(rng, [1, 2, 3, 3, 7, 12]), pair(rng, [1, 2, 2, 3, 12])
+    padding = tuple(rng.integers(k // 2 + 1) for k in kernel)
+    size = np.array(kernel) + pair(rng, [0, 1, 6, 40])
+    return random_array(rng, (2, 3, *size), dtype, True), kernel, stride, padding
+
+
+def windows(x, kernel, stride, padding, fill):
+    """The cells of each window, along a new first axis."""
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)], constant_values=fill)
+    size = (x.shape[2:] - np.array(kernel)) // stride + 1
+    return np.stack([x[cells] for _, cells in taps(kernel, size, stride, (1, 1))])
+
+
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
+def test_pooling(rng, dtype):
+    for _ in range(8):
+        x, *window = random_pooling(rng, dtype)
+        with described(x, *window):
+            want = windows(widened(x), *window, np.nanmin(widened(x))).max(axis=0)
+            got, indices = tn.max_pool2d(tensor(x, dtype), *window, return_indices=True)
+            assert_matches(got, want, dtype)
+            found = np.take_along_axis(x.reshape(2, 3, -1), indices.numpy().reshape(2, 3, -1), -1)
+            assert_matches(got, found.reshape(got.shape), dtype)
+
+            cells, result = windows(precise(x), *window, 0), dtype if dtype in FLOATS else "float64"
+            atol = 1e-6 * np.abs(cells).mean(axis=0) + (2.0**-9 if "8_" in dtype else 0)
+            got = tn.avg_pool2d(tensor(x, dtype), *window)
+            assert_matches(got, cells.mean(axis=0), result, epsilon(result), atol)
+
+
+def test_pooling_keywords():
+    x = tn.arange(1.0, 16.0).reshape(1, 3, 5)
+    assert tn.max_pool2d(x, 2).tolist() == [[[7, 9]]]
+    assert tn.max_pool2d(x, 2, ceil_mode=True).tolist() == [[[7, 9, 10], [12, 14, 15]]]
+    assert tn.max_pool2d(x, 2, 1, dilation=2).tolist() == [[[13, 14, 15]]]
+    assert tn.avg_pool2d(x, 2, ceil_mode=True).tolist() == [[[4, 6, 7.5], [11.5, 13.5, 15]]]
+    assert tn.avg_pool2d(x, 2, padding=1)[0, 0].tolist() == [0.25, 1.25, 2.25]
+    assert tn.avg_pool2d(x, 2, padding=1, count_include_pad=False)[0, 0].tolist() == [1, 2.5, 4.5]
+    assert tn.avg_pool2d(x, 2, divisor_override=1).tolist() == [[[16, 24]]]
+
+
+def test_pooling_many_rows_and_wide_windows(rng):
+    x = random_values(rng, (2, 5, 301, 310), "float32")
+    assert_matches(tn.max_pool2d(x, 3, 2, 1), windows(x, (3, 3), (2, 2), (1, 1), -np.inf).max(0))
+    want = precise(x).mean(axis=(2, 3), keepdims=True)
+    assert_matches(tn.avg_pool2d(x, (301, 310)), want, "float32", rtol=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: tn.conv2d(x(5, 5), x(1, 1, 3, 3)), r"conv2d: x must be \(N, C, H, W\)"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 3, 3)), r"weight must be \(K, C / groups"),
+        (lambda x: tn.conv2d(x(3, 5, 5), x(2, 4, 3, 3)), r"has 3 channels but weight .* takes 4"),
+        (lambda x: tn.conv2d(x(3, 5, 5), x(2, 1, 3, 3), groups=2), "3 channels, which 2 groups"),
+        (lambda x: tn.conv2d(x(4, 5, 5), x(3, 2, 3, 3), groups=2), "3 output channels, which 2"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), groups=0), "groups must be positive"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(2, 1, 3, 3), x(3)), r"bias is \(3,\) .* gives 2"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 7)), "spans a width of 7, but .* has 5"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), stride=0), "stride must be from 1"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), padding=-1), "padding must be from 0"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), padding=2**70), "padding is out of range"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), None, 2, "same"), "needs a stride of 1"),
+        (lambda x: tn.conv2d(x(1, 5, 5), x(1, 1, 3, 3), stride=(1, 1, 1)), "one integer or two"),
+        (lambda x: tn.conv_transpose2d(x(3, 5, 5), x(2, 3, 3, 3)), "has 3 channels .* takes 2"),
+        (lambda x: tn.conv_transpose2d(x(1, 1, 1), x(1, 1, 3, 3), padding=2), "takes 4 from"),
+        (lambda x: tn.fused_residual_block(x(2, 3), x(3, 4), x(4, 5)), "width of 5 but x .* has 3"),
+        (lambda x: tn.fused_residual_block(x(2, 3), x(3, 4), x(5, 3)), "takes 5 .* w1 gives 4"),
+        (lambda x: tn.fused_residual_block(x(1, 4, 4), x(1, 1, 2, 2), x(1, 1, 3, 3)), "odd"),
+        (lambda x: tn.max_pool2d(x(1, 2, 2), 3), "max_pool2d: the kernel spans a height of 3"),
+        (lambda x: tn.max_pool2d(x(1, 5, 5), 3, padding=2), "padding 2 is over half"),
+        (lambda x: tn.avg_pool2d(x(1, 5, 5), 0), "avg_pool2d: the kernel size must be from 1"),
+        (lambda x: tn.avg_pool2d(x(1, 5, 5), 2, divisor_override=0), "must not be 0"),
+    ],
+)
+def test_bad_layers(call, words):
+    with pytest.raises(ValueError, match=words):
+        call(lambda *shape: tn.ones(shape))

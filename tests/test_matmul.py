@@ -1,0 +1,294 @@
+"""matmul, linear and the algebra that is a product, against NumPy, on both back ends."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import pytest
+from product_support import ACTIVATIONS, assert_sums
+from support import (
+    COMPLEX,
+    DTYPES,
+    INTEGERS,
+    LOW,
+    assert_matches,
+    broadcastable_shape,
+    described,
+    memory_of,
+    pick,
+    precise,
+    promoted,
+    random_array,
+    random_layout,
+    random_values,
+    rounded,
+    tensor,
+)
+
+import tensorn as tn
+
+# On both sides of the vector widths, the register tiles and the bounds between methods.
+LENGTHS = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 25, 33, 64, 67, 130]
+# (m, n, k) that take several blocks, tiles or threads in each method.
+LARGE = [
+    (150, 330, 600),
+    (1100, 70, 40),
+    (1, 4500, 70),
+    (3, 300, 1100),
+    (2300, 1, 65),
+    (10, 77, 4200),
+    (23, 200, 520),
+    (300, 7, 300),
+    (70, 5000, 1),
+    (3000, 3, 3),
+    (2, 3, 70_001),
+]
+
+
+@pytest.fixture(params=["native", "openblas"], autouse=True)
+def backend(request):
+    with tn.backend(request.param):
+        yield request.param
+
+
+def check_matmul(a, b, first, second):
+    dtype = promoted(first, second)
+    with described(a, b, first, second):
+        got = tensor(a, first) @ tensor(b, second)
+        assert_sums(got, np.matmul, (a, b), dtype)
+
+
+def random_operands(rng, first, second):
+    m, n, k = (pick(rng, LENGTHS) for _ in range(3))
+    batch = pick(rng, [(), (), (), (3,), (2, 1, 3)])
+    left = (k,) if rng.random() < 0.1 else (*broadcastable_shape(rng, batch), m, k)
+    right = (k,) if rng.random() < 0.1 else (*broadcastable_shape(rng, batch), k, n)
+    wraps = promoted(first, second) in INTEGERS
+    return random_array(rng, left, first, wraps), random_array(rng, right, second, wraps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_matmul_on_random_shapes_and_strides(rng, dtype):
+    for _ in range(150 if dtype in ("float32", "float64") else 25):
+        check_matmul(*random_operands(rng, dtype, dtype), dtype, dtype)
+
+
+def test_matmul_promotes(rng):
+    for first, second in itertools.product(DTYPES, DTYPES):
+        check_matmul(*random_operands(rng, first, second), first, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(dtype, dtype) for dtype in ("float32", "float64", "bfloat16", "complex64", "int16")]
+    + [("float32", "float16"), ("float8_e4m3fn", "float32")],
+)
+def test_matmul_across_blocks_and_threads(rng, first, second):
+    for m, n, k in LARGE:
+        a, b = random_values(rng, (m, k), first), random_values(rng, (k, n), second)
+        check_matmul(a, b, first, second)
+        check_matmul(np.asarray(a, order=pick(rng, "CF")), np.asfortranarray(b), first, second)
+        check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
+
+
+def test_matmul_agrees_with_nested_loops(rng):
+    a, b = random_array(rng, (9, 20), "int32"), random_array(rng, (20, 18), "int32")
+    want = [[sum(a[i, p] * b[p, j] for p in range(20)) for j in range(18)] for i in range(9)]
+    for dtype in ("int64", "float32", "complex128"):
+        assert_matches(tn.matmul(a.astype(dtype), b.astype(dtype)), want, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "complex128"])
+def test_empty_products(dtype):
+    shapes = [((2, 0), (0, 3)), ((0, 2), (2, 3)), ((0,), (0,)), ((0, 2, 3), (3, 4))]
+    for left, right in [*shapes, ((3, 70, 0), (3, 0, 300))]:
+        tn.full((3, 70, 300), 7, dtype=dtype)  # Leaves used memory in the pool.
+        want = np.ones(left) @ np.ones(right)
+        assert_matches(tn.ones(left, dtype=dtype) @ tn.ones(right, dtype=dtype), want, dtype)
+    got = tn.linear(tn.ones((2, 0)), tn.ones((3, 0)), [-1.0, 2.0, 3.0], activation="relu")
+    assert got.tolist() == [[0, 2, 3]] * 2
+
+
+def test_strides_that_blas_cannot_take():
+    m = tn.asarray([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    assert (m @ tn.broadcast_to(tn.asarray(2.0), (3,))).tolist() == [12, 30]
+    assert (m[::-1, ::-1] @ tn.asarray([1.0, 10.0, 100.0])).tolist() == [456, 123]
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(60.0), 30)
+    assert_matches(tn.matmul(windows, windows.T), windows.copy() @ windows.copy().T)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_nan_and_infinity_reach_their_own_rows_and_columns_only(rng, dtype):
+    for m, n, k in [(3, 3, 3), (1, 70, 37), (70, 1, 37), (9, 70, 300), (40, 300, 1), (70, 70, 71)]:
+        for order in "CF":
+            a, b = (rng.integers(0, 3, shape).astype(float) for shape in ((m, k), (k, n)))
+            a[rng.integers(m), rng.integers(k)] = pick(rng, [np.nan, np.inf])
+            b[rng.integers(k), rng.integers(n)] = pick(rng, [np.nan, -np.inf])
+            with described(m, n, k, order):
+                want = (a[:, :, None] * b).sum(axis=1)
+                got = tn.matmul(rounded(a, dtype), np.asarray(rounded(b, dtype), order=order))
+                assert_matches(got, want, dtype)
+
+
+@pytest.mark.parametrize("dtype", LOW)
+def test_low_precision_is_summed_in_float32_and_rounded_once(rng, dtype):
+    for m, n, k in [(1, 1, 3000), (1, 40, 700), (40, 1, 700), (30, 70, 701)]:
+        a, b = (rounded(rng.integers(-1, 2, shape), dtype) for shape in ((m, k), (k, n)))
+        want = precise(a) @ precise(b)
+        left, right = tensor(a, dtype), tensor(b, dtype)
+        assert_matches(left @ right, want, dtype)
+        assert_matches(tn.matmul(left, right, dtype="float32"), want, "float32")
+        assert_matches(tn.matmul(left, right, scale=0.25), want / 4, dtype)
+
+
+def test_bfloat16_products_keep_subnormals(rng):
+    a, b = (rng.integers(-3, 4, (96, 96)).astype(float) for _ in "ab")
+    for small, large in [(2.0**-133, 2.0**100), (2.0**-70, 2.0**-70)]:
+        left, right = rounded(a * small, "bfloat16"), rounded(b * large, "bfloat16")
+        want = a @ b * small * large
+        assert_matches(tn.matmul(left, right, dtype="float32"), want, "float32")
+        assert_matches(tn.matmul(right.T, left.T, dtype="float32"), want.T, "float32")
+
+
+def test_dtype_and_scale(rng):
+    a, b = (rng.integers(-128, 128, (20, 20), dtype=np.int8) for _ in "ab")
+    want = a.astype(np.int64) @ b
+    assert_matches(tn.matmul(a, b, dtype="int32"), want, "int32")
+    assert_matches(tn.matmul(a, b, dtype="float32", scale=0.5), want / 2, "float32")
+    assert_matches(tn.matmul(a > 0, b > 0, dtype="int64"), (a > 0).astype(np.int64) @ (b > 0))
+    assert_matches(tn.matmul(a * 1j, b, scale=2), want * 2j)
+    big = tn.full((8, 64), 100, dtype="float16")
+    assert_matches(tn.matmul(big, big.T, scale=2**-10), np.full((8, 8), 625), "float16")
+
+
+def test_long_sums_do_not_stall():
+    ones = tn.broadcast_to(tn.ones((), dtype="float32"), (2**25 + 2**12,))
+    assert float(ones @ ones) == 2**25 + 2**12
+    tenths = tn.full((2, 2**21), 0.1, dtype="float32")
+    want = np.full((2, 2), 2**21 * float(np.float32(0.1)) ** 2)
+    assert_matches(tenths @ tenths.T, want, "float32", rtol=2e-5)
+
+
+def test_long_sums_with_many_results(rng):
+    a = np.broadcast_to(rng.integers(-2, 3, (257, 1)).astype(np.float32), (257, 33_000))
+    b = np.broadcast_to(rng.integers(-2, 3, (260, 1)).astype(np.float32), (260, 33_000))
+    bias = np.arange(260, dtype=np.float32)
+    assert_matches(tn.linear(a, b, bias), 33_000 * np.outer(a[:, 0], b[:, 0]) + bias)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "complex128"])
+def test_out_in_any_layout(rng, dtype):
+    for _ in range(40):
+        a, b = random_operands(rng, dtype, dtype)
+        out = random_layout(rng, np.ones(np.matmul(a, b).shape, dtype))
+        target = tensor(out)
+        with described(a, b, out):
+            assert tn.matmul(a, b, out=target) is target
+            assert_sums(target, np.matmul, (a, b), dtype)
+            out[...] = 0
+            assert not memory_of(out).any()
+
+
+def test_out_may_be_an_operand(rng):
+    a = rng.integers(-5, 6, (70, 70)).astype(float)
+    t = tn.Tensor(a)
+    tn.matmul(t, t.T, out=t)
+    assert_matches(t, a @ a.T)
+
+
+def linear_cases(rng) -> Iterator[tuple[tuple[int, ...], int, int]]:
+    yield from [((), 5, 7), ((2, 3), 70, 33), ((10,), 50, 384), ((100,), 300, 600)]
+    for _ in range(4):
+        yield (pick(rng, LENGTHS),), pick(rng, LENGTHS), pick(rng, LENGTHS)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_linear_with_each_activation(rng, activation):
+    for leading, outputs, inputs in linear_cases(rng):
+        first, second = pick(rng, [("float32",) * 2, ("float64",) * 2, ("float32", "bfloat16")])
+        x, w = (
+            random_array(rng, (*leading, inputs), first),
+            random_array(rng, (outputs, inputs), second),
+        )
+        bias = random_array(rng, (outputs,), second)
+        with described(x, w, bias):
+            got = tn.linear(x, w, bias, activation=activation)
+            assert_sums(got, lambda x, w, b: x @ w.T + b, (x, w, bias), first, activation)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "tf32", *COMPLEX])
+def test_linear_in_other_dtypes(rng, dtype):
+    activation = None if dtype in COMPLEX else "relu"
+    for leading, outputs, inputs in linear_cases(rng):
+        shapes = (*leading, inputs), (outputs, inputs), (outputs,)
+        operands = [random_array(rng, shape, dtype) for shape in shapes]
+        with described(*operands):
+            got = tn.linear(*(tensor(x, dtype) for x in operands), activation=activation)
+            assert_sums(got, lambda x, w, b: x @ w.T + b, operands, dtype, activation)
+
+
+def test_fused_matmul_relu_keeps_nan(rng):
+    a, b = random_values(rng, (30, 40), "float32"), random_values(rng, (40, 70), "float32")
+    a[3, 5] = np.nan
+    assert_sums(tn.fused_matmul_relu(a, b), np.matmul, (a, b), "float32", "relu")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int32", "complex64"])
+def test_algebra(rng, dtype):
+    def check(function, oracle, *shapes):
+        operands = [random_array(rng, shape, dtype) for shape in shapes]
+        with described(function, *operands):
+            assert_sums(function(*operands), oracle, operands, dtype)
+
+    pairs = [((4099,), (4099,)), ((), (3,)), ((5, 3), (3,)), ((2, 5, 3), (3, 4))]
+    for left, right in [*pairs, ((3,), (2, 3, 4)), ((2, 5, 3), (4, 1, 3, 6))]:
+        check(tn.dot, np.dot, left, right)
+    for left, right in [((3,), (4,)), ((40,), (700,)), ((2, 3), ()), ((0,), (3,))]:
+        check(tn.outer, np.outer, left, right)
+    for shape in [(3, 2), (40, 70), (129, 33), (333, 70)]:
+        check(tn.gram, lambda x: x @ x.T, shape)
+        check(tn.bilinear, lambda x, a, y: x @ a @ y, shape[:1], shape, shape[1:])
+    check(tn.batched_matmul, np.matmul, (5, 7, 20), (5, 20, 33))
+    check(lambda x: tn.matmul(x, x.mT), lambda x: x @ x.mT, (2, 140, 40))
+
+
+def test_gram_is_exactly_symmetric(rng):
+    got = tn.gram(random_values(rng, (300, 600), "float32")).numpy()
+    assert (got == got.T).all()
+
+
+def test_products_copy_no_whole_operand():
+    weight = tn.ones((2048, 4096), dtype="bfloat16")
+    pool = tn.default_pool("cpu")
+    for rows in (1, 40):
+        x = tn.ones((rows, 4096), dtype="float32")
+        pool.purge()
+        assert_matches(tn.linear(x, weight), np.full((rows, 2048), 4096), "float32")
+        assert pool.stats().cached < weight.nbytes // 8 * tn.get_num_threads()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda x: x(2, 3) @ x(4, 5), ValueError, r"matmul: a \(2, 3\) has 3 .* \(4, 5\) has 4"),
+        (lambda x: x(2, 3, 3) @ x(4, 3, 3), ValueError, "matmul: the batch axes"),
+        (lambda x: tn.matmul(x(), x(3)), ValueError, "at least one axis"),
+        (lambda x: tn.matmul(x(2, 2), x(2, 2), out=x(3, 2)), ValueError, r"\(2, 2\).*\(3, 2\)"),
+        (lambda x: tn.matmul(x(2), x(2), dtype="int32"), TypeError, "float64 cannot have dtype"),
+        (lambda x: tn.matmul([1], [2], scale=0.5), TypeError, "int64 cannot be scaled"),
+        (lambda x: tn.matmul(x(2), x(2), scale="2"), TypeError, "scale must be a real number"),
+        (lambda x: tn.linear(x(2, 3), x(5, 4)), ValueError, r"x \(2, 3\) has 3 .* takes 4"),
+        (lambda x: tn.linear(x(2, 3), x(3)), ValueError, r"weight must be \(out, in\)"),
+        (lambda x: tn.linear(x(3), x(5, 3), x(4)), ValueError, r"bias is \(4,\) .* gives 5"),
+        (lambda x: tn.linear(x(3), x(5, 3), activation="swish"), ValueError, "'silu'.*'swish'"),
+        (lambda x: tn.linear([1], [[2]], activation="gelu"), TypeError, "real floats, not int64"),
+        (lambda x: tn.dot(x(3), x(4)), ValueError, r"dot: a \(3,\) has 3 .* has 4"),
+        (lambda x: tn.dot(x(2, 3), x(2, 4, 5)), ValueError, r"dot: a \(2, 3\) has 3 .* has 4"),
+        (lambda x: tn.gram(x(3)), ValueError, "gram: x must be a matrix"),
+        (lambda x: tn.bilinear(x(2), x(3, 4), x(4)), ValueError, r"bilinear: .*\(2,\), \(3, 4\)"),
+        (lambda x: tn.batched_matmul(x(2, 3, 3), x(3, 3)), ValueError, "batched_matmul"),
+    ],
+)
+def test_bad_operands(call, error, words):
+    with pytest.raises(error, match=words):
+        call(lambda *shape: tn.ones(shape))
