@@ -1,0 +1,323 @@
+"""What passes between formats: Contents, whose entries are tensors that are not yet read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import tensorn as tn
+from tensorn import Tensor
+from tensorn.io._errors import FormatError, Refusal, listing, quote
+from tensorn.io._source import Source, Span
+
+Shape = tuple[int, ...]
+
+PIECE = 1 << 19  # Elements; a multiple of every quantised block.
+UNNAMED = "tensor"
+STRINGS = np.dtypes.StringDType()
+
+
+def raw_bytes(tensor: Tensor) -> memoryview:
+    """Return the memory of a contiguous CPU tensor."""
+    start = tensor.offset
+    return memoryview(tensor.storage)[start : start + tensor.nbytes]
+
+
+@cache  # NumPy takes microseconds to work out a name.
+def _name_of(dtype: Any) -> str:
+    return "string" if dtype is STRINGS else dtype.name
+
+
+def is_float(dtype: Any) -> bool:
+    return dtype is not None and ("float" in _name_of(dtype) or dtype is tn.tf32)
+
+
+def _copy_run(target: Tensor, source: Tensor, start: int) -> None:
+    """Fill a 1-d target with the source's elements from row-major position `start` on."""
+    row = source.size // source.shape[0]
+    done = 0
+    while done < target.size:
+        index, inside = divmod(start + done, row)
+        rows = 0 if inside else (target.size - done) // row
+        count = rows * row or min(row - inside, target.size - done)
+        part = target[done : done + count]
+        if rows:
+            part.view((rows, *source.shape[1:])).copy_(source[index : index + rows])
+        else:
+            _copy_run(part, source[index], inside)
+        done += count
+
+
+class Entry:
+    """A tensor that can be read whole, or in pieces that take little memory."""
+
+    __slots__ = ("dtype", "shape")
+
+    dtype: Any
+    shape: Shape
+
+    @property
+    def kind(self) -> str:
+        """The name of its dtype."""
+        return _name_of(self.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that it takes once read."""
+        return int(math.prod(self.shape) * self.dtype.itemsize)
+
+    def stored(self) -> tuple[str, int]:
+        """Return the name of its type in the file, and its bytes as that type."""
+        return self.kind, self.nbytes
+
+    def desc(self) -> tn.TensorDesc:
+        return tn.TensorDesc(self.dtype, self.shape)
+
+    def identity(self) -> Hashable:
+        """Return a key that is equal for entries of the same elements, such as tied weights."""
+        return id(self)
+
+    def read(self) -> Any:
+        raise NotImplementedError
+
+    def pieces(self) -> Iterator[Tensor]:
+        """Yield the elements in row-major order, as contiguous 1-d CPU tensors of PIECE each."""
+        tensor = self.read().to("cpu")
+        flat = tensor.view(tensor.size) if tensor.is_contiguous else None
+        for start in range(0, tensor.size, PIECE):
+            if flat is not None:
+                yield flat[start : start + PIECE]
+            else:
+                piece = tn.empty(min(PIECE, tensor.size - start), dtype=tensor.dtype)
+                _copy_run(piece, tensor, start)
+                yield piece
+
+    def buffers(self) -> Iterable[memoryview]:
+        """Return the little-endian bytes of the elements, in row-major order."""
+        return map(raw_bytes, self.pieces())
+
+
+class Held(Entry):
+    """A tensor in memory."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.dtype, self.shape, self.tensor = tensor.dtype, tensor.shape, tensor
+
+    def identity(self) -> Hashable:
+        return id(self.tensor)
+
+    def read(self) -> Tensor:
+        return self.tensor
+
+    def buffers(self) -> Iterable[memoryview]:
+        if self.tensor.is_contiguous:
+            return (raw_bytes(self.tensor.to("cpu")),)
+        return super().buffers()
+
+
+class Parsed(Held):
+    """The tensor of a text file that stays open: each reader gets a copy."""
+
+    __slots__ = ()
+
+    def read(self) -> Tensor:
+        return self.tensor.clone()
+
+    def pieces(self) -> Iterator[Tensor]:
+        return Held(self.tensor).pieces()
+
+
+class Stored(Entry):
+    """Plain elements in a file: row-major, or at `strides` and `offset` in bytes."""
+
+    __slots__ = ("big_endian", "offset", "span", "strides")
+
+    def __init__(
+        self,
+        span: Span,
+        dtype: Any,
+        shape: Shape,
+        strides: Shape | None = None,
+        offset: int = 0,
+        big_endian: bool = False,
+    ) -> None:
+        self.span, self.dtype, self.shape = span, dtype, shape
+        self.strides, self.offset, self.big_endian = strides, offset, big_endian
+
+    def identity(self) -> Hashable:
+        if type(self.span) is not Span:
+            return id(self)
+        return self.span.source, self.span.offset + self.offset, self.kind, self.shape, self.strides
+
+    def _swapped(self, storage: tn.Storage) -> tn.Storage:
+        width = self.dtype.itemsize // (2 if self.kind.startswith("complex") else 1)
+        np.frombuffer(memoryview(storage), f"u{width}").byteswap(inplace=True)
+        return storage
+
+    def read(self) -> Tensor:
+        if 0 in self.shape:
+            return tn.empty(self.shape, dtype=self.dtype)
+        if self.big_endian:
+            storage = self._swapped(self.span.copy())
+        else:
+            storage = self.span.storage(self.dtype.itemsize)
+        return Tensor.from_storage(storage, self.dtype, self.shape, self.strides, self.offset)
+
+    def pieces(self) -> Iterator[Tensor]:
+        if self.strides is not None or self.span.nbytes != self.nbytes:
+            yield from super().pieces()
+            return
+        for chunk in self.span.chunks(PIECE * self.dtype.itemsize):
+            storage = self._swapped(chunk) if self.big_endian else chunk
+            yield Tensor.from_storage(storage, self.dtype, (chunk.nbytes // self.dtype.itemsize,))
+
+
+class Derived(Entry):
+    """An entry whose elements come from those of another."""
+
+    __slots__ = ("inner",)
+
+    def __init__(self, inner: Entry, dtype: Any) -> None:
+        self.dtype, self.shape, self.inner = dtype, inner.shape, inner
+
+    def stored(self) -> tuple[str, int]:
+        return self.inner.stored()
+
+    def identity(self) -> Hashable:
+        return self.inner.identity()
+
+
+class Cast(Derived):
+    """Another entry, converted as it is read."""
+
+    __slots__ = ()
+
+    def read(self) -> Tensor:
+        if self.size <= PIECE:
+            whole: Tensor = self.inner.read().astype(self.dtype)
+            return whole
+        result = tn.empty(self.shape, dtype=self.dtype)
+        flat = result.view(self.size)
+        for index, piece in enumerate(self.pieces()):
+            flat[index * PIECE : (index + 1) * PIECE].copy_(piece)
+        return result
+
+    def pieces(self) -> Iterator[Tensor]:
+        return (piece.astype(self.dtype) for piece in self.inner.pieces())
+
+
+class Strings(Entry):
+    """A NumPy array of strings, which only the tensor codec holds."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        self.dtype, self.shape, self.array = STRINGS, array.shape, array
+
+    def stored(self) -> tuple[str, int]:
+        return "string", sum(len(text.encode()) for text in self.array.ravel().tolist())
+
+    def desc(self) -> tn.TensorDesc:
+        raise TypeError("desc: a string tensor has no descriptor; read it, and take its shape")
+
+    def read(self) -> Any:
+        return self.array.copy()
+
+
+class Unreadable(Entry):
+    """A tensor of a type that can only be listed. `dtype` is what it stands for, if anything."""
+
+    __slots__ = ("_stored", "message")
+
+    def __init__(
+        self, source: Source, name: str, kind: str, shape: Shape, nbytes: int, dtype: Any = None
+    ) -> None:
+        self.dtype, self.shape, self._stored = dtype, shape, (kind, nbytes)
+        self.message = (
+            f"{source.path}: {quote(name)} has type {quote(kind)}, which cannot be loaded"
+        )
+
+    def stored(self) -> tuple[str, int]:
+        return self._stored
+
+    def desc(self) -> tn.TensorDesc:
+        if self.dtype is None:
+            raise FormatError(self.message)
+        return super().desc()
+
+    def read(self) -> Tensor:
+        raise FormatError(self.message)
+
+
+@dataclass
+class Contents:
+    """What a reader finds in a file, and what a writer is given."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    bare: bool = False  # One tensor that has no name of its own.
+    left_out: dict[str, str] = field(default_factory=dict)  # Objects not loaded, and their types.
+    nested: set[str] = field(default_factory=set)  # Names that flattening made.
+    format: str = ""
+    path: str = ""
+    sources: list[Source] = field(default_factory=list)
+
+    @classmethod
+    def of_one(cls, entry: Entry) -> Contents:
+        return cls({UNNAMED: entry}, bare=True)
+
+    def add(self, name: str, entry: Entry) -> None:
+        if name in self.entries:
+            raise Refusal(f"two tensors are named {quote(name)}")
+        self.entries[name] = entry
+
+    def is_single(self) -> bool:
+        """Whether this stands for a tensor rather than for a mapping."""
+        return len(self.entries) == 1 and (UNNAMED in self.entries or "arr_0" in self.entries)
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            held = listing([quote(key) for key in self.entries]) or "none"
+            raise KeyError(f"{self.path}: no tensor is named {name!r}; it has {held}")
+        return self.entries[name]
+
+    def read(self, name: str, device: tn.Device | str | None) -> Tensor:
+        tensor: Tensor = self.entry(name).read()
+        if isinstance(tensor, Tensor):
+            if device is not None:
+                tensor = tensor.to(device)
+            if not self.is_single():
+                tensor.name = name
+        return tensor
+
+    def close(self) -> None:
+        for source in self.sources:
+            source.close()
+
+
+def entry_of(value: Any, what: str) -> Entry:
+    """Return the entry for a value that a caller wants written."""
+    if isinstance(value, Tensor):
+        return Held(value)
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if (isinstance(first, np.ndarray) and first.dtype.kind in "OTU") or isinstance(first, str):
+        array = np.asarray(value, dtype=object)
+        if all(isinstance(item, str) for item in array.flat):
+            return Strings(array.astype(STRINGS))
+    try:
+        return Held(tn.asarray(value))
+    except TypeError as error:
+        raise TypeError(f"{what} is a {type(value).__name__}, not a tensor: {error}") from None

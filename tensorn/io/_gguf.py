@@ -1,0 +1,228 @@
+"""GGUF: typed metadata, a table of tensors, then aligned payloads that may be quantised."""
+
+import itertools
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from tensorn._dtypes import as_dtype
+
+import tensorn as tn
+from tensorn._core.files import dequantize
+from tensorn.io import _gguf_metadata, _limits
+from tensorn.io._entries import PIECE, Contents, Entry, Shape, Stored, Unreadable
+from tensorn.io._errors import Refusal, quote, warn
+from tensorn.io._formats import Options, expect_magic
+from tensorn.io._source import Cursor, Source, Span, check_apart, decode
+
+_PLAIN = {
+    0: "float32",
+    1: "float16",
+    24: "int8",
+    25: "int16",
+    26: "int32",
+    27: "int64",
+    28: "float64",
+    30: "bfloat16",
+}
+DTYPES = {name: code for code, name in _PLAIN.items()} | {"tf32": 0}
+_BY_CODE = {code: as_dtype(name) for code, name in _PLAIN.items()}
+
+
+class Block(NamedTuple):
+    name: str
+    elements: int
+    nbytes: int
+
+
+_DECODED = {
+    2: Block("Q4_0", 32, 18),
+    3: Block("Q4_1", 32, 20),
+    6: Block("Q5_0", 32, 22),
+    7: Block("Q5_1", 32, 24),
+    8: Block("Q8_0", 32, 34),
+    10: Block("Q2_K", 256, 84),
+    11: Block("Q3_K", 256, 110),
+    12: Block("Q4_K", 256, 144),
+    13: Block("Q5_K", 256, 176),
+    14: Block("Q6_K", 256, 210),
+}
+_LISTED = {
+    9: Block("Q8_1", 32, 36),  # Writers disagree on 36 or 40; the less refuses no good file.
+    15: Block("Q8_K", 256, 292),
+    16: Block("IQ2_XXS", 256, 66),
+    17: Block("IQ2_XS", 256, 74),
+    18: Block("IQ3_XXS", 256, 98),
+    19: Block("IQ1_S", 256, 50),
+    20: Block("IQ4_NL", 32, 18),
+    21: Block("IQ3_S", 256, 110),
+    22: Block("IQ2_S", 256, 82),
+    23: Block("IQ4_XS", 256, 136),
+    29: Block("IQ1_M", 256, 56),
+    34: Block("TQ1_0", 256, 54),
+    35: Block("TQ2_0", 256, 66),
+    39: Block("MXFP4", 32, 17),
+    40: Block("NVFP4", 64, 36),
+    41: Block("Q1_0", 128, 18),
+}
+_BLOCKS = {
+    **{code: Block(dtype.name, 1, dtype.itemsize) for code, dtype in _BY_CODE.items()},
+    **_DECODED,
+    **_LISTED,
+}
+_ALIGNMENT = "general.alignment"
+_MOST_ALIGNMENT = 1 << 24
+_MOST_RANK = 4
+_MOST_NAME_BYTES = 64
+_SMALLEST_PAIR, _SMALLEST_ROW = 13, 24
+
+
+class Quantised(Entry):
+    """Blocks that are read as float32."""
+
+    __slots__ = ("code", "span")
+
+    def __init__(self, span: Span, code: int, shape: Shape) -> None:
+        self.span, self.code, self.dtype, self.shape = span, code, tn.float32, shape
+
+    def stored(self) -> tuple[str, int]:
+        return _DECODED[self.code].name, self.span.nbytes
+
+    def read(self) -> tn.Tensor:
+        result = tn.empty(self.shape, dtype=tn.float32)
+        if result.size:
+            dequantize(result, self.code, memoryview(self.span.storage(1)))
+        return result
+
+    def pieces(self) -> Iterator[tn.Tensor]:
+        block = _DECODED[self.code]
+        for chunk in self.span.chunks(PIECE // block.elements * block.nbytes):
+            piece = tn.empty(chunk.nbytes // block.nbytes * block.elements, dtype=tn.float32)
+            dequantize(piece, self.code, memoryview(chunk))
+            yield piece
+
+
+class Row(NamedTuple):
+    """A line of the tensor table."""
+
+    name: str
+    dims: Shape
+    code: int
+    offset: int
+    nbytes: int
+
+
+def _alignment_of(metadata: dict[str, Any]) -> int:
+    value = metadata.get(_ALIGNMENT, 32)
+    number = int(value) if hasattr(value, "__index__") and not isinstance(value, bool) else 0
+    if not 0 < number <= _MOST_ALIGNMENT:
+        raise Refusal(f"{_ALIGNMENT} must be an integer from 1 to {_MOST_ALIGNMENT:,}")
+    return number
+
+
+def _read_counts(cursor: Cursor) -> tuple[int, int]:
+    version, tensors, pairs = struct.unpack("<IQQ", cursor.take(20))
+    if version not in (2, 3):
+        which = "big-endian GGUF" if version in (2 << 24, 3 << 24) else f"GGUF version {version}"
+        raise Refusal(f"{which} is not supported")
+    _limits.check(tensors, _limits.COUNT, "the number of tensors")
+    _limits.check(pairs, _limits.COUNT, "the number of metadata keys")
+    cursor.expect(tensors * _SMALLEST_ROW + pairs * _SMALLEST_PAIR)
+    return tensors, pairs
+
+
+def _read_row(cursor: Cursor) -> Row:
+    name = decode(cursor.take(cursor.integer(8)))
+    dims = cursor.shape()
+    code, offset = struct.unpack("<IQ", cursor.take(12))
+    count = _limits.count_elements(dims, name)
+    block = _BLOCKS.get(code)
+    if block is None:
+        return Row(name, dims, code, offset, 0)
+    if (dims[0] if dims else 1) % block.elements:
+        raise Refusal(f"the rows of {quote(name)} are not whole {block.name} blocks")
+    return Row(name, dims, code, offset, count // block.elements * block.nbytes)
+
+
+def _repair_offsets(rows: list[Row], alignment: int) -> list[Row]:
+    """The C++ TensorN pads each payload, yet records offsets as if it did not."""
+    unpadded = itertools.accumulate((row.nbytes for row in rows), initial=0)
+    for row, expected in zip(rows, unpadded, strict=False):
+        if row.offset != expected or row.code not in (0, 24, 25, 26, 27, 28):
+            stray = next(row for row in rows if row.offset % alignment)
+            raise Refusal(f"the offset of {quote(stray.name)} is not a multiple of {alignment}")
+    padded = itertools.accumulate((row.nbytes + -row.nbytes % alignment for row in rows), initial=0)
+    return [row._replace(offset=offset) for row, offset in zip(rows, padded, strict=False)]
+
+
+def _entry_of(source: Source, start: int, row: Row, shape: Shape) -> Entry:
+    span = Span(source, start + row.offset, row.nbytes)
+    if row.code in _BY_CODE:
+        return Stored(span, _BY_CODE[row.code], shape)
+    if row.code in _DECODED:
+        return Quantised(span, row.code, shape)
+    kind = _LISTED[row.code].name if row.code in _LISTED else f"GGUF type {row.code}"
+    return Unreadable(source, row.name, kind, shape, row.nbytes, tn.float32)
+
+
+def read(source: Source, options: Options) -> Contents:
+    expect_magic(source, b"GGUF", "GGUF")
+    cursor = Cursor(source, 4)
+    tensors, pairs = _read_counts(cursor)
+    contents = Contents()
+    reader = _gguf_metadata.Reader(cursor)
+    for _ in range(pairs):
+        key, value = reader.pair()
+        if key in contents.metadata:
+            raise Refusal(f"the metadata key {quote(key)} appears twice")
+        contents.metadata[key] = value
+    alignment = _alignment_of(contents.metadata)
+    rows = [_read_row(cursor) for _ in range(tensors)]
+    start = cursor.position + -cursor.position % alignment
+    repaired = any(row.offset % alignment for row in rows)
+    if repaired:
+        rows = _repair_offsets(rows, alignment)
+    if end := check_apart([(row.offset, row.nbytes, row.name) for row in rows]):
+        source.require(start + end + (-end % alignment if repaired else 0), "the tensor data")
+    for row in rows:
+        shape = row.dims[::-1] if options.reverse_dims else row.dims
+        contents.add(row.name, _entry_of(source, start, row, shape))
+    if repaired and options.reverse_dims and any(row.dims != row.dims[::-1] for row in rows):
+        warn(f"{source.path}: the C++ TensorN wrote this; gguf_dims='tensorn' gives its shapes")
+    return contents
+
+
+def check_metadata(key: str, value: Any) -> None:
+    _gguf_metadata.pack_pair(key, value)
+    if key == _ALIGNMENT and _alignment_of({key: value}).bit_count() != 1:
+        raise Refusal(f"{_ALIGNMENT} must be a power of two")
+
+
+def _pack_row(name: str, entry: Entry, offset: int, reverse_dims: bool) -> bytes:
+    rank = len(entry.shape)
+    if reverse_dims and rank > _MOST_RANK:
+        raise Refusal(f"GGUF holds at most {_MOST_RANK} axes, and {quote(name)} has {rank}")
+    if reverse_dims and len(name.encode()) > _MOST_NAME_BYTES:
+        raise Refusal(f"GGUF names have at most {_MOST_NAME_BYTES} bytes, unlike {quote(name)}")
+    dims = entry.shape[::-1] if reverse_dims else entry.shape
+    fields = struct.pack(f"<I{rank}QIQ", rank, *dims, DTYPES[entry.kind], offset)
+    return _gguf_metadata.pack_string(name) + fields
+
+
+def write(out: BinaryIO, contents: Contents, options: Options) -> None:
+    metadata = {"general.architecture": "unknown", **contents.metadata}
+    alignment = _alignment_of(metadata)
+    if _ALIGNMENT in metadata:
+        metadata[_ALIGNMENT] = alignment  # As uint32, whatever type it came in.
+    parts = [struct.pack("<4sIQQ", b"GGUF", 3, len(contents.entries), len(metadata))]
+    parts += itertools.starmap(_gguf_metadata.pack_pair, metadata.items())
+    offset = 0
+    for name, entry in contents.entries.items():
+        parts.append(_pack_row(name, entry, offset, options.reverse_dims))
+        offset += entry.nbytes + -entry.nbytes % alignment
+    header = b"".join(parts)
+    _limits.check(len(header), _limits.HEADER_BYTES, "the header's size in bytes")
+    out.write(header + bytes(-len(header) % alignment))
+    for entry in contents.entries.values():
+        out.writelines(entry.buffers())
+        out.write(bytes(-entry.nbytes % alignment))

@@ -1,0 +1,151 @@
+"""GGUF's typed metadata, as Python values.
+
+Programs that read GGUF insist on each key's exact type. So a number or list that was read is an
+instance of a subclass that remembers its type, and is written back as it was.
+"""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from tensorn.io import _limits
+from tensorn.io._errors import Refusal, quote
+from tensorn.io._source import Cursor, decode
+
+UINT32, INT32, FLOAT32, BOOL, STRING, ARRAY, UINT64, INT64, FLOAT64 = range(4, 13)
+_LETTERS = {
+    0: "B",
+    1: "b",
+    2: "H",
+    3: "h",
+    4: "I",
+    5: "i",
+    6: "f",
+    7: "?",
+    10: "Q",
+    11: "q",
+    12: "d",
+}
+_BY_DTYPE = {np.dtype(letter).name: code for code, letter in _LETTERS.items()}
+_INTEGERS = {
+    UINT32: (0, 1 << 32),
+    INT32: (-1 << 31, 1 << 31),
+    INT64: (-1 << 63, 1 << 63),
+    UINT64: (0, 1 << 64),
+}
+
+
+class Integer(int):
+    code: int
+
+
+class Real(float):
+    code: int
+
+
+class Items(list[Any]):
+    code: int  # Of the items.
+
+
+class Reader:
+    """Reads metadata pairs."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.items = 0
+
+    def string(self) -> bytes:
+        return self.cursor.take(self.cursor.integer(8))
+
+    def pair(self) -> tuple[str, Any]:
+        key = decode(self.string(), "a metadata key")
+        code = self.cursor.integer(4)
+        (value,) = self._values(key, code, 1, 0)
+        if code not in (BOOL, STRING, ARRAY):
+            value = Real(value) if isinstance(value, float) else Integer(value)
+            value.code = code
+        return key, value
+
+    def _values(self, key: str, code: int, count: int, depth: int) -> list[Any]:
+        if code in _LETTERS:
+            layout = struct.Struct(f"<{count}{_LETTERS[code]}")
+            return list(layout.unpack(self.cursor.take(layout.size)))
+        if code not in (STRING, ARRAY):
+            raise Refusal(f"the metadata {quote(key)} has the unknown type {code}")
+        self.cursor.expect(8 * count)
+        if code == STRING:
+            # Some vocabularies hold tokens that are only part of a character.
+            return [self.string().decode("utf-8", "surrogateescape") for _ in range(count)]
+        _limits.check(depth + 1, _limits.NESTING, f"the nesting of {quote(key)}")
+        return [self._array(key, depth + 1) for _ in range(count)]
+
+    def _array(self, key: str, depth: int) -> Items:
+        code, count = self.cursor.integer(4), self.cursor.integer(8)
+        self.items += count
+        _limits.check(self.items, _limits.VALUES, "the number of items in metadata arrays")
+        items = Items(self._values(key, code, count, depth))
+        items.code = code
+        return items
+
+
+def pack_string(text: str, errors: str = "strict") -> bytes:
+    data = text.encode("utf-8", errors)
+    return len(data).to_bytes(8, "little") + data
+
+
+def _common_code(values: list[Any], signed: bool) -> int:
+    """Return the narrowest usual type that holds all the values exactly."""
+    kinds = set(map(type, values))
+    if len(kinds) == 1:
+        if isinstance(values[0], Integer | Real) and len({value.code for value in values}) == 1:
+            return values[0].code
+        if isinstance(values[0], np.generic) and values[0].dtype.name in _BY_DTYPE:
+            return _BY_DTYPE[values[0].dtype.name]
+
+    def only(*bases: type) -> bool:
+        return all(issubclass(kind, bases) for kind in kinds)
+
+    if not values:
+        return INT32
+    for code, bases in ((BOOL, [bool]), (STRING, [str]), (ARRAY, [list, tuple, np.ndarray])):
+        if only(*bases):
+            return code
+    if bool not in kinds and only(int, np.integer):
+        least, most = min(map(int, values)), max(map(int, values))
+        for code, (low, high) in _INTEGERS.items():
+            if low <= least and most < high and not (signed and code == UINT32):
+                return code
+        raise ValueError("integers that do not fit in 64 bits")
+    if bool not in kinds and only(int, float, np.integer, np.floating):
+        wide = np.array(values, np.float64)
+        with np.errstate(over="ignore"):
+            return FLOAT32 if np.array_equal(wide.astype("f"), wide, equal_nan=True) else FLOAT64
+    raise ValueError(" mixed with ".join(sorted(kind.__name__ for kind in kinds)))
+
+
+def _pack_values(code: int, values: list[Any], depth: int) -> bytes:
+    if code == STRING:
+        return b"".join([pack_string(text, "surrogateescape") for text in values])
+    if code == ARRAY:
+        _limits.check(depth + 1, _limits.NESTING, "the nesting of metadata")
+        return b"".join([_pack_array(items, depth + 1) for items in values])
+    return struct.pack(f"<{len(values)}{_LETTERS[code]}", *values)
+
+
+def _pack_array(items: Any, depth: int) -> bytes:
+    if isinstance(items, np.ndarray) and items.ndim == 1 and items.dtype.name in _BY_DTYPE:
+        code, values = _BY_DTYPE[items.dtype.name], items.tolist()
+    else:
+        values = list(items)
+        code = items.code if isinstance(items, Items) else _common_code(values, signed=True)
+    return struct.pack("<IQ", code, len(values)) + _pack_values(code, values, depth)
+
+
+def pack_pair(key: str, value: Any) -> bytes:
+    """Return a pair's bytes, refusing a value that GGUF has no type for."""
+    try:
+        code = _common_code([value], signed=False)
+        return pack_string(key) + struct.pack("<I", code) + _pack_values(code, [value], 0)
+    except (ValueError, TypeError, AttributeError, OverflowError, struct.error) as error:
+        raise Refusal(f"GGUF cannot hold the metadata {quote(key)}: {error}") from None

@@ -1,0 +1,116 @@
+"""safetensors: a length, a JSON header, then the payloads without gaps."""
+
+import json
+from operator import itemgetter
+from typing import Any, BinaryIO
+
+from tensorn._dtypes import as_dtype
+
+from tensorn.io import _limits
+from tensorn.io._entries import Contents, Stored, Unreadable
+from tensorn.io._errors import Refusal, quote
+from tensorn.io._formats import Options
+from tensorn.io._source import Source, Span, decode
+from tensorn.io._text import parse_json
+
+_NAMES = {
+    "BOOL": "bool",
+    "I8": "int8",
+    "I16": "int16",
+    "I32": "int32",
+    "I64": "int64",
+    "U8": "uint8",
+    "U16": "uint16",
+    "U32": "uint32",
+    "U64": "uint64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "F32": "float32",
+    "F64": "float64",
+    "C64": "complex64",
+}
+DTYPES = {name: code for code, name in _NAMES.items()} | {"tf32": "F32"}
+_BY_CODE = {code: as_dtype(name) for code, name in _NAMES.items()}
+_METADATA = "__metadata__"
+
+
+def _read_header(source: Source) -> tuple[dict[str, Any], int]:
+    """Return the header, and where the payloads start."""
+    head = source.read(0, 8)
+    length = int.from_bytes(head, "little")
+    if length >> 32 and not source.read(8, min(1, source.size - 8)).startswith(b"{"):
+        raise Refusal(f"not in safetensors format: it starts {head!r}")
+    _limits.check(length, _limits.HEADER_BYTES, "the header's size in bytes")
+    header = parse_json(decode(source.read(8, length), "the header"), "the header")
+    if not isinstance(header, dict):
+        raise Refusal("the header is not a JSON object")
+    return header, 8 + length
+
+
+def read(source: Source, options: Options) -> Contents:
+    header, start = _read_header(source)
+    metadata = header.pop(_METADATA, None)
+    if metadata is None:
+        metadata = {}
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        raise Refusal(f"{_METADATA} must map strings to strings")
+    _limits.check(len(header), _limits.COUNT, "the number of tensors")
+    contents = Contents(metadata=metadata)
+    extents = []
+    for name, fields in header.items():
+        try:
+            code, shape, (begin, end) = fields["dtype"], fields["shape"], fields["data_offsets"]
+        except (KeyError, TypeError, ValueError):
+            raise Refusal(f"{quote(name)} needs a dtype, a shape and two data_offsets") from None
+        if type(code) is not str or type(shape) is not list:
+            raise Refusal(f"the dtype or shape of {quote(name)} is malformed")
+        if type(begin) is not int or type(end) is not int or not 0 <= begin <= end < 1 << 64:
+            raise Refusal(f"the data_offsets of {quote(name)} are not a range of bytes")
+        count = _limits.count_elements(shape, name)
+        dtype = _BY_CODE.get(code)
+        if dtype is None:
+            contents.entries[name] = Unreadable(source, name, code, tuple(shape), end - begin)
+        elif count * dtype.itemsize == end - begin:
+            span = Span(source, start + begin, end - begin)
+            contents.entries[name] = Stored(span, dtype, tuple(shape))
+        else:
+            raise Refusal(f"{quote(name)} is {code} of shape {shape}, but has {end - begin} bytes")
+        extents.append((begin, end, name))
+    position = 0
+    for begin, end, name in sorted(extents):
+        if begin != position:
+            fault = "overlaps another tensor" if begin < position else "comes after a gap"
+            raise Refusal(f"the data of {quote(name)} {fault}")
+        position = end
+    source.require_end(start + position)
+    return contents
+
+
+def check_metadata(key: str, value: Any) -> None:
+    if not isinstance(value, str):
+        kind = type(value).__name__
+        raise Refusal(f"safetensors metadata holds only strings, and {quote(key)} is {kind}")
+    if not (key + value).isascii() and any("\ud800" <= c <= "\udfff" for c in key + value):
+        raise Refusal(f"the metadata {quote(key)} is not valid Unicode")
+
+
+def write(out: BinaryIO, contents: Contents, options: Options) -> None:
+    if _METADATA in contents.entries:
+        raise Refusal(f"safetensors cannot hold a tensor named {_METADATA}")
+    # The header keeps the caller's order. Payloads go widest first, which aligns them all.
+    header: dict[str, Any] = {_METADATA: contents.metadata} if contents.metadata else {}
+    header.update(dict.fromkeys(contents.entries))
+    rows = [(-entry.dtype.itemsize, name, entry) for name, entry in contents.entries.items()]
+    rows.sort(key=itemgetter(0))
+    end = 0
+    for _, name, entry in rows:
+        offsets = (end, end := end + entry.nbytes)
+        header[name] = {"dtype": DTYPES[entry.kind], "shape": entry.shape, "data_offsets": offsets}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    _limits.check(len(text), _limits.HEADER_BYTES, "the header's size in bytes")
+    out.write(len(text).to_bytes(8, "little") + text)
+    for _, _, entry in rows:
+        out.writelines(entry.buffers())

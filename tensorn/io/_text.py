@@ -1,0 +1,106 @@
+"""What the text formats share: encodings, strict JSON, and numbers to a tensor."""
+
+import codecs
+import json
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+import tensorn as tn
+from tensorn.io._entries import Contents, Entry, Held, Parsed, Shape
+from tensorn.io._errors import Refusal, quote
+from tensorn.io._source import Source
+
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+FLOATS = ["float16", "float32", "float64", "bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"]
+REALS = {"bool", *INTEGERS, *FLOATS}
+
+_RUN = 1 << 15
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read_text(source: Source) -> str:
+    """Return a file's text, with every line ending as "\\n"."""
+    data = source.read(0, source.size)
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and len(data) >= 2 and len(data) % 2 == 0:
+        # Without a mark, UTF-16 shows in the zero byte of every ASCII character.
+        even, odd = (data[start:128:2].count(0) for start in (0, 1))
+        if 2 * abs(even - odd) > len(data[:128:2]):
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
+    try:
+        # Numbers are ASCII in any 8-bit code page, so other bytes can only be in a title or header.
+        text = data.decode(encoding, "replace" if encoding == "utf-8-sig" else "strict")
+    except UnicodeDecodeError as error:
+        raise Refusal(
+            f"not valid {encoding.upper()} at byte {error.start}: {error.reason}"
+        ) from None
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise Refusal(f"the key {quote(key)} appears twice")
+            seen.add(key)
+    return result
+
+
+def parse_json(text: str, what: str, parse_float: Callable[[str], Any] | None = None) -> Any:
+    """Parse JSON in which no key repeats."""
+    try:
+        return json.loads(text, object_pairs_hook=_unique, parse_float=parse_float)
+    except json.JSONDecodeError as error:
+        cause = "truncated" if error.pos >= len(text.rstrip()) else error.msg
+        place = f"line {error.lineno}, column {error.colno}"
+        raise Refusal(f"{what} is not valid JSON at {place}: {cause}") from None
+    except (ValueError, ArithmeticError):
+        raise Refusal(f"{what} has a number with too many digits") from None
+    except RecursionError:
+        raise Refusal(f"{what} is nested too deeply") from None
+
+
+def is_exact(dtype: Any) -> bool:
+    """Whether numbers for this dtype must not pass through float64."""
+    return dtype is not None and (dtype.name in INTEGERS or dtype.name == "bool")
+
+
+def exact_array(
+    values: Sequence[int | float | Decimal], dtype: Any, place: Callable[[int], str]
+) -> np.ndarray[Any, Any]:
+    """Return the values in an integer dtype, refusing any that it cannot hold."""
+    low, high = (0, 1) if dtype.name == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for index, value in enumerate(values):
+        if value != value or not low <= value <= high or value != int(value):
+            shown = "a missing value" if value != value else str(value)[:40]
+            raise Refusal(f"{place(index)}: {dtype.name} cannot hold {shown}")
+    return np.array([int(value) for value in values], dtype)
+
+
+def contents_of(source: Source, values: np.ndarray[Any, Any], shape: Shape, dtype: Any) -> Contents:
+    """Return the contents of a text file from its numbers."""
+    tensor = tn.asarray(values).reshape(shape)
+    if dtype is not None:
+        tensor = tensor.astype(dtype, copy=False)
+    return Contents.of_one(Parsed(tensor) if source.lazy else Held(tensor))
+
+
+def numbers_of(entry: Entry) -> Iterator[list[Any]]:
+    """Yield the elements in runs of Python numbers, whose repr gives exactly the same values."""
+    wide = (
+        entry.dtype if entry.kind in INTEGERS else tn.uint8 if entry.kind == "bool" else tn.float64
+    )
+    for piece in entry.pieces():
+        for start in range(0, piece.size, _RUN):
+            yield piece[start : start + _RUN].astype(wide).tolist()

@@ -1,0 +1,104 @@
+"""Saving harms neither loaded tensors nor, if it fails, the old files."""
+
+import itertools
+import os
+import resource
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from file_support import SUFFIXES, assert_same, snapshot
+
+import tensorn as tn
+
+pytestmark = pytest.mark.once
+OLD = {name: np.zeros(4, "f") for name in "abc"}
+NEW = {name: np.ones(4, "f") for name in "abc"}
+SHARDINGS = [(16, 16), (16, 32), (16, None), (None, 16)]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_loaded_tensors_and_files_are_independent(suffix: str, tmp_path: Path) -> None:
+    tn.save(path := tmp_path / f"x{suffix}", [4.0, 5.0, 6.0])
+    loaded = tn.load(path)
+    tn.save(path, loaded)
+    tn.load(path).fill_(9)
+    assert tn.load(path).tolist() == [4, 5, 6]
+    tn.save(path, [7.0])
+    assert loaded.tolist() == [4, 5, 6]
+
+
+def test_permissions_and_links_are_kept(tmp_path: Path) -> None:
+    tn.save(path := tmp_path / "x.safetensors", OLD)
+    (plain := tmp_path / "plain").touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o600)
+    (link := tmp_path / "latest.safetensors").symlink_to(path.name)
+    tn.save(link, NEW)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert_same(tn.load(path), NEW)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_full_disk_changes_nothing(suffix: str, tmp_path: Path) -> None:
+    tn.save(path := tmp_path / f"x{suffix}", np.zeros(3))
+    before, limits = snapshot(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, limits[1]))
+    try:
+        with pytest.raises(OSError, match=path.name):
+            tn.save(path, np.ones(1 << 17))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert snapshot(tmp_path) == before
+
+
+def before_each_change(patch: pytest.MonkeyPatch, action: Callable[[], object]) -> None:
+    def preceded(call: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **options: (action(), call(*args, **options))[1]
+
+    for name in ("rename", "replace", "unlink", "rmdir"):
+        patch.setattr(os, name, preceded(getattr(os, name)))
+
+
+@pytest.mark.parametrize(("old", "new"), SHARDINGS)
+def test_an_interrupted_save_restores_the_old_set(old: Any, new: Any, tmp_path: Path) -> None:
+    tn.save(path := tmp_path / "model.safetensors", OLD, max_shard_size=old)
+    before = snapshot(tmp_path)
+    for step in itertools.count():
+        calls = itertools.count()
+
+        def interrupt(step: int = step, calls: Any = calls) -> None:
+            if next(calls) == step:
+                raise KeyboardInterrupt
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            before_each_change(patch, interrupt)
+            tn.save(path, NEW, max_shard_size=new)
+        if snapshot(tmp_path) != before:  # It had committed, and was tidying up.
+            break
+    assert step >= 5
+    assert_same(tn.load(path), NEW)
+
+
+@pytest.mark.parametrize(("old", "new"), SHARDINGS)
+def test_a_killed_save_leaves_one_whole_set(old: Any, new: Any, tmp_path: Path) -> None:
+    (folder := tmp_path / "live").mkdir()
+    tn.save(folder / "model.safetensors", OLD, max_shard_size=old)
+    moments: list[Path] = []  # The folder as a kill at each step would leave it.
+    with pytest.MonkeyPatch.context() as patch:
+        before_each_change(
+            patch, lambda: moments.append(shutil.copytree(folder, tmp_path / str(len(moments))))
+        )
+        tn.save(folder / "model.safetensors", NEW, max_shard_size=new)
+    seen = []
+    for moment in moments:
+        for path in (moment, moment / "model.safetensors"):
+            got = tn.load(path)
+            assert_same(got, NEW if got["a"][0] else OLD)
+        seen.append(bool(tn.load(moment)["a"][0]))
+        tn.save(moment / "model.safetensors", {"z": 1})
+        assert [name for name in os.listdir(moment) if not name.endswith(".tmp")] == [path.name]
+    assert seen == sorted(seen) and seen.count(False) >= 5

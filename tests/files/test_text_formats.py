@@ -1,0 +1,123 @@
+"""CSV and JSON, as people save them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from file_support import assert_same, refused
+from numpy.random import Generator
+
+import tensorn as tn
+
+pytestmark = pytest.mark.once
+NAN = float("nan")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '1.5,"2"\r\n-3,4E-1\r\n\r\n',
+        "1.5,2\r-3,.4",
+        "1,5;2\n-3;0,4\n",
+        "1.5;2\n-3;0.4\n",
+        '"1,5";"2"\n"-3";"4,0E-01"\n',
+        "1.5\t2\n-3\t0.4\n",
+        "1,5\t2\n-3\t0,4\n",
+        " 1.5 ,\t+2\n-3,\t0.4 \n",
+        "sep=;\n1,5;2\n-3;0,4\n",
+        'Résumé of run 3; final, checked\n\n"größe, cm",b\n1.5,2\n,\n  \n-3,0.4\n',
+        'Export 01.02.2024\n"two\nlines";x1\n;\n1,5;2\n-3;0,4\n;\n',
+    ],
+)
+def test_csv_dialects(text: str, encoding: str, tmp_path: Path) -> None:
+    (path := tmp_path / "DATA.CSV").write_bytes(text.encode(encoding))
+    assert_same(tn.load(path), [[1.5, 2], [-3, 0.4]])
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("2.5", 2.5),
+        ("1,2\n", [1.0, 2]),
+        ("x\n1\n\n2\n", [[1.0], [2]]),
+        (',1,\n2,"",3\n', [[NAN, 1, NAN], [2, NAN, 3]]),
+        ("\t1\n2\t\n", [[NAN, 1], [2, NAN]]),
+        ("nan,-nan,inf,-Infinity,\u22121", [NAN, NAN, np.inf, -np.inf, -1]),
+    ],
+)
+def test_csv_shapes_and_special_cells(text: str, want: Any, tmp_path: Path) -> None:
+    (path := tmp_path / "x.txt").write_text(text, "utf-8")
+    assert_same(tn.load(path, format="csv"), want)
+    refused(path, "name the format")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a,b\n1,2\n\n3\n", "line 4 has 1 cells, but line 2 has 2"),
+        ("1,2\n3,4x\n", "line 2, column 2: '4x'"),
+        ("1,2\ntotal,\n", "line 2, column 1"),
+        ("1,2\n# note\n", "line 2, column 1"),
+        ("1_0,2\n", "line 1, column 1"),
+        ("1.234,5;2.345,6\n1;2\n", "line 1, column 1"),
+        ("5%,6%\n1,2\n", "line 1, column 1"),
+        ("1.234;2\n3;4,5\n", "line 2 has '4,5' and line 1 has '1.234'"),
+        ('"1,234",2\n', "line 1.*thousands"),
+        ("1,234\t2\n", "line 1.*thousands"),
+        ('"title\n1,2\n3,"4"\n5,6\n', "line 1: a quote"),
+        ("1 x\n3 y\n", "no line has numbers"),
+        ("", "empty"),
+    ],
+)
+def test_csv_errors_give_the_line(text: str, words: str, tmp_path: Path) -> None:
+    refused(tmp_path / "x.csv", words, text.encode())
+
+
+@pytest.mark.parametrize(("suffix", "form"), [(".csv", "{}"), (".json", "[{}]")])
+def test_integers_are_exact(suffix: str, form: str, tmp_path: Path) -> None:
+    (path := tmp_path / f"x{suffix}").write_text(form.format("9007199254740993.0,1e3,-7"))
+    assert tn.load(path, dtype="int64").tolist() == [2**53 + 1, 1000, -7]
+    for cell in ("256", "-1", "1.5", "NaN", "1e999999999"):
+        refused(path, "uint8 cannot hold", form.format(f"1,{cell}").encode(), dtype="uint8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "text", ["[[1, null],\r\n[NaN, -Infinity]]", '{"shape":[2,2],"data":[1,null,null,-1e999]}']
+)
+def test_json_forms(text: str, encoding: str, tmp_path: Path) -> None:
+    (path := tmp_path / "no suffix").write_bytes(text.encode(encoding))
+    assert_same(tn.load(path), [[1, NAN], [NAN, -np.inf]])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[[1, 2], [3]]", r"item \[1\] is not a list of 2"),
+        ("[1, [2]]", r"item \[1\] is a list"),
+        ('[[1, "2"]]', r"item \[0\]\[1\] is the text '2'"),
+        ('{"data": [1, 2], "shape": [3]}', "takes 3 numbers"),
+        ('{"data": [1], "shape": [-1]}', "non-negative"),
+        ('{"data": [1], "data": [2], "shape": [1]}', "twice"),
+        ('{"model_type": "bert"}', "'model_type'"),
+        ("[1,\n2,,]", "line 2, column 3"),
+        ("[1, 2", "truncated"),
+        ("[" * 33 + "]" * 33, "nesting"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_json_errors(text: str, words: str, tmp_path: Path) -> None:
+    refused(tmp_path / "x.json", words, text.encode())
+
+
+def test_other_programs_read_our_text(tmp_path: Path, rng: Generator) -> None:
+    x = rng.standard_normal((301, 131)).astype("f")
+    x[0, :3] = np.inf, -np.inf, np.nan
+    tn.save(path := tmp_path / "x.csv", x)
+    assert_same(np.loadtxt(path, delimiter=","), x.astype("d"))
+    tn.save(path := tmp_path / "x.json", x)
+    parsed = json.loads(path.read_text(), parse_constant=pytest.fail)
+    assert_same(np.array(parsed["data"], "d").reshape(parsed["shape"]), x.astype("d"))

@@ -1,0 +1,55 @@
+"""safetensors and shards, in both directions against safetensors and huggingface_hub."""
+
+import json
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import safetensors.torch
+import torch
+from file_support import held_by
+
+import tensorn as tn
+
+
+def assert_equal(got: dict[str, torch.Tensor], want: dict[str, torch.Tensor]) -> None:
+    assert {k: (t.dtype, t.shape, t.tolist()) for k, t in got.items()} == {
+        k: (t.dtype, t.shape, t.tolist()) for k, t in want.items()
+    }
+
+
+def test_safetensors_in_both_directions(tmp_path: Path) -> None:
+    dtypes = [dtype for dtype in held_by(".safetensors") if dtype != "tf32"]
+    want = {dtype: torch.arange(3.0).to(getattr(torch, dtype)) for dtype in dtypes}
+    want |= {"é": torch.tensor(2.0), "empty": torch.zeros(0, 3)}
+    metadata = {"format": "pt", "note": "héllo"}
+    safetensors.torch.save_file(want, theirs := tmp_path / "theirs.safetensors", metadata)
+    file = tn.open(theirs)
+    assert file.metadata == metadata
+    for name, t in want.items():
+        assert (f"torch.{file[name].dtype}", file[name].tolist()) == (str(t.dtype), t.tolist())
+    tn.save(ours := tmp_path / "ours.safetensors", {k: file[k] for k in want}, metadata=metadata)
+    assert_equal(safetensors.torch.load_file(ours), want)
+    assert safetensors.safe_open(ours, "pt").metadata() == metadata
+    assert all(t.storage.is_external for t in tn.load(ours).values() if t.size)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+def test_shards_in_both_directions(name: str, tmp_path: Path) -> None:
+    sizes = [100, 100, 700, 40, 200, 250, 1]
+    want = {f"t{index}": torch.rand(size) for index, size in enumerate(sizes)}
+    safe = name.endswith(".safetensors")
+    for folder in (theirs := tmp_path / "theirs", ours := tmp_path / "ours"):
+        folder.mkdir()
+    huggingface_hub.save_torch_state_dict(
+        dict(want), theirs, max_shard_size="1KB", safe_serialization=safe
+    )
+    loaded = tn.load(theirs)
+    assert_equal({k: torch.from_dlpack(t) for k, t in loaded.items()}, want)
+    in_order = {key: loaded[key] for key in want}
+    tn.save(ours / name, in_order, format=None if safe else "torch", max_shard_size="1KB")
+    mine, other = (json.loads((f / f"{name}.index.json").read_text()) for f in (ours, theirs))
+    assert mine == other
+    model = torch.nn.ParameterDict({key: torch.zeros_like(t) for key, t in want.items()})
+    huggingface_hub.load_torch_model(model, ours, strict=True, safe=safe)
+    assert_equal(model.state_dict(), want)
