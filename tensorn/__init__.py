@@ -12,8 +12,31 @@ from tensorn._core.memory import (
     set_num_threads,
 )
 from tensorn._core.tensor import (
-    Tensor, all, any, argmax, argmin, asarray, astype, broadcast_to, clip, empty, from_dlpack, from_pool,
-    logsumexp, max, mean, min, prod, reshape, squeeze, std, sum, swapaxes, transpose, var, zeros,
+    Tensor,
+    all,
+    any,
+    argmax,
+    argmin,
+    asarray,
+    astype,
+    broadcast_to,
+    clip,
+    empty,
+    from_dlpack,
+    from_pool,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    reshape,
+    squeeze,
+    std,
+    sum,
+    swapaxes,
+    transpose,
+    var,
+    zeros,
 )
 from tensorn._creation import *
 from tensorn._desc import TensorDesc
@@ -23,6 +46,7 @@ from tensorn._files import *
 from tensorn._products import *
 from tensorn._rows import *
 from tensorn._shaping import *
+from tensorn._standard import *
 
 __version__ = "0.1.0"
 
@@ -32,3 +56,10 @@ power = pow
 stddev = std
 
 __all__ = [name for name in dir() if not name.startswith("_")]
+
+
+def __getattr__(name: str) -> object:
+    """Load a submodule on first use, which keeps the import short."""
+    if name in ("dask", "fft", "io", "linalg"):
+        return __import__(f"tensorn.{name}", fromlist=[name])
+    raise AttributeError(f"module 'tensorn' has no attribute {name!r}")

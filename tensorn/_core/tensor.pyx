@@ -38,6 +38,16 @@ cdef int64_t no_elements = 0
 check(tn_tensor_new(&NOTHING, TN_FLOAT64, 1, &no_elements, NULL))
 
 
+# The parts written in Python import this module, and load on first use.
+cdef dict modules = {}
+
+
+cdef object module(str name):
+    if name not in modules:
+        modules[name] = import_module("tensorn." + name)
+    return modules[name]
+
+
 cdef inline tn_tensor* readable(Tensor t) except NULL:
     return t.ptr
 
@@ -103,7 +113,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     @staticmethod
     def from_desc(desc, *, device=None, pool=None, name=None):
         """A tensor of zeros with a descriptor's dtype, shape and layout."""
-        if not isinstance(desc, import_module("tensorn._desc").TensorDesc):
+        if not isinstance(desc, module("_desc").TensorDesc):
             raise TypeError(f"from_desc: needs a TensorDesc, got {type(desc).__name__}")
         result = new_tensor("from_desc", desc.shape, desc.dtype, device, pool, True)
         result.name = name
@@ -198,7 +208,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     @property
     def desc(self):
         """The dtype, shape and layout, as a TensorDesc."""
-        return import_module("tensorn._desc").TensorDesc(self.dtype, self.shape, self._layout)
+        return module("_desc").TensorDesc(self.dtype, self.shape, self._layout)
 
     @property
     def T(self):
@@ -275,6 +285,12 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         elif target is not None:
             dtype = target
         return astype(self, self.dtype if dtype is None else dtype, copy=False, device=device)
+
+    def to_device(self, device, /, *, stream=None):
+        """This tensor on a device, as the Array API standard spells it."""
+        if stream is not None:
+            raise ValueError("to_device: stream must be None; the current stream is used")
+        return astype(self, self.dtype, copy=False, device=device)
 
     def copy_to(self, dst):
         """Write the elements into `dst`, broadcasting them, and return it."""
@@ -372,22 +388,31 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def save(self, path, **options):
         """Write this tensor to a file, as `tensorn.save` does."""
-        import_module("tensorn._files").save(path, self, **options)
+        module("_files").save(path, self, **options)
 
     def serialize(self):
         """Bytes from which `Tensor.deserialize` makes this tensor, with its name and layout."""
-        return import_module("tensorn._serialize").serialize(self)
+        return module("_serialize").serialize(self)
 
     @staticmethod
     def deserialize(data):
         """The tensor that `serialize` turned into these bytes."""
-        return import_module("tensorn._serialize").deserialize(data)
+        return module("_serialize").deserialize(data)
 
     def __reduce_ex__(self, protocol):
-        return import_module("tensorn._serialize").reduce(self, protocol)
+        return module("_serialize").reduce(self, protocol)
 
     def __array__(self, dtype=None, copy=None):
         return np.array(to_numpy(self), dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        return module("_protocols").array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func, types, args, kwargs):
+        return module("_protocols").array_function(func, types, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version=None):
+        return module("_protocols").array_namespace(api_version)
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         export_buffer(self, buffer, flags)
@@ -438,10 +463,13 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return format(to_number(self), spec) if spec else str(self)
 
     def __str__(self):
-        return import_module("tensorn._printing").to_str(self)
+        return module("_printing").to_str(self)
 
     def __repr__(self):
-        return import_module("tensorn._printing").to_repr(self)
+        return module("_printing").to_repr(self)
+
+    def _repr_html_(self):
+        return module("_display").html(self)
 
     # Operators
 

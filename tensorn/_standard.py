@@ -1,0 +1,3 @@
+"""The rest of the Array API standard's namespace."""
+
+__all__: list[str] = []
