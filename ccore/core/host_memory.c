@@ -11,8 +11,8 @@ static void *host_allocate(tn_device device, size_t nbytes) {
     (void)device;
     if (nbytes < HUGE_PAGE) return aligned_alloc(64, nbytes);
 
-    char *mapped = mmap(NULL, nbytes + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped =
+        mmap(NULL, nbytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) return NULL;
     const size_t before = -(uintptr_t)mapped % HUGE_PAGE;
     if (before) munmap(mapped, before);

@@ -58,8 +58,10 @@ void tn_iter_merge(tn_iter *iter, int least) {
         bool joins = true;
         for (int k = 0; k < iter->operands; k++)
             joins &= iter->strides[d][k] == iter->strides[kept - 1][k] * iter->sizes[kept - 1];
-        if (joins) iter->sizes[kept - 1] *= iter->sizes[d];
-        else if (kept++ != d) swap_axes(iter, kept - 1, d);
+        if (joins)
+            iter->sizes[kept - 1] *= iter->sizes[d];
+        else if (kept++ != d)
+            swap_axes(iter, kept - 1, d);
     }
     for (; kept < least; kept++) {
         iter->sizes[kept] = 1;

@@ -55,7 +55,9 @@ bool tn_has_openmp(void) { return true; }
  * first lets both processes start new ones. It also covers a team that another package started. */
 static void before_fork(void) { omp_pause_resource_all(omp_pause_soft); }
 
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(before_fork, NULL, NULL); }
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, NULL, NULL);
+}
 
 static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_body body,
                      void *context) {

@@ -1,6 +1,6 @@
-/* Pools. Sizes round up to one of eight steps in each power of two. A request takes the block of its
- * size that came back last, which is likeliest to be in the cache; at the limit, the block that has
- * waited longest goes. */
+/* Pools. Sizes round up to one of eight steps in each power of two. A request takes the block of
+ * its size that came back last, which is likeliest to be in the cache; at the limit, the block that
+ * has waited longest goes. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -46,7 +46,8 @@ __attribute__((constructor)) static void start_pools(void) {
     pthread_atfork(lock, unlock, unlock);
 }
 
-void tn_allocator_register(tn_device_type type, const tn_allocator *own, const tn_allocator *pinned) {
+void tn_allocator_register(tn_device_type type, const tn_allocator *own,
+                           const tn_allocator *pinned) {
     allocators[type] = own;
     pinned_allocator = pinned;
 }
@@ -174,7 +175,8 @@ void tn_pool_give_back(tn_storage *block) {
 static tn_status check_device(tn_device device) {
     if ((unsigned)device.type >= DEVICE_TYPES || (unsigned)device.index >= MAX_DEVICES ||
         (device.type == TN_DEVICE_CPU && device.index != 0))
-        return tn_fail(TN_ERR_VALUE, "no device has type %d and index %d", device.type, device.index);
+        return tn_fail(TN_ERR_VALUE, "no device has type %d and index %d", device.type,
+                       device.index);
     if (!allocators[device.type])
         return tn_fail(TN_ERR_DEVICE, "CUDA is not available: this build has no CUDA back end");
     return TN_OK;

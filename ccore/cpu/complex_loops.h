@@ -1,5 +1,6 @@
 /* The op table for one complex type, element by element. The including file defines R, the real
- * type, and LIBM(name), the C library's name of a function for it. This file has no include guard. */
+ * type, and LIBM(name), the C library's name of a function for it. This file has no include guard.
+ */
 #define C R _Complex
 #define NAMED(name) TN_JOIN(name##_, R)
 #define F(name) TN_JOIN(complex_##name##_, R)
@@ -68,7 +69,8 @@ static C F(pow)(C x, C y) {
 static C F(expm1)(C x) {
     const R re = __real__ x, im = __imag__ x, half = LIBM(sin)(im / 2);
     if (!(LIBM(fabs)(re) < 1) || !isfinite(im)) return LIBM(cexp)(x) - 1;
-    return F(make)(LIBM(expm1)(re) * LIBM(cos)(im) - 2 * half * half, LIBM(exp)(re) * LIBM(sin)(im));
+    return F(make)(LIBM(expm1)(re) * LIBM(cos)(im) - 2 * half * half,
+                   LIBM(exp)(re) * LIBM(sin)(im));
 }
 
 static C F(log1p)(C x) {

@@ -13,8 +13,12 @@ static inline c128 product(c128 x, c128 y) {
 }
 
 static inline double squared(c128 x) { return __real__ x * __real__ x + __imag__ x * __imag__ x; }
-static inline bool below(c128 x, c128 best) { return best == best && (x != x || tn_complex_less(x, best)); }
-static inline bool above(c128 x, c128 best) { return best == best && (x != x || tn_complex_less(best, x)); }
+static inline bool below(c128 x, c128 best) {
+    return best == best && (x != x || tn_complex_less(x, best));
+}
+static inline bool above(c128 x, c128 best) {
+    return best == best && (x != x || tn_complex_less(best, x));
+}
 
 #define KERNEL(name, T, AT, K, AT_POSITION, update)                                            \
     static void name(tn_accumulators acc, const char *block, int64_t row_stride, int64_t rows, \
@@ -46,5 +50,6 @@ KERNELS(max_c128, c128, c128, KEEP_IF(above))
 
 const tn_folder tn_complex_folds[2][TN_FOLD_COUNT] = {
     {[TN_FOLD_MIN] = FOLDER(min_c64), FOLDER(max_c64), FOLDER(min_c64), FOLDER(max_c64)},
-    {FOLDER(sum), FOLDER(squares), FOLDER(product), FOLDER(min_c128), FOLDER(max_c128), FOLDER(min_c128), FOLDER(max_c128)},
+    {FOLDER(sum), FOLDER(squares), FOLDER(product), FOLDER(min_c128), FOLDER(max_c128),
+     FOLDER(min_c128), FOLDER(max_c128)},
 };

@@ -14,10 +14,11 @@
 #define EXPRESSION_DO(...) (__VA_ARGS__)
 #define EXPRESSION_NO 0
 
-#define TN_OP(name, arity, rule, cost, boolean, integer, real, complex, doc)          \
-    FORM(IF_##boolean, IF_##integer, IF_##real, IF_##complex)                         \
-    (LOOP(name, arity, rule,                                                          \
-          FORM(EXPRESSION_##boolean, EXPRESSION_##integer, EXPRESSION_##real, EXPRESSION_##complex)))
+#define TN_OP(name, arity, rule, cost, boolean, integer, real, complex, doc)                    \
+    FORM(IF_##boolean, IF_##integer, IF_##real,                                                 \
+         IF_##complex)(LOOP(name, arity, rule,                                                  \
+                            FORM(EXPRESSION_##boolean, EXPRESSION_##integer, EXPRESSION_##real, \
+                                 EXPRESSION_##complex)))
 #include "tensorn/op_table.h"
 #undef TN_OP
 

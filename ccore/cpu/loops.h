@@ -6,7 +6,8 @@
 #include "cpu/isa.h"
 
 /* out[i] = op(in[0][i], ...) for n >= 1 elements. Where bit k of `uniform` is set, in[k] points to
- * one value that stands for all; a unary loop ignores it. `out` may equal an input of the same item size. */
+ * one value that stands for all; a unary loop ignores it. `out` may equal an input of the same item
+ * size. */
 typedef void (*tn_loop)(void *out, const void *const *in, int64_t n, unsigned uniform);
 
 /* By tn_op, for the dtypes of one file of cpu/kernels, in the order of tn_dtype. */

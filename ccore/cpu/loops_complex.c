@@ -17,16 +17,18 @@
 #define RESULT_COMPARE uint8_t
 #define RESULT_TEST uint8_t
 
-#define OPERAND(k, arity) (k < arity ? ((const C *)from[k < arity ? k : 0])[uniform >> k & 1 ? 0 : i] : 0)
-#define LOOP(name, arity, rule, expression)                                                        \
-    static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, unsigned uniform) { \
-        const void *from[arity];                                                                   \
-        for (int k = 0; k < arity; k++) from[k] = in[k];                                           \
-        for (int64_t i = 0; i < n; i++) {                                                          \
-            const C x = OPERAND(0, arity), y = OPERAND(1, arity), z = OPERAND(2, arity);           \
-            (void)y, (void)z;                                                                      \
-            ((RESULT_##rule *)out)[i] = expression;                                                \
-        }                                                                                          \
+#define OPERAND(k, arity) \
+    (k < arity ? ((const C *)from[k < arity ? k : 0])[uniform >> k & 1 ? 0 : i] : 0)
+#define LOOP(name, arity, rule, expression)                                              \
+    static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n,          \
+                                   unsigned uniform) {                                   \
+        const void *from[arity];                                                         \
+        for (int k = 0; k < arity; k++) from[k] = in[k];                                 \
+        for (int64_t i = 0; i < n; i++) {                                                \
+            const C x = OPERAND(0, arity), y = OPERAND(1, arity), z = OPERAND(2, arity); \
+            (void)y, (void)z;                                                            \
+            ((RESULT_##rule *)out)[i] = expression;                                      \
+        }                                                                                \
     }
 
 #define R float

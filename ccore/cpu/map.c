@@ -33,7 +33,9 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
         for (int k = 0; k < iter->operands; k++) {
             const int64_t row_stride = iter->strides[1][k], col_stride = iter->strides[0][k];
-            blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_stride + col * col_stride, row_stride, col_stride};
+            blocks[k] =
+                (tn_block){iter->data[k] + outer.offset[k] + row * row_stride + col * col_stride,
+                           row_stride, col_stride};
         }
         tn_tile_run(values, &j->plan, arena, blocks + j->outputs, blocks, rows, cols);
         for (int k = 0; k < j->outputs; k++) {
@@ -46,7 +48,8 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
                 kernels->stream(to.data, from.data, rows * cols * size);
             else
                 for (int64_t r = 0; r < rows; r++)
-                    kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride, cols * size);
+                    kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride,
+                                    cols * size);
         }
         if ((col += j->width) < iter->sizes[0]) continue;
         col = 0;
@@ -63,7 +66,9 @@ static bool choose_rows(tn_iter *iter) {
     for (int k = 0; k < iter->operands; k++) {
         int fastest = 0;
         for (int d = 1; d < iter->ndim; d++)
-            if (iter->strides[d][k] && tn_abs(iter->strides[d][k]) < tn_abs(iter->strides[fastest][k])) fastest = d;
+            if (iter->strides[d][k] &&
+                tn_abs(iter->strides[d][k]) < tn_abs(iter->strides[fastest][k]))
+                fastest = d;
         if (!fastest) continue;
         tn_iter_move_axis(iter, 1, fastest);
         return true;
@@ -73,10 +78,12 @@ static bool choose_rows(tn_iter *iter) {
     return false;
 }
 
-tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs, const int *results) {
+tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
+                     const int *results) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
     const int total_operands = count + program->input_count;
-    for (int k = 0; k < total_operands; k++) operands[k] = k < count ? outputs[k] : program->inputs[k - count];
+    for (int k = 0; k < total_operands; k++)
+        operands[k] = k < count ? outputs[k] : program->inputs[k - count];
     job j;
     tn_iter *iter = &j.iter;
     tn_iter_init(iter, program->ndim, program->sizes, TN_ALL_AXES, total_operands, operands);
@@ -92,11 +99,16 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     for (int k = 0; k < total_operands; k++) {
         if (cols == 1) iter->strides[0][k] = k < count ? tn_itemsize(operands[k]->dtype) : 0;
         layout[k] = (tn_block){NULL, iter->strides[1][k], iter->strides[0][k]};
-        if (k >= count) j.streams &= operands[k]->data != outputs[0]->data;
-        else if (tn_tile_takes(layout[k], tn_itemsize(operands[k]->dtype), cols, tn_tile_packs(rows, cols))) in_place |= 1u << k;
-        else j.streams = false;
+        if (k >= count)
+            j.streams &= operands[k]->data != outputs[0]->data;
+        else if (tn_tile_takes(layout[k], tn_itemsize(operands[k]->dtype), cols,
+                               tn_tile_packs(rows, cols)))
+            in_place |= 1u << k;
+        else
+            j.streams = false;
     }
-    tn_tile_prepare(&j.plan, program, layout + count, rows, cols, count, results, j.streams ? 0 : in_place);
+    tn_tile_prepare(&j.plan, program, layout + count, rows, cols, count, results,
+                    j.streams ? 0 : in_place);
     j.outputs = count;
     j.results = results;
 
@@ -105,7 +117,8 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
     if (j.streams && !transposes) room = tn_min(room, STREAM_TILE_BYTES / itemsize);
     if (transposes) room = tn_min(room, 16384 / itemsize);
-    const int64_t least_height = transposes && !j.plan.packed ? tn_min(rows, tn_min(64, room / 16)) : 1;
+    const int64_t least_height =
+        transposes && !j.plan.packed ? tn_min(rows, tn_min(64, room / 16)) : 1;
     j.width = tn_even_piece(cols, room / least_height);
     j.height = tn_even_piece(rows, room / j.width);
     j.across = tn_ceil_div(cols, j.width);
@@ -114,7 +127,8 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     return TN_OK;
 }
 
-static void run_small(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n, unsigned uniform) {
+static void run_small(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
+                      unsigned uniform) {
     tn_cpu_loop(op, dtype)(out, in, n, uniform);
 }
 

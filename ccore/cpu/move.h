@@ -21,7 +21,8 @@ TN_ISA_DECLARE(tn_move_kernels, tn_move);
 
 /* Copies between blocks that do not overlap. It has fast paths for whole rows, broadcasts,
  * reversals and transposes; the caller keeps a transposed block small enough for the cache. */
-static inline void tn_cpu_move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int64_t itemsize) {
+static inline void tn_cpu_move(tn_block dst, tn_block src, int64_t rows, int64_t cols,
+                               int64_t itemsize) {
     if (dst.row_stride == cols * dst.col_stride && src.row_stride == cols * src.col_stride) {
         cols *= rows;
         rows = 1;

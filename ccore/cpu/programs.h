@@ -4,7 +4,9 @@
 
 #include "core/program.h"
 
-tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs, const int *results);
-tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold, double divisor, tn_tensor *output);
+tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
+                     const int *results);
+tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
+                        double divisor, tn_tensor *output);
 
 #endif

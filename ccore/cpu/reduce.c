@@ -24,17 +24,18 @@ typedef struct {
     tn_folder folder;
     tn_dtype acc_dtype, out_dtype;
     double divisor, identity[2];
-    bool along;                /* Whether rows run along the folded axis. */
-    int64_t width, depth;      /* A tile's size along the kept axis and the folded one. */
+    bool along;           /* Whether rows run along the folded axis. */
+    int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
-    char *partials;            /* For each group and chunk: `width` values, then their positions. */
+    char *partials; /* For each group and chunk: `width` values, then their positions. */
     int64_t partial_bytes;
 } job;
 
 static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
 
 static tn_folder folder_of(tn_fold fold, tn_dtype dtype) {
-    return tn_is_complex(dtype) ? tn_complex_folds[dtype - TN_COMPLEX64][fold] : TN_ISA_PICK(tn_folds)->of[dtype][fold];
+    return tn_is_complex(dtype) ? tn_complex_folds[dtype - TN_COMPLEX64][fold]
+                                : TN_ISA_PICK(tn_folds)->of[dtype][fold];
 }
 
 static void set_identity(job *j) {
@@ -47,7 +48,8 @@ static void set_identity(job *j) {
         j->identity[0] = j->identity[1] = 0;
     } else {
         const double worst = lowest ? -INFINITY : INFINITY;
-        const double parts[2] = {j->fold == TN_FOLD_PRODUCT ? 1 : worst, j->fold == TN_FOLD_PRODUCT ? 0 : worst};
+        const double parts[2] = {j->fold == TN_FOLD_PRODUCT ? 1 : worst,
+                                 j->fold == TN_FOLD_PRODUCT ? 0 : worst};
         tn_cpu_cast(j->identity, tn_real_dtype(dtype), parts, TN_FLOAT64, 1 + tn_is_complex(dtype));
     }
 }
@@ -76,7 +78,8 @@ static void store(const job *j, char *out, tn_accumulators acc, int64_t count) {
         tn_cpu_loop(TN_OP_divide, TN_FLOAT64)(acc.values, (const void *[]){acc.values, &j->divisor},
                                               count * tn_itemsize(j->acc_dtype) / 8, 2);
     const tn_dtype dtype = finds_position(j->fold) ? TN_INT64 : j->acc_dtype;
-    const tn_block to = {out, 0, count == 1 ? tn_itemsize(j->out_dtype) : j->kept.strides[0][j->kept.operands - 1]};
+    const tn_block to = {
+        out, 0, count == 1 ? tn_itemsize(j->out_dtype) : j->kept.strides[0][j->kept.operands - 1]};
     const tn_block from = {finds_position(j->fold) ? acc.extra : acc.values, 0, tn_itemsize(dtype)};
     tn_cpu_convert(to, j->out_dtype, from, dtype, 1, count);
 }
@@ -87,7 +90,8 @@ static int64_t locate_group(char **data, const job *j, int64_t group) {
     const int64_t first = group % j->groups_in_axis * j->width;
     tn_cursor outer;
     tn_cursor_seek(&outer, kept, 1, group / j->groups_in_axis);
-    for (int k = 0; k < kept->operands; k++) data[k] = kept->data[k] + outer.offset[k] + first * kept->strides[0][k];
+    for (int k = 0; k < kept->operands; k++)
+        data[k] = kept->data[k] + outer.offset[k] + first * kept->strides[0][k];
     return tn_min(j->width, kept->sizes[0] - first);
 }
 
@@ -96,7 +100,8 @@ static tn_block tile_of(const job *j, char *data, int operand) {
     return j->along ? (tn_block){data, kept, folded} : (tn_block){data, folded, kept};
 }
 
-static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows, int64_t cols, int64_t position) {
+static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows, int64_t cols,
+                      int64_t position) {
     const tn_fold_kernel kernel = j->along ? j->folder.along : j->folder.across;
     if (value.col_stride || cols == 1) {
         kernel(acc, value.data, value.row_stride, rows, cols, position);
@@ -110,13 +115,15 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
         fill(piece, value.data + r * value.row_stride, tn_min(cols, PIECE), size);
         for (int64_t c = 0; c < cols; c += PIECE) {
             const int64_t at = j->along ? r : c;
-            const tn_accumulators part = {(char *)acc.values + at * tn_itemsize(j->acc_dtype), (int64_t *)acc.extra + at};
+            const tn_accumulators part = {(char *)acc.values + at * tn_itemsize(j->acc_dtype),
+                                          (int64_t *)acc.extra + at};
             kernel(part, piece, 0, 1, tn_min(PIECE, cols - c), position + (j->along ? c : r));
         }
     }
 }
 
-static void fold_chunk(const job *j, tn_accumulators acc, char *const *data, int64_t count, int64_t chunk) {
+static void fold_chunk(const job *j, tn_accumulators acc, char *const *data, int64_t count,
+                       int64_t chunk) {
     _Alignas(64) char arena[TN_ARENA_BYTES];
     tn_block blocks[TN_MAX_OPERANDS], values[TN_MAX_STEPS];
     const tn_iter *folded = &j->folded;
@@ -156,7 +163,8 @@ static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
         }
         char *partial = j->partials + item * j->partial_bytes;
         memcpy(partial, values, (size_t)(count * tn_itemsize(j->acc_dtype)));
-        if (finds_position(j->fold)) memcpy(partial + j->partial_bytes - 8 * j->width, extra, (size_t)count * 8);
+        if (finds_position(j->fold))
+            memcpy(partial + j->partial_bytes - 8 * j->width, extra, (size_t)count * 8);
     }
 }
 
@@ -166,7 +174,8 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
     _Alignas(64) char values[VALUE_BYTES];
     _Alignas(64) int64_t extra[TN_FOLD_WIDTH];
     const tn_accumulators acc = {values, extra};
-    const tn_folder folder = folder_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype);
+    const tn_folder folder =
+        folder_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype);
     for (int64_t group = begin; group < end; group++) {
         char *data[TN_MAX_OPERANDS];
         const int64_t count = locate_group(data, j, group);
@@ -175,7 +184,8 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
         folder.across(acc, partials, j->partial_bytes, j->chunks, count, 0);
         settle(j, acc, count);
         for (int64_t i = 0; finds_position(j->fold) && i < count; i++) /* From chunk to position. */
-            extra[i] = ((const int64_t *)(partials + (extra[i] + 1) * j->partial_bytes))[i - j->width];
+            extra[i] =
+                ((const int64_t *)(partials + (extra[i] + 1) * j->partial_bytes))[i - j->width];
         store(j, data[j->kept.operands - 1], acc, count);
     }
 }
@@ -195,7 +205,8 @@ static bool choose_direction(job *j, const tn_program *program) {
         bring_longest_first(&j->kept);
         if (!finds_position(j->fold)) bring_longest_first(&j->folded);
     }
-    const int64_t kept = tn_abs(j->kept.strides[0][lead]), folded = tn_abs(j->folded.strides[0][lead]);
+    const int64_t kept = tn_abs(j->kept.strides[0][lead]),
+                  folded = tn_abs(j->folded.strides[0][lead]);
     j->along = !kept || (folded && folded <= kept);
     const int64_t cols = (j->along ? &j->folded : &j->kept)->sizes[0];
     const int64_t rows = (j->along ? &j->kept : &j->folded)->sizes[0];
@@ -209,7 +220,8 @@ static void choose_tiles(job *j, bool crosses) {
     const int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
     const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
     if (j->along) {
-        j->depth = tn_even_piece(folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
+        j->depth = tn_even_piece(
+            folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
         j->width = tn_min(kept, tn_min(widest, room / j->depth));
     } else {
         const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : 4);
@@ -238,7 +250,9 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.result = result;
     j.fold = fold;
     j.folder = folder_of(fold, dtype);
-    j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32) ? TN_FLOAT64 : dtype;
+    j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32)
+                      ? TN_FLOAT64
+                      : dtype;
     j.out_dtype = output->dtype;
     j.divisor = divisor;
     set_identity(&j);
@@ -250,21 +264,26 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     tn_tile_prepare(&j.plan, program, layout, 1, 1, 1, &result, 0);
     choose_tiles(&j, crosses);
 
-    const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1), terms = tn_iter_count(&j.folded, 0);
-    const int64_t worthwhile = tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j.width));
+    const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),
+                  terms = tn_iter_count(&j.folded, 0);
+    const int64_t worthwhile =
+        tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j.width));
     j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
-    const int threads = tn_threads_for((double)output->count * (double)terms * (j.plan.cost + (double)tn_itemsize(dtype) / 96));
+    const int threads = tn_threads_for((double)output->count * (double)terms *
+                                       (j.plan.cost + (double)tn_itemsize(dtype) / 96));
     if (j.chunks == 1) {
         tn_parallel_for(groups, threads, fold_items, &j);
         return TN_OK;
     }
 
     tn_storage *scratch;
-    j.partial_bytes = tn_round_up(j.width * (tn_itemsize(j.acc_dtype) + 8 * finds_position(fold)), 64);
+    j.partial_bytes =
+        tn_round_up(j.width * (tn_itemsize(j.acc_dtype) + 8 * finds_position(fold)), 64);
     TN_TRY(tn_storage_new(&scratch, (size_t)(groups * j.chunks * j.partial_bytes), NULL));
     j.partials = scratch->data;
     tn_parallel_for(groups * j.chunks, threads, fold_items, &j);
-    tn_parallel_for(groups, tn_threads_for((double)(output->count * j.chunks) / 4), fold_partials, &j);
+    tn_parallel_for(groups, tn_threads_for((double)(output->count * j.chunks) / 4), fold_partials,
+                    &j);
     tn_storage_release(scratch);
     return TN_OK;
 }

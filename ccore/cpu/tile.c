@@ -20,13 +20,15 @@ static int take_buffer(buffers *b, int size) {
     return (b->total += size) - size;
 }
 
-/* A sixteenth of a nanosecond is about what adding one float32 takes from the second-level cache. */
+/* A sixteenth of a nanosecond is about what adding one float32 takes from the second-level cache.
+ */
 static double cost_of(const tn_program *program, const tn_step *step) {
     if (step->kind == TN_STEP_CONSTANT) return 0;
     if (step->kind == TN_STEP_INPUT) return (double)tn_itemsize(step->dtype) / 256;
     const tn_dtype from = program->steps[step->args[0]].dtype;
     const double units = step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1;
-    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) / (tn_is_complex(from) ? 16 : 96);
+    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) /
+           (tn_is_complex(from) ? 16 : 96);
 }
 
 void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_block *layout,
@@ -74,14 +76,16 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
         plan->order[plan->count].target = (int8_t)target;
         plan->order[plan->count].offset = offsets[i];
         plan->order[plan->count++].loop =
-            step->kind == TN_STEP_OP ? tn_cpu_loop(step->op, program->steps[step->args[0]].dtype) : NULL;
+            step->kind == TN_STEP_OP ? tn_cpu_loop(step->op, program->steps[step->args[0]].dtype)
+                                     : NULL;
     }
     /* A power of two, so that buffers are aligned; at least 16, since steps are bounded. */
-    plan->capacity = b.total ? 1 << (31 - __builtin_clz((unsigned)(TN_ARENA_BYTES / b.total))) : INT32_MAX;
+    plan->capacity =
+        b.total ? 1 << (31 - __builtin_clz((unsigned)(TN_ARENA_BYTES / b.total))) : INT32_MAX;
 }
 
-/* An operation or a cast. Into a buffer, along an axis where every argument is constant, it computes
- * one value, and the result is constant too. */
+/* An operation or a cast. Into a buffer, along an axis where every argument is constant, it
+ * computes one value, and the result is constant too. */
 static inline tn_block run_step(const tn_program *program, const tn_step *step, tn_loop loop,
                                 const tn_block *values, tn_block to, bool is_target, int64_t rows,
                                 int64_t cols) {
@@ -109,11 +113,15 @@ static inline tn_block run_step(const tn_program *program, const tn_step *step, 
 
     for (int64_t r = 0; r < rows; r++) {
         char *out = to.data + r * to.row_stride;
-        if (loop) loop(out, in, cols, uniform);
-        else tn_cpu_cast(out, step->dtype, in[0], program->steps[step->args[0]].dtype, cols);
+        if (loop)
+            loop(out, in, cols, uniform);
+        else
+            tn_cpu_cast(out, step->dtype, in[0], program->steps[step->args[0]].dtype, cols);
         if (is_target && same_in_row && all_cols > 1)
-            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, all_cols - 1, size);
-        for (int a = 0; r + 1 < rows && a < arity; a++) in[a] = (const char *)in[a] + row_strides[a];
+            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, all_cols - 1,
+                        size);
+        for (int a = 0; r + 1 < rows && a < arity; a++)
+            in[a] = (const char *)in[a] + row_strides[a];
     }
     return to;
 }
@@ -125,14 +133,17 @@ void tn_tile_run(tn_block *values, const tn_tile_plan *plan, char *arena, const 
         const tn_step *step = &plan->program->steps[plan->order[i].step];
         tn_block *value = &values[plan->order[i].step];
         if (target < 0 && offset < 0) {
-            *value = step->kind == TN_STEP_INPUT ? inputs[step->args[0]] : (tn_block){(char *)step->constant, 0, 0};
+            *value = step->kind == TN_STEP_INPUT ? inputs[step->args[0]]
+                                                 : (tn_block){(char *)step->constant, 0, 0};
             continue;
         }
         const int64_t size = tn_itemsize(step->dtype);
-        *value = target >= 0 ? targets[target] : (tn_block){arena + offset * plan->capacity, cols * size, size};
+        *value = target >= 0 ? targets[target]
+                             : (tn_block){arena + offset * plan->capacity, cols * size, size};
         if (step->kind == TN_STEP_INPUT)
             tn_cpu_move(*value, inputs[step->args[0]], rows, cols, size);
         else
-            *value = run_step(plan->program, step, plan->order[i].loop, values, *value, target >= 0, rows, cols);
+            *value = run_step(plan->program, step, plan->order[i].loop, values, *value, target >= 0,
+                              rows, cols);
     }
 }

@@ -1,6 +1,6 @@
 /* min or max of one real type, and where it is. The including file defines S, T and M (a suffix of
- * simd.h, its scalar type and its mask type), SIDE (min or max), BEATS (< or >) and WORST. This file
- * undefines the last three, and has no include guard. */
+ * simd.h, its scalar type and its mask type), SIDE (min or max), BEATS (< or >) and WORST. This
+ * file undefines the last three, and has no include guard. */
 #define V TN_JOIN(v, S)
 #define F(name) TN_JOIN(tn_##name##_, S)
 #define EXTREME(name) TN_JOIN(TN_JOIN(TN_JOIN(SIDE, _), S), name)
@@ -30,8 +30,8 @@ TN_INLINE V EXTREME(_of)(V a, V b) {
 #include "cpu/kernels/fold_loops.h"
 
 /* A piece is searched only if its extreme improves on the best so far, which soon becomes rare. */
-static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
-                                int64_t cols, int64_t position) {
+static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_stride,
+                                int64_t rows, int64_t cols, int64_t position) {
     const int64_t lanes = TN_LANES(T), piece = 32 * lanes;
     for (int64_t r = 0; r < rows; r++) {
         const T *row = (const T *)(x + r * row_stride);
@@ -52,8 +52,8 @@ static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_
     }
 }
 
-static void EXTREME(_arg_across)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
-                                 int64_t cols, int64_t position) {
+static void EXTREME(_arg_across)(tn_accumulators acc, const char *x, int64_t row_stride,
+                                 int64_t rows, int64_t cols, int64_t position) {
     const int64_t lanes = TN_LANES(T);
     M winners[TN_FOLD_WIDTH / TN_LANES(T)]; /* The row of each new best, counted from 1; or 0. */
     for (int64_t top = 0; top < rows; top += ROWS_AT_ONCE)

@@ -11,8 +11,6 @@
 TN_INLINE M F(isinf)(V x) { return (M)(F(abs)(x) == INFINITY); }
 TN_INLINE M F(isfinite)(V x) { return (M)(F(abs)(x) < INFINITY); }
 TN_INLINE M F(signbit)(V x) { return (M)((M)x < 0); }
-TN_INLINE V F(sign)(V x) {
-    return F(select)((M)(F(abs)(x) > 0), F(copysign)(K(1), x), F(abs)(x));
-}
+TN_INLINE V F(sign)(V x) { return F(select)((M)(F(abs)(x) > 0), F(copysign)(K(1), x), F(abs)(x)); }
 
 #include "cpu/loop_forms.h"

@@ -1,4 +1,5 @@
-/* One fold, along rows and across them. The including file defines these, which this file undefines:
+/* One fold, along rows and across them. The including file defines these, which this file
+ * undefines:
  *
  *   NAME            the kernels are NAME_along and NAME_across
  *   A, AT           the accumulators' suffix in simd.h, and their scalar type
@@ -21,12 +22,14 @@ TN_INLINE AT OWN(row)(const IN *x, int64_t n) {
         AV chains[4] = {identity, identity, identity, identity};
         for (; i + 4 * LANES <= n; i += 4 * LANES)
 #pragma GCC unroll 4
-            for (int k = 0; k < 4; k++) chains[k] = COMBINE(chains[k], LOAD(x + i + k * LANES, LANES));
+            for (int k = 0; k < 4; k++)
+                chains[k] = COMBINE(chains[k], LOAD(x + i + k * LANES, LANES));
         v = COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3]));
     }
     for (; i + LANES <= n; i += LANES) v = COMBINE(v, LOAD(x + i, LANES));
     if (i < n)
-        v = COMBINE(v, (AV)tn_select_u8(first_bytes((n - i) * (int64_t)sizeof(AT)), (vu8)LOAD(x + i, n - i), (vu8)identity));
+        v = COMBINE(v, (AV)tn_select_u8(first_bytes((n - i) * (int64_t)sizeof(AT)),
+                                        (vu8)LOAD(x + i, n - i), (vu8)identity));
 #pragma GCC unroll 6
     for (int halving = 1; halving <= __builtin_ctz(LANES); halving++)
         v = COMBINE(v, (AV)tn_upper_bytes((vu8)v, TN_VBYTES >> halving));
@@ -45,7 +48,8 @@ static void OWN(along)(tn_accumulators acc, const char *x, int64_t row_stride, i
     AT *values = acc.values, *errors = acc.extra;
     for (int64_t r = 0; r < rows; r++) {
         const AV before = ON_A(splat)(values[r]);
-        const AV v = ON_A(splat)(OWN(row)((const IN *)(x + r * row_stride), cols)), after = COMBINE(before, v);
+        const AV v = ON_A(splat)(OWN(row)((const IN *)(x + r * row_stride), cols)),
+                 after = COMBINE(before, v);
         values[r] = after[0];
         if (COMPENSATED) errors[r] += OWN(dropped)(before, v, after)[0];
     }
@@ -57,9 +61,11 @@ TN_INLINE void OWN(columns)(tn_accumulators acc, const char *x, int64_t row_stri
     AV v = LOAD((const IN *)x + c, n);
     if (whole) {
 #pragma GCC unroll 8
-    for (int64_t r = 1; r < ROWS_AT_ONCE; r++) v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
+        for (int64_t r = 1; r < ROWS_AT_ONCE; r++)
+            v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
     } else {
-    for (int64_t r = 1; r < rows; r++) v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
+        for (int64_t r = 1; r < rows; r++)
+            v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
     }
     const AV before = ON_A(load)(values), after = COMBINE(before, v);
     ON_A(store)(values, after);
@@ -75,7 +81,8 @@ static void OWN(across)(tn_accumulators acc, const char *x, int64_t row_stride, 
         for (; r + ROWS_AT_ONCE <= rows && c + LANES <= cols; c += LANES)
             OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
         for (; c < cols; c += LANES)
-            OWN(columns)(acc, band, row_stride, tn_min(rows - r, ROWS_AT_ONCE), c, tn_min(cols - c, LANES), false);
+            OWN(columns)(acc, band, row_stride, tn_min(rows - r, ROWS_AT_ONCE), c,
+                         tn_min(cols - c, LANES), false);
     }
 }
 

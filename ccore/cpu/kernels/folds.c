@@ -15,7 +15,8 @@ TN_INLINE vu8 load_some(const void *p, int64_t nbytes) {
 }
 
 TN_INLINE vi8 first_bytes(int64_t count) {
-    static const uint64_t ones_then_zeros[16] = {~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull};
+    static const uint64_t ones_then_zeros[16] = {~0ull, ~0ull, ~0ull, ~0ull,
+                                                 ~0ull, ~0ull, ~0ull, ~0ull};
     return tn_load_i8((const char *)ones_then_zeros + 64 - count);
 }
 
@@ -186,7 +187,8 @@ TN_INLINE vf64 squared(vf64 x) { return x * x; }
 #include "cpu/kernels/extremes.h"
 
 #define FOLDER(name) {name##_along, name##_across}
-#define EXTREMES(S) [TN_FOLD_MIN] = FOLDER(min_##S), FOLDER(max_##S), FOLDER(min_##S##_arg), FOLDER(max_##S##_arg)
+#define EXTREMES(S) \
+    [TN_FOLD_MIN] = FOLDER(min_##S), FOLDER(max_##S), FOLDER(min_##S##_arg), FOLDER(max_##S##_arg)
 
 const tn_fold_kernels TN_ISA_NAME(tn_folds) = {{
     [TN_INT8] = {EXTREMES(i8)},

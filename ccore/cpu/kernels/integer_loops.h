@@ -1,5 +1,5 @@
-/* The op table for one integer type. The including file defines BITS and SIGNED (0 or 1), which this
- * file undefines. It has no include guard. */
+/* The op table for one integer type. The including file defines BITS and SIGNED (0 or 1), which
+ * this file undefines. It has no include guard. */
 #if SIGNED
 #define S TN_JOIN(i, BITS)
 #define T TN_JOIN(TN_JOIN(int, BITS), _t)
@@ -37,7 +37,9 @@ static TN_NOINLINE V F(floor_divide)(V x, V y) {
     /* Vector units divide floats only. A float with spare bits gives the exact integer part. */
 #pragma omp simd
     for (int i = 0; i < TN_LANES(T); i++)
-        a[i] = BITS <= 16 ? (T)((float)a[i] / (float)b[i]) : BITS == 32 ? (T)((double)a[i] / (double)b[i]) : (T)(a[i] / b[i]);
+        a[i] = BITS <= 16   ? (T)((float)a[i] / (float)b[i])
+               : BITS == 32 ? (T)((double)a[i] / (double)b[i])
+                            : (T)(a[i] / b[i]);
     const V truncated = F(select)(by_minus_one, F(subtract)(K(0), x), F(load)(a));
     const M rounded_up = F(is_negative)(x ^ y) & (M)(F(multiply)(truncated, y) != x);
     return F(add)(truncated, (V)rounded_up) & (V)~by_zero;

@@ -46,5 +46,6 @@
 #define NAMED(name) name##_bool
 #include "cpu/loop_forms.h"
 
-const tn_loop_tables TN_ISA_NAME(tn_integer_loops) = {
-    {loops_bool, loops_i8, loops_i16, loops_i32, loops_i64, loops_u8, loops_u16, loops_u32, loops_u64}};
+const tn_loop_tables TN_ISA_NAME(tn_integer_loops) = {{loops_bool, loops_i8, loops_i16, loops_i32,
+                                                       loops_i64, loops_u8, loops_u16, loops_u32,
+                                                       loops_u64}};

@@ -10,7 +10,7 @@ TN_INLINE void copy_stepping(char *restrict dst, int64_t dst_step, const char *r
 }
 
 /* With a constant step, compilers load whole vectors and shuffle them. */
-#define GATHER_AS(T)                                                        \
+#define GATHER_AS(T) \
     _Pragma("omp simd") for (int64_t i = 0; i < n; i++)((T *)dst)[i] = ((const T *)src)[i * step]
 
 TN_INLINE void gather_constant(char *restrict dst, const char *restrict src, int64_t n, int step,
@@ -57,7 +57,8 @@ TN_INLINE void transpose_patch(char *dst, int64_t dst_stride, const char *src, i
 #pragma GCC unroll 4
     for (int round = 0; round < __builtin_ctz((unsigned)count); round++) {
 #pragma GCC unroll 16
-        for (int i = 0; i < count; i++) zipped[i] = tn_zip(v[i / 2], v[i / 2 + count / 2], size, i % 2);
+        for (int i = 0; i < count; i++)
+            zipped[i] = tn_zip(v[i / 2], v[i / 2 + count / 2], size, i % 2);
 #pragma GCC unroll 16
         for (int i = 0; i < count; i++) v[i] = zipped[i];
     }
@@ -65,7 +66,8 @@ TN_INLINE void transpose_patch(char *dst, int64_t dst_stride, const char *src, i
     for (int i = 0; i < count; i++) tn_store_u8(dst + i * dst_stride, v[i]);
 }
 
-/* At least one patch fits. The last patches overlap those before them, rather than being partial. */
+/* At least one patch fits. The last patches overlap those before them, rather than being partial.
+ */
 TN_INLINE void transpose(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
     const int64_t height = 16 / size, width = TN_VBYTES / size, band = 64 / size;
     /* A band uses up the source's cache lines before it moves on: at some strides few can stay. */
@@ -78,11 +80,14 @@ TN_INLINE void transpose(tn_block dst, tn_block src, int64_t rows, int64_t cols,
             }
 }
 
-static inline tn_block flipped(tn_block b) { return (tn_block){b.data, b.col_stride, b.row_stride}; }
+static inline tn_block flipped(tn_block b) {
+    return (tn_block){b.data, b.col_stride, b.row_stride};
+}
 
 TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
     enum { SHORT = 8 };
-    const bool across_is_better = cols < SHORT || (dst.col_stride != size && dst.row_stride == size);
+    const bool across_is_better =
+        cols < SHORT || (dst.col_stride != size && dst.row_stride == size);
     if (across_is_better && rows > tn_min(cols, SHORT)) {
         const int64_t count = rows;
         rows = cols, cols = count, dst = flipped(dst), src = flipped(src);
@@ -96,17 +101,23 @@ TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int 
     for (int64_t r = 0; r < rows; r++) {
         char *to = dst.data + r * dst.row_stride;
         const char *from = src.data + r * src.row_stride;
-        if (dense && src.col_stride == size) copy_bytes(to, from, cols * size);
-        else if (dense && src.col_stride == 0) fill(to, from, cols, size);
-        else if (dense && src.col_stride == 2 * size) gather_constant(to, from, cols, 2, size);
-        else if (dense && src.col_stride == -size) gather_constant(to, from, cols, -1, size);
-        else copy_stepping(to, dst.col_stride, from, src.col_stride, cols, size);
+        if (dense && src.col_stride == size)
+            copy_bytes(to, from, cols * size);
+        else if (dense && src.col_stride == 0)
+            fill(to, from, cols, size);
+        else if (dense && src.col_stride == 2 * size)
+            gather_constant(to, from, cols, 2, size);
+        else if (dense && src.col_stride == -size)
+            gather_constant(to, from, cols, -1, size);
+        else
+            copy_stepping(to, dst.col_stride, from, src.col_stride, cols, size);
     }
 }
 
-#define MOVE_OF_SIZE(size)                                                            \
-    static void move_##size(const tn_block *dst, const tn_block *src, int64_t rows, int64_t cols) { \
-        move(*dst, *src, rows, cols, size);                                           \
+#define MOVE_OF_SIZE(size)                                                          \
+    static void move_##size(const tn_block *dst, const tn_block *src, int64_t rows, \
+                            int64_t cols) {                                         \
+        move(*dst, *src, rows, cols, size);                                         \
     }
 MOVE_OF_SIZE(1)
 MOVE_OF_SIZE(2)
@@ -124,4 +135,5 @@ static void stream(char *dst, const char *src, int64_t nbytes) {
 
 static void stream_fence(void) { tn_stream_fence(); }
 
-const tn_move_kernels TN_ISA_NAME(tn_move) = {{move_1, move_2, move_4, move_8, move_16}, stream, stream_fence};
+const tn_move_kernels TN_ISA_NAME(tn_move) = {
+    {move_1, move_2, move_4, move_8, move_16}, stream, stream_fence};

@@ -35,15 +35,15 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
     return (size == 1 ? m[0] : (vu8)tn_pack_masks_16(pairs[0], pairs[1])) & 1;
 }
 
-#define OPEN_SOURCES(arity)                                                              \
-    V held[arity];                                                                       \
-    source from[arity];                                                                  \
-    _Pragma("GCC unroll 3") for (int k = 0; k < arity; k++) {                            \
-        from[k] = (source){in[k], TN_VBYTES};                                            \
-        if (arity == 1 || !(uniform >> k & 1)) continue;                                 \
-        held[k] = F(splat)(*(const T *)in[k]);                                           \
-        from[k] = (source){(const char *)&held[k], 0};                                   \
-    }                                                                                    \
+#define OPEN_SOURCES(arity)                                   \
+    V held[arity];                                            \
+    source from[arity];                                       \
+    _Pragma("GCC unroll 3") for (int k = 0; k < arity; k++) { \
+        from[k] = (source){in[k], TN_VBYTES};                 \
+        if (arity == 1 || !(uniform >> k & 1)) continue;      \
+        held[k] = F(splat)(*(const T *)in[k]);                \
+        from[k] = (source){(const char *)&held[k], 0};        \
+    }                                                         \
     char *to = out
 
 #define TAKE(k, nbytes) TIDY((V)take(&from[k], nbytes))
@@ -51,22 +51,23 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define CALL_2(f, nbytes) f(TAKE(0, nbytes), TAKE(1, nbytes), K(0))
 #define CALL_3(f, nbytes) f(TAKE(0, nbytes), TAKE(1, nbytes), TAKE(2, nbytes))
 
-#define VALUE_BODY(f, arity)                                                             \
-    for (n *= (int64_t)sizeof(T); n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES)       \
-        tn_store_u8(to, CALL_##arity(f, TN_VBYTES));                                     \
+#define VALUE_BODY(f, arity)                                                       \
+    for (n *= (int64_t)sizeof(T); n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) \
+        tn_store_u8(to, CALL_##arity(f, TN_VBYTES));                               \
     if (n) tn_store_bytes(to, CALL_##arity(f, n), n)
 
-#define MASK_BODY(f, arity)                                                              \
-    for (; n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) {                            \
-        vu8 masks[8];                                                                    \
-        _Pragma("GCC unroll 8") for (size_t i = 0; i < sizeof(T); i++) masks[i] =        \
-            CALL_##arity(f, TN_VBYTES);                                                  \
-        tn_store_u8(to, to_bools(masks, sizeof(T)));                                     \
-    }                                                                                    \
-    if (!n) return;                                                                      \
-    vu8 masks[8];                                                                        \
-    for (int64_t i = 0, left = n * (int64_t)sizeof(T); i < (int64_t)sizeof(T); i++, left -= TN_VBYTES) \
-        masks[i] = left > 0 ? CALL_##arity(f, tn_min(left, TN_VBYTES)) : (vu8){0};       \
+#define MASK_BODY(f, arity)                                                        \
+    for (; n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) {                      \
+        vu8 masks[8];                                                              \
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < sizeof(T); i++) masks[i] =  \
+            CALL_##arity(f, TN_VBYTES);                                            \
+        tn_store_u8(to, to_bools(masks, sizeof(T)));                               \
+    }                                                                              \
+    if (!n) return;                                                                \
+    vu8 masks[8];                                                                  \
+    for (int64_t i = 0, left = n * (int64_t)sizeof(T); i < (int64_t)sizeof(T);     \
+         i++, left -= TN_VBYTES)                                                   \
+        masks[i] = left > 0 ? CALL_##arity(f, tn_min(left, TN_VBYTES)) : (vu8){0}; \
     tn_store_bytes(to, to_bools(masks, sizeof(T)), n)
 
 #define BODY_SAME VALUE_BODY
@@ -79,14 +80,15 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define BODY_COMPARE MASK_BODY
 #define BODY_TEST MASK_BODY
 
-#define LOOP(name, arity, rule, expression)                                                     \
-    TN_INLINE vu8 NAMED(form_##name)(V x, V y, V z) {                                           \
-        (void)x, (void)y, (void)z;                                                              \
-        return (vu8)(expression);                                                               \
-    }                                                                                           \
-    static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, unsigned uniform) { \
-        OPEN_SOURCES(arity);                                                                    \
-        BODY_##rule(NAMED(form_##name), arity);                                                 \
+#define LOOP(name, arity, rule, expression)                                     \
+    TN_INLINE vu8 NAMED(form_##name)(V x, V y, V z) {                           \
+        (void)x, (void)y, (void)z;                                              \
+        return (vu8)(expression);                                               \
+    }                                                                           \
+    static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, \
+                                   unsigned uniform) {                          \
+        OPEN_SOURCES(arity);                                                    \
+        BODY_##rule(NAMED(form_##name), arity);                                 \
     }
 
 #endif

@@ -17,7 +17,8 @@ TN_INLINE vu8 tn_load_parts(const char *p, int64_t stride) {
 #if defined(__AVX2__)
     const __m256i low = _mm256_loadu2_m128i((const void *)(p + stride), (const void *)p);
 #if defined(__AVX512F__)
-    const __m512i three = _mm512_inserti32x4(_mm512_castsi256_si512(low), _mm_loadu_si128((const void *)(p + 2 * stride)), 2);
+    const __m512i three = _mm512_inserti32x4(_mm512_castsi256_si512(low),
+                                             _mm_loadu_si128((const void *)(p + 2 * stride)), 2);
     return (vu8)_mm512_inserti32x4(three, _mm_loadu_si128((const void *)(p + 3 * stride)), 3);
 #else
     return (vu8)low;
