@@ -166,6 +166,7 @@ def test_scratch_does_not_grow_with_the_batch(backend):
         y = tn.conv2d(x, w)
         cached.append(pool.stats().cached)
         assert float(y.min()) == 72
+        del y
     assert cached[1] <= 2 * cached[0]
 
 

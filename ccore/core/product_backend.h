@@ -91,6 +91,9 @@ struct tn_product_backend {
     tn_status (*attention)(const tn_attention_problem *problem, const tn_batch *batch);
     tn_status (*convolve)(const tn_convolution *convolution);
     tn_status (*pool)(const tn_pooling *pooling);
+    /* y += alpha * x, for contiguous tensors of one size that do not overlap, both float32 or both
+     * float64. Where it is NULL, an elementwise program does the work. */
+    tn_status (*axpy)(tn_tensor *y, double alpha, const tn_tensor *x);
 };
 
 #endif

@@ -19,10 +19,12 @@ typedef struct {
     struct {
         TN_BLAS_ROUTINES(float);
         float (*dot)(int, const void *, int, const void *, int);
+        void (*axpy)(int, float, const void *, int, void *, int);
     } s;
     struct {
         TN_BLAS_ROUTINES(double);
         double (*dot)(int, const void *, int, const void *, int);
+        void (*axpy)(int, double, const void *, int, void *, int);
     } d;
     struct {
         TN_BLAS_ROUTINES(const void *);

@@ -64,6 +64,9 @@ typedef struct {
     /* dst = src + addend, then relu if asked. The rows of dst and src are contiguous, and may be
      * the same. Those of the addend are too, or have a col_stride of 0; its data may be NULL. */
     void (*add)(tn_block dst, tn_block src, tn_block addend, int64_t rows, int64_t cols, bool relu);
+
+    /* y += alpha * x, rounding the product first, as an elementwise program does. Only floats. */
+    void (*axpy)(char *y, double alpha, const char *x, int64_t n);
 } tn_gemm_kernels;
 
 TN_ISA_DECLARE(tn_gemm_kernels, tn_gemm_f32);

@@ -499,6 +499,19 @@ static void add(tn_block dst, tn_block src, tn_block addend, int64_t rows, int64
     }
 }
 
+#if IS_FLOAT
+static void axpy(char *y, double alpha, const char *x, int64_t n) {
+    const V factor = F(splat)((T)alpha);
+    for (; n >= 4 * LANES; n -= 4 * LANES) {
+        UNROLL for (int j = 0; j < 4; j++, x += TN_VBYTES, y += TN_VBYTES) {
+            F(store)(y, factor * F(load)(x) + F(load)(y));
+        }
+    }
+    for (; n > 0; n -= LANES, x += TN_VBYTES, y += TN_VBYTES)
+        store_some(y, factor * load_some(x, n) + load_some(y, n), n);
+}
+#endif
+
 #define LIST_DOTS(name, dtype) [dtype] = dots_##name,
 #define LIST_AXPYS(name, dtype) [dtype] = axpys_##name,
 const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
@@ -507,6 +520,7 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .panels = panels,
 #if IS_FLOAT
     .tapped = tapped,
+    .axpy = axpy,
 #endif
 #ifdef HAS_PAIRS
     .paired = paired,

@@ -87,6 +87,17 @@ TN_API tn_status tn_conv_transpose2d(tn_tensor **dst, const tn_tensor *x, const 
 TN_API tn_status tn_residual_block(tn_tensor **dst, const tn_tensor *x, const tn_tensor *w1,
                                    const tn_tensor *w2, const tn_tensor *b1, const tn_tensor *b2);
 
+/* Each of these is one pass over memory. The first two give relu(a + b) and a * b + c, and the
+ * third adds alpha * x to y, which has x's shape. */
+TN_API tn_status tn_add_relu(tn_tensor **dst, tn_operand a, tn_operand b);
+TN_API tn_status tn_mul_add(tn_tensor **dst, tn_operand a, tn_operand b, tn_operand c);
+TN_API tn_status tn_axpy(tn_tensor *y, tn_operand alpha, const tn_tensor *x);
+
+/* gamma * (x - mean) / sqrt(var + eps) + beta in one pass, for x (N, C, ...) and the rest (C,). */
+TN_API tn_status tn_batch_norm(tn_tensor **dst, const tn_tensor *x, const tn_tensor *gamma,
+                               const tn_tensor *beta, const tn_tensor *mean, const tn_tensor *var,
+                               double eps);
+
 typedef struct {
     int64_t kernel[2];
     tn_window window;
