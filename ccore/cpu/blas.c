@@ -62,6 +62,7 @@ enum { UNTRIED, LOADING, LOADED, FAILED };
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int state;
 static char path[4096], failure[512];
+static void *library;
 
 /* A fork does not wait for `loading`: its holder may itself be waiting to add a fork handler. */
 static void renew_loading(void) {
@@ -85,11 +86,11 @@ static void *open_on_one_cpu(void) {
     const bool pinned =
         sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0;
 #endif
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *opened = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 #ifdef __linux__
     if (pinned) sched_setaffinity(0, sizeof all, &all);
 #endif
-    return library;
+    return opened;
 }
 
 static bool open_library(void) {
@@ -108,7 +109,7 @@ static bool open_library(void) {
                    CBLAS_ALL(z, "u"),        CBLAS(s, dot, ""),       CBLAS(d, dot, ""),
                    CBLAS(s, axpy, ""),       CBLAS(d, axpy, ""),      CONTROL(get_config),
                    CONTROL(get_num_threads), CONTROL(set_num_threads)};
-    void *library = path[0] ? open_on_one_cpu() : NULL;
+    library = path[0] ? open_on_one_cpu() : NULL;
     if (!library) {
         snprintf(failure, sizeof failure, "%s",
                  path[0] ? dlerror() : "the library of scipy-openblas32 was not found");
@@ -138,6 +139,8 @@ static bool load(void) {
     pthread_mutex_unlock(&loading);
     return state == LOADED;
 }
+
+void *tn_blas_symbol(const char *name) { return load() ? dlsym(library, name) : NULL; }
 
 tn_status tn_set_openblas_path(const char *file) {
     if (strlen(file) >= sizeof path)

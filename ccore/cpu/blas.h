@@ -39,8 +39,12 @@ const tn_blas *tn_blas_for(const tn_gemm *gemm);
 
 /* Waits until up to `threads` threads may call the library, and returns how many may. Pass that
  * number to tn_blas_leave. */
-int tn_blas_enter(int threads);
-void tn_blas_leave(int threads);
+TN_PACKAGE_API int tn_blas_enter(int threads);
+TN_PACKAGE_API void tn_blas_leave(int threads);
+
+/* Loads the library and finds any other routine of it; NULL if either is missing. Call this before
+ * entering the gate, and the routine inside it. */
+TN_PACKAGE_API void *tn_blas_symbol(const char *name);
 
 /* Loads the library, and describes its version and build or why it is unavailable. */
 TN_PACKAGE_API bool tn_blas_describe(char *text, size_t capacity);

@@ -144,7 +144,7 @@ static void plan_packed(tn_gemm_plan *plan, const tn_gemm *g) {
     const tn_dtype compute = g->compute;
     const int64_t size = tn_itemsize(compute), parts = tn_is_complex(compute) ? 2 : 1;
     plan->method = packed;
-    plan->halves_symmetric = true;
+    plan->halves_symmetric = parts == 1; /* Complex halves round differently. */
     plan->depth = tn_gemm_even_depth(g->k, PACKED_DEPTH_BYTES / size);
     plan->row_step = TN_GEMM_ROWS;
     plan->col_step = kernels->panel_cols / parts;
