@@ -2,12 +2,12 @@
 
 import operator
 
-from tensorn._core.functions import abs, equal, isfinite, isnan, rint, where
+from tensorn._core.functions import abs, equal, isfinite, isnan, rint, signbit, where
 from tensorn._core.tensor import Tensor, asarray
-from tensorn._dtypes import float32, float64, kind_of, result_type
+from tensorn._dtypes import finfo, float16, float32, float64, kind_of, result_type, tf32
 from tensorn._typing import ArrayLike
 
-__all__ = ["allclose", "array_equal", "isclose", "round"]
+__all__ = ["allclose", "array_equal", "isclose", "nextafter", "round"]
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
@@ -21,6 +21,24 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tens
     result = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
     result = where(isfinite(result), result, wide).astype(t.dtype, copy=False)
     return result if out is None else result.copy_to(out)
+
+
+def nextafter(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
+    """The next value of the dtype after `x1`, in the direction of `x2`."""
+    operands = [each if type(each) in (bool, int, float) else asarray(each) for each in (x1, x2)]
+    dtype = result_type(*operands)
+    if kind_of(dtype) == "c":
+        raise TypeError(f"nextafter: needs real numbers, got {dtype}")
+    if kind_of(dtype) != "f":
+        dtype = result_type(dtype, float16)
+    device = next((each.device for each in operands if isinstance(each, Tensor)), None)
+    x, y = (asarray(v, dtype, device=None if isinstance(v, Tensor) else device) for v in operands)
+    # Neighbouring magnitudes have neighbouring bit patterns.
+    bits, unit = x.view(f"int{8 * x.itemsize}"), 1 << 13 if dtype is tf32 else 1
+    stepped = where((x < y) == (x > 0), bits + unit, bits - unit).view(dtype)
+    least = asarray(finfo(dtype).smallest_subnormal, dtype, device=device)
+    stepped = where(x == 0, where(signbit(y), -least, least), stepped)
+    return where(x == y, y, where(isnan(x) | isnan(y), float("nan"), stepped), out=out)
 
 
 def isclose(

@@ -9,8 +9,8 @@ from tensorn._core.tensor import Tensor, asarray, broadcast_to, transpose
 from tensorn._typing import ArrayLike, Axes, Shape
 
 __all__ = [
-    "broadcast_arrays", "broadcast_shapes", "expand_dims", "flip", "moveaxis", "permute_dims",
-    "split", "unstack",
+    "broadcast_arrays", "broadcast_shapes", "expand_dims", "flip", "matrix_transpose", "moveaxis",
+    "permute_dims", "split", "unstack",
 ]  # fmt: skip
 
 
@@ -22,6 +22,11 @@ def along(axis: int, index: object) -> tuple[object, ...]:
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     return transpose(x, axes)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
+    """A view with the last two axes exchanged."""
+    return asarray(x).mT
 
 
 def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Tensor:

@@ -12,6 +12,7 @@ typedef struct {
     const struct tn_index_backend *indexing;   /* core/index_backend.h */
     const struct tn_row_backend *rows;         /* core/row_backend.h */
     const struct tn_product_backend *products; /* core/product_backend.h */
+    const struct tn_sort_backend *sorting;     /* core/sort_backend.h */
 } tn_backend;
 
 /* By tn_device_type. A device's entry is filled before any storage can exist on it. */

@@ -1,0 +1,100 @@
+"""Picking elements by position, and finding positions."""
+
+import operator
+from typing import SupportsIndex
+
+from tensorn._core.arguments import as_axis
+from tensorn._core.functions import concat, not_equal, subtract
+from tensorn._core.tensor import Tensor, asarray, broadcast_to, flatnonzero
+from tensorn._creation import arange
+from tensorn._dtypes import int64, kind_of, result_type
+from tensorn._shaping import along
+from tensorn._typing import ArrayLike, Axes
+
+__all__ = ["count_nonzero", "diff", "nonzero", "take", "take_along_axis"]
+
+
+def beside(value: ArrayLike, t: Tensor) -> Tensor:
+    """A second operand. Unless it is a tensor it goes to t's device, and a number is weak."""
+    if isinstance(value, Tensor):
+        return value
+    if type(value) in (float, complex):
+        return asarray(value, result_type(t, value), device=t.device)
+    return asarray(value, device=t.device)
+
+
+def as_integers(value: ArrayLike, t: Tensor, what: str) -> Tensor:
+    """Indices or counts that go with `t`."""
+    result = beside(value, t)
+    if kind_of(result.dtype) not in "biu" and result.size:
+        raise TypeError(f"{what} must be integers, got {result.dtype}")
+    return result if kind_of(result.dtype) in "iu" else result.astype(int64)
+
+
+def take(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = None) -> Tensor:
+    """The elements at some positions along an axis, or of the flattened tensor."""
+    t = asarray(x)
+    if axis is None:
+        t, axis = t.flatten(), 0
+    axis, index = as_axis(axis, t.ndim, "take"), as_integers(indices, t, "take: the indices")
+    if index.ndim == 0:  # It would give a view.
+        return t[along(axis, index[None])].squeeze(axis)
+    return t[along(axis, index)]
+
+
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = -1) -> Tensor:
+    """Elements along an axis, with indices of their own for each line, such as `argsort` gives."""
+    t = asarray(x)
+    if axis is None:
+        t, axis = t.flatten(), 0
+    axis = as_axis(axis, t.ndim, "take_along_axis")
+    index = as_integers(indices, t, "take_along_axis: the indices")
+    if index.ndim != t.ndim:
+        raise ValueError(
+            f"take_along_axis: indices of shape {index.shape} need as many axes as shape {t.shape}"
+        )
+    return t[
+        tuple(
+            index if i == axis else arange(size, device=t.device).view(size, *[1] * (t.ndim - i - 1))
+            for i, size in enumerate(t.shape)
+        )
+    ]
+
+
+def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
+    """The indices of the nonzero elements, in row-major order: one int64 vector for each axis."""
+    t = asarray(x)
+    if t.ndim == 0:
+        raise ValueError("nonzero: a 0-d tensor has no indices")
+    positions, later = flatnonzero(t), []
+    for size in t.shape[:0:-1]:
+        earlier = positions // size
+        later.append(positions - earlier * size)
+        positions = earlier
+    return (positions, *reversed(later))
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements are nonzero."""
+    return asarray(x).astype(bool, copy=False).sum(axis, keepdims=keepdims)
+
+
+def diff(
+    x: ArrayLike, /, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+) -> Tensor:
+    """Each element less the one before it along an axis, `n` times over; for bool, `!=`.
+
+    `prepend` and `append` are joined to the ends of the axis first.
+    """
+    t = asarray(x)
+    axis = as_axis(axis, t.ndim, "diff")
+    if operator.index(n) < 0:
+        raise ValueError(f"diff: n must not be negative, got {n}")
+    if prepend is not None or append is not None:
+        edge = (*t.shape[:axis], 1, *t.shape[axis + 1 :])
+        parts = [beside(part, t) for part in (prepend, t, append) if part is not None]
+        t = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    difference = not_equal if kind_of(t.dtype) == "b" else subtract
+    for _ in range(min(n, t.shape[axis])):
+        t = difference(t[along(axis, slice(1, None))], t[along(axis, slice(-1))])
+    return t

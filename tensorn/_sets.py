@@ -1,0 +1,96 @@
+"""Distinct elements and membership. No NaN equals another, and the two zeros are one value."""
+
+from typing import NamedTuple
+
+from tensorn._core.functions import concat, minimum, not_equal
+from tensorn._core.tensor import Tensor, asarray, empty, flatnonzero
+from tensorn._creation import full, ones
+from tensorn._dtypes import int64, kind_of
+from tensorn._rows import cumsum
+from tensorn._selection import beside, diff
+from tensorn._sorting import ordered, searchsorted, sort
+from tensorn._typing import ArrayLike
+
+__all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def _run_starts(ascending: Tensor) -> Tensor:
+    """Whether each element of a sorted vector differs from the one before."""
+    starts = ones(ascending.shape, bool, device=ascending.device)
+    not_equal(ascending[1:], ascending[:-1], out=starts[1:])
+    return starts
+
+
+def _run_lengths(starts: Tensor) -> Tensor:
+    return diff(flatnonzero(starts), append=starts.size)
+
+
+def _run_numbers(t: Tensor, starts: Tensor, order: Tensor) -> Tensor:
+    numbers = empty(t.size, int64, device=t.device)
+    numbers[order] = cumsum(starts).sub_(1)
+    return numbers.view(t.shape)
+
+
+def unique_values(x: ArrayLike, /) -> Tensor:
+    """The distinct elements, ascending. Every NaN is distinct."""
+    ascending = sort(x, None)
+    return ascending[_run_starts(ascending)]
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The `values` of `unique_values`, and their `counts`."""
+    ascending = sort(x, None)
+    starts = _run_starts(ascending)
+    return UniqueCountsResult(ascending[starts], _run_lengths(starts))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The `values` of `unique_values`, and the `inverse_indices` that make `x` out of them."""
+    t = asarray(x)
+    ascending, order = ordered(t, None, False, True, True)
+    starts = _run_starts(ascending)
+    return UniqueInverseResult(ascending[starts], _run_numbers(t, starts, order))
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct `values`, their first row-major `indices`, `inverse_indices` and `counts`."""
+    t = asarray(x)
+    ascending, order = ordered(t, None, False, True, True)
+    starts = _run_starts(ascending)
+    return UniqueAllResult(
+        ascending[starts], order[starts], _run_numbers(t, starts, order), _run_lengths(starts)
+    )
+
+
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
+    """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
+    if isinstance(x2, Tensor):
+        wanted, known = beside(x1, x2), x2
+    else:
+        wanted = asarray(x1)
+        known = beside(x2, wanted)
+    if known.size == 0:
+        return full(wanted.shape, bool(invert), device=wanted.device)
+    if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.
+        labels = unique_inverse(concat([wanted, known], None)).inverse_indices
+        wanted, known = labels[: wanted.size].view(wanted.shape), labels[wanted.size :]
+    table = sort(known, None)
+    nearest = table[minimum(searchsorted(table, wanted), table.size - 1)]
+    return nearest != wanted if invert else nearest == wanted

@@ -1,0 +1,142 @@
+"""Sorting, searching and sets, against NumPy."""
+
+import numpy as np
+import pytest
+from support import (
+    DTYPES,
+    assert_matches,
+    described,
+    pick,
+    random_array,
+    random_shape,
+    random_values,
+    rounded,
+    tensor,
+    widened,
+)
+
+import tensorn as tn
+
+pytestmark = pytest.mark.once
+
+REALS = [dtype for dtype in DTYPES if "complex" not in dtype]
+
+
+def stable_order(x, axis, descending):
+    if not descending:
+        return np.argsort(widened(x), axis, stable=True)
+    backwards = np.argsort(np.flip(widened(x), axis), axis, stable=True)
+    return x.shape[axis] - 1 - np.flip(backwards, axis)
+
+
+def check_sort(x, dtype="", axis=-1, descending=False):
+    order, t = stable_order(x, axis, descending), tensor(x, dtype)
+    with described(x, axis, descending):
+        assert_matches(tn.argsort(t, axis, descending=descending), order)
+        got = tn.sort(t, axis, descending=descending)
+        assert (got.dtype, got.shape) == (t.dtype, t.shape)
+        # Bits, so that the signs of zeros and the payloads of NaNs keep their order too.
+        assert got.numpy().tobytes() == np.take_along_axis(x, order, axis).tobytes()
+
+
+@pytest.mark.parametrize("dtype", REALS)
+def test_any_shape_and_layout(rng, dtype):
+    for _ in range(25):
+        x = random_array(rng, random_shape(rng, 1), dtype, extremes=True)
+        check_sort(x, dtype, rng.integers(-x.ndim, x.ndim), rng.random() < 0.5)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in REALS if dtype not in ("bool", "tf32")])
+def test_any_bits(rng, dtype):
+    x = np.frombuffer(rng.bytes(3000 * np.dtype(dtype).itemsize), dtype)
+    for descending in (False, True):
+        check_sort(x, descending=descending)
+
+
+KINDS = {
+    "normal": lambda rng, n: rng.standard_normal(n),
+    "ascending": lambda rng, n: np.arange(n),
+    "descending": lambda rng, n: -np.arange(n),
+    "constant": lambda rng, n: np.full(n, 3),
+    "few values": lambda rng, n: rng.integers(-1, 2, n) * rng.choice([-1.0, 1.0], n),
+    "one outlier": lambda rng, n: np.append(rng.integers(0, 5000, n - 1), 2e9),
+    "every scale": lambda rng, n: 2.0 ** rng.integers(0, 31, n) + rng.integers(0, 3, n),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
+def test_long_rows_on_any_number_of_threads(rng, restore_threads, dtype, kind):
+    for threads, shape in ((1, (40_001,)), (3, (2, 70_001)), (2, (50, 1001))):
+        tn.set_num_threads(threads)
+        x = rounded(KINDS[kind](rng, np.prod(shape)), dtype).reshape(shape)
+        check_sort(x, descending=rng.random() < 0.5)
+
+
+def test_complex_numbers_go_by_real_then_imaginary_part(rng):
+    z = (rng.integers(-2, 3, (9, 40)) + 1j * rng.integers(-2, 3, (9, 40))).astype("complex64")
+    z[rng.random(z.shape) < 0.05] = complex(0, np.nan)
+    for axis in (0, 1):
+        check_sort(z, axis=axis)
+        check_sort(z, axis=axis, descending=True)
+
+
+def test_no_axis_flattens(rng):
+    x = rng.standard_normal((3, 4)).T
+    assert_matches(tn.sort(x, None), np.sort(x, None))
+    assert_matches(tn.argsort(x, None), np.argsort(x, None))
+
+
+def test_any_nonzero_byte_is_true():
+    t = tn.asarray([7, 0, 2, 0, 1], "uint8").view("bool")
+    assert tn.argsort(t).tolist() == [1, 3, 0, 2, 4]
+
+
+@pytest.mark.parametrize("dtype", REALS)
+def test_searchsorted(rng, dtype):
+    for size in (0, 1, 2, 3, 7, 64, 1000):
+        table, side = random_values(rng, (size,), dtype, True), pick(rng, ("left", "right"))
+        order = np.argsort(widened(table))
+        wanted = random_array(rng, random_shape(rng), dtype, True)
+        want = np.searchsorted(widened(table)[order], widened(wanted), side)
+        assert_matches(tn.searchsorted(table[order], wanted, side), want)
+        assert_matches(tn.searchsorted(table, wanted, side, sorter=order), want)
+
+
+def test_searchsorted_promotes(rng):
+    table, wanted = np.arange(-100, 100, dtype="int8"), 200 * rng.standard_normal(50_000)
+    assert_matches(tn.searchsorted(table, wanted), np.searchsorted(table, wanted))
+    assert tn.searchsorted(table, 1000) == 200
+    assert tn.searchsorted(tn.asarray([0.1], "float32"), 0.1, "right") == 1
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
+def test_sets(rng, dtype):
+    for _ in range(15):
+        x, other = (random_array(rng, random_shape(rng), dtype, dtype[0] != "c") for _ in "ab")
+        other = np.append(other, x.ravel()[::3])
+        with described(x, other):
+            want = np.unique_all(x)._asdict()
+            assert_matches(tn.unique_values(x), want["values"])
+            for function in (tn.unique_all, tn.unique_counts, tn.unique_inverse):
+                for field, got in function(x)._asdict().items():
+                    assert_matches(got, want[field])
+            assert_matches(tn.isin(x, other), np.isin(x, other))
+            assert_matches(tn.isin(other, x, invert=True), np.isin(other, x, invert=True))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: tn.sort([1, 2], 1), IndexError, "sort: axis 1"),
+        (lambda: tn.sort(3), IndexError, "sort: axis -1"),
+        (lambda: tn.searchsorted([[1]], 1), ValueError, r"one axis, got shape \(1, 1\)"),
+        (lambda: tn.searchsorted([1], 1, "middle"), ValueError, "side must be"),
+        (lambda: tn.searchsorted([1j], 1), TypeError, "must be real"),
+        (lambda: tn.searchsorted([1, 2], 1, sorter=[0]), ValueError, "sorter has shape"),
+        (lambda: tn.searchsorted([1, 2], 1, sorter=[0, 2]), IndexError, "out of bounds"),
+    ],
+)
+def test_errors(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
