@@ -14,7 +14,8 @@ int main(void) {
     if (status == TN_OK)
         status = tn_tensor_from_storage(&corner, storage, TN_FLOAT32, 2, sizes, strides, 0);
     if (status == TN_OK) {
-        printf("The 3x3 corner is %s.\n", tn_tensor_is_contiguous(corner) ? "contiguous" : "not contiguous");
+        printf("The 3x3 corner is %s.\n",
+               tn_tensor_is_contiguous(corner) ? "contiguous" : "not contiguous");
         TN_APPLY1(status, float, x, corner, *x += 6);
     }
     if (status == TN_OK)

@@ -43,6 +43,7 @@ from tensorn._desc import TensorDesc
 from tensorn._dtypes import *
 from tensorn._elementwise import *
 from tensorn._files import *
+from tensorn._fusion import fuse
 from tensorn._products import *
 from tensorn._rows import *
 from tensorn._shaping import *

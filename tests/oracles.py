@@ -1,8 +1,8 @@
 """For each row of the op table, the code of NumPy or SciPy that gives its answers."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import ml_dtypes
@@ -51,6 +51,11 @@ def real_function(answer: Function, absolute: bool = False, call: Function | Non
     return Oracle(answer, 1, 8, absolute, np.fabs, call)
 
 
+def with_alpha(answer: Function, call: Function, alpha: float) -> Oracle:
+    """The parameter promotes as any Python float does."""
+    return Oracle(answer, 1, 8, False, lambda x: np.hypot(x, alpha), partial(call, alpha=alpha))
+
+
 def gelu_tanh(x: Array) -> Array:
     return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
@@ -73,12 +78,10 @@ ORACLES = {
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
     "erf": real_function(scipy.special.erf),
     "relu": Oracle(lambda x: np.maximum(x, x.dtype.type(0)), 1, typed_like=np.floor),
-    "leaky_relu": real_function(
-        lambda x: np.where(x > 0, x, 0.3 * x), call=lambda x, **out: tn.leaky_relu(x, 0.3, **out)
-    ),
-    "elu": real_function(
-        lambda x: np.where(x > 0, x, 1.7 * np.expm1(x)), call=lambda x, **out: tn.elu(x, 1.7, **out)
-    ),
+    "leaky_relu": with_alpha(lambda x: np.where(x > 0, x, 0.3 * x), tn.leaky_relu, 0.3),
+    "elu": with_alpha(lambda x: np.where(x > 0, x, 1.7 * np.expm1(x)), tn.elu, 1.7),
+    "real": Oracle(np.real, 1),
+    "imag": Oracle(np.imag, 1),
     "gelu": real_function(lambda x: x * scipy.special.ndtr(x), absolute=True),
     "gelu_tanh": real_function(
         gelu_tanh, absolute=True, call=lambda x, **out: tn.gelu(x, approximate="tanh", **out)
@@ -89,7 +92,16 @@ ORACLES = {
 
 # Libraries differ on what complex infinities do in products and transcendental functions.
 COMPLEX_EXTREMES = {"add", "subtract", "negative", "positive", "conj", "where", "round", "equal"}
-COMPLEX_EXTREMES |= {"not_equal", "isnan", "isinf", "isfinite", "logical_and", "logical_not"}
+COMPLEX_EXTREMES |= {
+    "real",
+    "imag",
+    "not_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "logical_and",
+    "logical_not",
+}
 GATES = ("gelu", "gelu_tanh", "silu")  # At -inf their formulas give NaN, and their limit is 0.
 
 
@@ -100,7 +112,7 @@ def ours(name: str) -> Function:
 def result_dtype(name: str, dtypes: Sequence[str]) -> str | None:
     """The dtype of the result, or None if these dtypes are a TypeError."""
     oracle = ORACLES[name]
-    common = functools.reduce(promoted, dtypes[1:] if name == "where" else dtypes)
+    common = reduce(promoted, dtypes[1:] if name == "where" else dtypes)
     # NumPy looks for a float loop that holds each operand, not one that holds their common dtype.
     both_integers = all(dtype in ("bool", *INTEGERS) for dtype in dtypes)
     probes = [np.ones(1, dtype if both_integers else stand_in(common)) for dtype in dtypes]
@@ -125,7 +137,7 @@ def operands(
     for x in arrays:
         if (name == "reciprocal" and x.dtype.kind in "biu") or not extremes:
             x[x == 0] = 1
-        if name in GATES:
+        if name in GATES and x.dtype.kind not in "biu":
             x[widened(x) == -np.inf] = -3
     return arrays if dense else [random_layout(rng, x) for x in arrays]
 

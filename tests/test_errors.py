@@ -123,7 +123,7 @@ DTYPES: list[Row] = [
     ("tn.mean(a, axis=0, out=n)", TypeError, ["mean", "int8"]),
     ("n **= tn.asarray([2, 2, -1], dtype=tn.int8)", ValueError, ["pow"]),
     ("n ** -1", ValueError, ["pow"]),
-    ("n[0] = np.nan", ValueError, []),
+    ("n[0] = np.nan", TypeError, ["float64", "int8"]),
     ("a[0] = 1j", TypeError, []),
     ("tn.full(2, 300, dtype=tn.int8)", OverflowError, ["300", "int8"]),
     ("tn.asarray([300], dtype=tn.int8)", OverflowError, ["300", "int8"]),

@@ -98,7 +98,7 @@ def test_random_keys(rng: Generator, dtype: str, advanced: bool) -> None:
             assert_matches(got, want, dtype)
             if any(isinstance(entry, np.ndarray) and entry.ndim for entry in key):
                 assert got.writable and not np.may_share_memory(got.numpy(), x)
-            elif not advanced and got.size:
+            elif not advanced and got.size and isinstance(want, np.ndarray):
                 assert np.may_share_memory(got.numpy(), x)
                 assert got.writable == x.flags.writeable
             check_write(rng, x, key, ours, dtype)
@@ -170,8 +170,11 @@ def test_assigned_values_are_broadcast_and_cast(key: Any, dtype: str) -> None:
             value = np.array(value)
         want, t = np.zeros((2, 3), dtype), tn.zeros((2, 3), dtype=dtype)
         with described(value):
-            want[key] = value
-            t[key] = value
+            if dtype in ("bool", "int16") and np.asarray(value).dtype.kind == "f":
+                with pytest.raises(TypeError, match="same_kind"):
+                    t[key] = value
+            else:
+                want[key] = t[key] = value
             assert_matches(t, want)
 
 

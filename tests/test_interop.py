@@ -206,7 +206,7 @@ def test_read_only_memory_stays_read_only(load: Convert, export: Convert) -> Non
     x = np.arange(6.0)
     x.flags.writeable = False
     t = load(x)
-    for view in (t, t[1:], t.reshape(2, 3).T, t.view(tn.int64), t[0]):
+    for view in (t, t[1:], t.reshape(2, 3).T, t.view(tn.int64), t[0, ...]):
         assert not view.writable and not export(view).flags.writeable
     with pytest.raises(ValueError):
         export(t).flags.writeable = True

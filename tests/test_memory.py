@@ -56,7 +56,10 @@ def test_from_storage_accepts_exactly_the_views_that_fit(rng: Generator) -> None
                 continue
             got = tn.Tensor.from_storage(storage, tn.int32, shape, strides, offset)
             assert_matches(got, want)
-            assert (got.offset, got.strides) == (offset, tuple(strides))
+            assert got.offset == offset
+            assert all(
+                n == 1 or a == b for n, a, b in zip(shape, got.strides, strides, strict=True)
+            )
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ class TestAliasing:
     def test_the_same_bytes_as_another_dtype(self) -> None:
         wide = tn.arange(70_000, dtype=tn.int32)
         narrow = wide.view(tn.int16)[:70_000]
-        want = narrow.numpy().astype(np.int32) + 1
+        want = (narrow.numpy() + 1).astype(np.int32)
         assert_matches(tn.add(narrow, 1, out=wide), want)
 
     def test_an_index_that_is_also_the_destination(self) -> None:

@@ -11,7 +11,8 @@ static tn_status check_operand(tn_apply_operand operand, int k, const tn_tensor 
         return tn_fail(TN_ERR_TYPE, "apply: operand %d is %s, but its C type has %zu bytes", k,
                        tn_dtype_name(t->dtype), operand.itemsize);
     if (operand.written && !t->writable)
-        return tn_fail(TN_ERR_VALUE, "apply: operand %d is read-only, so its type must be const", k);
+        return tn_fail(TN_ERR_VALUE, "apply: operand %d is read-only, so its type must be const",
+                       k);
     if (!tn_broadcasts_to(t, first->ndim, first->sizes))
         return tn_fail(TN_ERR_VALUE, "apply: cannot broadcast shape %s to %s", TN_SHAPE_TEXT(t),
                        TN_SHAPE_TEXT(first));

@@ -31,7 +31,10 @@ tn_dtype tn_dtype_promote(tn_dtype a, tn_dtype b) {
     if (tn_itemsize(a) > tn_itemsize(b)) return a;
     if (tn_kind_of(a) == tn_kind_of(b)) return b;
     /* a is signed and cannot hold b, which is not. */
-    return b == TN_UINT8 ? TN_INT16 : b == TN_UINT16 ? TN_INT32 : b == TN_UINT32 ? TN_INT64 : TN_FLOAT64;
+    return b == TN_UINT8    ? TN_INT16
+           : b == TN_UINT16 ? TN_INT32
+           : b == TN_UINT32 ? TN_INT64
+                            : TN_FLOAT64;
 }
 
 uint64_t tn_integer_max(tn_dtype dtype) {

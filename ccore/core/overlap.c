@@ -77,8 +77,8 @@ bool tn_tensors_overlap(const tn_tensor *a, const tn_tensor *b) {
 
 bool tn_tensor_overlaps_itself(const tn_tensor *t) {
     if (t->contiguous) return false;
-    /* Take `axis` as the first on which two positions differ: by 1 or more there, and by any amount,
-     * of either sign, on the later ones. */
+    /* Take `axis` as the first on which two positions differ: by 1 or more there, and by any
+     * amount, of either sign, on the later ones. */
     for (int axis = 0; axis < t->ndim; axis++) {
         if (t->sizes[axis] == 1) continue;
         equation e;

@@ -14,7 +14,8 @@ tn_status tn_check_axes(tn_axes *out, const char *op, int naxes, const int *axes
     for (int i = 0; i < naxes; i++) {
         int axis = axes[i];
         TN_TRY(tn_check_axis(&axis, op, ndim));
-        if (tn_has_axis(set, axis)) return tn_fail(TN_ERR_VALUE, "%s: axis %d is repeated", op, axis);
+        if (tn_has_axis(set, axis))
+            return tn_fail(TN_ERR_VALUE, "%s: axis %d is repeated", op, axis);
         set |= (tn_axes)1 << axis;
     }
     *out = set;
@@ -35,7 +36,8 @@ bool tn_broadcast_shape(int *ndim, int64_t *sizes, int other_ndim, const int64_t
     return true;
 }
 
-tn_status tn_widen_shape(int *ndim, int64_t *sizes, int other_ndim, const int64_t *other, const char *op) {
+tn_status tn_widen_shape(int *ndim, int64_t *sizes, int other_ndim, const int64_t *other,
+                         const char *op) {
     if (tn_broadcast_shape(ndim, sizes, other_ndim, other)) return TN_OK;
     return tn_fail(TN_ERR_VALUE, "%s: shapes %s and %s do not broadcast", op,
                    TN_SIZES_TEXT(*ndim, sizes), TN_SIZES_TEXT(other_ndim, other));

@@ -20,7 +20,7 @@ struct tn_storage {
     tn_device device;
     bool writable;
     bool born_zero; /* Its bytes were all 0 when it was handed out. */
-    tn_pool *pool; /* NULL if external. */
+    tn_pool *pool;  /* NULL if external. */
     union {
         struct { /* From a pool, which caches this header together with its block. */
             const tn_allocator *allocator;
@@ -43,7 +43,7 @@ void tn_allocator_register(tn_device_type type, const tn_allocator *own,
                            const tn_allocator *pinned);
 
 /* Drops one reference. A sole owner has nobody to race with, and skips the atomic update. */
-#define TN_DROPS_LAST(refcount)                                  \
+#define TN_DROPS_LAST(refcount)                                   \
     (atomic_load_explicit(refcount, memory_order_acquire) == 1 || \
      atomic_fetch_sub_explicit(refcount, 1, memory_order_acq_rel) == 1)
 

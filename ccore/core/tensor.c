@@ -9,11 +9,13 @@ static tn_status no_header(void) { return tn_fail(TN_ERR_NOMEM, "cannot allocate
 tn_status tn_check_shape(const char *op, tn_dtype dtype, int ndim, const int64_t *sizes) {
     if (!tn_dtype_is_valid(dtype)) return tn_fail(TN_ERR_TYPE, "%s: %d is no dtype", op, dtype);
     if (ndim < 0 || ndim > TN_MAX_DIMS)
-        return tn_fail(TN_ERR_VALUE, "%s: a tensor has at most %d axes, got %d", op, TN_MAX_DIMS, ndim);
+        return tn_fail(TN_ERR_VALUE, "%s: a tensor has at most %d axes, got %d", op, TN_MAX_DIMS,
+                       ndim);
     int64_t nbytes = tn_itemsize(dtype);
     for (int i = 0; i < ndim; i++) {
         if (sizes[i] < 0)
-            return tn_fail(TN_ERR_VALUE, "%s: negative size in shape %s", op, TN_SIZES_TEXT(ndim, sizes));
+            return tn_fail(TN_ERR_VALUE, "%s: negative size in shape %s", op,
+                           TN_SIZES_TEXT(ndim, sizes));
         if (sizes[i] && __builtin_mul_overflow(nbytes, sizes[i], &nbytes))
             return tn_fail(TN_ERR_VALUE, "%s: shape %s of %s is too large to address", op,
                            TN_SIZES_TEXT(ndim, sizes), tn_dtype_name(dtype));
@@ -85,7 +87,8 @@ bool tn_extent(int64_t *low, int64_t *high, int ndim, const int64_t *sizes, cons
 }
 
 tn_status tn_tensor_from_storage(tn_tensor **out, tn_storage *storage, tn_dtype dtype, int ndim,
-                                 const int64_t *sizes, const int64_t *strides, int64_t byte_offset) {
+                                 const int64_t *sizes, const int64_t *strides,
+                                 int64_t byte_offset) {
     TN_TRY(tn_check_shape("from_storage", dtype, ndim, sizes));
     tn_tensor view;
     lay_out(&view, dtype, ndim, sizes, NULL);

@@ -60,8 +60,8 @@ static inline void tn_tensor_refresh(tn_tensor *t) {
 /* A new reference to the same elements as `view`, which is borrowed and need not be refreshed. */
 TN_PACKAGE_API tn_status tn_tensor_own(tn_tensor **out, const tn_tensor *view);
 
-/* Uninitialised, from the default pool of like's device (the CPU for NULL). `order` lists the axes from slowest to
- * fastest in memory; NULL means row-major. */
+/* Uninitialised, from the default pool of like's device (the CPU for NULL). `order` lists the axes
+ * from slowest to fastest in memory; NULL means row-major. */
 TN_PACKAGE_API tn_status tn_tensor_new_beside(tn_tensor **out, const tn_tensor *like,
                                               tn_dtype dtype, int ndim, const int64_t *sizes,
                                               const int *order);
@@ -102,8 +102,9 @@ static inline bool tn_has_shape(const tn_tensor *t, int ndim, const int64_t *siz
 TN_PACKAGE_API bool tn_broadcast_shape(int *ndim, int64_t *sizes, int other_ndim,
                                        const int64_t *other);
 /* The same, failing with a message that names `op`. */
-TN_PACKAGE_API tn_status tn_widen_shape(int *ndim, int64_t *sizes, int other_ndim, const int64_t *other, const char *op);
-bool tn_broadcasts_to(const tn_tensor *t, int ndim, const int64_t *sizes);
+TN_PACKAGE_API tn_status tn_widen_shape(int *ndim, int64_t *sizes, int other_ndim,
+                                        const int64_t *other, const char *op);
+TN_PACKAGE_API bool tn_broadcasts_to(const tn_tensor *t, int ndim, const int64_t *sizes);
 
 /* t's stride, in elements, along an axis of an `ndim`-dimensional shape that it broadcasts to. */
 static inline int64_t tn_broadcast_stride(const tn_tensor *t, int ndim, int axis) {

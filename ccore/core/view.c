@@ -3,12 +3,14 @@
 
 #include "core/tensor.h"
 
-tn_status tn_narrow(tn_tensor **out, const tn_tensor *src, int axis, int64_t start, int64_t length) {
+tn_status tn_narrow(tn_tensor **out, const tn_tensor *src, int axis, int64_t start,
+                    int64_t length) {
     TN_TRY(tn_check_axis(&axis, "narrow", src->ndim));
     const int64_t size = src->sizes[axis], first = start < 0 ? start + size : start;
     if (first < 0 || length < 0 || length > size - first)
         return tn_fail(TN_ERR_INDEX,
-                       "narrow: %" PRId64 " elements from %" PRId64 " leave axis %d of size %" PRId64,
+                       "narrow: %" PRId64 " elements from %" PRId64
+                       " leave axis %d of size %" PRId64,
                        length, start, axis, size);
     tn_tensor view;
     tn_tensor_borrow(&view, src);
@@ -29,8 +31,8 @@ tn_status tn_select(tn_tensor **out, const tn_tensor *src, int axis, int64_t ind
 
 tn_status tn_permute(tn_tensor **out, const tn_tensor *src, int naxes, const int *axes) {
     if (naxes != src->ndim)
-        return tn_fail(TN_ERR_VALUE, "transpose: shape %s needs %d axes, got %d", TN_SHAPE_TEXT(src),
-                       src->ndim, naxes);
+        return tn_fail(TN_ERR_VALUE, "transpose: shape %s needs %d axes, got %d",
+                       TN_SHAPE_TEXT(src), src->ndim, naxes);
     tn_axes all;
     TN_TRY(tn_check_axes(&all, "transpose", naxes, axes, src->ndim));
     tn_tensor view;
@@ -71,11 +73,14 @@ static tn_status resolve_shape(int64_t *resolved, const char *op, const tn_tenso
     TN_TRY(tn_check_shape(op, src->dtype, ndim, resolved));
     int64_t count = 1;
     for (int i = 0; i < ndim; i++) count *= resolved[i];
-    if (unknown >= 0 && count) count *= resolved[unknown] = src->count / count;
-    else if (unknown >= 0) count = -1;
+    if (unknown >= 0 && count)
+        count *= resolved[unknown] = src->count / count;
+    else if (unknown >= 0)
+        count = -1;
     if (count != src->count)
-        return tn_fail(TN_ERR_VALUE, "%s: cannot put the %" PRId64 " elements of shape %s into shape %s",
-                       op, src->count, TN_SHAPE_TEXT(src), TN_SIZES_TEXT(ndim, sizes));
+        return tn_fail(TN_ERR_VALUE,
+                       "%s: cannot put the %" PRId64 " elements of shape %s into shape %s", op,
+                       src->count, TN_SHAPE_TEXT(src), TN_SIZES_TEXT(ndim, sizes));
     return TN_OK;
 }
 
@@ -87,8 +92,10 @@ static bool restride(int64_t *strides, const tn_tensor *src, int ndim, const int
     for (int to = ndim - 1; to >= 0; to--) {
         while (!src->contiguous && left % sizes[to]) {
             while (src->sizes[from] == 1) from--;
-            if (left == 1) stride = src->strides[from];
-            else if (src->strides[from] != stride * left) return false;
+            if (left == 1)
+                stride = src->strides[from];
+            else if (src->strides[from] != stride * left)
+                return false;
             left *= src->sizes[from--];
         }
         strides[to] = stride;
@@ -152,6 +159,7 @@ tn_status tn_view_dtype(tn_tensor **out, const tn_tensor *src, tn_dtype dtype) {
         problem = "its address is not aligned";
     if (problem)
         return tn_fail(TN_ERR_VALUE, "view: cannot see shape %s of %s as %s elements: %s",
-                       TN_SHAPE_TEXT(src), tn_dtype_name(src->dtype), tn_dtype_name(dtype), problem);
+                       TN_SHAPE_TEXT(src), tn_dtype_name(src->dtype), tn_dtype_name(dtype),
+                       problem);
     return tn_tensor_own(out, &view);
 }

@@ -28,7 +28,8 @@ int tn_step_cast(tn_program *program, int step, tn_dtype dtype) {
 }
 
 int tn_step_op(tn_program *program, tn_op op, int x, int y, int z) {
-    return add_step(program, TN_STEP_OP, tn_op_output_dtype(op, program->steps[x].dtype), op, x, y, z);
+    return add_step(program, TN_STEP_OP, tn_op_output_dtype(op, program->steps[x].dtype), op, x, y,
+                    z);
 }
 
 static int add_constant(tn_program *program, tn_dtype dtype, const double element[2]) {
@@ -110,7 +111,8 @@ tn_status tn_op_dtypes(tn_dtype *compute, tn_dtype *result, tn_op op, const tn_t
             dtype = tn_float_dtype(promote_terms(terms, info->arity, true));
     }
     if (TN_UNLIKELY(!info->has_form[tn_kind_of(dtype)])) {
-        if (promoted != terms[0].dtype && info->arity == 2 && terms[0].step >= 0 && terms[1].step >= 0)
+        if (promoted != terms[0].dtype && info->arity == 2 && terms[0].step >= 0 &&
+            terms[1].step >= 0)
             return tn_fail(TN_ERR_TYPE, "%s: not defined for %s and %s", info->name,
                            tn_dtype_name(terms[0].dtype), tn_dtype_name(terms[1].dtype));
         return tn_fail(TN_ERR_TYPE, "%s: not defined for %s", info->name, tn_dtype_name(promoted));
@@ -140,7 +142,8 @@ static tn_status step_as(int *step, tn_program *program, const tn_term *term, tn
  * negative this compares 0 with 1, and elsewhere both as uint64. */
 static int compare_mixed_signs(tn_program *p, tn_op op, const tn_term *terms, int signed_side) {
     const int value = terms[signed_side].step;
-    const int negative = tn_step_op(p, TN_OP_less, value, tn_step_number(p, 0, p->steps[value].dtype), 0);
+    const int negative =
+        tn_step_op(p, TN_OP_less, value, tn_step_number(p, 0, p->steps[value].dtype), 0);
     const int when_negative = tn_step_op(p, op, tn_step_number(p, signed_side, TN_BOOL),
                                          tn_step_number(p, !signed_side, TN_BOOL), 0);
     const int otherwise = tn_step_op(p, op, tn_step_cast(p, terms[0].step, TN_UINT64),
@@ -154,7 +157,8 @@ static int simple_power(tn_program *p, int base, const tn_operand *exponent) {
     if (exponent->kind == TN_SCALAR_COMPLEX) return -1;
     tn_scalar_store(&power, TN_FLOAT64, exponent, "");
     if (power == 2) return tn_step_op(p, TN_OP_square, base, 0, 0);
-    if (power == 3) return tn_step_op(p, TN_OP_multiply, tn_step_op(p, TN_OP_square, base, 0, 0), base, 0);
+    if (power == 3)
+        return tn_step_op(p, TN_OP_multiply, tn_step_op(p, TN_OP_square, base, 0, 0), base, 0);
     if (power == -1) return tn_step_op(p, TN_OP_reciprocal, base, 0, 0);
     return power == 0.5 ? tn_step_op(p, TN_OP_sqrt, base, 0, 0) : -1;
 }
@@ -181,7 +185,8 @@ static tn_status build_step(int *step, tn_program *p, tn_op op, const tn_term *t
         tn_term term = terms[k];
         const int side = op == TN_OP_clip ? harmless_excess(op, terms, k, compute) : 0;
         if (side) term.number = tn_integer_limit(compute, side);
-        if (k == 0 && info->rule == TN_RULE_SELECT) TN_TRY(step_as(&term.step, p, &term, TN_BOOL, op));
+        if (k == 0 && info->rule == TN_RULE_SELECT)
+            TN_TRY(step_as(&term.step, p, &term, TN_BOOL, op));
         if (k == 1 && op == TN_OP_pow && term.step < 0 &&
             (*step = simple_power(p, args[0], &term.number)) >= 0)
             return TN_OK;

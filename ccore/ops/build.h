@@ -31,9 +31,10 @@ static inline tn_term tn_term_of_number(tn_operand number) {
 }
 
 /* These add a step, with no rule applied, and return its position. They reuse an equal step. */
-int tn_step_input(tn_program *program, const tn_tensor *t); /* Leaves the program's shape alone. */
-int tn_step_cast(tn_program *program, int step, tn_dtype dtype);
-int tn_step_op(tn_program *program, tn_op op, int x, int y, int z); /* Unused arguments are 0. */
+TN_PACKAGE_API int tn_step_input(tn_program *program,
+                                 const tn_tensor *t); /* Leaves the program's shape alone. */
+TN_PACKAGE_API int tn_step_cast(tn_program *program, int step, tn_dtype dtype);
+int tn_step_op(tn_program *program, tn_op op, int x, int y, int z);    /* Unused arguments are 0. */
 int tn_step_number(tn_program *program, double value, tn_dtype dtype); /* It must fit the dtype. */
 tn_status tn_step_constant(int *step, tn_program *program, const tn_operand *number, tn_dtype dtype,
                            const char *op);
@@ -51,20 +52,22 @@ tn_status tn_build_operand(tn_term *out, tn_program *program, const tn_operand *
 TN_PACKAGE_API tn_status tn_op_dtypes(tn_dtype *compute, tn_dtype *result, tn_op op,
                                       const tn_term *terms);
 
-tn_status tn_build_op(tn_term *out, tn_program *program, tn_op op, const tn_term *terms);
+TN_PACKAGE_API tn_status tn_build_op(tn_term *out, tn_program *program, tn_op op,
+                                     const tn_term *terms);
 
 /* The step that holds a value as stored in `dtype`: rounded to its own dtype first, as if it had
  * been stored there, unless that would round twice. */
-int tn_build_store(tn_program *program, tn_term term, tn_dtype dtype);
+TN_PACKAGE_API int tn_build_store(tn_program *program, tn_term term, tn_dtype dtype);
 
 /* Whether an input, broadcast to the target, is the same memory element for element. */
 bool tn_same_elements(const tn_tensor *target, const tn_tensor *input);
 
 /* Runs a program into a target that has its shape and has been checked. Inputs that the writing
  * would change before they are read are copied first. */
-tn_status tn_run_into(tn_tensor *target, tn_program *program, int step);
+TN_PACKAGE_API tn_status tn_run_into(tn_tensor *target, tn_program *program, int step);
 
 /* Runs a program into new tensors, whose axes lie in memory as the inputs' do, if those agree. */
-tn_status tn_run_new(tn_tensor **outputs, const tn_program *program, int count, const int *steps);
+TN_PACKAGE_API tn_status tn_run_new(tn_tensor **outputs, const tn_program *program, int count,
+                                    const int *steps);
 
 #endif

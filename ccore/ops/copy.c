@@ -41,7 +41,8 @@ tn_status tn_fill(tn_tensor *target, tn_operand value) { return tn_assign("fill"
 
 /* Clamps a real value to the finite range of a real dtype. */
 static tn_status clamp(tn_term *term, tn_program *program, tn_dtype dtype) {
-    tn_operand low = tn_operand_float(-tn_float_max(dtype)), high = tn_operand_float(tn_float_max(dtype));
+    tn_operand low = tn_operand_float(-tn_float_max(dtype)),
+               high = tn_operand_float(tn_float_max(dtype));
     if (tn_is_integer(dtype)) {
         /* From a float, the cast to the wider integers clamps by itself. */
         if (tn_is_inexact(term->dtype) && tn_itemsize(dtype) >= 4) return TN_OK;
@@ -80,7 +81,9 @@ tn_status tn_clone_as(tn_tensor **out, const tn_tensor *src, tn_dtype dtype) {
     return TN_OK;
 }
 
-tn_status tn_clone(tn_tensor **out, const tn_tensor *src) { return tn_clone_as(out, src, src->dtype); }
+tn_status tn_clone(tn_tensor **out, const tn_tensor *src) {
+    return tn_clone_as(out, src, src->dtype);
+}
 
 tn_status tn_contiguous(tn_tensor **out, const tn_tensor *src) {
     return src->contiguous ? tn_tensor_own(out, src) : tn_clone(out, src);

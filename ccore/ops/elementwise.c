@@ -2,9 +2,10 @@
 #include "ops/reduce.h"
 #include "ops/result.h"
 
-/* The short way: few elements, contiguous, one shape and one dtype that needs no cast. Returns false,
- * having done nothing, for any other call, the wrong ones included. */
-static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op, const tn_operand *operands) {
+/* The short way: few elements, contiguous, one shape and one dtype that needs no cast. Returns
+ * false, having done nothing, for any other call, the wrong ones included. */
+static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
+                             const tn_operand *operands) {
     const tn_op_info *info = &tn_op_infos[op];
     const tn_tensor *lead = operands[info->arity > 1 && !operands[0].tensor].tensor;
     if (!lead || lead->count < 1 || lead->count > TN_SMALL_WORK ||
@@ -42,8 +43,10 @@ static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op, const
         if (t->dtype != dtype || !t->contiguous ||
             t->storage->device.type != lead->storage->device.type)
             return false;
-        if (!t->ndim && lead->ndim) uniform |= 1u << k;
-        else if (!tn_has_shape(t, lead->ndim, lead->sizes)) return false;
+        if (!t->ndim && lead->ndim)
+            uniform |= 1u << k;
+        else if (!tn_has_shape(t, lead->ndim, lead->sizes))
+            return false;
         if (target && t != target && tn_tensors_overlap(target, t)) return false;
         in[k] = t->data;
     }

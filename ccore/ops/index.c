@@ -41,39 +41,48 @@ static tn_status mask_offsets(tn_tensor **out, const tn_tensor *mask, const int6
     return count ? tn_backend_of(mask)->indexing->mask_offsets(*out, mask, strides) : TN_OK;
 }
 
-static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis, const tn_tensor *index) {
+static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
+                            const tn_tensor *index) {
     TN_TRY(tn_check_devices("index", 2, (const tn_tensor *[]){src, index}));
     if (index->dtype == TN_BOOL) {
         for (int i = 0; i < index->ndim; i++)
             if (index->sizes[i] != src->sizes[axis + i])
-                return tn_fail(TN_ERR_INDEX, "index: a mask of shape %s does not match shape %s at axis %d",
+                return tn_fail(TN_ERR_INDEX,
+                               "index: a mask of shape %s does not match shape %s at axis %d",
                                TN_SHAPE_TEXT(index), TN_SHAPE_TEXT(src), axis + i);
         return mask_offsets(out, index, src->strides + axis);
     }
     if (!tn_is_integer(index->dtype))
-        return tn_fail(TN_ERR_INDEX, "index: a tensor used as an index must be integer or bool, got %s",
+        return tn_fail(TN_ERR_INDEX,
+                       "index: a tensor used as an index must be integer or bool, got %s",
                        tn_dtype_name(index->dtype));
     TN_TRY(tn_tensor_new_beside(out, src, TN_INT64, index->ndim, index->sizes, NULL));
     if (!index->count) return TN_OK;
     if (index->dtype == TN_UINT64) { /* So that a huge index does not wrap to a negative one. */
-        TN_TRY(tn_elementwise(out, TN_OP_minimum, (tn_operand[]){tn_operand_tensor(index), tn_operand_int(INT64_MAX)}));
+        TN_TRY(tn_elementwise(out, TN_OP_minimum,
+                              (tn_operand[]){tn_operand_tensor(index), tn_operand_int(INT64_MAX)}));
         index = *out;
     } else if (index->dtype != TN_INT64 || !index->contiguous) {
         TN_TRY(tn_copy(*out, index));
         index = *out;
     }
-    return tn_backend_of(src)->indexing->index_offsets(*out, index, axis, src->sizes[axis], src->strides[axis]);
+    return tn_backend_of(src)->indexing->index_offsets(*out, index, axis, src->sizes[axis],
+                                                       src->strides[axis]);
 }
 
-static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int axis, const tn_tensor *index) {
+static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int axis,
+                                         const tn_tensor *index) {
     tn_tensor *own = NULL, *before = s->offsets, *sum = NULL;
     tn_status status = offsets_of(&own, src, axis, index);
     if (status != TN_OK || !before) {
-        if (before) tn_tensor_release(own);
-        else s->offsets = own;
+        if (before)
+            tn_tensor_release(own);
+        else
+            s->offsets = own;
         return status;
     }
-    status = tn_elementwise(&sum, TN_OP_add, (tn_operand[]){tn_operand_tensor(before), tn_operand_tensor(own)});
+    status = tn_elementwise(&sum, TN_OP_add,
+                            (tn_operand[]){tn_operand_tensor(before), tn_operand_tensor(own)});
     if (status == TN_ERR_VALUE)
         status = tn_fail(TN_ERR_INDEX, "index: index tensors of shapes %s and %s do not broadcast",
                          TN_SHAPE_TEXT(before), TN_SHAPE_TEXT(own));
@@ -84,7 +93,8 @@ static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int
 }
 
 /* Leaves s->offsets for the caller to release, also on failure. */
-TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count, const tn_index_item *items) {
+TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
+                                 const tn_index_item *items) {
     int taken = 0, ellipses = 0;
     s->offsets = NULL;
     for (int k = 0; k < count; k++) {
@@ -93,7 +103,8 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count, 
     }
     if (ellipses > 1) return tn_fail(TN_ERR_INDEX, "index: only one ellipsis is allowed");
     if (taken > src->ndim)
-        return tn_fail(TN_ERR_INDEX, "index: too many indices for shape %s: got %d", TN_SHAPE_TEXT(src), taken);
+        return tn_fail(TN_ERR_INDEX, "index: too many indices for shape %s: got %d",
+                       TN_SHAPE_TEXT(src), taken);
 
     tn_tensor *view = &s->view;
     tn_tensor_borrow(view, src);
@@ -117,8 +128,10 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count, 
                 TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
         } else {
             /* Integers and tensors that stand together keep their place; apart, they go first. */
-            if (last_pick < 0) s->place = view->ndim;
-            else if (last_pick != k - 1) s->place = 0;
+            if (last_pick < 0)
+                s->place = view->ndim;
+            else if (last_pick != k - 1)
+                s->place = 0;
             last_pick = k;
             if (item->kind == TN_INDEX_TENSOR) {
                 TN_TRY(add_offsets(s, src, axis, item->tensor));
@@ -130,7 +143,8 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count, 
         }
         axis += axes_taken(item);
     }
-    for (; axis < src->ndim; axis++) TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
+    for (; axis < src->ndim; axis++)
+        TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
     if (src->count) view->data += offset * tn_itemsize(src->dtype);
     s->one_element = !view->ndim && !ellipses;
     return TN_OK;
@@ -143,7 +157,8 @@ static tn_status spread(selection *s, tn_tensor *offsets) {
     if (view->ndim + offsets->ndim > TN_MAX_DIMS)
         return tn_fail(TN_ERR_INDEX, "index: the result would have more than %d axes", TN_MAX_DIMS);
     for (int after = view->ndim - s->place; after; after--) append_axis(offsets, 1, 0);
-    for (int i = 0; i < s->offsets->ndim; i++) tn_insert_axis(view, s->place + i, offsets->sizes[i], 0);
+    for (int i = 0; i < s->offsets->ndim; i++)
+        tn_insert_axis(view, s->place + i, offsets->sizes[i], 0);
     TN_TRY(tn_check_shape("index", view->dtype, view->ndim, view->sizes));
     tn_tensor_refresh(view);
     return TN_OK;
@@ -155,12 +170,14 @@ static tn_status gather(tn_tensor **out, selection *s) {
     const tn_tensor *base = &s->view;
     TN_TRY(tn_tensor_new_beside(&result, base, base->dtype, base->ndim, base->sizes, NULL));
     TN_TRY(tn_result_end(&done, result,
-        base->count ? tn_backend_of(base)->indexing->gather(result, base, &offsets) : TN_OK));
+                         base->count ? tn_backend_of(base)->indexing->gather(result, base, &offsets)
+                                     : TN_OK));
     *out = done;
     return TN_OK;
 }
 
-tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count, const tn_index_item *items) {
+tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
+                       const tn_index_item *items) {
     selection s;
     tn_status status = select_items(&s, src, count, items);
     if (TN_LIKELY(status == TN_OK && !s.offsets)) {
@@ -187,7 +204,8 @@ static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_o
         given = *copy;
     }
     TN_TRY(tn_fit_value(&values, "assignment", given, s->view.ndim, s->view.sizes));
-    return s->view.count ? tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values) : TN_OK;
+    return s->view.count ? tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values)
+                         : TN_OK;
 }
 
 tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items, tn_operand value) {
@@ -209,7 +227,9 @@ tn_status tn_mask_positions(tn_tensor **out, const tn_tensor *mask) {
     for (int i = mask->ndim - 1; i >= 0; stride *= mask->sizes[i--]) strides[i] = stride;
     tn_tensor *positions = NULL;
     const tn_status status = mask_offsets(&positions, mask, strides);
-    if (status == TN_OK) *out = positions;
-    else tn_tensor_release(positions);
+    if (status == TN_OK)
+        *out = positions;
+    else
+        tn_tensor_release(positions);
     return status;
 }

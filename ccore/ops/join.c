@@ -6,7 +6,8 @@ static tn_status join(tn_tensor **dst, const char *op, int64_t count, const tn_t
                       int axis, bool stacked) {
     if (count < 1) return tn_fail(TN_ERR_VALUE, "%s: needs at least one tensor", op);
     const tn_tensor *first = parts[0];
-    if (!stacked && !first->ndim) return tn_fail(TN_ERR_VALUE, "%s: cannot join 0-d tensors; use stack", op);
+    if (!stacked && !first->ndim)
+        return tn_fail(TN_ERR_VALUE, "%s: cannot join 0-d tensors; use stack", op);
     if (first->ndim + stacked > TN_MAX_DIMS)
         return tn_fail(TN_ERR_VALUE, "%s: a tensor has at most %d axes", op, TN_MAX_DIMS);
     TN_TRY(tn_check_axis(&axis, op, first->ndim + stacked));
@@ -18,8 +19,10 @@ static tn_status join(tn_tensor **dst, const char *op, int64_t count, const tn_t
         for (int i = 0; fits && i < first->ndim; i++)
             fits = parts[k]->sizes[i] == first->sizes[i] || (!stacked && i == axis);
         if (!fits)
-            return tn_fail(TN_ERR_VALUE, "%s: along axis %d, shape %s of tensor %lld does not fit shape %s of the first",
-                           op, axis, TN_SHAPE_TEXT(parts[k]), (long long)k, TN_SHAPE_TEXT(first));
+            return tn_fail(
+                TN_ERR_VALUE,
+                "%s: along axis %d, shape %s of tensor %lld does not fit shape %s of the first", op,
+                axis, TN_SHAPE_TEXT(parts[k]), (long long)k, TN_SHAPE_TEXT(first));
         if (__builtin_add_overflow(total, stacked ? 1 : parts[k]->sizes[axis], &total))
             return tn_fail(TN_ERR_VALUE, "%s: the result is too large to address", op);
         dtype = tn_dtype_promote(dtype, parts[k]->dtype);

@@ -38,14 +38,14 @@ static tn_dtype result_dtype(tn_reduction reduction, tn_dtype dtype) {
     switch (reduction) {
     case TN_REDUCE_SUM:
     case TN_REDUCE_PROD: return tn_sum_dtype(dtype);
-    case TN_REDUCE_MEAN: return inexact;
+    case TN_REDUCE_MEAN:
+    case TN_REDUCE_LOGSUMEXP: return inexact;
     case TN_REDUCE_MIN:
     case TN_REDUCE_MAX: return dtype;
     case TN_REDUCE_ARGMIN:
     case TN_REDUCE_ARGMAX: return TN_INT64;
     case TN_REDUCE_ANY:
     case TN_REDUCE_ALL: return TN_BOOL;
-    case TN_REDUCE_LOGSUMEXP: return tn_float_dtype(dtype);
     default: return tn_real_dtype(inexact);
     }
 }
@@ -58,9 +58,11 @@ static tn_dtype fold_dtype(tn_fold fold, tn_dtype dtype) {
     return tn_is_complex(dtype) ? TN_COMPLEX128 : fold == TN_FOLD_PRODUCT ? TN_FLOAT64 : dtype;
 }
 
-static tn_status fold_into(tn_tensor *output, const job *j, tn_fold fold, int step, double divisor) {
+static tn_status fold_into(tn_tensor *output, const job *j, tn_fold fold, int step,
+                           double divisor) {
     step = tn_step_cast(j->program, step, fold_dtype(fold, j->program->steps[step].dtype));
-    return tn_backend_of(output)->programs->reduce(j->program, step, j->axes, fold, divisor, output);
+    return tn_backend_of(output)->programs->reduce(j->program, step, j->axes, fold, divisor,
+                                                   output);
 }
 
 /* Leaves *out for the caller to release, also on failure. */
@@ -91,7 +93,8 @@ static tn_status variance(tn_tensor *temporary[2], const job *j, int x, double d
     const tn_dtype dtype = p->steps[x].dtype, wide = tn_dtype_promote(dtype, TN_FLOAT64);
     TN_TRY(fold_new(&temporary[0], wide, j, TN_FOLD_SUM, x, j->count));
     const int centre = tn_step_cast(p, tn_step_input(p, temporary[0]), dtype);
-    TN_TRY(fold_new(&temporary[1], TN_FLOAT64, j, TN_FOLD_SQUARES, binary(p, TN_OP_subtract, x, centre), 1));
+    TN_TRY(fold_new(&temporary[1], TN_FLOAT64, j, TN_FOLD_SQUARES,
+                    binary(p, TN_OP_subtract, x, centre), 1));
 
     start_finish(p = &finish, j);
     int squares = tn_step_input(p, temporary[1]);
@@ -103,7 +106,8 @@ static tn_status variance(tn_tensor *temporary[2], const job *j, int x, double d
                                   tn_step_number(p, j->count, TN_FLOAT64));
         squares = unary(p, TN_OP_relu, binary(p, TN_OP_subtract, squares, excess));
     }
-    const int var = binary(p, TN_OP_divide, squares, tn_step_number(p, fmax(j->count - ddof, 0), TN_FLOAT64));
+    const int var =
+        binary(p, TN_OP_divide, squares, tn_step_number(p, fmax(j->count - ddof, 0), TN_FLOAT64));
     return run_finish(p, j, root ? unary(p, TN_OP_sqrt, var) : var);
 }
 
@@ -119,11 +123,13 @@ static tn_status logsumexp(tn_tensor *temporary[2], const job *j, int x) {
     TN_TRY(fold_new(&temporary[0], p->steps[x].dtype, j, TN_FOLD_MAX, x, 1));
     start_finish(&finish, j);
     TN_TRY(tn_run_into(temporary[0], &finish, shift_of(&finish, temporary[0])));
-    const int terms = unary(p, TN_OP_exp, binary(p, TN_OP_subtract, x, tn_step_input(p, temporary[0])));
+    const int terms =
+        unary(p, TN_OP_exp, binary(p, TN_OP_subtract, x, tn_step_input(p, temporary[0])));
     TN_TRY(fold_new(&temporary[1], TN_FLOAT64, j, TN_FOLD_SUM, terms, 1));
 
     start_finish(p = &finish, j);
-    return run_finish(p, j, binary(p, TN_OP_add, unary(p, TN_OP_log, tn_step_input(p, temporary[1])),
+    return run_finish(p, j,
+                      binary(p, TN_OP_add, unary(p, TN_OP_log, tn_step_input(p, temporary[1])),
                              tn_step_cast(p, tn_step_input(p, temporary[0]), TN_FLOAT64)));
 }
 
@@ -138,16 +144,18 @@ static tn_status compute(const job *j, tn_reduction reduction, int step, double 
     tn_program *p = j->program;
     const tn_fold fold = reductions[reduction].fold;
     const tn_dtype dtype = p->steps[step].dtype;
-    if (reduction == TN_REDUCE_ANY || reduction == TN_REDUCE_ALL) step = tn_step_cast(p, step, TN_BOOL);
+    if (reduction == TN_REDUCE_ANY || reduction == TN_REDUCE_ALL)
+        step = tn_step_cast(p, step, TN_BOOL);
     if (fold != TN_FOLD_SQUARES && reduction != TN_REDUCE_MEAN && reduction != TN_REDUCE_LOGSUMEXP)
         return fold_into(j->output, j, fold, step, 1);
 
     step = tn_step_cast(p, step, tn_is_inexact(dtype) ? tn_compute_dtype(dtype) : TN_FLOAT64);
     if (reduction == TN_REDUCE_MEAN) return fold_into(j->output, j, fold, step, j->count);
     tn_tensor *temporary[2] = {NULL, NULL};
-    const tn_status status = reduction == TN_REDUCE_NORM        ? norm(temporary, j, step)
-                             : reduction == TN_REDUCE_LOGSUMEXP ? logsumexp(temporary, j, step)
-                             : variance(temporary, j, step, ddof, reduction == TN_REDUCE_STD);
+    const tn_status status = reduction == TN_REDUCE_NORM ? norm(temporary, j, step)
+                             : reduction == TN_REDUCE_LOGSUMEXP
+                                 ? logsumexp(temporary, j, step)
+                                 : variance(temporary, j, step, ddof, reduction == TN_REDUCE_STD);
     tn_tensor_release(temporary[0]);
     tn_tensor_release(temporary[1]);
     return status;
@@ -173,7 +181,8 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
         /* The values take the dtype first, as in NumPy, unless that only rounds them twice. */
         const bool rounds = tn_kind_of(dtype) == tn_kind_of(term.dtype) && tn_is_inexact(dtype) &&
                             tn_dtype_promote(dtype, term.dtype) != dtype;
-        if (reduction <= TN_REDUCE_MEAN && !rounds) term.step = tn_step_cast(program, term.step, dtype);
+        if (reduction <= TN_REDUCE_MEAN && !rounds)
+            term.step = tn_step_cast(program, term.step, dtype);
         if (reduction > TN_REDUCE_MEAN && dtype == TN_FLOAT64 && !tn_is_complex(term.dtype))
             term.step = tn_step_cast(program, term.step, dtype);
     }

@@ -8,7 +8,8 @@
 enum { TN_REDUCE_STEPS = 8, TN_REDUCE_OPERANDS = 2 };
 
 /* As tn_reduce. The program has at least one input. */
-tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *program, tn_term term,
-                         const tn_reduce_options *options);
+TN_PACKAGE_API tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction,
+                                        tn_program *program, tn_term term,
+                                        const tn_reduce_options *options);
 
 #endif

@@ -8,8 +8,9 @@ tn_status tn_check_devices(const char *op, int64_t count, const tn_tensor *const
         const tn_device *device = &tensors[k]->storage->device;
         if (!first) first = device;
         if (!tn_device_equal(*first, *device))
-            return tn_fail(TN_ERR_VALUE, "%s: operands are on different devices, %s:%d and %s:%d", op,
-                           names[first->type], first->index, names[device->type], device->index);
+            return tn_fail(TN_ERR_VALUE, "%s: operands are on different devices, %s:%d and %s:%d",
+                           op, names[first->type], first->index, names[device->type],
+                           device->index);
     }
     return TN_OK;
 }
@@ -37,8 +38,9 @@ tn_status tn_check_destination(const char *op, const tn_tensor *target, tn_dtype
                                const int64_t *sizes) {
     TN_TRY(tn_check_writable(op, target));
     if (!tn_has_shape(target, ndim, sizes))
-        return tn_fail(TN_ERR_VALUE, "%s: the result has shape %s, but the destination has shape %s",
-                       op, TN_SIZES_TEXT(ndim, sizes), TN_SHAPE_TEXT(target));
+        return tn_fail(TN_ERR_VALUE,
+                       "%s: the result has shape %s, but the destination has shape %s", op,
+                       TN_SIZES_TEXT(ndim, sizes), TN_SHAPE_TEXT(target));
     return tn_check_same_kind(op, target->dtype, dtype);
 }
 

@@ -6,7 +6,8 @@ bool tn_same_elements(const tn_tensor *target, const tn_tensor *input) {
     if (target->data != input->data || tn_itemsize(target->dtype) != tn_itemsize(input->dtype))
         return false;
     for (int i = 0; i < target->ndim; i++)
-        if (target->sizes[i] > 1 && target->strides[i] != tn_broadcast_stride(input, target->ndim, i))
+        if (target->sizes[i] > 1 &&
+            target->strides[i] != tn_broadcast_stride(input, target->ndim, i))
             return false;
     return true;
 }
@@ -48,8 +49,10 @@ static const int *axes_in_memory(int *order, const tn_program *program) {
     for (int axis = 0; axis < program->ndim; axis++) {
         int place = axis;
         for (int i = axis - 1; i >= 0; i--) {
-            if (is_slower(program, axis, order[i])) place = i;
-            else if (program->sizes[order[i]] > 1) break;
+            if (is_slower(program, axis, order[i]))
+                place = i;
+            else if (program->sizes[order[i]] > 1)
+                break;
         }
         for (int i = axis; i > place; i--) order[i] = order[i - 1];
         order[place] = axis;
@@ -70,8 +73,10 @@ tn_status tn_run_new(tn_tensor **outputs, const tn_program *program, int count, 
     if (status == TN_OK && fresh[0]->count)
         status = tn_backend_of(fresh[0])->programs->map(program, count, fresh, steps);
     for (int k = 0; k < made; k++) {
-        if (status == TN_OK) outputs[k] = fresh[k];
-        else tn_tensor_release(fresh[k]);
+        if (status == TN_OK)
+            outputs[k] = fresh[k];
+        else
+            tn_tensor_release(fresh[k]);
     }
     return status;
 }

@@ -31,9 +31,12 @@ static tn_status store_integer(void *element, tn_dtype dtype, tn_operand number,
         const double whole = trunc(number.value.f[0]);
         if (isnan(whole))
             return tn_fail(TN_ERR_VALUE, "%s: cannot convert NaN to %s", op, tn_dtype_name(dtype));
-        if (whole < -0x1p63 || whole >= 0x1p64) number.kind = TN_SCALAR_BIGINT;
-        else if (whole < 0) number = tn_operand_int((int64_t)whole);
-        else number = (tn_operand){.kind = TN_SCALAR_UINT, .value.u = (uint64_t)whole};
+        if (whole < -0x1p63 || whole >= 0x1p64)
+            number.kind = TN_SCALAR_BIGINT;
+        else if (whole < 0)
+            number = tn_operand_int((int64_t)whole);
+        else
+            number = (tn_operand){.kind = TN_SCALAR_UINT, .value.u = (uint64_t)whole};
     }
     if (TN_UNLIKELY(tn_scalar_outside(&number, dtype))) {
         const bool exact = number.kind != TN_SCALAR_BIGINT, negative = real_part(&number) < 0;

@@ -147,17 +147,13 @@ def promote(dtypes, numbers):
     return DTYPES[result]
 
 
-cdef inline int64_t read_integer(object value, str op, str what) except? -1:
-    cdef int overflow
-    if type(value) is not int:
-        try:
-            value = PyNumber_Index(value)
-        except TypeError:
-            raise TypeError(f"{op}: {what} must be an integer, got {value!r:.60}") from None
-    cdef int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow)
-    if overflow:
-        raise ValueError(f"{op}: {what} of {value} is too large")
-    return result
+cdef inline object as_integer(object value, str op, str what):
+    if type(value) is int:
+        return value
+    try:
+        return PyNumber_Index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {what} must be an integer, got {value!r:.60}") from None
 
 
 cdef inline tuple as_items(object value, str op):
@@ -176,9 +172,11 @@ cdef inline tuple as_items(object value, str op):
 
 
 cdef int read_shape(int64_t* sizes, object shape, str op) except -1:
-    cdef int ndim = 0
+    cdef int overflow, ndim = 0
     for size in as_items(shape, op):
-        sizes[ndim] = read_integer(size, op, "a size")
+        sizes[ndim] = PyLong_AsLongLongAndOverflow(as_integer(size, op, "a size"), &overflow)
+        if overflow:
+            raise ValueError(f"{op}: a size of {size} is too large")
         ndim += 1
     return ndim
 
@@ -186,9 +184,10 @@ cdef int read_shape(int64_t* sizes, object shape, str op) except -1:
 cdef int read_axis(object axis, str op) except? -1:
     if type(axis) is bool:
         raise TypeError(f"{op}: an axis must be an integer, got {axis}")
-    cdef int64_t value = read_integer(axis, op, "an axis")
-    if not -INT_MAX <= value <= INT_MAX:
-        raise np.exceptions.AxisError(f"{op}: axis {value} is out of bounds")
+    cdef int overflow
+    cdef int64_t value = PyLong_AsLongLongAndOverflow(as_integer(axis, op, "an axis"), &overflow)
+    if overflow or not -INT_MAX <= value <= INT_MAX:
+        raise np.exceptions.AxisError(f"{op}: axis {axis} is out of bounds")
     return <int>value
 
 

@@ -40,7 +40,12 @@ cdef inline object read_operand(tn_operand* operand, object value):
 cdef Tensor elementwise(tn_op op, object x, object y, object z, object out):
     cdef tn_operand operands[3]
     cdef int k, arity = tn_op_infos[<int>op].arity
-    cdef Tensor target = None if out is None else as_destination(out)
+    cdef Tensor target
+    if is_recording():
+        target = record(op, x, y, z, out)
+        if target is not None:
+            return target
+    target = None if out is None else as_destination(out)
     x = read_operand(&operands[0], x)
     if arity > 1:
         y = read_operand(&operands[1], y)
@@ -124,7 +129,12 @@ def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
     cdef tn_dtype code = dtype_code(dtype, TN_FLOAT64)
     if device is not None:
         choose_pool(device, None)
-    if code == src.ptr.dtype and not (copy or saturate):
+    copy |= saturate or code != src.ptr.dtype
+    if is_recording() and not saturate:
+        lazy = record_cast(src, code, copy)
+        if lazy is not None:
+            return lazy
+    if not copy:
         return src
     cdef tn_tensor* result
     cdef tn_tensor* t = readable(src)
@@ -156,6 +166,8 @@ cdef Tensor assign(const char* op, Tensor target, object value):
         raise TypeError(f"{op.decode()}: the destination must be a tensor or an array, got None")
     cdef tn_operand operand
     cdef tn_tensor* t = writable(target)
+    if is_lazy(value) and assign_node(target, (<Tensor>value).node) is not None:
+        return target
     value = read_value(&operand, op, t.dtype, value)
     cdef PyThreadState* gil = release_gil(t.count)
     cdef tn_status status = tn_assign(op, t, operand)

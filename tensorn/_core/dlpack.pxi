@@ -70,7 +70,7 @@ cdef object export_dlpack(Tensor tensor, object stream, object max_version, obje
     if dl_device is not None and tuple(dl_device) != (DL_CPU, 0):
         raise BufferError(f"__dlpack__: cannot export a CPU tensor to device {dl_device}")
     cdef bint versioned = max_version is not None and max_version[0] >= 1
-    cdef tn_tensor* t = writable(tensor)
+    cdef tn_tensor* t = exposed(tensor)
     cdef bint copies = bool(copy)
     cdef int i
     for i in range(t.ndim):

@@ -26,7 +26,7 @@ cdef inline void byte_strides(int64_t* strides, const tn_tensor* t) noexcept:
 
 
 cdef cnp.ndarray to_numpy(Tensor tensor):
-    cdef tn_tensor* t = writable(tensor)
+    cdef tn_tensor* t = exposed(tensor)
     cdef int64_t strides[TN_MAX_DIMS]
     byte_strides(strides, t)
     dtype = numpy_dtype(t.dtype)
@@ -69,7 +69,7 @@ cdef inline bint asks(int flags, int request) noexcept:
 
 
 cdef int export_buffer(Tensor tensor, Py_buffer* buffer, int flags) except -1:
-    cdef tn_tensor* t = writable(tensor)
+    cdef tn_tensor* t = exposed(tensor)
     cdef bytes format = BUFFER_FORMATS[t.dtype]
     if format is None:  # NumPy then asks __array__, rather than read integers.
         raise BufferError(f"the buffer protocol has no format for {tensor.dtype}; use numpy()")

@@ -120,9 +120,14 @@ cdef int set_item(Tensor target, object key, object value) except -1:
     cdef int count
     cdef tn_operand operand
     cdef tn_tensor* t = writable(target)
-    key = read_index(items, &count, key)
+    cdef list tensors = read_index(items, &count, key)
+    if is_lazy(value) and tensors is None and (<Tensor>value).ptr.count > 1:
+        view = get_item(t, key)
+        if view.ptr.ndim:  # A single element is a copy.
+            assign("assignment", view, value)
+            return 0
     value = read_value(&operand, "assignment", t.dtype, value)
-    cdef bint one_element = key is None and count == t.ndim and operand.tensor == NULL
+    cdef bint one_element = tensors is None and count == t.ndim and operand.tensor == NULL
     cdef int k
     for k in range(count):
         one_element &= items[k].kind == TN_INDEX_INTEGER

@@ -28,6 +28,12 @@ def from_pool(shape, pool, dtype=None):
     return new_tensor("from_pool", shape, dtype, None, pool, True)
 
 
+cdef inline Tensor borrowed(Tensor t):
+    if is_recording():
+        exposed(t)
+    return t
+
+
 cdef Tensor view_of_storage(Storage storage, object dtype, object shape, object strides,
                             object offset):
     cdef int64_t sizes[TN_MAX_DIMS]
@@ -49,7 +55,7 @@ cdef Tensor view_of_storage(Storage storage, object dtype, object shape, object 
     cdef tn_tensor* t
     check(tn_tensor_from_storage(&t, storage.ptr, code, ndim, sizes,
                                  NULL if strides is None else steps, start[0]))
-    return wrap(t)
+    return borrowed(wrap(t))
 
 
 # A view of memory that `owner` keeps alive. Strides are in elements.
@@ -68,7 +74,7 @@ cdef Tensor view_of_memory(object owner, char* data, tn_dtype code, int ndim, co
     cdef tn_tensor* t
     cdef tn_status status = tn_tensor_from_storage(&t, storage, code, ndim, sizes, strides, -low)
     tn_storage_release(storage)
-    return finish(status, t, None)
+    return borrowed(finish(status, t, None))
 
 
 # Shares the array's memory, or returns None if its elements are not laid out as ours must be.
@@ -100,12 +106,23 @@ cdef Tensor import_array(cnp.ndarray array, bint must_share):
     return result
 
 
+cdef object with_arrays(object data):
+    if isinstance(data, (list, tuple)):
+        return [with_arrays(item) for item in data]
+    return to_numpy(data) if type(data) is Tensor else data
+
+
 # Numbers and nested lists, parsed by NumPy into a tensor of our own.
 cdef Tensor import_values(object data, tn_dtype code):
     cdef object dtype = None
     if code != TN_DTYPE_AUTO:
         dtype = numpy_dtype(TN_FLOAT64 if tn_is_narrow(code) else code)
-    cdef cnp.ndarray array = np.array(data)
+    cdef cnp.ndarray array
+    try:
+        array = np.array(data)
+    except TypeError:  # ml_dtypes does not take a 0-d tensor for a number.
+        data = with_arrays(data)
+        array = np.array(data)
     if code_of_numpy(array.descr) == TN_DTYPE_AUTO:
         for item in array.flat:
             if not isinstance(item, (int, float, complex, np.number, np.bool_, Tensor)):

@@ -7,7 +7,10 @@ cdef Tensor reduce(tn_reduction reduction, str op, object x, object axis, object
         -1 if axis is None else read_axes(axes, axis, op), &axes[0], keepdims,
         TN_DTYPE_AUTO if dtype is None else dtype_code(dtype, TN_DTYPE_AUTO), ddof,
     )
-    cdef Tensor target = as_destination(out), src = as_tensor(x)
+    cdef Tensor target = as_destination(out)
+    if is_lazy(x):
+        return reduce_node(reduction, op, (<Tensor>x).node, &options, target)
+    cdef Tensor src = as_tensor(x)
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(src.ptr.count)
     cdef tn_status status = tn_reduce(&result, reduction, src.ptr, &options)

@@ -7,6 +7,7 @@ from tensorn._core.capi cimport tn_op, tn_reduction, tn_status, tn_tensor
 @cython.no_gc
 cdef class Tensor:
     cdef tn_tensor* ptr
+    cdef object node  # Not None while the tensor is lazy, and `ptr` has no elements.
     cdef str _name
     cdef str _layout
     cdef object __weakref__

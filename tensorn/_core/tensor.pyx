@@ -3,8 +3,9 @@
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, PyObject_Call
 from cpython.ref cimport Py_INCREF
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t, uintptr_t
 
 from tensorn._core.arguments cimport *
@@ -12,6 +13,7 @@ from tensorn._core.capi cimport *
 from tensorn._core.memory cimport *
 
 import operator
+from contextlib import suppress
 from importlib import import_module
 
 import numpy as np
@@ -30,6 +32,7 @@ cdef extern from "ops/copy.h" nogil:
 
 cdef extern from "ops/result.h" nogil:
     tn_status tn_check_same_kind(const char* op, tn_dtype to, tn_dtype source)
+    tn_status tn_check_writable(const char* op, const tn_tensor* target)
 
 
 # What a Tensor holds until it is given its elements, so that `ptr` is never NULL.
@@ -48,14 +51,6 @@ cdef object module(str name):
     return modules[name]
 
 
-cdef inline tn_tensor* readable(Tensor t) except NULL:
-    return t.ptr
-
-
-cdef inline tn_tensor* writable(Tensor t) except NULL:
-    return t.ptr
-
-
 cdef Tensor wrap(tn_tensor* t):
     cdef Tensor result
     try:
@@ -72,6 +67,8 @@ cdef Tensor finish(tn_status status, tn_tensor* dst, Tensor out):
     return wrap(dst) if out is None else out
 
 
+include "passes.pxi"
+include "lazy.pxi"
 include "intake.pxi"
 include "export.pxi"
 include "dlpack.pxi"
@@ -102,7 +99,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         self.ptr = tn_tensor_retain((<Tensor>asarray(data, dtype, device=device, copy=True)).ptr)
 
     def __dealloc__(self):
-        if self.ptr != NOTHING:
+        if self.ptr != NOTHING and self.node is None:
             tn_tensor_release(self.ptr)
 
     @staticmethod
@@ -177,7 +174,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     @property
     def storage(self):
         """The Storage that this tensor views."""
-        return storage_object(writable(self).storage)
+        return storage_object(exposed(self).storage)
 
     @property
     def offset(self):
@@ -334,6 +331,15 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """Set every element to zero, and return this tensor."""
         return assign("zero_", self, False)
 
+    def apply_(self, f):
+        """Replace the elements by `f` of them, and return this tensor.
+
+        `f` is called once with a tensor, and runs as under `fuse`. If that raises TypeError or
+        ValueError, as `math.sin` or an `if` does, then on the CPU it is called with each element.
+        If `f` fails, the tensor is unchanged.
+        """
+        return apply(self, f)
+
     # Reductions
 
     sum = sum
@@ -356,6 +362,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def __setitem__(self, key, value):
         set_item(self, key, value)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete the elements of a tensor")
 
     def __len__(self):
         if self.ptr.ndim == 0:

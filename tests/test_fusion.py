@@ -1,0 +1,442 @@
+"""A fused function means what it means unfused."""
+
+import gc
+import math
+import pickle
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import (
+    LOW,
+    assert_matches,
+    broadcastable_shape,
+    described,
+    pick,
+    random_array,
+    random_values,
+    rounded,
+    tensor,
+)
+
+import tensorn as tn
+
+N = 3001  # Smaller operations are not recorded.
+SHAPES = [(N,), (53, 67), (1500, 3), (5, 17, 33), (7,), ()]
+
+# Each is exact or correctly rounded, so NumPy gives the same bits.
+UNARY = ["-{}", "abs({})", "xp.square({})", "xp.floor({})", "xp.sign({})", "({} > 0)", "({} * 3)"]
+UNARY += ["(0.5 - {})", "{}.astype('float64')", "xp.clip({}, 0, 2)", "xp.isnan({})"]
+BINARY = ["({} + {})", "({} - {})", "({} * {})", "({} / {})", "({} < {})", "xp.maximum({}, {})"]
+BINARY += ["xp.logical_or({}, {})"]
+ROUNDED = ["xp.exp({})", "xp.tanh({})", "xp.gelu({})", "xp.sin({})", "({} ** 3)", "xp.relu({})"]
+
+
+def random_function(rng, length, forms):
+    """Source text whose lines each use earlier values, some of them twice and some never."""
+    names, lines = ["a", "b", "c"], []
+    for k in range(length):
+        form = "xp.where({} > 0, {}, {})" if rng.random() < 0.1 else pick(rng, forms)
+        args = [pick(rng, names[-3:] if rng.random() < 0.7 else names) for _ in range(3)]
+        lines.append(f"    v{k} = {form.format(*args)}")
+        names.append(f"v{k}")
+    results = [names[-1], *(pick(rng, names) for _ in range(rng.integers(3)))]
+    return "\n".join(["def f(a, b, c):", *lines, f"    return {', '.join(results)},"])
+
+
+def define(source, xp):
+    scope = {"xp": xp}
+    exec(source, scope)
+    return scope["f"]
+
+
+def passes(f, *args):
+    return tn.fuse(f).explain(*args).count("pass ")
+
+
+def allocated(f, *args):
+    """How many blocks a call takes from the pool."""
+    before = tn.default_pool().stats()
+    f(*args)
+    after = tn.default_pool().stats()
+    return after.hits + after.misses - before.hits - before.misses
+
+
+@pytest.fixture
+def x(rng):
+    return tn.asarray(random_values(rng, (N,), "float32"))
+
+
+@pytest.mark.parametrize("length", [1, 4, 12, 150])
+@pytest.mark.parametrize("exact", [True, False])
+def test_random_expressions(rng, length, exact):
+    compared = 0
+    for _ in range(600 // (length + 4) + 6):
+        source = random_function(rng, length, UNARY + 2 * BINARY + ([] if exact else ROUNDED))
+        shape = pick(rng, SHAPES)
+        dtypes = [pick(rng, ["float32", "float32", "float64", "int32", "int64"]) for _ in "abc"]
+        shapes = [shape, *(broadcastable_shape(rng, shape) for _ in "bc")]
+        arrays = [random_array(rng, *spec) for spec in zip(shapes, dtypes, strict=True)]
+        if length > 12:  # Long chains would otherwise all end in a TypeError for bools.
+            source = source.replace(" > 0)\n", " * 2)\n").replace(" < ", " + ")
+            source = source.replace("logical_or", "minimum").replace("isnan", "negative")
+        f = define(source, tn)
+        with described(source, *arrays):
+            try:
+                unfused = f(*map(tensor, arrays))
+            except TypeError as error:
+                with pytest.raises(TypeError) as caught:
+                    tn.fuse(f)(*map(tensor, arrays))
+                assert str(caught.value) == str(error)
+                continue
+            results = tn.fuse(f)(*map(tensor, arrays))
+            every = define(source.replace("return", "return locals().values() or"), tn)
+            if any(v.dtype == tn.float16 for v in every(*map(tensor, arrays))[0]):
+                continue  # A function of bools, whose fused value stays float32.
+            wanted = define(source, np)(*arrays) if exact else [t.numpy() for t in unfused]
+            for got, same, want in zip(results, unfused, wanted, strict=True):
+                assert_matches(got, same.numpy())
+                assert_matches(got, want)
+            compared += 1
+    assert compared > 3
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "max", "argmin", "any", "prod"])
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2)], ids=str)
+def test_a_closing_reduction(rng, name, axis):
+    if name == "argmin" and axis == (0, 2):
+        axis = 1
+    a, b = random_array(rng, (9, 20, 31), "float64"), random_array(rng, (20, 1), "float64")
+
+    def f(a, b):
+        return getattr((a - b) * 0.3 + 1, name)(axis=axis, keepdims=axis == 0)
+
+    assert_matches(tn.fuse(f)(a, b), f(a, b), rtol=1e-11, atol=1e-300)
+    assert passes(f, a, b) == 1
+
+
+def test_only_the_results_take_memory(x):
+    def f(x):
+        unused = tn.exp(x)
+        shared = tn.tanh(x * 2 + 1)
+        del unused
+        return shared * x, {"also": [tn.tanh(x * 2 + 1) - 3]}
+
+    assert allocated(tn.fuse(f), x) == 2
+    plan = tn.fuse(f).explain(x)
+    assert (plan.count("pass"), plan.count("tanh"), plan.count("exp")) == (1, 1, 0)
+    first, rest = tn.fuse(f)(x)
+    assert_matches(first, np.tanh(x.numpy() * 2 + 1) * x.numpy(), atol=1e-5)
+    assert_matches(rest["also"][0], np.tanh(x.numpy() * 2 + 1) - 3, atol=1e-6)
+
+
+def test_explain():
+    plan = tn.fuse(lambda a, b: (a * b + 2).sum()).explain(tn.ones((2, 3)), tn.ones(3, "int8"))
+    assert plan.splitlines() == [
+        "pass 1, over (2, 3):",
+        "  v0: float64 = input (2, 3)",
+        "  v1: int8 = input (3,)",
+        "  v2: float64 = astype(v1)",
+        "  v3: float64 = multiply(v0, v2)",
+        "  v4: float64 = 2.0",
+        "  v5: float64 = add(v3, v4)",
+        "  sum v5",
+    ]
+
+
+def test_other_operations_split_the_graph(rng):
+    a, w = random_values(rng, (60, 50), "float64"), random_values(rng, (50, 50), "float64")
+
+    def f(a, w):
+        h = ((a * 2 + 1) @ w).T * 0.5
+        if (h * h).sum() > 0:
+            h = h[::2] - h[1::2]
+        return (h + 1).reshape(-1)[3:] * 2
+
+    assert_matches(tn.fuse(f)(a, w), f(a, w), rtol=1e-12, atol=1e-11)
+
+
+def test_nothing_is_stale(rng):
+    state = {}
+    f = tn.fuse(lambda x, k: x * k + state["offset"] * state["scale"])
+    for n, k, dtype in (
+        (N, 2, "int32"),
+        (N, 2.5, "int32"),
+        (2 * N, -1, "float32"),
+        (3, 7, "uint8"),
+    ):
+        a, offset = random_values(rng, (n,), dtype), random_values(rng, (n,), dtype)
+        state.update(offset=tensor(offset), scale=n % 5)
+        assert_matches(f(tensor(a), k), a * k + offset * (n % 5))
+
+
+WRITES = [
+    "y = a * 2; a += 1; r = y + a",
+    "y = a + b; b[::2] = 7; r = y * b",
+    "y = a * 2; z = y + 1; y *= 3; r = z - y",
+    "y = a * 2; z = y + 1; y[5:] = 0; r = z - y",
+    "y = a * 2; v = y[1:]; y += 1; r = v * 1",
+    "y = a * 2; same = y; y += b; y -= 1; r = same * 1",
+    "y = a + 1; a[1:] = y[:-1] * 2; r = y",
+    "a[1:] += a[:-1] * 2 + b[1:]; r = a * 1",
+    "a += b * b - 1; r = a + 0",
+    "a[...] = b * 2 + 1; r = a - b",
+    "y = a * b; xp.multiply(y, y, out=b); r = y + 1",
+    "y = a * 2; xp.add(a.astype('float64'), y, out=y); r = y",
+    "y = a - 1; a[a > 0] = 0; r = y",
+    "y = a * 2; np.asarray(a)[:] = 5; r = y + a",
+    "raw = np.asarray(a); y = a * 2; raw[:] = 5; r = y + a",
+    "y = a * 2; raw = np.asarray(y); z = y + 1; raw[:] = 5; r = z + y",
+    "raw = np.ones(len(a), 'f'); y = a * 2 + raw; raw[:] = 5; r = y + raw",
+    "raw = np.ones(len(a), 'f'); y = xp.asarray(raw) * 2; raw[:] = 5; r = y",
+    "y = a * 2; memoryview(a)[0] = 9; r = y",
+    "y = a * 2; np.from_dlpack(a)[:] = 9; r = y",
+    "y = a * 2; xp.cumsum(b, out=a); r = y",
+    "y = (a > 0) * 2.0; r = xp.ones((2, len(a))); r *= y + 1",
+]
+
+
+@pytest.mark.parametrize("body", WRITES)
+def test_writes_inside_the_function(rng, body):
+    def f(xp, a, b):
+        scope = {"xp": xp, "np": np, "a": a, "b": b}
+        exec(body, scope)
+        return scope["r"]
+
+    arrays = [rng.integers(-9, 9, N).astype(np.float32) for _ in "ab"]
+    tensors = [tn.Tensor(a) for a in arrays]
+    assert_matches(tn.fuse(f)(tn, *tensors), f(np, *arrays))
+    for t, a in zip(tensors, arrays, strict=True):
+        assert_matches(t, a)
+
+
+def test_writes_take_no_temporary(x):
+    def f(x, out):
+        y = x * 2
+        y += 1
+        out += y * y
+        out[:] = tn.exp(x) - 1
+
+    assert allocated(tn.fuse(f), x, tn.zeros_like(x)) == 0
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_tensor_that_outlives_the_call(x, fails):
+    kept, raw = [], x.numpy()
+    want = raw * 2 + 1
+
+    @tn.fuse
+    def f(x):
+        kept.append(x * 2 + 1)
+        return 1 / (not fails)
+
+    try:
+        f(x)
+    except ZeroDivisionError:
+        assert fails
+    raw[:] = 0
+    assert_matches(kept[0], want)
+
+
+def test_a_lazy_tensor_is_a_whole_tensor(x):
+    uses = [repr, pickle.dumps, list, tn.Tensor, tn.softmax, tn.Tensor.tolist, bytes]
+    uses += [lambda t: t.strides, lambda t: t.T, lambda t: tn.concat([t, t]), lambda t: t @ t]
+
+    def f(x):
+        return [str(use(x + 1)) for use in uses]
+
+    def describe(x):
+        y = x + 1
+        return y.shape, y.dtype, y.device, len(y), y.nbytes, y.writable, y.desc
+
+    assert tn.fuse(f)(x) == f(x)
+    assert tn.fuse(describe)(x) == describe(x)
+    assert allocated(tn.fuse(describe), x) == 0
+
+
+@pytest.mark.parametrize("dtype", LOW)
+@pytest.mark.parametrize("n", [5, N])
+def test_narrow_intermediates_stay_float32(rng, dtype, n):
+    a, b = (random_values(rng, (n,), dtype) for _ in "ab")
+    wide_a, wide_b = a.astype(np.float32), b.astype(np.float32)
+
+    def long_chain(a, b):
+        for _ in range(200):
+            a = a + b / 256
+        return a
+
+    def casts(a, b):
+        return (a * b).astype(dtype) - (a / 3).to(dtype)
+
+    ours = tensor(a, dtype), tensor(b, dtype)
+    assert_matches(tn.fuse(long_chain)(*ours), long_chain(wide_a, wide_b), dtype)
+    product, third = (rounded(v, dtype).astype(np.float32) for v in (wide_a * wide_b, wide_a / 3))
+    assert_matches(tn.fuse(casts)(*ours), product - third, dtype)
+
+
+def test_more_inputs_and_outputs_than_one_pass_takes(rng):
+    arrays = [random_values(rng, (N,), "float32") for _ in range(70)]
+
+    def f(parts):
+        return [sum(part * k for k, part in enumerate(parts)), *(part + 1 for part in parts)]
+
+    for got, want in zip(tn.fuse(f)([tensor(a) for a in arrays]), f(arrays), strict=True):
+        assert_matches(got, want)
+
+
+def test_a_loop_that_checks_its_value_does_not_start_again_each_time(x):
+    def f(x):
+        for _ in range(40):
+            x = tn.cos(x)
+            assert x.max() <= 1
+        return x
+
+    assert tn.fuse(f).explain(x).count("cos") <= 4 * 40
+    assert_matches(tn.fuse(f)(x), f(x).numpy())
+
+
+def test_fused_functions_call_each_other(x):
+    inner = tn.fuse(lambda x, *, k: x * k + 1)
+
+    class Model:
+        @tn.fuse
+        def run(self, x):
+            return inner(inner(x, k=2), k=x)
+
+    assert allocated(Model().run, x) == 1
+    assert_matches(Model().run(x), (x.numpy() * 2 + 1) * x.numpy() + 1)
+
+
+@tn.fuse
+def doubled(x):
+    """Twice x."""
+    return x * 2
+
+
+def test_the_decorator_keeps_the_function_s_identity():
+    assert (doubled.__name__, doubled.__doc__) == ("doubled", "Twice x.")
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    with pytest.raises(TypeError, match="fuse"):
+        tn.fuse(3)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "y + tn.ones(7)",
+        "y & y",
+        "n + 1000",
+        "n ** -1",
+        "n ** (n - 9)",
+        "n.add_(y)",
+        "n.copy_(y)",
+        "y.add_(tn.ones((2, len(y))))",
+        "tn.broadcast_to(y[0], y.shape).add_(y + 1)",
+        "y.sum(axis=3)",
+        "y + 'text'",
+        "y.astype('nonsense')",
+        "bool(y)",
+    ],
+)
+def test_errors_are_the_unfused_ones_at_the_user_s_line(x, code):
+    def f(x):
+        exec(code, {"tn": tn, "y": x * 2, "n": (x * 0).astype(tn.int8) + 1})
+
+    with pytest.raises(Exception) as unfused:  # noqa: B017
+        f(x)
+    with pytest.raises(unfused.type) as fused:
+        tn.fuse(f)(x)
+    assert str(fused.value) == str(unfused.value)
+    assert "<string>" in [frame.filename for frame in traceback.extract_tb(fused.tb)]
+    assert allocated(lambda: x * 2 + 1) == 2  # The recording has ended.
+
+
+def test_threads_record_apart(rng):
+    a = random_values(rng, (40_000,), "float32")
+    x, barrier = tensor(a), threading.Barrier(4)
+
+    @tn.fuse
+    def f(k):
+        y = x * k
+        barrier.wait()
+        return y + k, (y * y).max()
+
+    with ThreadPoolExecutor(4) as pool:
+        for k, (plus, most) in enumerate(pool.map(f, range(40))):
+            assert_matches(plus, a * k + k)
+            assert_matches(most, np.max((a * k) ** 2))
+
+
+def test_another_thread_may_read_and_write(x):
+    want = x.numpy() * 2
+
+    @tn.fuse
+    def f(x):
+        y, z = x * 2, x * 2
+        with ThreadPoolExecutor(2) as pool:
+            copies = list(pool.map(tn.positive, [y] * 4))
+            pool.submit(x.zero_).result()
+        return [z, *copies]
+
+    for got in f(x):
+        assert_matches(got, want)
+
+
+def test_no_memory_is_kept(x):
+    f = tn.fuse(lambda x: [((x + k) * x).sum() + x for k in range(100)][-1])
+    gc.collect()
+    before = tn.default_pool().stats().in_use
+    f(x)
+    assert tn.default_pool().stats().in_use == before
+
+
+class TestApply:
+    @pytest.mark.parametrize("shape", [(), (1,), (0, 2), (7, 3), (60, 50)], ids=str)
+    @pytest.mark.parametrize(
+        "f", [lambda x: x * x + 1, math.sin, lambda x: x if x > 0 else 0, lambda x: 2, lambda x: x]
+    )
+    def test_any_function(self, rng, shape, f):
+        a = random_array(rng, shape, "float64").copy().T
+        want = np.vectorize(f, otypes=[float])(a)
+        t = tensor(a)
+        assert t.apply_(f) is t
+        assert_matches(t, want)
+
+    def test_a_tensor_function_is_called_once_and_takes_no_memory(self, x):
+        calls = []
+        assert allocated(x.apply_, lambda v: calls.append(1) or tn.tanh(v) * v + 1) == 0
+        assert len(calls) == 1
+
+    def test_a_function_of_the_whole_tensor(self, x):
+        want = x.numpy()[::-1] - x.numpy().max()
+        assert_matches(x.apply_(lambda v: v[::-1] - v.max()), want)
+
+    def test_integers_get_python_integers(self):
+        t = tn.asarray([1, 5, 20], dtype=tn.int64)
+        assert t.apply_(math.factorial).tolist() == [1, 120, math.factorial(20)]
+
+    @pytest.mark.parametrize(
+        ("f", "error"),
+        [
+            (lambda v: v.add_(1)[99], IndexError),
+            (lambda v: math.factorial(3 - v), ValueError),
+            (lambda v: v * 0.5, TypeError),
+            (math.sqrt, TypeError),
+            (lambda v: int(v) * 100, OverflowError),
+            (lambda v: None, TypeError),
+            (lambda v: [int(v)] * 2, ValueError),
+            (lambda v: tn.ones((2, 4), "int8") + v, ValueError),
+            (3, TypeError),
+        ],
+    )
+    def test_a_failure_changes_nothing(self, f, error):
+        t = tn.asarray([1, 2, 3, 4], dtype=tn.int8)
+        with pytest.raises(error):
+            t.apply_(f)
+        assert t.tolist() == [1, 2, 3, 4]
+
+    def test_a_read_only_tensor(self):
+        with pytest.raises(ValueError, match="read-only"):
+            tn.broadcast_to(tn.ones(1), (3,)).apply_(math.sin)
