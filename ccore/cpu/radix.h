@@ -86,6 +86,25 @@ static void NAME(insert)(span to, span from, int64_t n) {
     }
 }
 
+/* Places each of a few keys by counting those that go before it, which has no branch to miss. */
+static void NAME(rank)(span to, span from, int n) {
+    const KEY *keys = from.keys;
+    int ranks[FEW] = {0};
+    for (int i = 1; i < n; i++) {
+        int rank = 0;
+        for (int k = 0; k < i; k++) {
+            const int later = keys[k] > keys[i];
+            ranks[k] += later;
+            rank += !later;
+        }
+        ranks[i] = rank;
+    }
+    for (int i = 0; i < n; i++) {
+        ((KEY *)to.keys)[ranks[i]] = keys[i];
+        if (to.indices) to.indices[ranks[i]] = from.indices[i];
+    }
+}
+
 static void NAME(bound)(uint64_t *bounds, const KEY *keys, int64_t n) {
     KEY low = (KEY)-1, high = 0;
 #pragma omp simd reduction(min : low) reduction(max : high)
@@ -115,8 +134,13 @@ static void NAME(scatter)(span to, int64_t *next, span from, int64_t n, digit d)
 /* Sorts n keys, and leaves them where they are or in `spare`. Both spans are overwritten. */
 static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies) {
     const span result = into_spare ? spare : from;
-    uint64_t bounds[] = {0, 0};
-    if (n > FEW) NAME(bound)(bounds, from.keys, n);
+    if (n <= FEW) {
+        NAME(rank)(spare, from, (int)n);
+        if (!into_spare) NAME(insert)(from, spare, n);
+        return;
+    }
+    uint64_t bounds[2];
+    NAME(bound)(bounds, from.keys, n);
     if (bounds[0] == bounds[1]) {
         NAME(insert)(result, from, n);
         return;
