@@ -203,7 +203,9 @@ def linspace(
     return result if dtype is None else result.astype(dtype, copy=False)
 
 
-def _random(op: str, method: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any) -> Tensor:
+def _random(
+    op: str, method: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any
+) -> Tensor:
     dtype = as_dtype(float64 if dtype is None else dtype)
     if kind_of(dtype) not in "fc":
         raise TypeError(f"{op}: needs a float or complex dtype, got {dtype}")
@@ -214,7 +216,9 @@ def _random(op: str, method: str, shape: Shape, dtype: DType, device: DeviceLike
     return result.view(dtype)[..., 0] if kind_of(dtype) == "c" else result.astype(dtype, copy=False)
 
 
-def rand(shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None) -> Tensor:
+def rand(
+    shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
+) -> Tensor:
     """Uniform random numbers in [0, 1). `rng` is a seed or a NumPy Generator."""
     result = _random("rand", "random", shape, dtype, device, rng)
     info = finfo(result.dtype)
@@ -223,7 +227,9 @@ def rand(shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, r
     return result
 
 
-def randn(shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None) -> Tensor:
+def randn(
+    shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
+) -> Tensor:
     """Normal random numbers of mean 0 and variance 1. `rng` is a seed or a NumPy Generator."""
     result = _random("randn", "standard_normal", shape, dtype, device, rng)
     return result.mul_(math.sqrt(0.5)) if kind_of(result.dtype) == "c" else result

@@ -1,28 +1,109 @@
-"""NumPy's protocols for overriding its functions."""
+"""NumPy's protocols for overriding its functions, and the standard's for finding the namespace.
 
+A function that tensorn has runs ours. Where ours refuses an option or a dtype, which it does with a
+TypeError before it writes anything, NumPy does the work and the result is still a tensor. Any other
+function runs on `numpy()`, and gives what NumPy gives.
+"""
+
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 import tensorn
+from tensorn._core.tensor import Tensor, asarray
+from tensorn._equivalents import FOLDS, FUNCTIONS, UFUNCS, in_extension
+from tensorn._inspection import VERSIONS
+
+_PLAIN = frozenset({Tensor, np.ndarray, np.memmap, bool, int, float, complex, list, tuple})
+_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 
 
 def array_namespace(api_version: str | None) -> ModuleType:
+    if api_version is not None and api_version not in VERSIONS:
+        raise ValueError(
+            f"the Array API has no version {api_version!r} that tensorn knows; "
+            f"it knows {', '.join(VERSIONS)}"
+        )
     return tensorn
 
 
+def _unwrapped(value: Any) -> Any:
+    if type(value) is Tensor:
+        return value.numpy()
+    if type(value) in (list, tuple):
+        return type(value)(map(_unwrapped, value))
+    return value
+
+
+def _wrapped(value: Any) -> Any:
+    """Arrays as tensors, unless they have a dtype or a class that tensors cannot stand for."""
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        try:
+            return asarray(value)
+        except TypeError:
+            return value
+    if type(value) in (list, tuple):
+        return type(value)(map(_wrapped, value))
+    return value._make(map(_wrapped, value)) if hasattr(value, "_make") else value
+
+
+def _run_numpy(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], wrap: bool
+) -> Any:
+    arrays, options = _unwrapped(args), {key: _unwrapped(each) for key, each in kwargs.items()}
+    result = function(*arrays, **options)
+    given, passed = kwargs.get("out"), options.get("out")
+    if given is None:
+        return _wrapped(result) if wrap else result
+    if type(given) is not tuple:
+        return given if result is passed else result
+    if type(result) is not tuple:
+        return given[0]
+    return tuple(new if old is None else old for old, new in zip(given, result, strict=True))
+
+
+def _others(kinds: Iterable[type]) -> list[type]:
+    return [kind for kind in kinds if kind not in _PLAIN and not issubclass(kind, np.generic)]
+
+
+def _overrides(kind: type, protocol: str) -> bool:
+    inherited = getattr(np.ndarray, protocol)
+    return getattr(kind, protocol, inherited) is not inherited
+
+
 def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = {
-        "absolute": "abs",
-        "left_shift": "bitwise_left_shift",
-        "right_shift": "bitwise_right_shift",
-    }
-    ours = getattr(tensorn, name.get(ufunc.__name__, ufunc.__name__), None)
-    if ours and method == "__call__" and not kwargs:
-        return ours(*inputs)
-    return getattr(ufunc, method)(*map(np.asarray, inputs), **kwargs)
+    ours = UFUNCS.get(ufunc) if method == "__call__" else FOLDS.get((ufunc, method))
+    outputs = kwargs.get("out", ())
+    others = _others(map(type, (*inputs, *outputs)))
+    if any(_overrides(kind, "__array_ufunc__") for kind in others):
+        return NotImplemented
+    # A subclass of ndarray, such as a masked array, means more than its elements.
+    if ours is not None and not any(issubclass(kind, np.ndarray) for kind in others):
+        options = {**kwargs, "out": outputs[0]} if outputs else kwargs
+        try:
+            result = ours(*inputs, **options)
+        except TypeError:
+            pass
+        else:
+            return outputs[0] if outputs else result
+    return _run_numpy(getattr(ufunc, method), inputs, kwargs, ours is not None)
 
 
-def array_function(func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return func._implementation(*args, **kwargs)
+def array_function(
+    func: Any, types: Iterable[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    others = _others(types)
+    if any(_overrides(kind, "__array_function__") for kind in others):
+        return NotImplemented
+    ours = FUNCTIONS.get(func) or in_extension(func)
+    if ours is not None and not others:
+        try:
+            result = ours(*args, **{key: v for key, v in kwargs.items() if v is not _NOT_GIVEN})
+        except TypeError:
+            pass
+        else:
+            return result if kwargs.get("out") is None else kwargs["out"]
+    # The undispatched form cannot come back here through a container that was not unwrapped.
+    return _run_numpy(getattr(func, "_implementation", func), args, kwargs, ours is not None)

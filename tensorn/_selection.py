@@ -55,7 +55,9 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | N
         )
     return t[
         tuple(
-            index if i == axis else arange(size, device=t.device).view(size, *[1] * (t.ndim - i - 1))
+            index
+            if i == axis
+            else arange(size, device=t.device).view(size, *[1] * (t.ndim - i - 1))
             for i, size in enumerate(t.shape)
         )
     ]

@@ -1,0 +1,3 @@
+from tensorn._core.tensor import Tensor
+
+def run(op: str, name: str, *arrays: Tensor, job: str = "N", k: int = 0) -> Tensor: ...

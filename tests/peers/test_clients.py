@@ -1,0 +1,170 @@
+"""Other libraries, working on tensors. Their results on NumPy arrays are the answers."""
+
+import io
+
+import cv2
+import einops.array_api
+import numpy as np
+import pytest
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+from support import DTYPES, assert_matches, random_values, run_python, widened
+
+import tensorn as tn
+
+pytestmark = pytest.mark.once
+
+# SciPy reads its switch when it is imported, so these run in an interpreter of their own.
+ARRAY_API_PROGRAM = """
+import os, warnings
+os.environ["SCIPY_ARRAY_API"] = "1"
+warnings.simplefilter("ignore")
+import numpy as np, tensorn as tn
+{imports}
+rng = np.random.default_rng(0)
+labels = np.arange(90) % 3
+data = rng.standard_normal((90, 5)) * [1, 2, 3, 4, 5] + labels[:, None]
+for code in {cases!r}:
+    try:
+        want = eval(code, globals(), dict(x=data.copy(), y=labels))
+        got = eval(code, globals(), dict(x=tn.Tensor(data), y=tn.Tensor(labels)))
+        assert type(got) is (tn.Tensor if np.ndim(want) else type(got)), type(got)
+        np.testing.assert_allclose(np.asarray(got), want, rtol=1e-6, atol=1e-8)
+    except Exception as error:
+        error.add_note(code)
+        raise
+"""
+
+
+def test_scikit_learn():
+    imports = """
+import sklearn
+from sklearn import metrics, preprocessing
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import train_test_split
+sklearn.set_config(array_api_dispatch=True)
+"""
+    cases = [
+        "PCA(3, svd_solver='full').fit_transform(x)",
+        "PCA(3, svd_solver='covariance_eigh', whiten=True).fit(x).transform(x)",
+        "PCA(2, svd_solver='randomized', power_iteration_normalizer='QR', random_state=0)"
+        ".fit(x).components_",
+        "PCA(2, svd_solver='full').fit(x).score_samples(x)",
+        "LDA().fit(x, y).predict_proba(x)",
+        "LDA().fit(x, y).predict(x)",
+        "Ridge(solver='svd').fit(x, x[:, 0] - y).predict(x)",
+        "Ridge(solver='svd').fit(x, x[:, 0] - y).score(x, x[:, 0])",
+        "preprocessing.StandardScaler().fit_transform(x)",
+        "preprocessing.MinMaxScaler().fit_transform(x)",
+        "metrics.pairwise.rbf_kernel(x)",
+        "metrics.f1_score(y, y[::-1], average=None)",
+        "train_test_split(x, random_state=0)[1]",
+    ]
+    run_python(ARRAY_API_PROGRAM.format(imports=imports, cases=cases))
+
+
+def test_scipy():
+    imports = "from scipy import cluster, fft, integrate, ndimage, signal, special, stats"
+    cases = [
+        "special.softmax(x, axis=1)",
+        "special.logsumexp(x, axis=0)",
+        "special.erf(x)",
+        "stats.zscore(x)",
+        "stats.skew(x)",
+        "stats.ttest_ind(x, x**2).pvalue",
+        "stats.pearsonr(x, x**3, axis=0).statistic",
+        "stats.rankdata(y)",
+        "fft.irfft(fft.rfft(x, axis=0)[:9], axis=0)",
+        "fft.dct(x)",
+        "cluster.vq.whiten(x)",
+        "integrate.trapezoid(x)",
+        "signal.fftconvolve(x, x[:3])",
+        "ndimage.gaussian_filter(x, 1)",
+    ]
+    run_python(ARRAY_API_PROGRAM.format(imports=imports, cases=cases))
+
+
+def test_einops(rng):
+    x = rng.standard_normal((2, 4, 6))
+    for call in (
+        lambda a: einops.array_api.rearrange(a, "b h (w k) -> (b k) w h", k=2),
+        lambda a: einops.array_api.rearrange([a, a], "n b h w -> b (n h) w"),
+        lambda a: einops.array_api.reduce(a, "b (h k) w -> h w", "mean", k=2),
+        lambda a: einops.array_api.repeat(a, "b h w -> b h (w 3) 2"),
+        lambda a: einops.array_api.pack([a, a[:, 0]], "b * w")[0],
+    ):
+        assert_matches(call(tn.asarray(x)), call(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype != "tf32"])
+def test_pytorch_shares_memory_both_ways(rng, dtype):
+    x = random_values(rng, (4, 6), dtype)
+    t = tn.asarray(x)[1:, ::2].T
+    theirs = torch.from_dlpack(t)
+    assert (theirs.dtype, theirs.data_ptr()) == (getattr(torch, dtype), x[1:].ctypes.data)
+    assert theirs.tolist() == widened(x)[1:, ::2].T.tolist()
+    back = tn.from_dlpack(theirs)
+    assert_matches(back, x[1:, ::2].T)
+    assert back.numpy().ctypes.data == theirs.data_ptr() and back.writable
+
+
+def test_pytorch_gets_tf32_as_float32_and_a_copy_for_negative_strides():
+    theirs = torch.from_dlpack(tn.arange(3, dtype=tn.tf32)[::-1])
+    assert (theirs.dtype, theirs.tolist()) == (torch.float32, [2, 1, 0])
+
+
+def test_pytorch_tensors_whose_memory_is_not_their_value():
+    z = torch.tensor([1 + 2j])
+    for lazy in (z.conj(), z.conj().imag):
+        try:
+            got = tn.asarray(lazy)
+        except (BufferError, RuntimeError):
+            continue
+        assert got.tolist() == lazy.tolist()
+
+
+def drawn(draw):
+    figure = Figure(figsize=(1, 1))
+    draw(figure.subplots())
+    pixels = io.BytesIO()
+    figure.savefig(pixels, format="raw")
+    return pixels.getvalue()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda axes, x: axes.imshow(x),
+        lambda axes, x: axes.imshow(x[..., 0].T),
+        lambda axes, x: axes.plot(x[0]),
+        lambda axes, x: axes.plot(x[0, :, 0], x[1, :, 1]),
+        lambda axes, x: axes.scatter(x[0, :, 0], x[1, :, 1], c=x[2, :, 2]),
+        lambda axes, x: axes.hist(x.flatten()),
+    ],
+)
+def test_matplotlib_draws_the_same_pixels(rng, draw):
+    x = rng.random((5, 6, 3), "float32")
+    assert drawn(lambda axes: draw(axes, tn.asarray(x))) == drawn(lambda axes: draw(axes, x))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_an_image_passes_between_pillow_and_opencv(rng, tmp_path, mode):
+    pixels = rng.integers(0, 256, (5, 7, len(mode)), "uint8").squeeze()
+    path = tmp_path / "image.png"
+    Image.fromarray(tn.to_image(pixels)).save(path)
+    t = tn.from_image(cv2.imread(path, cv2.IMREAD_UNCHANGED), bgr=True)
+    assert_matches(t, pixels)
+    flipped = tn.to_image(t[::-1], bgr=True)
+    cv2.rectangle(flipped, (0, 0), (6, 4), (0, 0, 0, 0))  # It draws only on contiguous arrays.
+    cv2.imwrite(path, flipped)
+    with Image.open(path) as image:
+        assert_matches(tn.from_image(image)[1:-1, 1:-1], pixels[::-1][1:-1, 1:-1])
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK", "HSV"])
+def test_pillow_modes_that_are_not_rgb(mode):
+    image = Image.new("RGB", (2, 1), (255, 0, 0)).convert(mode)
+    assert tn.from_image(image).tolist() == [[[255, 0, 0]] * 2]
