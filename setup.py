@@ -42,7 +42,7 @@ def extension(source: Path) -> Extension:
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
             ("CYTHON_CLINE_IN_TRACEBACK", "0"),
         ],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=["-O2", "-g0", *([] if MACOS else ["-fno-plt"])],
         libraries=["tensorn"],
         library_dirs=[str(C_BUILD)],
         extra_link_args=["-Wl,-rpath,@loader_path"] if MACOS else ["-Wl,-rpath,$ORIGIN", "-s"],

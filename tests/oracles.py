@@ -153,7 +153,7 @@ def check(name: str, got: tn.Tensor, arrays: Sequence[Any], dtype: str) -> None:
         ulps = 64 if name == "pow" else 16
     if dtype in ("bool", *INTEGERS) or not ulps:
         if dtype in (*LOW, "float32") and name != "where":
-            inputs = [np.asarray(x, np.float32) for x in inputs]
+            inputs = [x if np.iscomplexobj(x) else np.asarray(x, np.float32) for x in inputs]
         want = np.asarray(oracle.answer(*inputs))
         assert_matches(got, want, dtype)
         if want.dtype.kind == "f" and name not in ("maximum", "minimum", "clip", "relu", "sign"):

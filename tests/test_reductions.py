@@ -42,7 +42,9 @@ def answer(name: str, x: Array, **options: Any) -> Array:
     with warnings.catch_warnings(action="ignore"):
         if name != "logsumexp":
             return np.asarray(getattr(np, name)(x, **options))
-        if x.size == 0 or x.ndim == 0:
+        if x.ndim == 0:
+            return x
+        if x.size == 0:
             return np.asarray(np.log(np.sum(np.exp(x), **options)))
         return np.asarray(scipy.special.logsumexp(x, **options))
 

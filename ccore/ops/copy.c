@@ -1,11 +1,37 @@
 /* Copies, casts and fills. */
 #include "ops/copy.h"
 
+#include <string.h>
+
 #include "ops/build.h"
 #include "ops/result.h"
 
-tn_status tn_assign(const char *op, tn_tensor *target, tn_operand value) {
-    TN_TRY(tn_check_writable(op, target));
+/* The short way: a few contiguous elements on the host, which take bytes that need no cast.
+ * Returns false, having done nothing, for any other call. */
+static inline bool try_small(tn_tensor *target, const tn_operand *value) {
+    const tn_tensor *src = value->tensor;
+    if (!tn_backend_of(target)->programs->small || !target->contiguous ||
+        target->count > TN_SMALL_WORK)
+        return false;
+    const size_t nbytes = (size_t)(target->count * tn_itemsize(target->dtype));
+    if (src) {
+        if (src->dtype != target->dtype || !src->contiguous ||
+            !tn_has_shape(src, target->ndim, target->sizes) ||
+            !tn_device_equal(src->storage->device, target->storage->device))
+            return false;
+        memmove(target->data, src->data, nbytes);
+        return true;
+    }
+    if (value->kind <= TN_SCALAR_INT && value->value.i == 0) {
+        memset(target->data, 0, nbytes);
+        return true;
+    }
+    return target->count == 1 && !tn_is_narrow(target->dtype) &&
+           tn_scalar_store(target->data, target->dtype, value, "") == TN_OK;
+}
+
+static TN_NOINLINE tn_status assign_by_program(const char *op, tn_tensor *target,
+                                               tn_operand value) {
     tn_program program;
     tn_build_start(&program);
     program.ndim = target->ndim;
@@ -22,6 +48,11 @@ tn_status tn_assign(const char *op, tn_tensor *target, tn_operand value) {
         TN_TRY(tn_step_constant(&step, &program, &value, target->dtype, op));
     }
     return tn_run_into(target, &program, step);
+}
+
+tn_status tn_assign(const char *op, tn_tensor *target, tn_operand value) {
+    TN_TRY(tn_check_writable(op, target));
+    return try_small(target, &value) ? TN_OK : assign_by_program(op, target, value);
 }
 
 tn_status tn_fit_value(tn_tensor *view, const char *op, const tn_tensor *value, int ndim,

@@ -23,26 +23,27 @@ cdef extern from "Python.h":
     int PySlice_Unpack(object key, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) except -1
 
 
-# The usual slice, of plain integers and no step, is read without a call.
+# The usual slice, of plain integers and going forwards, is read without a call.
 cdef inline int read_slice(tn_index_item* item, object key) except -1:
     cdef PySliceObject* parts = <PySliceObject*>key
     cdef Py_ssize_t start = 0, stop = INT64_MAX, step = 1
     if not (
-        parts.step == <PyObject*>None
-        and read_small_end(&start, <object>parts.start)
-        and read_small_end(&stop, <object>parts.stop)
+        read_slice_part(&step, parts.step)
+        and step > 0
+        and read_slice_part(&start, parts.start)
+        and read_slice_part(&stop, parts.stop)
     ):
         PySlice_Unpack(key, &start, &stop, &step)
     item.kind, item.start, item.stop, item.step = TN_INDEX_SLICE, start, stop, step
     return 0
 
 
-cdef inline bint read_small_end(Py_ssize_t* end, object value) noexcept:
+cdef inline bint read_slice_part(Py_ssize_t* part, PyObject* value) noexcept:
     cdef int overflow = 0
-    if type(value) is int:
-        end[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    if type(<object>value) is int:
+        part[0] = PyLong_AsLongLongAndOverflow(<object>value, &overflow)
         return not overflow
-    return value is None
+    return value == <PyObject*>None
 
 
 cdef Tensor index_tensor(object key):
