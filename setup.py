@@ -24,6 +24,8 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
         make = [os.environ.get("MAKE", "make"), "-s", f"-j{JOBS}", "-C", "ccore"]
         subprocess.run([*make, "BUILD=../build/ccore"], check=True)
         self.parallel = JOBS
+        if self.inplace:  # An editable install would start afresh in temporary folders.
+            self.build_lib, self.build_temp = "build/inplace", "build/objects"
         super().run()
         # The library sits beside the extensions, which find it through their own location.
         beside = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name(LIBRARY)

@@ -27,8 +27,7 @@ cdef inline bint read_number(tn_operand* operand, object value) except -1:
     return True
 
 
-# Returns what must stay alive while the operand is used.
-cdef inline object read_operand(tn_operand* operand, object value):
+cdef object read_operand(tn_operand* operand, object value):
     if type(value) is Tensor:
         operand.tensor = readable(<Tensor>value)
     elif not read_number(operand, value):

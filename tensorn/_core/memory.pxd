@@ -11,7 +11,7 @@ cdef class Device:
 @cython.final
 cdef class MemoryPool:
     cdef tn_pool* ptr
-    cdef readonly bint pinned
+    cdef bint _pinned
     cdef object __weakref__
 
 

@@ -53,7 +53,10 @@ cdef object NO_ALLOCATION = object()
 
 @cython.final
 cdef class Device:
-    """Where a tensor lives: "cpu", "cuda" or "cuda:1". It is equal to its name."""
+    """Device(name='cpu')
+--
+
+Where a tensor lives: "cpu", "cuda" or "cuda:1". It is equal to its name."""
 
     def __cinit__(self, name="cpu"):
         if isinstance(name, Device):
@@ -119,7 +122,10 @@ cdef size_t read_bytes(object count, str what) except? 0:
 
 @cython.final
 cdef class MemoryPool:
-    """Keeps freed memory for reuse. `limit` caps the bytes that are kept."""
+    """MemoryPool(device='cpu', *, limit=None, pinned=False)
+--
+
+Keeps freed memory for reuse. `limit` caps the bytes that are kept."""
 
     def __cinit__(self, device="cpu", *, limit=None, bint pinned=False):
         if device is NO_ALLOCATION:
@@ -128,7 +134,7 @@ cdef class MemoryPool:
         if limit is not None:
             cap = read_bytes(limit, "MemoryPool: the limit")
         check(tn_pool_new(&self.ptr, device_value(device), cap, pinned))
-        self.pinned = pinned
+        self._pinned = pinned
         POOLS[<uintptr_t>self.ptr] = self
 
     def __dealloc__(self):
@@ -143,6 +149,11 @@ cdef class MemoryPool:
     def limit(self):
         """The most bytes that the pool keeps cached."""
         return tn_pool_limit(self.ptr)
+
+    @property
+    def pinned(self):
+        """Whether the memory is page-locked, so that a GPU can copy it asynchronously."""
+        return self._pinned
 
     def stats(self):
         """`in_use`, `cached` and `peak` in bytes, and the counts `hits` and `misses`."""
@@ -199,7 +210,10 @@ cdef tn_storage* borrow_memory(object owner, void* data, size_t nbytes, bint wri
 
 @cython.final
 cdef class Storage:
-    """A run of bytes that tensors view. A new one is uninitialised. It is a buffer of bytes."""
+    """Storage(nbytes, *, device=None, pool=None)
+--
+
+A run of bytes that tensors view. A new one is uninitialised. It is a buffer of bytes."""
 
     def __cinit__(self, nbytes, *, device=None, pool=None):
         if nbytes is NO_ALLOCATION:

@@ -1,6 +1,6 @@
 cimport cython
 
-from tensorn._core.capi cimport tn_op, tn_reduction, tn_status, tn_tensor
+from tensorn._core.capi cimport tn_op, tn_operand, tn_reduction, tn_status, tn_tensor
 
 
 @cython.final
@@ -18,6 +18,9 @@ cdef Tensor as_tensor(object value)
 
 # An `out` argument or another target, as a Tensor whose elements may be written. None stays None.
 cdef Tensor as_destination(object out)
+
+# A tensor, an array or a weak number. Returns what must stay alive while the operand is used.
+cdef object read_operand(tn_operand* operand, object value)
 
 
 cdef inline tn_tensor* pointer(Tensor t) noexcept:

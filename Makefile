@@ -1,0 +1,75 @@
+# make run          set up, build, run the quick start, and rank sentences with MiniLM
+# make test         the tests that need neither PyTorch, a GPU nor a download
+# make test-peers   the tests against PyTorch, other libraries and real models
+# make lint         formatters, linters and type checks
+# make bench        the benchmark; ARGS is passed on
+# make conformance  the Array API test suite; SUITE is the path of its checkout
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest --quiet
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+C_FILES = $(shell find ccore cuda examples tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
+	-o -name '*.cpp' 2>/dev/null)
+
+.PHONY: run build test test-python test-c test-peers lint bench conformance clean
+
+run: build $(VENV)/extra-examples
+	@$(BIN)/python examples/quickstart.py
+	@echo
+	@$(BIN)/python examples/minilm.py
+
+build: $(VENV)/installed
+	@$(BIN)/python setup.py --quiet build_ext --inplace
+
+test: test-python test-c
+
+# All tests on the best instruction set, then the kernels' tests on each lesser one.
+test-python: build $(VENV)/group-test
+	$(PYTEST) -n auto --maxprocesses 8
+	@set -e; for isa in $$($(BIN)/python tests/lesser_isas.py); do \
+		echo "TENSORN_ISA=$$isa"; \
+		TENSORN_ISA=$$isa $(PYTEST) -n auto --maxprocesses 8 -m "not once"; \
+	done
+
+test-c:
+	$(MAKE) -s -j$(JOBS) -C ccore test
+
+test-peers: build $(VENV)/group-test $(VENV)/group-peers $(VENV)/extra-examples $(VENV)/extra-dask
+	$(PYTEST) tests/peers
+
+lint: build $(VENV)/group-lint
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/cython-lint tensorn/_core/*.pyx tensorn/_core/*.pxd tensorn/_core/*.pxi
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/mypy
+
+bench: build $(VENV)/group-peers $(VENV)/extra-examples
+	$(BIN)/python -m bench $(ARGS)
+
+conformance: build $(VENV)/group-conformance
+	$(BIN)/python tests/conformance/run.py $(SUITE)
+
+clean:
+	rm -rf build dist *.egg-info tensorn/_core/*.so tensorn/_core/*.dylib
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	@$(PIP) 'pip>=25.1'
+
+$(VENV)/group-%: pyproject.toml | $(BIN)/python
+	$(PIP) --group $*
+	@touch $@
+
+$(VENV)/installed: $(VENV)/group-build
+	@echo "Building tensorn. The first time takes a few minutes."
+	@$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+$(VENV)/extra-%: $(VENV)/installed
+	$(PIP) --no-build-isolation --editable '.[$*]'
+	@touch $@
+
+.PRECIOUS: $(VENV)/group-% $(VENV)/extra-%
