@@ -97,6 +97,8 @@ def array_function(
     others = _others(types)
     if any(_overrides(kind, "__array_function__") for kind in others):
         return NotImplemented
+    if func is np.empty_like and isinstance(kwargs.get("dtype"), list):
+        return NotImplemented  # Dask asks for records, and keeps to tensors only if it is refused.
     ours = FUNCTIONS.get(func) or in_extension(func)
     if ours is not None and not others:
         try:

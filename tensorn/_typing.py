@@ -11,3 +11,5 @@ DType: TypeAlias = Any
 DeviceLike: TypeAlias = Any
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+# Where a result is to be written: a tensor, a NumPy array, or None for a new tensor.
+Out: TypeAlias = Any

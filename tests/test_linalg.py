@@ -38,7 +38,9 @@ def adjoint(x):
 
 def assert_orthonormal(columns):
     product = adjoint(columns) @ np.asarray(columns)
-    assert_close(tn.asarray(product), np.broadcast_to(np.eye(columns.shape[-1]), product.shape), product)
+    assert_close(
+        tn.asarray(product), np.broadcast_to(np.eye(columns.shape[-1]), product.shape), product
+    )
 
 
 @every_dtype
@@ -47,7 +49,9 @@ def test_solvers(rng, dtype):
         n = x.shape[-1]
         assert_close(linalg.inv(x), np.linalg.inv(x))
         assert_close(linalg.det(x[..., ::-1]), np.linalg.det(x[..., ::-1]))
-        for got, want in zip(linalg.slogdet(x[..., ::-1]), np.linalg.slogdet(x[..., ::-1]), strict=True):
+        for got, want in zip(
+            linalg.slogdet(x[..., ::-1]), np.linalg.slogdet(x[..., ::-1]), strict=True
+        ):
             assert_close(got, want)
         for shape in ((n,), (n, 2), (n, 0), (3, 1, 1, n, 2)):
             b = random_values(rng, shape, dtype)

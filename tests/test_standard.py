@@ -6,13 +6,10 @@ from support import (
     FLOATS,
     assert_matches,
     described,
-    numpy_dtype,
     pick,
     random_array,
     random_shape,
     random_values,
-    tensor,
-    widened,
 )
 
 import tensorn as tn
@@ -49,7 +46,10 @@ def test_against_numpy(rng, dtype):
         x = random_array(rng, random_shape(rng, 1), dtype)
         for name, args, options in calls(rng, x):
             with described(name, x, args, options):
-                got, want = getattr(tn, name)(x, *args, **options), getattr(np, name)(x, *args, **options)
+                got, want = (
+                    getattr(tn, name)(x, *args, **options),
+                    getattr(np, name)(x, *args, **options),
+                )
                 pairs = zip(got, want, strict=True) if name == "nonzero" else [(got, want)]
                 for mine, theirs in pairs:
                     assert_matches(mine, theirs)

@@ -160,6 +160,10 @@ def from_dlpack(x, /, *, device=None, copy=None):
         choose_pool(device, None)
     if type(x) is Tensor:
         return asarray(x[...], copy=copy or None)
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__; use asarray")
+    if hasattr(x, "is_neg") and x.is_neg():  # PyTorch would export the memory, with the wrong sign.
+        raise BufferError("from_dlpack: the tensor is a negated view; call resolve_neg() first")
     try:
         capsule = x.__dlpack__(max_version=(1, 1), copy=None if copy is None or copy else False)
     except TypeError:

@@ -4,7 +4,6 @@ import io
 
 import cv2
 import einops.array_api
-import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
@@ -119,11 +118,8 @@ def test_pytorch_gets_tf32_as_float32_and_a_copy_for_negative_strides():
 def test_pytorch_tensors_whose_memory_is_not_their_value():
     z = torch.tensor([1 + 2j])
     for lazy in (z.conj(), z.conj().imag):
-        try:
-            got = tn.asarray(lazy)
-        except (BufferError, RuntimeError):
-            continue
-        assert got.tolist() == lazy.tolist()
+        with pytest.raises(BufferError):
+            tn.asarray(lazy)
 
 
 def drawn(draw):
