@@ -123,7 +123,7 @@ def eye(
 
 
 def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
-    """0, 1, 2, ...: a short start is parsed, and each further pass shifts a copy of what is there."""
+    """0, 1, 2, ...: a short start is parsed, and each further pass shifts copies of it."""
     result = empty(count, dtype, device=device)
     done = min(count, 4096)
     result[:done] = np.arange(done).astype(result.dtype)

@@ -86,7 +86,7 @@ def finfo(type: DType | Tensor, /) -> FloatInfo:
     if dtype is tf32:
         largest = (2 - 2.0**-10) * 2.0**127
         return FloatInfo(32, 2.0**-10, largest, -largest, 2.0**-126, 2.0**-136, 10, tf32)
-    info: Any = ml_dtypes.finfo(dtype)
+    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     limits = (info.eps, info.max, info.min, info.smallest_normal, info.smallest_subnormal)
     eps, largest, lowest, normal, subnormal = map(float, limits)
     return FloatInfo(info.bits, eps, largest, lowest, normal, subnormal, info.nmant, info.dtype)
@@ -102,7 +102,7 @@ def iinfo(type: DType | Tensor, /) -> IntegerInfo:
 
 
 def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builtins.bool:
-    """Whether a dtype is a given one, is of a kind such as "real floating", or is one of several."""
+    """Whether a dtype is a given one, of a kind such as "real floating", or one of several."""
     dtype = as_dtype(dtype)
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)

@@ -17,7 +17,7 @@ from tensorn._equivalents import FOLDS, FUNCTIONS, UFUNCS, in_extension
 from tensorn._inspection import VERSIONS
 
 _PLAIN = frozenset({Tensor, np.ndarray, np.memmap, bool, int, float, complex, list, tuple})
-_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
+_NOT_GIVEN = np._NoValue
 
 
 def array_namespace(api_version: str | None) -> ModuleType:

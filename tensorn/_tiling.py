@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 from tensorn._core.arguments import as_axis, as_shape
 from tensorn._core.functions import concat, where
@@ -60,9 +61,9 @@ def tile(x: ArrayLike, repetitions: Shape, /) -> Tensor:
     return t
 
 
-def _integers(value: Shape) -> list[int]:
-    several = isinstance(value, Sequence) or getattr(value, "ndim", 0)
-    return [operator.index(each) for each in (value if several else [value])]  # type: ignore[arg-type,union-attr]
+def _integers(value: Any) -> list[int]:
+    several = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    return [operator.index(each) for each in (value if several else [value])]
 
 
 def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:

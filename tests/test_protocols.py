@@ -37,7 +37,8 @@ OURS = """
     np.linalg.norm(x); np.linalg.norm(x, 1); np.linalg.norm(x, np.inf, 0, True)
     np.linalg.solve(x, x[0]); np.linalg.cholesky(x); np.linalg.qr(x)
     np.linalg.svdvals(x); np.linalg.slogdet(x); np.linalg.matrix_norm(x, ord=1)
-    np.fft.rfft(x, 4); np.fft.fftshift(x); np.matmul(X, x); np.vecdot(x, x); X - x; np.float32(2) * x
+    np.fft.rfft(x, 4); np.fft.fftshift(x); np.matmul(X, x); np.vecdot(x, x); X - x
+    np.float32(2) * x
     np.add.reduce(x); np.maximum.reduce(x, 1, keepdims=True); np.multiply.accumulate(x)
 """
 NUMPY_THEN_WRAPPED = """
@@ -49,7 +50,8 @@ NUMPY_THEN_WRAPPED = """
 """
 NUMPY_ALONE = """
     np.median(x, 0); np.nansum(x); np.hstack([x, X]); np.block([[x], [x]]); np.cbrt(x); np.modf(x)
-    np.add.outer(x, x); np.histogram(x, bins=np.sort(x[0])); np.linalg.lstsq(x, x[0]); np.fft.fft2(x)
+    np.add.outer(x, x); np.histogram(x, bins=np.sort(x[0])); np.linalg.lstsq(x, x[0])
+    np.fft.fft2(x)
 """
 
 
