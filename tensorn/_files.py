@@ -49,7 +49,8 @@ class TensorFile(Mapping[str, "Tensor"]):
         self._contents.close()
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._contents.read(name, self._device)
+        tensor: Tensor = self._contents.read([name], self._device)[name]
+        return tensor
 
     def __contains__(self, name: object) -> bool:
         return name in self._contents.entries
@@ -113,11 +114,10 @@ def load(
 
     contents = read(path, format, dtype, mmap, gguf_dims, lazy=name is not None)
     try:
-        if name is None and not contents.is_single():
-            return {key: contents.read(key, device) for key in contents.entries}
-        return contents.read(next(iter(contents.entries)) if name is None else name, device)
+        tensors = contents.read(contents.entries if name is None else [name], device)
     finally:
         contents.close()
+    return tensors if name is None and not contents.is_single() else tensors.popitem()[1]
 
 
 def save(

@@ -8,12 +8,12 @@ import pickle
 import struct
 from typing import Any
 
-from tensorn._dtypes import as_dtype
-
 import tensorn as tn
 from tensorn import Tensor
+from tensorn._core.files import raw_bytes
+from tensorn._dtypes import as_dtype
 from tensorn.io import _limits
-from tensorn.io._entries import Held, raw_bytes
+from tensorn.io._entries import Held
 from tensorn.io._errors import Refusal, naming
 from tensorn.io._text import REALS, parse_json
 
@@ -110,5 +110,4 @@ def reduce(tensor: Tensor, protocol: int) -> tuple[Any, ...]:
     elements = raw_bytes(tensor.to("cpu").contiguous())
     if protocol < 5:
         return rebuild, (_header(tensor), elements.tobytes())
-    view = elements if tensor.writable else elements.toreadonly()
-    return rebuild, (_header(tensor), pickle.PickleBuffer(view))
+    return rebuild, (_header(tensor), pickle.PickleBuffer(elements))

@@ -4,15 +4,17 @@ import argparse
 import io
 import math
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
-
-from tensorn._dtypes import as_dtype
 
 import tensorn as tn
 from tensorn._cli import convert, listing, numbers, terminal
+from tensorn._dtypes import as_dtype
 from tensorn.io._formats import FORMATS
 from tensorn.io._shards import parse_size
 
@@ -96,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
         convert.convert,
         "write a file in another format or dtype, or in shards",
         "pytorch_model.bin model.safetensors",
-        "model.gguf out/model.safetensors --dtype bfloat16 --max-shard-size 2GB",
+        "model.gguf model.safetensors --dtype bfloat16 --max-shard-size 2GB",
     )
     change.add_argument("source", metavar="SRC", help=_FILE)
     change.add_argument("target", metavar="DST", help="the file to write; its suffix is its format")
@@ -136,6 +138,21 @@ def _describe(error: Exception) -> str:
     return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
 
 
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let a kill or a closed terminal remove temporary files, as Ctrl-C does."""
+    kinds = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():
+        kinds = []
+    for kind in kinds:
+        signal.signal(kind, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for kind in kinds:
+            signal.signal(kind, signal.SIG_DFL)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -149,7 +166,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 parser.print_help(sys.stderr)
                 return 2
             failure = args.failure
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), _unwinding_on_signals():
                 warnings.simplefilter("always", UserWarning)
                 warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
                 return int(args.run(args) or 0)

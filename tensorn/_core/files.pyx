@@ -1,4 +1,4 @@
-"""What reading files needs from C: private mappings, and GGUF's quantised blocks."""
+"""What files need from C: mappings, the bytes of tensors, disk space and quantised blocks."""
 import errno as error_codes
 import os
 
@@ -6,16 +6,30 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.pystate cimport PyThreadState
 from libc.errno cimport errno
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from posix.mman cimport MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
 from tensorn._core.arguments cimport check
-from tensorn._core.capi cimport release_gil, restore_gil, tn_status, tn_tensor
-from tensorn._core.tensor cimport Tensor, as_destination
+from tensorn._core.capi cimport (
+    TN_DEVICE_CPU, release_gil, restore_gil, tn_itemsize, tn_status, tn_tensor,
+)
+from tensorn._core.tensor cimport Tensor, as_destination, as_tensor
 
 
 cdef extern from "<unistd.h>":
     int getpagesize()
+
+
+cdef extern from * nogil:
+    """
+    #ifdef __linux__
+    #include <fcntl.h>
+    #define reserve_blocks(fd, offset, n) (void)fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, n)
+    #else
+    #define reserve_blocks(fd, offset, n) (void)0
+    #endif
+    """
+    void reserve_blocks(int descriptor, int64_t offset, int64_t nbytes)
 
 
 cdef extern from "ops/dequantize.h" nogil:
@@ -63,6 +77,38 @@ cdef class FileMap:
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.start + self.lead, self.nbytes, False, flags)
+
+
+@cython.final
+cdef class _Elements:
+    """Exports a tensor as plain bytes, which its own buffer cannot do for every dtype."""
+
+    cdef Tensor tensor
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        cdef tn_tensor* t = self.tensor.ptr
+        PyBuffer_FillInfo(view, self, t.data, t.count * tn_itemsize(t.dtype), not t.writable, flags)
+
+
+def raw_bytes(tensor):
+    """The memory of a contiguous CPU tensor."""
+    cdef _Elements elements = _Elements.__new__(_Elements)
+    elements.tensor = as_tensor(tensor)
+    cdef tn_tensor* t = elements.tensor.ptr
+    if not t.contiguous or t.storage.device.type != TN_DEVICE_CPU:
+        raise ValueError("raw_bytes: the tensor must be contiguous and on the CPU")
+    return memoryview(elements)
+
+
+def address(tensor):
+    """Where a tensor's first element is."""
+    return <uintptr_t>as_tensor(tensor).ptr.data
+
+
+def reserve(int descriptor, int64_t offset, int64_t nbytes):
+    """Allot disk blocks for a coming write, where the system can. It then goes faster."""
+    with nogil:
+        reserve_blocks(descriptor, offset, nbytes)
 
 
 def dequantize(out, int type, const unsigned char[::1] blocks not None):

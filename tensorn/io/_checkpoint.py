@@ -6,9 +6,9 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-from tensorn._dtypes import as_dtype
 
 import tensorn as tn
+from tensorn._dtypes import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import UNNAMED, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, listing, quote

@@ -12,6 +12,7 @@ import numpy as np
 
 import tensorn as tn
 from tensorn import Tensor
+from tensorn._core.files import address, raw_bytes
 from tensorn.io._errors import FormatError, Refusal, listing, quote
 from tensorn.io._source import Source, Span
 
@@ -20,12 +21,6 @@ Shape = tuple[int, ...]
 PIECE = 1 << 19  # Elements; a multiple of every quantised block.
 UNNAMED = "tensor"
 STRINGS = np.dtypes.StringDType()
-
-
-def raw_bytes(tensor: Tensor) -> memoryview:
-    """Return the memory of a contiguous CPU tensor."""
-    start = tensor.offset
-    return memoryview(tensor.storage)[start : start + tensor.nbytes]
 
 
 @cache  # NumPy takes microseconds to work out a name.
@@ -114,8 +109,13 @@ class Held(Entry):
     def __init__(self, tensor: Tensor) -> None:
         self.dtype, self.shape, self.tensor = tensor.dtype, tensor.shape, tensor
 
+    @property
+    def nbytes(self) -> int:
+        return self.tensor.nbytes
+
     def identity(self) -> Hashable:
-        return id(self.tensor)
+        tensor = self.tensor
+        return address(tensor), tensor.device, self.kind, self.shape, tensor.strides
 
     def read(self) -> Tensor:
         return self.tensor
@@ -169,10 +169,11 @@ class Stored(Entry):
         if 0 in self.shape:
             return tn.empty(self.shape, dtype=self.dtype)
         if self.big_endian:
-            storage = self._swapped(self.span.copy())
+            storage, start = self._swapped(self.span.copy()), 0
         else:
-            storage = self.span.storage(self.dtype.itemsize)
-        return Tensor.from_storage(storage, self.dtype, self.shape, self.strides, self.offset)
+            storage, start = self.span.place(self.dtype.itemsize)
+        start += self.offset
+        return Tensor.from_storage(storage, self.dtype, self.shape, self.strides, start)
 
     def pieces(self) -> Iterator[Tensor]:
         if self.strides is not None or self.span.nbytes != self.nbytes:
@@ -292,14 +293,18 @@ class Contents:
             raise KeyError(f"{self.path}: no tensor is named {name!r}; it has {held}")
         return self.entries[name]
 
-    def read(self, name: str, device: tn.Device | str | None) -> Tensor:
-        tensor: Tensor = self.entry(name).read()
-        if isinstance(tensor, Tensor):
-            if device is not None:
-                tensor = tensor.to(device)
-            if not self.is_single():
-                tensor.name = name
-        return tensor
+    def read(self, names: Iterable[str], device: tn.Device | str | None) -> dict[str, Any]:
+        """Return the tensors of these names."""
+        tensors, named = {}, not self.is_single()
+        for name in names:
+            tensor = self.entry(name).read()
+            if isinstance(tensor, Tensor):
+                if device is not None:
+                    tensor = tensor.to(device=device)
+                if named:
+                    tensor.name = name
+            tensors[name] = tensor
+        return tensors
 
     def close(self) -> None:
         for source in self.sources:

@@ -119,6 +119,8 @@ def identify(source: Source, format: str | None) -> str:
     for magic, what in _FOREIGN.items():
         if head.startswith(magic):
             raise Refusal(f"this is {what}")
+    if head[257:262] == b"ustar":
+        raise Refusal("this is a tar archive: unpack it, or if PyTorch 0.1 wrote it, resave it")
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n").lower()
     if text.startswith(b"<") and any(tag in text for tag in (b"html", b"<head", b"<body", b"<!--")):
         raise Refusal("this is an HTML page, not tensors: the download probably failed")

@@ -5,10 +5,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from tensorn._dtypes import as_dtype
-
 import tensorn as tn
 from tensorn._core.files import dequantize
+from tensorn._dtypes import as_dtype
 from tensorn.io import _gguf_metadata, _limits
 from tensorn.io._entries import PIECE, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote, warn
@@ -91,7 +90,8 @@ class Quantised(Entry):
     def read(self) -> tn.Tensor:
         result = tn.empty(self.shape, dtype=tn.float32)
         if result.size:
-            dequantize(result, self.code, memoryview(self.span.storage(1)))
+            storage, start = self.span.place(1)
+            dequantize(result, self.code, memoryview(storage)[start : start + self.span.nbytes])
         return result
 
     def pieces(self) -> Iterator[tn.Tensor]:

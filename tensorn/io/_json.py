@@ -42,6 +42,12 @@ def _flatten(value: Any) -> tuple[list[Any], Shape]:
     return level, shape
 
 
+def _size(value: Any) -> Any:
+    """Some programs write every number with a point."""
+    whole = type(value) in (float, Decimal) and 0 <= value < 1 << 53 and value == int(value)
+    return int(value) if whole else value
+
+
 def read(source: Source, options: Options) -> Contents:
     exact = _text.is_exact(options.dtype)
     root = _text.parse_json(_text.read_text(source), "the file", Decimal if exact else None)
@@ -53,7 +59,7 @@ def read(source: Source, options: Options) -> Contents:
     if isinstance(root, dict):
         if type(root.get("shape")) is not list:
             raise Refusal("beside 'data' there must be 'shape', a list of sizes")
-        shape = tuple(root["shape"])
+        shape = tuple(map(_size, root["shape"]))
         count = _limits.count_elements(shape, UNNAMED)
         if count != len(values) or (len(found) > 1 and found != shape):
             raise Refusal(f"shape {shape} takes {count} numbers, but the data has shape {found}")

@@ -7,6 +7,7 @@ from tensorn.io._entries import Contents
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options
 from tensorn.io._source import Source
+from tensorn.io._zip_writer import ZipWriter
 
 DTYPES = _npy.DTYPES
 
@@ -29,6 +30,6 @@ def read(source: Source, options: Options) -> Contents:
 
 
 def write(out: BinaryIO, contents: Contents, options: Options) -> None:
-    with _zip.Writer(out, options.compress) as archive:
+    with ZipWriter(out, options.compress) as archive:
         for name, entry in contents.entries.items():
             archive.add("arr_0.npy" if contents.bare else f"{name}.npy", *_npy.encode_array(entry))

@@ -48,7 +48,11 @@ class Call(Table):
 
     @property
     def name(self) -> str:
-        return self.function.name if isinstance(self.function, Global) else "an unnamed class"
+        match self.function:
+            # PyTorch's older stream keeps a module's class beside its source code.
+            case Global(name=name) | Persistent(key=("module", Global(name=name), *_)):
+                return name
+        return "an unnamed class"
 
 
 class Persistent:
@@ -267,7 +271,7 @@ def dumps(root: Any) -> bytes:
                 put("LONG1", len(data))
                 emit(data)
         elif isinstance(value, str):
-            put("BINUNICODE", len(data := value.encode("utf-8", "surrogatepass")))
+            put("BINUNICODE", len(data := value.encode()))
             emit(data)
         elif isinstance(value, tuple):
             save_marked(value, "TUPLE", depth)

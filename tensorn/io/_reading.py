@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 from tensorn._dtypes import as_dtype
-
 from tensorn.io import _formats, _limits, _shards
 from tensorn.io._entries import Cast, Contents, Unreadable, is_float
 from tensorn.io._errors import Refusal, listing, naming, quote, warn
@@ -46,9 +45,7 @@ def read(
                 )
         if contents.left_out:
             what = [f"{quote(name)} ({quote(kind)})" for name, kind in contents.left_out.items()]
-            warn(
-                f"{path}: left out what is not a tensor or plain value: {listing(what, 20)}"
-            )
+            warn(f"{path}: left out what is not a tensor or plain value: {listing(what, 20)}")
     except BaseException:
         for source in sources:
             source.close()

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import io
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from tensorn._core.files import reserve
 
 Writer = Callable[[BinaryIO], object]
 
@@ -40,6 +43,19 @@ def _remove_folder(path: str) -> None:
         os.rmdir(path)
 
 
+class _NewFile(io.FileIO):
+    """Reserves the space of each large write.
+
+    This is not for a file that replaces another. ext4 puts that one's data on the disk before the
+    rename, so that a power cut leaves the old or the new, but only if its blocks were not reserved.
+    """
+
+    def write(self, data: Any, /) -> int:
+        if len(data) >= 1 << 20:
+            reserve(self.fileno(), self.tell(), len(data))
+        return super().write(data)
+
+
 def _write(temporary: str, target: str, writer: Writer) -> None:
     """Write the file that will become `target`, with the permissions of the one it replaces."""
     mode = None
@@ -50,7 +66,8 @@ def _write(temporary: str, target: str, writer: Writer) -> None:
         if not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), target)
     try:
-        with open(temporary, "xb", buffering=1 << 18) as out:
+        kind = _NewFile if mode is None else io.FileIO
+        with kind(temporary, "x") as raw, io.BufferedWriter(raw, 1 << 18) as out:
             if mode is not None:
                 with suppress(OSError):  # Some file systems have no permissions.
                     os.fchmod(out.fileno(), stat.S_IMODE(mode))

@@ -177,12 +177,15 @@ def _read_index(path: str) -> dict[str, str]:
         return {name: file.removeprefix("./") for name, file in weight_map.items()}
 
 
-def belongs_to(base: str, name: str) -> bool:
-    """Whether a save as `base` replaces the file `name`."""
+def belongs_to(base: str, suffix: str, name: str) -> bool:
+    """Whether a save as `base`, in the format whose own suffix is `suffix`, replaces a file."""
     if name in (base, base + INDEX):
         return True
     series = Series.of(name) if "-of-" in name else None
-    return series is not None and base in series.bases()
+    if series is None or base not in series.bases():
+        return suffix == ".safetensors" and name == base + suffix + INDEX
+    # A checkpoint saved as "model" leaves the safetensors shards of "model" alone.
+    return series.suffix == suffix or base.endswith(series.suffix)
 
 
 def parse_size(size: int | str) -> int:

@@ -17,6 +17,8 @@ from tensorn.io._errors import FormatError, Refusal, quote
 # Going through a large file must not leave every tensor's memory cached in the default pool.
 PASSING_POOL = MemoryPool(limit=32 << 20)
 
+Place = tuple[Storage, int]  # A storage, and where in it some bytes start.
+
 
 class Source:
     """A file open for reading.
@@ -32,7 +34,7 @@ class Source:
         self.mapped = mapped
         self.lazy = lazy
         self.pool = PASSING_POOL if lazy else None
-        self._whole: memoryview | None = None
+        self._whole: Storage | None = None
         self.descriptor = os.open(path, os.O_RDONLY)
         status = os.fstat(self.descriptor)
         if stat.S_ISDIR(status.st_mode):
@@ -97,37 +99,36 @@ class Source:
                 raise self.error("truncated while it was open")
             target, offset = target[done:], offset + done
 
-    def map(self, offset: int, nbytes: int) -> memoryview | None:
+    def map(self, offset: int, nbytes: int) -> Place | None:
         """Return a private view of these bytes, or None where the file cannot be mapped."""
         if self._whole is not None:
-            return self._whole[offset : offset + nbytes]
+            return self._whole, offset
         if not self.mapped:
             return None
         start, length = (offset, nbytes) if self.lazy else (0, self.size)
         if os.fstat(self.fileno()).st_size < start + length:
             raise self.error("truncated while it was open")
         try:
-            view = memoryview(FileMap(self.descriptor, start, length))
+            storage = Storage.from_buffer(FileMap(self.descriptor, start, length))
         except OSError:
             self.mapped = self.lazy  # A later, smaller request may still succeed.
             return None
-        if self.lazy:
-            return view
-        self._whole = view
-        return view[offset : offset + nbytes]
+        if not self.lazy:
+            self._whole = storage
+        return storage, offset - start
 
 
 class Span:
     """A run of bytes in a file. Tensors that are views of one `shared` span get one Storage."""
 
-    __slots__ = ("_storage", "nbytes", "offset", "shared", "source")
+    __slots__ = ("_place", "nbytes", "offset", "shared", "source")
 
     def __init__(self, source: Source, offset: int, nbytes: int) -> None:
         self.source = source
         self.offset = offset
         self.nbytes = nbytes
         self.shared = False
-        self._storage: Storage | None = None
+        self._place: Place | None = None
 
     def part(self, start: int, nbytes: int) -> Span:
         return Span(self.source, self.offset + start, nbytes)
@@ -147,18 +148,16 @@ class Span:
         (storage,) = self.chunks(self.nbytes)
         return storage
 
-    def map(self, alignment: int) -> memoryview | None:
+    def map(self, alignment: int) -> Place | None:
         return None if self.offset % alignment else self.source.map(self.offset, self.nbytes)
 
-    def storage(self, alignment: int) -> Storage:
+    def place(self, alignment: int) -> Place:
         """Return the bytes, which are not none: mapped if they can be, else read."""
-        if self._storage is not None:
-            return self._storage
-        view = self.map(8 if self.shared else alignment)
-        storage = self.copy() if view is None else Storage.from_buffer(view)
-        if self.shared:
-            self._storage = storage
-        return storage
+        if not self.shared:
+            return self.map(alignment) or (self.copy(), 0)
+        if self._place is None:
+            self._place = self.map(8) or (self.copy(), 0)
+        return self._place
 
 
 class Cursor:

@@ -1,6 +1,7 @@
 """What the text formats share: encodings, strict JSON, and numbers to a tensor."""
 
 import codecs
+import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
@@ -17,7 +18,8 @@ INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 FLOATS = ["float16", "float32", "float64", "bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"]
 REALS = {"bool", *INTEGERS, *FLOATS}
 
-_RUN = 1 << 15
+RUN = 1 << 15  # How many numbers are Python objects at a time.
+_PART = 1 << 18
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -26,24 +28,36 @@ _MARKS = {
 }
 
 
+def _encoding_of(head: bytes) -> str:
+    for mark, name in _MARKS.items():
+        if head.startswith(mark):
+            return name
+    # Without a mark, UTF-16 shows in the zero byte of every ASCII character.
+    even, odd = (head[start::2].count(0) for start in (0, 1))
+    if len(head) % 2 == 0 and 2 * abs(even - odd) > len(head[::2]):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
+
+
+def text_of(source: Source) -> Iterator[str]:
+    """Yield a file's text in parts, with every line ending as "\\n"."""
+    encoding = _encoding_of(source.read(0, min(128, source.size)))
+    # Numbers are ASCII in any 8-bit code page, so other bytes can only be in a title or header.
+    decoder = codecs.getincrementaldecoder(encoding)("replace" if encoding == "utf-8" else "strict")
+    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    for start in range(0, source.size, _PART):
+        last = start + _PART >= source.size
+        try:
+            text = newlines.decode(source.read(start, min(_PART, source.size - start)), last)
+        except UnicodeDecodeError as error:
+            place = f"near byte {start + error.start:,}"
+            raise Refusal(f"not valid {encoding.upper()} {place}: {error.reason}") from None
+        text = text if start else text.lstrip("\ufeff")
+        yield text.rstrip("\x1a") if last else text
+
+
 def read_text(source: Source) -> str:
-    """Return a file's text, with every line ending as "\\n"."""
-    data = source.read(0, source.size)
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and len(data) >= 2 and len(data) % 2 == 0:
-        # Without a mark, UTF-16 shows in the zero byte of every ASCII character.
-        even, odd = (data[start:128:2].count(0) for start in (0, 1))
-        if 2 * abs(even - odd) > len(data[:128:2]):
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        # Numbers are ASCII in any 8-bit code page, so other bytes can only be in a title or header.
-        text = data.decode(encoding, "replace" if encoding == "utf-8-sig" else "strict")
-    except UnicodeDecodeError as error:
-        raise Refusal(
-            f"not valid {encoding.upper()} at byte {error.start}: {error.reason}"
-        ) from None
-    text = text.lstrip("\ufeff").rstrip("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return "".join(text_of(source))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -102,5 +116,5 @@ def numbers_of(entry: Entry) -> Iterator[list[Any]]:
         entry.dtype if entry.kind in INTEGERS else tn.uint8 if entry.kind == "bool" else tn.float64
     )
     for piece in entry.pieces():
-        for start in range(0, piece.size, _RUN):
-            yield piece[start : start + _RUN].astype(wide).tolist()
+        for start in range(0, piece.size, RUN):
+            yield piece[start : start + RUN].astype(wide).tolist()

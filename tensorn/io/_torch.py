@@ -11,6 +11,7 @@ from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options
 from tensorn.io._pickle import Call, Global, Machine, Persistent
 from tensorn.io._source import Source, Span
+from tensorn.io._zip_writer import ZipWriter
 
 DTYPES = {*STORAGE_CLASSES, *UNTYPED, "tf32"}
 _STREAM_MAGIC = 0x1950A86A20F9469CFC6C
@@ -104,6 +105,8 @@ def check_metadata(key: str, value: Any) -> None:
         _pickle.dumps([[value]])  # As deep as it will lie.
     except TypeError as error:
         raise Refusal(f"the metadata {quote(key)} is not plain data: it holds {error}") from None
+    except UnicodeEncodeError:
+        raise Refusal(f"the metadata {quote(key)} is not valid Unicode") from None
 
 
 def _rebuild_call(entry: Entry, key: str) -> Call:
@@ -130,7 +133,7 @@ def write(out: BinaryIO, contents: Contents, options: Options) -> None:
         root.state = {_checkpoint.METADATA_ATTRIBUTE: contents.metadata}
     data = _pickle.dumps(root.items[1] if contents.bare and not contents.metadata else root)
     _limits.check(len(data), _limits.HEADER_BYTES, "the pickle's size in bytes")
-    with _zip.Writer(out) as archive:
+    with ZipWriter(out) as archive:
         archive.add("archive/data.pkl", len(data), [data])
         archive.add("archive/byteorder", 6, [b"little"])
         for key, entry in storages.values():

@@ -111,7 +111,8 @@ def write(
                     writers[base + _shards.INDEX] = _index_of(shards, contents)
         try:
             if traits.shards and base:
-                _replace.replace_set(folder, writers, partial(_shards.belongs_to, base))
+                is_old = partial(_shards.belongs_to, base, traits.suffix)
+                _replace.replace_set(folder, writers, is_old)
             else:
                 _replace.replace_file(path, writers[base])
         except UnicodeEncodeError as error:

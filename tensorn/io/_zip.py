@@ -1,4 +1,4 @@
-"""Zip archives, as npz files and checkpoints use them: members as spans, and aligned writing."""
+"""Zip archives, as npz files and checkpoints use them, read as a span for each member."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
 
 from tensorn import Storage
 from tensorn.io import _limits
 from tensorn.io._errors import Refusal, quote
-from tensorn.io._source import Source, Span
+from tensorn.io._source import Place, Source, Span
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _STEP = 1 << 20
-_ALIGNMENT = 64
-_PADDING_FIELD = 0x4246  # The extra field that PyTorch pads with.
 
 
 class _Directory:
@@ -67,7 +64,7 @@ class Member(Span):
             return self
         return Span(self.source, self.start + self.offset, self.nbytes)
 
-    def map(self, alignment: int) -> memoryview | None:
+    def map(self, alignment: int) -> Place | None:
         plain = self.unchecked()
         return None if plain is self else plain.map(alignment)
 
@@ -190,36 +187,3 @@ def is_checkpoint(source: Source, head: bytes) -> bool:
     if first.endswith((b".npy", b"/data.pkl")):
         return first.endswith(b".pkl")
     return pickle_name(members_of(source)) is not None
-
-
-class Writer:
-    """Writes an archive whose stored members start at multiples of 64, so they can be mapped."""
-
-    def __init__(self, out: BinaryIO, compress: bool = False) -> None:
-        self.archive = zipfile.ZipFile(out, "w")
-        self.compress = compress
-
-    def add(self, name: str, nbytes: int, buffers: Iterable[bytes | memoryview]) -> None:
-        info = zipfile.ZipInfo(name)
-        encoded = name.encode()
-        if info.filename != name or len(encoded) >> 16:
-            raise Refusal(f"a zip member cannot be named {quote(name)}")
-        large = nbytes > 1 << 30
-        if self.compress:
-            _limits.check(nbytes, _limits.INFLATED_BYTES, f"the size of {quote(name)}")
-            info.compress_type = zipfile.ZIP_DEFLATED
-        else:
-            fields = 4 + (20 if large else 0)  # The padding's own header, and the 64-bit sizes.
-            start = self.archive.start_dir + _LOCAL_HEADER.size + len(encoded) + fields
-            padding = -start % _ALIGNMENT
-            info.extra = struct.pack("<HH", _PADDING_FIELD, padding) + bytes(padding)
-        with self.archive.open(info, "w", force_zip64=large) as member:
-            for buffer in buffers:
-                for start in range(0, len(buffer), _STEP):
-                    member.write(buffer[start : start + _STEP])
-
-    def __enter__(self) -> Writer:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.archive.close()

@@ -11,6 +11,7 @@ import typing as _typing
 from collections import abc as _abc
 
 import tensorn as _tn
+from tensorn._core.files import raw_bytes as _raw_bytes
 from tensorn.io import _entries, _errors, _tensorcache
 
 __all__ = ["read_group", "read_value", "write_group", "write_value"]
@@ -57,7 +58,7 @@ class _Input:
             return name, _tensorcache.read_strings(self, shape, size)
         payload = self.take(size * dtype.itemsize)
         tensor = _tn.empty(shape, dtype=dtype)
-        _entries.raw_bytes(tensor)[:] = payload
+        _raw_bytes(tensor)[:] = payload
         tensor.name = name or None
         return name, tensor
 

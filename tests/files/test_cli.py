@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from file_support import assert_same, gguf_bytes, held_by, safetensors_bytes
+from file_support import assert_same, gguf_bytes, held_by, safetensors_bytes, snapshot
 from numpy.random import Generator
 
 import tensorn as tn
 from tensorn._cli import main
+from tensorn.io._entries import Stored
 
 pytestmark = pytest.mark.once
 Run = Callable[..., tuple[int, str, str]]
@@ -174,6 +176,35 @@ def test_names_cannot_drive_the_terminal(run: Run) -> None:
         assert text.replace("\n", "").isprintable() and "[2J\\n" in text
 
 
+@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("b.npz", "b.pth", "b.gguf", "b.pt", "b.tensorcache", "a.safetensors"),
+        *("a.safetensors --max-shard-size 24", "b.pth --max-shard-size 24"),
+    ],
+)
+def test_a_signal_between_tensors_leaves_nothing_behind(
+    target: str, kind: int, run: Run, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    pieces, begun, before = Stored.pieces, [], snapshot(Path())
+
+    def signalling(entry: Stored) -> object:
+        begun.append(entry)
+        if len(begun) == 2:
+            signal.raise_signal(kind)
+        return pieces(entry)
+
+    monkeypatch.setattr(Stored, "pieces", signalling)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A runner may ignore it.
+    try:
+        status, out, err = run(f"convert a.safetensors {target}")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (status, out) == (128 + kind, "") and "error" not in err
+    assert snapshot(Path()) == before
+
+
 def test_a_closed_pipe_is_quiet(run: Run) -> None:
     reader, writer = os.pipe()
     os.close(reader)
@@ -204,7 +235,7 @@ def test_converting_takes_little_memory(run: Run) -> None:
         out.truncate(out.write(safetensors_bytes(header)) + 12 * size)
     code = (
         "from tensorn._cli import main\n"
-        "main('convert big.safetensors b.pth --dtype float8_e5m2 --max-shard-size 20MB'.split())\n"
+        "main('convert big.safetensors b.pth --dtype float16 --max-shard-size 20MB'.split())\n"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     peak = int(subprocess.check_output([sys.executable, "-c", code]).split()[-1]) * 1024

@@ -1,6 +1,7 @@
 """What is saved comes back, in every format, and what cannot be saved is refused."""
 
 import os
+import resource
 import threading
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from file_support import BINARY, NAMED, REFUSED, SUFFIXES, assert_same, held_by, snapshot
 from numpy.random import Generator
-from support import described, random_array, random_values, rounded, tensor
+from support import described, random_array, random_values, rounded, run_python, tensor
 
 import tensorn as tn
 from tensorn.io import _source
@@ -136,7 +137,9 @@ def test_a_file_larger_than_memory_opens_and_maps(tmp_path: Path) -> None:
         header = {"descr": "<f4", "fortran_order": False, "shape": (count,)}
         np.lib.format.write_array_header_1_0(out, header)
         out.truncate(out.tell() + 4 * count)
-    assert tn.load(path)[-2:].tolist() == [0, 0]
+    assert tn.open(path).desc("tensor").nbytes == 4 * count
+    if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:  # It counts mappings.
+        assert tn.load(path)[-2:].tolist() == [0, 0]
     path.unlink()
 
 
@@ -157,3 +160,15 @@ def test_pipes(suffix: str, tmp_path: Path) -> None:
     assert_same(tn.load(path), want)
     writer.join()
     assert path.is_fifo()
+
+
+def test_the_device_is_applied(tmp_path: Path) -> None:
+    tn.save(path := tmp_path / "x.npy", np.eye(2))
+    assert tn.load(path, device="cpu").storage.is_external
+    with pytest.raises(ValueError, match="abacus"):
+        tn.load(path, device="abacus")
+
+
+def test_importing_the_package_loads_no_format() -> None:
+    code = "import sys, tensorn; print(*(m for m in sys.modules if m.startswith('tensorn.io.')))"
+    assert run_python(code).split() == ["tensorn.io._errors"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from file_support import SUFFIXES, assert_same
+from file_support import SUFFIXES, assert_same, held_by
 from numpy.random import Generator
 from support import DTYPES, ROOT, random_array, rounded, tensor
 
@@ -70,7 +70,25 @@ def test_tensors_of_earlier_releases(path: Path) -> None:
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("*/mapping.*")), ids=lambda path: path.name)
 def test_mappings_of_earlier_releases(path: Path) -> None:
+    want = {"w": MATRIX.astype("f"), "b": np.arange(3)}
+    want |= {dtype: rounded(np.array([1, 0, 1]), dtype) for dtype in held_by(path.suffix)}
+    if path.suffix == ".tensorcache":
+        want["text"] = np.array(["a", "", "名前"], "T")
+    typed = {"note": "kept", "step": -3, "rates": [0.5, 0.1], "done": True}
+    metadata = {
+        ".safetensors": {"note": "kept"},
+        ".pth": typed,
+        ".gguf": {"general.architecture": "unknown", **typed},
+    }
     with tn.open(path) as file:
-        assert_same({k: file[k] for k in "wb"}, {"w": MATRIX.astype("f"), "b": np.arange(3)})
-        if file.format in ("safetensors", "gguf", "torch"):
-            assert file.metadata["note"] == "kept"
+        assert_same(dict(file), want)
+        assert file.metadata == metadata.get(path.suffix, {})
+
+
+@pytest.mark.parametrize(
+    "name", ["packed.npz", "sharded/hub.safetensors", "sharded/hub.pth", "sharded/cpp.safetensors"]
+)
+def test_sets_and_compressed_files_of_the_first_release(name: str) -> None:
+    with tn.open(DATA / "0.1" / name) as file:
+        assert_same(dict(file), {"w": MATRIX.astype("f"), "b": np.arange(3)})
+        assert file.metadata == ({"note": "kept"} if "/" in name else {})

@@ -119,3 +119,11 @@ def test_choosing_a_folders_file(tmp_path: Path) -> None:
     refused(tmp_path, "several weight files")
     tn.save(tmp_path / "model.safetensors", WEIGHTS)
     assert tn.open(tmp_path).format == "safetensors"
+
+
+def test_a_checkpoint_leaves_safetensors_of_the_same_stem_alone(tmp_path: Path) -> None:
+    want = {"a": np.zeros(2), "b": np.ones(2)}
+    tn.save(path := tmp_path / "model.safetensors", want, max_shard_size=16)
+    for name in ("model", "model.pth"):
+        tn.save(tmp_path / name, {"c": 1}, format="torch")
+    assert_same(tn.load(path), want)

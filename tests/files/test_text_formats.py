@@ -27,6 +27,8 @@ NAN = float("nan")
         "1.5\t2\n-3\t0.4\n",
         "1,5\t2\n-3\t0,4\n",
         " 1.5 ,\t+2\n-3,\t0.4 \n",
+        "a,b,\n1.5,2,\n-3,0.4,\n",
+        '"1.5","2"\n""\n"-3","0.4"\n',
         "sep=;\n1,5;2\n-3;0,4\n",
         'Résumé of run 3; final, checked\n\n"größe, cm",b\n1.5,2\n,\n  \n-3,0.4\n',
         'Export 01.02.2024\n"two\nlines";x1\n;\n1,5;2\n-3;0,4\n;\n',
@@ -44,6 +46,9 @@ def test_csv_dialects(text: str, encoding: str, tmp_path: Path) -> None:
         ("1,2\n", [1.0, 2]),
         ("x\n1\n\n2\n", [[1.0], [2]]),
         (',1,\n2,"",3\n', [[NAN, 1, NAN], [2, NAN, 3]]),
+        ('x\n""\n1\n\n""\n2\n', [[NAN], [1], [NAN], [2]]),
+        ("a,b\n1,\n2,\n", [[1, NAN], [2, NAN]]),
+        ("1.234;2\n0.125;3\n", [[1.234, 2], [0.125, 3]]),
         ("\t1\n2\t\n", [[NAN, 1], [2, NAN]]),
         ("nan,-nan,inf,-Infinity,\u22121", [NAN, NAN, np.inf, -np.inf, -1]),
     ],
@@ -68,6 +73,10 @@ def test_csv_shapes_and_special_cells(text: str, want: Any, tmp_path: Path) -> N
         ('"1,234",2\n', "line 1.*thousands"),
         ("1,234\t2\n", "line 1.*thousands"),
         ('"title\n1,2\n3,"4"\n5,6\n', "line 1: a quote"),
+        ("1;2\n3;12.000\n", "line 2 has '12.000'.*thousands"),
+        ("loss\n#DIV/0!\n1\n", "line 2, column 1"),
+        ("loss\nn/a\n1\n", "line 2, column 1"),
+        ("loss\n\uff11\uff0e5\n1\n", "line 2, column 1"),
         ("1 x\n3 y\n", "no line has numbers"),
         ("", "empty"),
     ],
@@ -86,7 +95,7 @@ def test_integers_are_exact(suffix: str, form: str, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
-    "text", ["[[1, null],\r\n[NaN, -Infinity]]", '{"shape":[2,2],"data":[1,null,null,-1e999]}']
+    "text", ["[[1, null],\r\n[NaN, -Infinity]]", '{"shape":[2,2.0],"data":[1,null,null,-1e999]}']
 )
 def test_json_forms(text: str, encoding: str, tmp_path: Path) -> None:
     (path := tmp_path / "no suffix").write_bytes(text.encode(encoding))
@@ -121,3 +130,12 @@ def test_other_programs_read_our_text(tmp_path: Path, rng: Generator) -> None:
     tn.save(path := tmp_path / "x.json", x)
     parsed = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert_same(np.array(parsed["data"], "d").reshape(parsed["shape"]), x.astype("d"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_long_spreadsheet(encoding: str, tmp_path: Path, rng: Generator) -> None:
+    x = rng.integers(-(10**6), 10**6, (12_000, 3)) / 8
+    lines = ["größe;b;c", *(";".join(map(repr, row)).replace(".", ",") for row in x.tolist())]
+    (path := tmp_path / "x.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    assert_same(tn.load(path), x)
+    refused(path, "line 12002, column 2", "\r\n".join([*lines, "1;x;3"]).encode(encoding))

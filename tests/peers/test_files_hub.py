@@ -10,6 +10,7 @@ import torch
 from file_support import held_by
 
 import tensorn as tn
+from tensorn._cli import main
 
 
 def assert_equal(got: dict[str, torch.Tensor], want: dict[str, torch.Tensor]) -> None:
@@ -53,3 +54,18 @@ def test_shards_in_both_directions(name: str, tmp_path: Path) -> None:
     model = torch.nn.ParameterDict({key: torch.zeros_like(t) for key, t in want.items()})
     huggingface_hub.load_torch_model(model, ours, strict=True, safe=safe)
     assert_equal(model.state_dict(), want)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2", "timm/resnet18.a1_in1k"],
+)
+def test_real_models(model: str, tmp_path: Path) -> None:
+    path = Path(huggingface_hub.hf_hub_download(model, "model.safetensors"))
+    want = safetensors.torch.load_file(path)
+    assert main(["convert", str(path), str(checkpoint := tmp_path / "model.pth")]) == 0
+    ours = {name: torch.from_dlpack(t) for name, t in tn.load(path.parent).items()}
+    for got in (ours, torch.load(checkpoint, weights_only=True, mmap=True)):
+        assert got.keys() == want.keys()
+        assert all(got[k].dtype == t.dtype and torch.equal(got[k], t) for k, t in want.items())
+    checkpoint.unlink()

@@ -55,7 +55,7 @@ def test_every_dtype_and_view(zipped: bool, protocol: int, tmp_path: Path) -> No
         "empty": torch.zeros(0, 3),
         "parameter": torch.nn.Parameter(base),
         "conjugate": z.conj(),
-        "negated": z.conj().imag,
+        "negated": z.clone().conj().imag,
         "tagged": torch.ones(2),
     }
     given["tagged"].note = "an attribute"
