@@ -104,10 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     change.add_argument("target", metavar="DST", help="the file to write; its suffix is its format")
     change.add_argument(
         "--dtype",
-        type=_argument(as_dtype, "a dtype such as float16"),
-        help="cast float tensors to this; the dtype of CSV and JSON numbers",
+        type=_argument(as_dtype, "a dtype such as float32, float16 or bfloat16"),
+        help="cast float tensors to this, such as bfloat16; the dtype of CSV and JSON numbers",
     )
-    change.add_argument("--format", choices=FORMATS, help="the format of DST, despite its suffix")
+    change.add_argument(
+        "--format", choices=FORMATS, help="the format of DST, despite its suffix; for .bin, torch"
+    )
     change.add_argument(
         "--max-shard-size",
         type=_argument(parse_size, "a size such as 2GB"),

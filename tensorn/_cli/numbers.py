@@ -118,6 +118,7 @@ class Difference:
 
     outside: int = 0  # Values beyond the tolerance.
     largest: float = 0.0
+    worst: float = 0.0  # The largest error among those beyond the tolerance, and its position.
     at: int = 0
 
     def measure(self, a: Entry, b: Entry, args: Namespace, progress: Progress) -> None:
@@ -140,9 +141,13 @@ class Difference:
                 same = (x == y) | (tn.isnan(x) & tn.isnan(y))
                 error = tn.where(same, 0.0, tn.where(unclear, math.inf, error))
         allowed = args.atol + args.rtol * tn.abs(_widened(y)) if args.rtol else args.atol
-        self.outside += count((error > allowed) | tn.isinf(error))
-        if (largest := float(tn.max(error))) > self.largest:
-            self.largest, self.at = largest, start + int(tn.argmax(error))
+        self.largest = max(self.largest, float(tn.max(error)))
+        beyond = (error > allowed) | tn.isinf(error)
+        if outside := count(beyond):
+            self.outside += outside
+            error = tn.where(beyond, error, 0.0)
+            if (worst := float(tn.max(error))) > self.worst:
+                self.worst, self.at = worst, start + int(tn.argmax(error))
 
 
 def _position(flat: int, shape: tuple[int, ...]) -> list[int]:
@@ -173,7 +178,7 @@ def _compare(x: Entry, y: Entry, args: Namespace, progress: Progress) -> tuple[s
     found.measure(x, y, args, progress)
     if not found.outside:
         return None, found.largest
-    where = f"largest error {_number(found.largest)} at {_position(found.at, x.shape)}"
+    where = f"largest error {_number(found.worst)} at {_position(found.at, x.shape)}"
     return f"{found.outside:,} of {counted(x.size, 'value')} differ, {where}", found.largest
 
 

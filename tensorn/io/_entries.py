@@ -84,6 +84,11 @@ class Entry:
     def read(self) -> Any:
         raise NotImplementedError
 
+    def rows(self, start: int, stop: int) -> Tensor:
+        """Return a range of the first axis, reading no more than the format makes necessary."""
+        whole: Tensor = self.read()
+        return whole[start:stop]
+
     def pieces(self) -> Iterator[Tensor]:
         """Yield the elements in row-major order, as contiguous 1-d CPU tensors of PIECE each."""
         tensor = self.read().to("cpu")
@@ -175,6 +180,14 @@ class Stored(Entry):
         start += self.offset
         return Tensor.from_storage(storage, self.dtype, self.shape, self.strides, start)
 
+    def rows(self, start: int, stop: int) -> Tensor:
+        if self.strides is not None or 0 in self.shape:
+            return super().rows(start, stop)
+        row = self.nbytes // self.shape[0]
+        span = self.span.part(self.offset + start * row, (stop - start) * row)
+        shape = (stop - start, *self.shape[1:])
+        return Stored(span, self.dtype, shape, big_endian=self.big_endian).read()
+
     def pieces(self) -> Iterator[Tensor]:
         if self.strides is not None or self.span.nbytes != self.nbytes:
             yield from super().pieces()
@@ -213,6 +226,9 @@ class Cast(Derived):
         for index, piece in enumerate(self.pieces()):
             flat[index * PIECE : (index + 1) * PIECE].copy_(piece)
         return result
+
+    def rows(self, start: int, stop: int) -> Tensor:
+        return self.inner.rows(start, stop).astype(self.dtype)
 
     def pieces(self) -> Iterator[Tensor]:
         return (piece.astype(self.dtype) for piece in self.inner.pieces())

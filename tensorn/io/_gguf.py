@@ -1,6 +1,7 @@
 """GGUF: typed metadata, a table of tensors, then aligned payloads that may be quantised."""
 
 import itertools
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -93,6 +94,15 @@ class Quantised(Entry):
             storage, start = self.span.place(1)
             dequantize(result, self.code, memoryview(storage)[start : start + self.span.nbytes])
         return result
+
+    def rows(self, start: int, stop: int) -> tn.Tensor:
+        block = _DECODED[self.code]
+        blocks, rest = divmod(math.prod(self.shape[1:]), block.elements)
+        if rest:
+            return super().rows(start, stop)
+        row = blocks * block.nbytes
+        span = self.span.part(start * row, (stop - start) * row)
+        return Quantised(span, self.code, (stop - start, *self.shape[1:])).read()
 
     def pieces(self) -> Iterator[tn.Tensor]:
         block = _DECODED[self.code]

@@ -79,6 +79,9 @@ def test_diff_reports_names_shapes_and_errors(run: Run) -> None:
     assert status == 1
     assert "extra: only in c.npz" in out and "ids: shape (4,) against (1,)" in out
     assert "w: 1 of 6 values differ, largest error 0.25 at [0, 2]" in out
+    np.save("d.npy", [1000, 1.0])
+    np.save("e.npy", [1005, 1.5])
+    assert "largest error 0.5 at [1]" in run("diff d.npy e.npy --rtol 0.01")[1]
     assert run("diff a.safetensors absent")[0] == 2
 
 

@@ -20,6 +20,7 @@ def test_every_type_gives_the_reference_bits() -> None:
         for name, values in file.items():
             assert (values.dtype, values.shape) == (tn.float32, (2, 256))
             assert zlib.crc32(values.numpy()) == file.metadata[f"crc32.{name}"], name
+            assert_same(file._contents.entry(name).rows(1, 2), values[1:])
 
 
 @pytest.mark.parametrize("threads", [1, 3])

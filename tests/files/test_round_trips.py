@@ -172,3 +172,13 @@ def test_the_device_is_applied(tmp_path: Path) -> None:
 def test_importing_the_package_loads_no_format() -> None:
     code = "import sys, tensorn; print(*(m for m in sys.modules if m.startswith('tensorn.io.')))"
     assert run_python(code).split() == ["tensorn.io._errors"]
+
+
+@pytest.mark.parametrize("dtype", [None, "float32"])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_range_of_rows(suffix: str, dtype: str | None, tmp_path: Path) -> None:
+    tn.save(path := tmp_path / f"x{suffix}", x := np.arange(15.0).reshape(5, 3))
+    with tn.open(path, dtype=dtype) as file:
+        (entry,) = file._contents.entries.values()
+        for start, stop in ((0, 5), (1, 3), (2, 2)):
+            assert_same(entry.rows(start, stop), x[start:stop].astype(dtype))

@@ -63,7 +63,8 @@ def test_shards_in_both_directions(name: str, tmp_path: Path) -> None:
 def test_real_models(model: str, tmp_path: Path) -> None:
     path = Path(huggingface_hub.hf_hub_download(model, "model.safetensors"))
     want = safetensors.torch.load_file(path)
-    assert main(["convert", str(path), str(checkpoint := tmp_path / "model.pth")]) == 0
+    checkpoint = tmp_path / "model.pth"
+    assert main(["convert", str(path), str(checkpoint)]) == 0
     ours = {name: torch.from_dlpack(t) for name, t in tn.load(path.parent).items()}
     for got in (ours, torch.load(checkpoint, weights_only=True, mmap=True)):
         assert got.keys() == want.keys()
