@@ -52,8 +52,9 @@ def full(
     shape: Shape, fill_value: ArrayLike, dtype: DType = None, *, device: DeviceLike = None
 ) -> Tensor:
     """A new tensor that holds `fill_value`, whose dtype is the default."""
-    value = asarray(fill_value, dtype)
-    return empty(as_shape(shape, value.dtype, "full"), value.dtype, device=device).copy_(value)
+    value = asarray(fill_value, dtype, device=device)
+    shape = as_shape(shape, value.dtype, "full")
+    return empty(shape, value.dtype, device=value.device).copy_(value)
 
 
 def ones(shape: Shape, dtype: DType = None, *, device: DeviceLike = None) -> Tensor:
@@ -126,11 +127,11 @@ def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
     """0, 1, 2, ...: a short start is parsed, and each further pass shifts copies of it."""
     result = empty(count, dtype, device=device)
     done = min(count, 4096)
-    result[:done] = np.arange(done).astype(result.dtype)
+    result[:done] = asarray(np.arange(done), dtype, device=device)
     while done < count:
         rows = min(count // done - 1, 4095)
         part = result[done : (rows + 1) * done].view(rows, done) if rows else result[done:][None]
-        shifts = (np.arange(1, part.shape[0] + 1)[:, None] * done).astype(result.dtype)
+        shifts = asarray(np.arange(1, part.shape[0] + 1)[:, None] * done, dtype, device=device)
         add(result[: part.shape[1]], shifts, out=part)
         done += part.size
     return result
@@ -211,8 +212,9 @@ def _random(
         raise TypeError(f"{op}: needs a float or complex dtype, got {dtype}")
     shape = as_shape(shape, dtype, op)
     drawn = float64 if finfo(dtype).bits == 64 else float32
-    result = empty((*shape, 2) if kind_of(dtype) == "c" else shape, drawn, device=device)
+    result = empty((*shape, 2) if kind_of(dtype) == "c" else shape, drawn)
     getattr(np.random.default_rng(rng), method)(dtype=drawn, out=result.numpy())
+    result = result.to(device=device)
     return result.view(dtype)[..., 0] if kind_of(dtype) == "c" else result.astype(dtype, copy=False)
 
 

@@ -5,6 +5,7 @@ import operator
 from tensorn._core.functions import abs, equal, isfinite, isnan, rint, signbit, where
 from tensorn._core.tensor import Tensor, asarray
 from tensorn._dtypes import finfo, float16, float32, float64, kind_of, result_type, tf32
+from tensorn._selection import pair
 from tensorn._typing import ArrayLike
 
 __all__ = ["allclose", "array_equal", "isclose", "nextafter", "round"]
@@ -45,7 +46,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. Infinities are close only to themselves."""
-    x, y = asarray(a), asarray(b)
+    x, y = pair(a, b)
     dtype = result_type(x, y, float32 if kind_of(result_type(x, y)) in "fc" else float64)
     x, y = x.astype(dtype, copy=False), y.astype(dtype, copy=False)
     close = (abs(x - y) <= atol + rtol * abs(y)) & isfinite(y) | (x == y)
@@ -61,7 +62,7 @@ def allclose(
 
 def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether two tensors have the same shape and elements."""
-    x, y = asarray(a), asarray(b)
+    x, y = pair(a, b)
     if x.shape != y.shape:
         return False
     return bool((equal(x, y) | isnan(x) & isnan(y) if equal_nan else equal(x, y)).all())

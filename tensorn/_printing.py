@@ -6,23 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorn._core.tensor import Tensor
+from tensorn._selection import take
 
 _IMPLIED = {"bool", "int64", "float64", "complex128"}
 
 
 def _printable(t: Tensor) -> tuple[NDArray[Any], int | None]:
     """An array that NumPy prints as it should t, and a threshold that overrides NumPy's own."""
-    if t.dtype.name not in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):
+    # NumPy would not align the columns of these dtypes.
+    unaligned = t.dtype.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+    if t.device.type == "cpu" and not unaligned:
         return t.numpy(), None
-    # NumPy would not align these dtypes. Widen what it shows, and one element to be left out.
+    # Fetch and widen only what NumPy shows, and one element for it to leave out.
+    dtype = "float32" if unaligned else t.dtype
     options = np.get_printoptions()
     if t.size <= options["threshold"]:
-        return t.astype("float32").numpy(), None
+        return t.to("cpu", dtype).numpy(), None
     edge = options["edgeitems"]
     for axis, size in enumerate(t.shape):
         if size > 2 * edge + 1:
-            t = t[(slice(None),) * axis + ([*range(edge + 1), *range(size - edge, size)],)]
-    return t.astype("float32").numpy(), 0
+            t = take(t, [*range(edge + 1), *range(size - edge, size)], axis)
+    return t.to("cpu", dtype).numpy(), 0
 
 
 def to_str(t: Tensor) -> str:
@@ -42,6 +46,8 @@ def to_repr(t: Tensor) -> str:
         extras.append(f"shape={t.shape}")
     if t.size == 0 or t.dtype.name not in _IMPLIED:
         extras.append(f"dtype={t.dtype.name}")
+    if t.device.type != "cpu":
+        extras.append(f"device='{t.device}'")
     if t.name is not None:
         extras.append(f"name={t.name!r}")
     if t.layout is not None:

@@ -23,6 +23,14 @@ def beside(value: ArrayLike, t: Tensor) -> Tensor:
     return asarray(value, device=t.device)
 
 
+def pair(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:
+    """Two operands, of which one that is not a tensor is put `beside` the other."""
+    if isinstance(b, Tensor):
+        return beside(a, b), b
+    first = asarray(a)
+    return first, beside(b, first)
+
+
 def as_integers(value: ArrayLike, t: Tensor, what: str) -> Tensor:
     """Indices or counts that go with `t`."""
     result = beside(value, t)

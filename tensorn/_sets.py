@@ -5,9 +5,9 @@ from typing import NamedTuple
 from tensorn._core.functions import concat, minimum, not_equal
 from tensorn._core.tensor import Tensor, asarray, empty, flatnonzero
 from tensorn._creation import full, ones
-from tensorn._dtypes import int64, kind_of
+from tensorn._dtypes import iinfo, int64, kind_of
 from tensorn._rows import cumsum
-from tensorn._selection import beside, diff
+from tensorn._selection import diff, pair
 from tensorn._sorting import ordered, searchsorted, sort
 from tensorn._typing import ArrayLike
 
@@ -81,11 +81,10 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
 
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
-    if isinstance(x2, Tensor):
-        wanted, known = beside(x1, x2), x2
-    else:
-        wanted = asarray(x1)
-        known = beside(x2, wanted)
+    wanted, known = pair(x1, x2)
+    if {kind_of(wanted.dtype), kind_of(known.dtype)} == {"i", "u"}:  # float64 would merge some.
+        limits = iinfo(wanted)
+        known = known[(known >= limits.min) & (known <= limits.max)].astype(wanted.dtype)
     if known.size == 0:
         return full(wanted.shape, bool(invert), device=wanted.device)
     if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.

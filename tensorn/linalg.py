@@ -31,6 +31,7 @@ from tensorn._decompositions import (
 )
 from tensorn._dtypes import kind_of
 from tensorn._host import widened
+from tensorn._selection import pair
 from tensorn._typing import ArrayLike, Axes, DType
 
 __all__ = [
@@ -43,7 +44,7 @@ __all__ = [
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of three elements that lie along an axis."""
-    x, y = asarray(x1), asarray(x2)
+    x, y = pair(x1, x2)
     if any(t.shape[as_axis(axis, t.ndim, "cross")] != 3 for t in (x, y)):
         raise ValueError(f"cross: axis {axis} of shapes {x.shape} and {y.shape} must have size 3")
     a, b = tn.unstack(x, axis=axis), tn.unstack(y, axis=axis)
@@ -52,7 +53,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The matrix of `x1[i] * x2[j]`, for two vectors."""
-    x, y = asarray(x1), asarray(x2)
+    x, y = pair(x1, x2)
     if x.ndim != 1 or y.ndim != 1:
         raise ValueError(f"outer: needs two vectors, got shapes {x.shape} and {y.shape}")
     return x[:, None] * y

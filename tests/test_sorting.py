@@ -125,6 +125,12 @@ def test_sets(rng, dtype):
             assert_matches(tn.isin(other, x, invert=True), np.isin(other, x, invert=True))
 
 
+def test_isin_is_exact_across_signs():
+    signed, unsigned = np.array([-1, 2**62, 2**62 + 1]), np.array([2**62 + 1, 2**64 - 1], "uint64")
+    assert tn.isin(signed, unsigned).tolist() == [False, False, True]
+    assert tn.isin(unsigned, signed).tolist() == [True, False]
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
