@@ -248,6 +248,7 @@ def dumps(root: Any) -> bytes:
     parts = [_CODES["PROTO"], b"\2"]
     emit = parts.append
     known: dict[str, bytes] = {}
+    leaves: dict[int | str, bytes] = {}  # Every tensor repeats the same few.
 
     def put(name: str, argument: float) -> None:
         emit(_CODES[name] + _ARGUMENTS[name].pack(argument))
@@ -256,7 +257,14 @@ def dumps(root: Any) -> bytes:
         _limits.check(depth, _limits.NESTING, "the nesting of metadata")
         emit(_CODES["MARK"])
         for item in items:
-            save(item, depth + 1)
+            if type(item) is not int and type(item) is not str:
+                save(item, depth + 1)
+            elif item in leaves:
+                emit(leaves[item])
+            else:
+                start = len(parts)
+                save(item, depth + 1)
+                leaves[item] = b"".join(parts[start:])
         emit(_CODES[closing])
 
     def save(value: Any, depth: int) -> None:
