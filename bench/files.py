@@ -43,7 +43,7 @@ def make(suffix: str, count: int, size: int) -> Arrays:
 
 
 def digest(tensors: Arrays) -> dict[str, int]:
-    return {name: zlib.crc32(np.ascontiguousarray(t)) for name, t in tensors.items()}
+    return {name: zlib.crc32(np.ascontiguousarray(t).data) for name, t in tensors.items()}
 
 
 def best(call: Callable[[], object], before: Callable[[], object] = lambda: None) -> float:
@@ -147,6 +147,7 @@ def growth(folder: Path) -> None:
 def dequantise_times(library: str, path: Path) -> list[tuple[float, int]]:
     import gguf
 
+    calls: list[Callable[[], Any]]
     if library == "gguf":
         calls = [
             lambda t=t: gguf.dequantize(t.data, t.tensor_type)
@@ -195,7 +196,8 @@ def memory(folder: Path) -> None:
         ["model.pth", "--dtype", "bfloat16"],
         ["model.safetensors", "--max-shard-size", "200MB"],
     ):
-        command = [sys.executable, "-m", "tensorn", "convert", source, folder / target, *options]
+        paths = [str(source), str(folder / target)]
+        command = [sys.executable, "-m", "tensorn", "convert", *paths, *options]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0

@@ -91,7 +91,8 @@ def _is_data(row: Row) -> bool:
 
 def _skip_titles(rows: Iterator[Row]) -> tuple[Row | None, list[Row]]:
     """Return the last row before the data, and the data's rows up to its first number."""
-    header, empty = None, []
+    header: Row | None = None
+    empty: list[Row] = []
     for row in rows:
         if _is_data(row):
             return header, [*empty, row] if len(row.cells) == 1 else [row]
