@@ -10,8 +10,8 @@ from typing import Any
 
 import tensorn as tn
 from tensorn import Tensor
+from tensorn._core.arguments import as_dtype
 from tensorn._core.files import raw_bytes
-from tensorn._dtypes import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import Held
 from tensorn.io._errors import Refusal, naming

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import tensorn as tn
 from tensorn._cli import convert, listing, numbers, terminal
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io._formats import FORMATS
 from tensorn.io._shards import parse_size
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tensorn as tn
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import UNNAMED, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, listing, quote

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import tensorn as tn
+from tensorn._core.arguments import as_dtype
 from tensorn._core.files import dequantize
-from tensorn._dtypes import as_dtype
 from tensorn.io import _gguf_metadata, _limits
 from tensorn.io._entries import PIECE, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote, warn

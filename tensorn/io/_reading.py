@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io import _formats, _limits, _shards
 from tensorn.io._entries import Cast, Contents, Unreadable, is_float
 from tensorn.io._errors import Refusal, listing, naming, quote, warn

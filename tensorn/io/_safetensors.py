@@ -4,7 +4,7 @@ import json
 from operator import itemgetter
 from typing import Any, BinaryIO
 
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import Contents, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import STRINGS, Contents, Entry, Shape, Stored, Strings
 from tensorn.io._errors import Refusal, quote

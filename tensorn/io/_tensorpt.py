@@ -3,7 +3,7 @@
 import struct
 from typing import Any, BinaryIO
 
-from tensorn._dtypes import as_dtype
+from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
 from tensorn.io._entries import UNNAMED, Contents, Entry, Shape, Stored
 from tensorn.io._errors import Refusal, quote
