@@ -64,6 +64,12 @@ static inline span NAME(after)(span s, int64_t n) {
     return (span){(KEY *)s.keys + n, s.indices ? s.indices + n : NULL};
 }
 
+static void NAME(move)(span to, span from, int64_t n) {
+    if (to.keys == from.keys) return;
+    memcpy(to.keys, from.keys, (size_t)n * sizeof(KEY));
+    if (to.indices) memcpy(to.indices, from.indices, (size_t)n * sizeof(int64_t));
+}
+
 /* `to` may be `from`. */
 static void NAME(insert)(span to, span from, int64_t n) {
     KEY *keys = to.keys;
@@ -136,13 +142,13 @@ static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_
     const span result = into_spare ? spare : from;
     if (n <= FEW) {
         NAME(rank)(spare, from, (int)n);
-        if (!into_spare) NAME(insert)(from, spare, n);
+        NAME(move)(result, spare, n);
         return;
     }
     uint64_t bounds[2];
     NAME(bound)(bounds, from.keys, n);
     if (bounds[0] == bounds[1]) {
-        NAME(insert)(result, from, n);
+        NAME(move)(result, from, n);
         return;
     }
     const digit d = digit_for(bounds[0], bounds[1], n);
@@ -155,9 +161,13 @@ static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_
         largest = tn_max(largest, size);
     }
     NAME(scatter)(spare, tallies, from, n, d);
+    if (d.shift == 0) { /* Each bucket holds one value. */
+        NAME(move)(result, spare, n);
+        return;
+    }
 
     int64_t done = 0; /* One insertion pass serves a whole run of small buckets. */
-    for (int64_t bucket = 0, start = 0; largest > FEW && d.shift && bucket < d.buckets;
+    for (int64_t bucket = 0, start = 0; largest > FEW && bucket < d.buckets;
          start = tallies[bucket++]) {
         if (tallies[bucket] - start <= FEW) continue;
         NAME(insert)(NAME(after)(result, done), NAME(after)(spare, done), start - done);
@@ -202,7 +212,10 @@ static void NAME(sort_buckets)(void *context, int64_t begin, int64_t end, int sl
     const step *s = context;
     for (int64_t bucket = begin; bucket < end; bucket++) {
         const int64_t start = bucket ? s->ends[bucket - 1] : 0, size = s->ends[bucket] - start;
-        if (!needs_all_threads(s, size))
+        if (s->digit.shift == 0)
+            NAME(move)(NAME(after)(s->into_spare ? s->spare : s->from, start),
+                       NAME(after)(s->spare, start), size);
+        else if (!needs_all_threads(s, size))
             NAME(sort)(NAME(after)(s->spare, start), NAME(after)(s->from, start), size,
                        !s->into_spare, s->tallies + slot * TALLIES);
     }

@@ -57,6 +57,15 @@ TN_INLINE void encode_sized(row *r, int64_t begin, int64_t end, int size) {
     const uint64_t flip = r->job->flip;
     const char *src = r->src;
     void *keys = r->keys.keys;
+    if (coding.kind == TN_KIND_INT || coding.kind == TN_KIND_UINT) { /* This loop vectorises. */
+#pragma omp simd
+        for (int64_t i = begin; i < end; i++)
+            store(keys, i,
+                  tn_key_of(load(src, i, size), (tn_key_coding){TN_KIND_INT, coding.sign, 0}) ^
+                      flip,
+                  key_size(size));
+        return;
+    }
     bool lossy = false;
     for (int64_t i = begin; i < end; i++) {
         const uint64_t bits = load(src, i, size), key = tn_key_of(bits, coding);
