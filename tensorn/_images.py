@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorn._core.tensor import Tensor, asarray
 from tensorn._typing import ArrayLike
@@ -45,7 +44,7 @@ def from_image(array: ArrayLike, *, bgr: bool = False) -> Tensor:
     return result
 
 
-def to_image(t: ArrayLike, *, bgr: bool = False) -> NDArray[Any]:
+def to_image(t: ArrayLike, *, bgr: bool = False) -> np.ndarray[Any, Any]:
     """A new contiguous NumPy array of an RGB or grey tensor, for OpenCV or `Image.fromarray`.
 
     A tensor tagged with another order of H, W and C, such as "CHW", is rearranged; an untagged one

@@ -1,6 +1,8 @@
 # DLPack, both ways, in its versioned (1.x) and its older form.
 
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName
+from cpython.pycapsule cimport (
+    PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+)
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free
 
@@ -173,7 +175,9 @@ def from_dlpack(x, /, *, device=None, copy=None):
     cdef bint must_share = copy is not None and not copy
     cdef Tensor result
     if PyCapsule_IsValid(capsule, "dltensor_versioned"):
-        loan.versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        loan.versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(
+            capsule, "dltensor_versioned"
+        )
         PyCapsule_SetName(capsule, "used_dltensor_versioned")
         if loan.versioned.major != 1:
             raise BufferError(f"from_dlpack: DLPack {loan.versioned.major} is not supported")

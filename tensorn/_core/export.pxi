@@ -78,7 +78,8 @@ cdef int export_buffer(Tensor tensor, Py_buffer* buffer, int flags) except -1:
     if (
         not is_column_major(t) if asks(flags, PyBUF_F_CONTIGUOUS)
         else not (t.contiguous or is_column_major(t)) if asks(flags, PyBUF_ANY_CONTIGUOUS)
-        else not t.contiguous and (asks(flags, PyBUF_C_CONTIGUOUS) or not asks(flags, PyBUF_STRIDES))
+        else not t.contiguous
+        and (asks(flags, PyBUF_C_CONTIGUOUS) or not asks(flags, PyBUF_STRIDES))
     ):
         raise BufferError("the tensor is not contiguous in the order asked for")
     cdef int64_t* strides = <int64_t*>PyMem_Malloc(t.ndim * sizeof(int64_t))
