@@ -122,6 +122,39 @@ def test_larger_convolutions(rng, backend, x, w, stride, padding, groups):
             )
 
 
+def test_many_channels_under_three_by_three_filters(rng):
+    """These take Winograd's method."""
+    for _ in range(16):
+        channels, outputs = pair(rng, [32, 33, 47, 70, 141])
+        dtype, padding = pick(rng, ["float32", "float32", "bfloat16"]), pair(rng, [0, 1, 1, 3])
+        size = pick(rng, [(9, 10), (7, 33), (22, 21), (6, 280 // (channels // 32))])
+        shapes = (pick(rng, [1, 3]), channels, *size), (outputs, channels, 3, 3), (outputs,)
+        operands = [pick(rng, [random_values, random_array])(rng, s, dtype) for s in shapes]
+        activation = pick(rng, [None, "relu", "silu"])
+        with described(*operands, padding):
+            got = tn.conv2d(*operands, padding=padding, activation=activation)
+            assert_sums(got, partial(conv2d, padding=padding), operands, dtype, activation)
+
+
+def test_three_by_three_filters_keep_whole_numbers_and_infinities(rng):
+    x = random_values(rng, (2, 40, 12, 13), "int8").astype(np.float32)
+    w = np.abs(random_values(rng, (40, 40, 3, 3), "int8")).astype(np.float32) + 1
+    layer = partial(conv2d, padding=(1, 1))
+    want = np.maximum(x + layer(np.maximum(layer(x, w - 6), 0), w % 2), 0)
+    assert_matches(tn.fused_residual_block(x, w - 6, w % 2), want)
+    x[1, 3, 5, 5], x[0, 0, 11, 12] = np.inf, np.nan
+    with described():
+        assert_matches(tn.conv2d(x, w, padding=1), layer(x, w))
+
+
+def test_a_wide_transposed_convolution(rng, backend):
+    options = {"stride": (2, 2), "padding": (1, 1), "dilation": (1, 1), "groups": 2}
+    options["output_padding"] = (0, 1)
+    operands = [random_values(rng, s, "float32") for s in ((2, 40, 13, 14), (40, 9, 4, 3), (18,))]
+    got = tn.conv_transpose2d(*operands, **options)
+    assert_sums(got, partial(conv_transpose2d, **options), operands, "float32")
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_convolution_with_an_activation_and_out(rng, backend, activation):
     for _ in range(3):

@@ -82,24 +82,27 @@ static void attend_panel(const attender *a, const tn_attention_problem *p, int64
     for (int64_t key = 0; key < keys; key += PANEL_KEYS) {
         const int64_t rows = tn_min(keys - key, PANEL_KEYS);
         const tn_block k = widened(a, tn_matrix_at(p->k, key, 0), rows, p->width, at[SPARE]);
-        a->gemm->panels(&(tn_gemm_block){rows, cols, p->width, k, queries, 0, scores.data, stride,
-                                         false, NULL});
+        a->gemm->panels(&(tn_gemm_block){.rows = rows,
+                                         .cols = cols,
+                                         .depth = p->width,
+                                         .a = k,
+                                         .b = queries,
+                                         .c = scores.data,
+                                         .c_stride = stride});
         if (p->mask.data)
             apply_mask(a, scores, tn_transposed(tn_matrix_at(p->mask, first, key)), rows, count,
                        at[MASK]);
         const int64_t diagonal = p->causal ? first + p->keys - p->queries - key : rows;
         a->softmax->columns(scores, rows, cols, diagonal, state, out.data, key ? p->out_width : 0);
         const tn_block v = widened(a, tn_matrix_at(p->v, key, 0), rows, p->out_width, at[SPARE]);
-        a->gemm->panels(&(tn_gemm_block){p->out_width,
-                                         cols,
-                                         rows,
-                                         {v.data, v.col_stride, v.row_stride},
-                                         scores,
-                                         0,
-                                         out.data,
-                                         stride,
-                                         key > 0,
-                                         NULL});
+        a->gemm->panels(&(tn_gemm_block){.rows = p->out_width,
+                                         .cols = cols,
+                                         .depth = rows,
+                                         .a = {v.data, v.col_stride, v.row_stride},
+                                         .b = scores,
+                                         .c = out.data,
+                                         .c_stride = stride,
+                                         .accumulate = key > 0});
     }
     a->softmax->normalize(out, p->out_width, cols, state.total, false);
     tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, first, 0)), p->out.dtype,

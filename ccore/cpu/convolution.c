@@ -13,6 +13,7 @@
 #include "cpu/gemm.h"
 #include "cpu/scratch.h"
 #include "cpu/window.h"
+#include "cpu/winograd.h"
 
 enum {
     BLOCK_DEPTH_BYTES = 2560,
@@ -60,6 +61,46 @@ static tn_range staged_range(const axis *a, int64_t plane, int64_t start, int64_
     return range;
 }
 
+void tn_gemm_stage(const tn_gemm_kernels *kernels, tn_block dst, tn_dtype compute, tn_matrix src,
+                   int64_t rows, int64_t cols) {
+    const int64_t size = tn_itemsize(compute);
+    if (tn_reads_as(src.dtype, compute) && !tn_is_complex(compute) &&
+        (src.col_stride == size || src.col_stride == 2 * size))
+        kernels->gather(dst, tn_block_of(src), rows, cols);
+    else
+        tn_cpu_convert(dst, compute, tn_block_of(src), src.dtype, rows, cols);
+}
+
+/* Whether the weights of an output are evenly spaced, and if so by how many bytes. */
+static bool steps_evenly(int64_t *step, const tn_tensor *w) {
+    bool even = true;
+    int64_t count = 1;
+    *step = tn_itemsize(w->dtype);
+    for (int d = 4; d >= 2; count *= w->sizes[d--]) {
+        if (w->sizes[d] == 1) continue;
+        if (count == 1) *step = tn_byte_stride(w, d);
+        even &= tn_byte_stride(w, d) == count * *step;
+    }
+    return even;
+}
+
+void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *w, char *first,
+                     int64_t outputs, int64_t channels) {
+    const int64_t taps = w->sizes[3] * w->sizes[4], size = tn_itemsize(compute);
+    tn_block src = {first, tn_byte_stride(w, 1), 0};
+    if (steps_evenly(&src.col_stride, w)) {
+        tn_cpu_convert(dst, compute, src, w->dtype, outputs, channels * taps);
+        return;
+    }
+    src.col_stride = tn_byte_stride(w, 2);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        src.data = first + tap / w->sizes[4] * tn_byte_stride(w, 3) +
+                   tap % w->sizes[4] * tn_byte_stride(w, 4);
+        tn_cpu_convert((tn_block){dst.data + tap * size, dst.row_stride, taps * size}, compute, src,
+                       w->dtype, outputs, channels);
+    }
+}
+
 /* Writes only what lies inside the image; the rest is zero already. */
 static void stage(const convolver *v, const tile *t, int64_t channel, int64_t count, char *staged) {
     const tn_tensor *x = v->c->x;
@@ -73,21 +114,14 @@ static void stage(const convolver *v, const tile *t, int64_t channel, int64_t co
         if (rows.count == 0 || cols.count == 0) continue;
         tn_block to = {staged + p * v->plane_bytes, v->pitch * size, size};
         to = tn_block_at(to, rows.first, cols.first);
-        tn_block from = tn_block_of(tn_matrix_at(image, row, col));
+        tn_matrix from = tn_matrix_at(image, row, col);
         from.data += t->image * tn_byte_stride(x, 0) +
                      (t->group * v->inputs + channel) * tn_byte_stride(x, 1);
         from.row_stride *= rows.count > 1 ? v->y.stride : 0;
         from.col_stride = cols.count > 1 ? from.col_stride * v->x.stride : size;
-        const bool gathers = tn_reads_as(x->dtype, compute) && !tn_is_complex(compute) &&
-                             (from.col_stride == size || from.col_stride == 2 * size);
         for (int64_t c = 0; c < count; c++) {
-            const tn_block dst = {to.data + c * planes * v->plane_bytes, to.row_stride, size};
-            const tn_block src = {from.data + c * tn_byte_stride(x, 1), from.row_stride,
-                                  from.col_stride};
-            if (gathers)
-                v->kernels->gather(dst, src, rows.count, cols.count);
-            else
-                tn_cpu_convert(dst, compute, src, x->dtype, rows.count, cols.count);
+            if (c) to.data += planes * v->plane_bytes, from.data += tn_byte_stride(x, 1);
+            tn_gemm_stage(v->kernels, to, compute, from, rows.count, cols.count);
         }
     }
 }
@@ -100,19 +134,10 @@ static tn_matrix take_weights(const convolver *v, const tile *t, int64_t output,
     from.data += t->group * tn_byte_stride(w, 0);
     if (v->even_weights) from.col_stride = v->weight_step;
     if (!v->copy_weights) return from;
-    const int64_t size = v->size, depth = count * v->taps;
+    const int64_t size = v->size;
     const tn_matrix to = {copy, tn_cut_start(&v->channels, 1) * v->taps * size, size,
                           v->c->compute};
-    if (v->even_weights) {
-        tn_cpu_convert(tn_block_of(to), to.dtype, tn_block_of(from), w->dtype, rows, depth);
-        return to;
-    }
-    for (int64_t tap = 0; tap < v->taps; tap++) {
-        tn_block src = tn_block_of(from);
-        src.data += tap / v->x.taps * tn_byte_stride(w, 3) + tap % v->x.taps * tn_byte_stride(w, 4);
-        tn_cpu_convert((tn_block){copy + tap * size, to.row_stride, v->taps * size}, to.dtype, src,
-                       w->dtype, rows, count);
-    }
+    tn_copy_filters(tn_block_of(to), to.dtype, w, from.data, rows, count);
     return to;
 }
 
@@ -221,6 +246,12 @@ static void cut_piece(const tn_cut *cut, int64_t *index, int64_t *start, int64_t
     *length = tn_cut_start(cut, piece + 1) - *start;
 }
 
+/* Whether the windows of these outputs meet no padding. */
+static bool is_inside(const axis *a, int64_t start, int64_t count) {
+    const int64_t first = start * a->stride - a->padding;
+    return first >= 0 && first + (count - 1) * a->stride + (a->taps - 1) * a->dilation < a->length;
+}
+
 /* A thread's scratch starts with the place of the tile whose padding it holds. */
 static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const convolver *v = context;
@@ -236,7 +267,9 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         cut_piece(&v->x.cut, &index, &t.left, &t.cols);
         cut_piece(&v->y.cut, &index, &t.top, &t.rows);
         t.image = index;
-        if (*padded_for != place) memset(staged, 0, (size_t)v->staged_bytes);
+        const bool same_sides = *padded_for >= 0 && (*padded_for - place) % v->x.cut.pieces == 0;
+        if (*padded_for != place && !(same_sides && is_inside(&v->y, t.top, t.rows)))
+            memset(staged, 0, (size_t)v->staged_bytes);
         *padded_for = place;
         run_tile(v, &t, staged);
     }
@@ -301,19 +334,12 @@ static void cut_tiles(convolver *v, int threads) {
 
     const int64_t rows = tn_cut_start(&v->y.cut, 1);
     if ((rows + v->y.halo) * v->y.planes > 2 * rows * v->y.taps) separate_taps(&v->y);
-    v->plane_bytes = tn_padded_stride((rows + v->y.halo) * v->pitch * size);
+    v->plane_bytes = tn_padded_stride(((rows + v->y.halo) * v->pitch + v->kernels->lanes) * size);
 }
 
 static void check_weights(convolver *v) {
     const tn_tensor *w = v->c->weight;
-    int64_t count = 1;
-    v->weight_step = tn_itemsize(w->dtype);
-    v->even_weights = true;
-    for (int d = 4; d >= 2; count *= w->sizes[d--]) {
-        if (w->sizes[d] == 1) continue;
-        if (count == 1) v->weight_step = tn_byte_stride(w, d);
-        v->even_weights &= tn_byte_stride(w, d) == count * v->weight_step;
-    }
+    v->even_weights = steps_evenly(&v->weight_step, w);
     v->copy_weights = !tn_reads_as(w->dtype, v->c->compute) || (v->as_matrix && !v->even_weights);
 }
 
@@ -425,10 +451,34 @@ static bool is_pointwise(const tn_convolution *c) {
     return true;
 }
 
+/* Scattered weights, as a transposed convolution has, evict one another from the cache. Where they
+ * serve many pixels it pays to gather them first. */
+static bool gathers_weights(const tn_convolution *c) {
+    return !c->weight->contiguous && c->weight->sizes[2] >= 16 && c->weight->count <= 1 << 22 &&
+           c->y->count / c->y->sizes[1] >= 256;
+}
+
+static tn_status convolve_gathered(const tn_convolution *c) {
+    const tn_tensor *w = c->weight;
+    tn_tensor *copy;
+    TN_TRY(tn_tensor_new(&copy, c->compute, w->ndim, w->sizes, NULL));
+    for (int64_t group = 0; group < w->sizes[0]; group++)
+        tn_copy_filters((tn_block){copy->data + group * tn_byte_stride(copy, 0),
+                                   tn_byte_stride(copy, 1), tn_itemsize(c->compute)},
+                        c->compute, w, w->data + group * tn_byte_stride(w, 0), w->sizes[1],
+                        w->sizes[2]);
+    tn_convolution gathered = *c;
+    gathered.weight = copy;
+    const tn_status status = tn_cpu_convolve(&gathered);
+    tn_tensor_release(copy);
+    return status;
+}
+
 tn_status tn_cpu_convolve(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     if (w->count == 0 || c->x->count == 0) return multiply_pixels(c, 0, false);
     if (is_pointwise(c)) return multiply_pixels(c, w->sizes[2], true);
+    if (gathers_weights(c)) return convolve_gathered(c);
     convolver v;
     v.c = c;
     v.kernels = tn_gemm_kernels_for(c->compute);
@@ -450,6 +500,11 @@ tn_status tn_cpu_convolve(const tn_convolution *c) {
                            .b.dtype = c->x->dtype,
                            .compute = c->compute};
     const tn_blas *blas = v.inputs > 1 || v.groups == 1 ? tn_blas_for(&whole) : NULL;
+    if (!blas && tn_winograd_pays(c)) {
+        bool done;
+        TN_TRY(tn_winograd_convolve(&done, c));
+        if (done) return TN_OK;
+    }
     v.as_matrix = blas || tn_is_complex(c->compute) || !v.kernels->tapped;
     const double nanoseconds =
         (double)(c->y->sizes[0] * v.groups) *

@@ -262,8 +262,22 @@ static tn_status multiply_empty(const tn_gemm *gemm, const tn_batch *batch) {
     return tn_cpu_gemm(&zeros, &still);
 }
 
+/* A short dot product of contiguous vectors takes no longer than its plan would. */
+static bool try_dot(const tn_gemm *g) {
+    const tn_dtype dtype = g->compute;
+    if (g->k * tn_itemsize(dtype) > 2 * CHUNK_DEPTH || g->a.dtype != dtype || g->b.dtype != dtype ||
+        g->c.dtype != dtype || g->a.col_stride != tn_itemsize(dtype) ||
+        g->b.row_stride != tn_itemsize(dtype) || tn_is_complex(dtype) || tn_gemm_has_epilogue(g) ||
+        tn_get_gemm_backend() == TN_GEMM_OPENBLAS)
+        return false;
+    tn_gemm_kernels_for(dtype)->dots[dtype](
+        &(tn_gemm_block){1, 1, g->k, tn_block_of(g->a), tn_block_of(g->b), .c = g->c.data});
+    return true;
+}
+
 tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     if (gemm->k == 0) return multiply_empty(gemm, batch);
+    if (gemm->m == 1 && gemm->n == 1 && batch->count == 1 && try_dot(gemm)) return TN_OK;
     const double nanoseconds =
         (double)batch->count * (20 + tn_gemm_nanoseconds(gemm->compute, (double)gemm->m,
                                                          (double)gemm->n, (double)gemm->k));

@@ -68,6 +68,20 @@ void tn_gemm_serial(const tn_gemm_plan *plan, const tn_gemm *gemm, char *scratch
 void tn_gemm_finish(const tn_gemm *gemm, tn_block sums, int64_t row, int64_t col, int64_t rows,
                     int64_t cols);
 
+static inline bool tn_gemm_has_epilogue(const tn_gemm *gemm) {
+    return gemm->scale != 1 || gemm->bias.data || gemm->residual.data || gemm->activation;
+}
+
+/* Converts lines of an image to contiguous rows, and may pad each in turn with zeros to a whole
+ * vector. */
+void tn_gemm_stage(const tn_gemm_kernels *kernels, tn_block dst, tn_dtype compute, tn_matrix src,
+                   int64_t rows, int64_t cols);
+
+/* Converts the filters of some outputs and channels of a convolution's weight, from the one at
+ * `first` on, to a contiguous row for each output. */
+void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *weight, char *first,
+                     int64_t outputs, int64_t channels);
+
 /* Packs (depth, cols) elements of b as `panels` takes them, in any real compute dtype. `slab` has
  * tn_gemm_slab_bytes, and is unused where tn_gemm_packs_directly. */
 void tn_gemm_pack(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b, tn_dtype compute,

@@ -8,8 +8,9 @@
 #include "cpu/move.h"
 
 enum {
-    TN_GEMM_ROWS = 6,  /* Of a register tile. */
-    TN_GEMM_SMALL = 16 /* The most depth that `small` takes. */
+    TN_GEMM_ROWS = 6,      /* Of a register tile. */
+    TN_GEMM_STREAMED = 32, /* The most depth that `streamed` takes. */
+    TN_GEMM_SMALL = 16     /* The most depth that `small` takes. */
 };
 
 /* Where one step of the sum finds its operands: offsets from a's row and from b's panel. */
@@ -36,7 +37,7 @@ typedef struct {
     /* Sums in the order of depth, a register tile at a time. a has any strides; b is in panels of
      * `panel_cols` contiguous columns, and the last is read up to a whole vector. */
     tn_gemm_kernel panels;
-    /* Likewise with taps. Only for floats. */
+    /* As `panels`, with taps. Only for floats. */
     tn_gemm_kernel tapped;
     /* For a short depth; a and b have any strides. It never accumulates. */
     tn_gemm_kernel small;
@@ -44,6 +45,10 @@ typedef struct {
     /* These read b once, in place, and are indexed by its dtype; NULL where there is no kernel. The
      * rows of a are contiguous. `dots` takes contiguous columns of b, `axpys` contiguous rows. */
     tn_gemm_kernel dots[TN_DTYPE_COUNT_], axpys[TN_DTYPE_COUNT_];
+
+    /* As `panels`, for 4 rows or some more, and whole panels. It reads
+     * contiguous rows of b once, in place, and fetches ahead. Indexed likewise; only for floats. */
+    tn_gemm_kernel streamed[TN_DTYPE_COUNT_];
 
     /* Copies (depth, cols) elements to panels, and pads the last vector with zeros. The source has
      * contiguous rows or contiguous columns. dst.col_stride leads from each panel to the next. */
@@ -58,15 +63,16 @@ typedef struct {
     bool (*has_tiny)(tn_block x, int64_t rows, int64_t cols);
 
     /* Copies (rows, cols) elements to contiguous rows. The source's columns are 1 or 2 elements
-     * apart. It is made for short rows. */
+     * apart. It is made for short rows, and pads each in turn with zeros to a whole vector. */
     void (*gather)(tn_block dst, tn_block src, int64_t rows, int64_t cols);
 
     /* dst = src + addend, then relu if asked. The rows of dst and src are contiguous, and may be
      * the same. Those of the addend are too, or have a col_stride of 0; its data may be NULL. */
     void (*add)(tn_block dst, tn_block src, tn_block addend, int64_t rows, int64_t cols, bool relu);
 
-    /* y += alpha * x, rounding the product first, as an elementwise program does. Only floats. */
-    void (*axpy)(char *y, double alpha, const char *x, int64_t n);
+    /* y = alpha * x, or y += that, rounding the product first as an elementwise program does. Only
+     * for floats. */
+    void (*axpy)(char *y, double alpha, const char *x, int64_t n, bool accumulate);
 } tn_gemm_kernels;
 
 TN_ISA_DECLARE(tn_gemm_kernels, tn_gemm_f32);

@@ -37,6 +37,10 @@ static tn_block converted_by_columns(char *scratch, tn_matrix x, tn_dtype to, in
     return (tn_block){copy.data, copy.col_stride, copy.row_stride};
 }
 
+static tn_dtype source_dtype(const tn_gemm *g) {
+    return tn_reads_as(g->b.dtype, g->compute) ? g->compute : g->b.dtype;
+}
+
 /* Packed */
 
 void tn_gemm_pack(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b, tn_dtype compute,
@@ -168,11 +172,58 @@ static void plan_packed(tn_gemm_plan *plan, const tn_gemm *g) {
                     panel_stride(kernels, compute, plan->cols);
 }
 
-/* Skinny: a has few rows, so b is read once and not packed. */
+/* Streamed: a has too few rows to pay for packing b, so a few rows of b at a time are read where
+ * they lie. */
 
-static tn_dtype source_dtype(const tn_gemm *g) {
-    return tn_reads_as(g->b.dtype, g->compute) ? g->compute : g->b.dtype;
+enum { STREAMED_ROW_BYTES = 2048, MOST_STREAMED_ROWS = 24 };
+
+static void streamed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
+    const tn_gemm_kernels *kernels = plan->kernels;
+    const int64_t edge = g->n % kernels->panel_cols, whole = g->n - edge;
+    for (int64_t p = 0; p < g->k; p += plan->depth) {
+        const int64_t depth = tn_min(g->k - p, plan->depth);
+        tn_gemm_block block = {
+            .rows = g->m,
+            .cols = whole,
+            .depth = depth,
+            .a = converted(space->a, tn_matrix_at(g->a, 0, p), g->compute, g->m, depth),
+            .b = tn_block_of(tn_matrix_at(g->b, p, 0)),
+            .c = space->sums.data,
+            .c_stride = space->sums.row_stride,
+            .accumulate = p > 0,
+        };
+        kernels->streamed[source_dtype(g)](&block);
+        if (!edge) continue;
+        const tn_block panel = {space->b, kernels->panel_cols * tn_itemsize(g->compute), 0};
+        tn_gemm_pack(kernels, panel, tn_matrix_at(g->b, p, whole), g->compute, depth, edge,
+                     space->b + depth * panel.row_stride);
+        block.cols = edge;
+        block.b = panel;
+        block.c = tn_block_at(space->sums, 0, whole).data;
+        kernels->panels(&block);
+    }
+    tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
+
+static void plan_streamed(tn_gemm_plan *plan, const tn_gemm *g) {
+    const int64_t size = tn_itemsize(g->compute);
+    plan->method = streamed;
+    plan->copy_c = true; /* Rows of c that are far apart would evict one another. */
+    plan->depth = TN_GEMM_STREAMED;
+    plan->row_step = plan->rows = g->m;
+    plan->col_step = plan->kernels->panel_cols;
+    plan->cols = tn_min(g->n, STREAMED_ROW_BYTES / size);
+    plan->a_bytes = g->m * tn_padded_stride(plan->depth * size);
+    plan->b_bytes =
+        plan->depth * plan->col_step * size + tn_gemm_slab_bytes(plan->depth, plan->col_step);
+}
+
+static bool streams(const tn_gemm *g) {
+    return g->m >= 4 && g->m <= MOST_STREAMED_ROWS && g->n >= 256 && g->k >= 128 &&
+           tn_gemm_kernels_for(g->compute)->streamed[source_dtype(g)] && tn_has_rows(g->b, g->n);
+}
+
+/* Skinny: a has few rows, so b is read once and not packed. */
 
 static void skinny(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space,
                    bool dots) {
@@ -240,8 +291,13 @@ enum { MOST_AXPY_ROWS = 4 };
 /* Small */
 
 static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
-    plan->kernels->small(&(tn_gemm_block){g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b), 0,
-                                          space->sums.data, space->sums.row_stride, false, NULL});
+    plan->kernels->small(&(tn_gemm_block){.rows = g->m,
+                                          .cols = g->n,
+                                          .depth = g->k,
+                                          .a = tn_block_of(g->a),
+                                          .b = tn_block_of(g->b),
+                                          .c = space->sums.data,
+                                          .c_stride = space->sums.row_stride});
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
 
@@ -260,10 +316,17 @@ static void outer(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spac
     const tn_block a = plan->copy_a ? converted_by_columns(space->a, g->a, g->compute, g->m, 1)
                                     : tn_block_of(g->a);
     const char *b = plan->copy_b ? converted(space->b, g->b, g->compute, 1, g->n).data : g->b.data;
+    const bool bare = !plan->copy_c && !tn_gemm_has_epilogue(g);
     for (int64_t i = 0; i < g->m; i++) {
         const tn_block sums = tn_block_at(space->sums, plan->copy_c ? 0 : i, 0);
-        multiply(sums.data, (const void *[]){tn_block_at(a, i, 0).data, b}, g->n, 1);
-        tn_gemm_finish(g, sums, i, 0, 1, g->n);
+        const void *x = tn_block_at(a, i, 0).data;
+        if (g->compute == TN_FLOAT32)
+            plan->kernels->axpy(sums.data, *(const float *)x, b, g->n, false);
+        else if (g->compute == TN_FLOAT64)
+            plan->kernels->axpy(sums.data, *(const double *)x, b, g->n, false);
+        else
+            multiply(sums.data, (const void *[]){x, b}, g->n, 1);
+        if (!bare) tn_gemm_finish(g, sums, i, 0, 1, g->n);
     }
 }
 
@@ -282,7 +345,7 @@ static void plan_outer(tn_gemm_plan *plan, const tn_gemm *g) {
 
 /* Choosing */
 
-typedef enum { SMALL, OUTER, DOTS, AXPYS, PACKED } kind;
+typedef enum { SMALL, OUTER, DOTS, AXPYS, STREAMED, PACKED } kind;
 
 static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
@@ -307,7 +370,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
         }
     }
     *flipped = c_runs_down && g->n > 1;
-    return PACKED;
+    return real && !*flipped && streams(g) ? STREAMED : PACKED;
 }
 
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas) {
@@ -326,6 +389,7 @@ void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *b
         switch (method) {
         case SMALL: plan_small(plan, gemm); break;
         case OUTER: plan_outer(plan, gemm); break;
+        case STREAMED: plan_streamed(plan, gemm); break;
         case PACKED: plan_packed(plan, gemm); break;
         default: plan_skinny(plan, gemm, method == DOTS);
         }

@@ -21,7 +21,7 @@ static void add_scaled(void *context, int64_t begin, int64_t end, int slot) {
         const char *x = s->x->data + i * tn_itemsize(dtype);
         n = s->blas ? tn_min(end - i, tn_blas_limit) : end - i;
         if (!s->blas)
-            tn_gemm_kernels_for(dtype)->axpy(y, s->alpha, x, n);
+            tn_gemm_kernels_for(dtype)->axpy(y, s->alpha, x, n, true);
         else if (dtype == TN_FLOAT32)
             s->blas->s.axpy((int)n, (float)s->alpha, x, 1, y, 1);
         else

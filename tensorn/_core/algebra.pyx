@@ -24,9 +24,6 @@ from tensorn._core.capi cimport (
     tn_itemsize,
     tn_op,
     tn_operand,
-    tn_operand_float,
-    tn_operand_int,
-    tn_operand_tensor,
     tn_remove_axis,
     tn_status,
     tn_tensor,
@@ -41,6 +38,7 @@ from tensorn._core.tensor cimport (
     elementwise,
     finish,
     pointer,
+    read_operand,
     reduce,
     wrap,
 )
@@ -319,17 +317,6 @@ def diag_matrix(v, /):
 
 
 # Elementwise chains
-
-cdef object read_operand(tn_operand* operand, object value):
-    if type(value) is float:
-        operand[0] = tn_operand_float(value)
-    elif type(value) is int:
-        operand[0] = tn_operand_int(value)
-    else:
-        value = as_tensor(value)
-        operand[0] = tn_operand_tensor((<Tensor>value).ptr)
-    return value
-
 
 # An upper bound on the count of elements that the operands broadcast to.
 cdef inline double work_of(const tn_operand* operands, int count) noexcept:

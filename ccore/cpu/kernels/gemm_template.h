@@ -2,11 +2,10 @@
  * S, its dtype DTYPE, the integer vector MASK of the same lanes, and IS_FLOAT. It may define
  * SOURCES(X) and load_source, for further dtypes that `dots` and `axpys` read in place. */
 #include "cpu/gemm_kernels.h"
-#include "cpu/simd/simd.h"
+#include "cpu/kernels/gemm_lanes.h"
 
 #define V TN_JOIN(v, S)
 #define F(name) TN_JOIN(tn_##name##_, S)
-#define UNROLL _Pragma("GCC unroll 16")
 
 enum {
     SIZE = sizeof(T),
@@ -53,29 +52,13 @@ TN_INLINE V load_source(tn_dtype dtype, const char *p, int64_t n) {
 }
 #endif
 
-/* Swaps the lanes of a whose index has the bit `distance` with the lanes of b whose index lacks it.
- * Doing so for each bit transposes a square of vectors. */
-TN_INLINE void exchange(V *a, V *b, int distance) {
-    const V x = *a, y = *b;
-#ifdef __clang__
-    UNROLL for (int i = 0; i < LANES; i++) {
-        (*a)[i] = i & distance ? y[i ^ distance] : x[i];
-        (*b)[i] = i & distance ? y[i] : x[i ^ distance];
-    }
-#else
-    MASK low = {0}, high = {0};
-    UNROLL for (int i = 0; i < LANES; i++) {
-        low[i] = i & distance ? LANES + (i ^ distance) : i;
-        high[i] = i & distance ? LANES + i : i ^ distance;
-    }
-    *a = __builtin_shuffle(x, y, low);
-    *b = __builtin_shuffle(x, y, high);
-#endif
-}
-
+/* The sums of lanes `distance` apart: those of a where the index lacks that bit, else those of b.
+ */
 TN_INLINE V fold(V a, V b, int distance) {
-    exchange(&a, &b, distance);
-    return a + b;
+    V low = a, high = a;
+    TN_PICK_LANES(low, MASK, a, b, i & distance ? LANES + (i ^ distance) : i);
+    TN_PICK_LANES(high, MASK, a, b, i & distance ? LANES + i : i ^ distance);
+    return low + high;
 }
 
 /* Register tiles */
@@ -103,8 +86,7 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
     UNROLL for (int i = 0; i < rows; i++) {
         UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (V){0};
     }
-    int64_t left = block->depth;
-    do {
+    _Pragma("GCC unroll 4") for (int64_t left = block->depth; left > 0; left--) {
         const char *column = tapped ? a + tap->a : a, *row = tapped ? b + tap->b : b;
         V y[VECTORS];
         UNROLL for (int j = 0; j < vectors; j++) y[j] = F(load)(row + j * TN_VBYTES);
@@ -117,7 +99,7 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
             tap++;
         else
             a += a_step, b += b_step;
-    } while (--left);
+    }
     UNROLL for (int i = 0; i < rows; i++, c += c_stride) {
         if (accumulate) {
             UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += F(load)(c + j * TN_VBYTES);
@@ -152,6 +134,11 @@ TN_INLINE int tile_rows(int64_t left) {
     }
 #define LIST_TILE(name, rows, vectors) [rows - 1][vectors - 1] = name##_##rows##x##vectors,
 
+/* A row of a tile of c, which need not start on a cache line. */
+TN_INLINE void fetch_sums(const char *c) {
+    UNROLL for (int j = PANEL * SIZE - 1; j > 0; j -= 64) __builtin_prefetch(c + j, 1);
+}
+
 /* The rows of a stay in the first-level cache while b streams past them from the second. */
 static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][VECTORS]) {
     const int64_t c_stride = block->c_stride;
@@ -160,6 +147,7 @@ static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][V
         const char *a = block->a.data + i * block->a.row_stride, *b = block->b.data;
         char *c = block->c + i * c_stride;
         for (int64_t j = 0; j < block->cols; j += PANEL, c += PANEL * SIZE) {
+            for (int64_t r = 0; block->accumulate && r < rows; r++) fetch_sums(c + r * c_stride);
             const int64_t cols = tn_min(block->cols - j, PANEL), last = (cols - 1) / LANES;
             const char *panel = b + j / PANEL * block->b_panel;
             if (cols % LANES == 0) {
@@ -180,16 +168,98 @@ static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][V
 }
 
 EACH_TILE(DEFINE_TILE, plain)
-static void panels(const tn_gemm_block *block) {
-    static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, plain)};
-    walk_tiles(block, kernels);
-}
+static const tile_kernel plain_tiles[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, plain)};
+static void panels(const tn_gemm_block *block) { walk_tiles(block, plain_tiles); }
 
 #if IS_FLOAT
+/* The first rows of a take a panel of b from where it lies, and leave a copy for the others. */
+TN_INLINE void stream_panel(tn_dtype source, const tn_gemm_block *block, const char *b, char *c,
+                            V copy[][VECTORS]) {
+    const int64_t a_row = block->a.row_stride, b_step = block->b.row_stride, depth = block->depth;
+    const int64_t vector = LANES * tn_itemsize(source);
+    const char *a = block->a.data;
+    V sums[4][VECTORS] = {{{0}}};
+    _Pragma("GCC unroll 2") for (int64_t p = 0; p < depth; p++, a += SIZE, b += b_step) {
+        UNROLL for (int j = 0; j < VECTORS; j++) {
+            const V y = copy[p][j] = load_source(source, b + j * vector, LANES);
+            UNROLL for (int i = 0; i < 4; i++) {
+                sums[i][j] = multiply_add(broadcast(a + i * a_row), y, sums[i][j]);
+            }
+        }
+    }
+    UNROLL for (int i = 0; i < 4; i++, c += block->c_stride) {
+        UNROLL for (int j = 0; j < VECTORS; j++) {
+            char *to = c + j * TN_VBYTES;
+            F(store)(to, block->accumulate ? sums[i][j] + F(load)(to) : sums[i][j]);
+        }
+    }
+}
+
+/* Meanwhile the next rows of b are fetched, in the order of memory and a few lines for each tile.
+ */
+TN_INLINE void streamed(tn_dtype source, const tn_gemm_block *block) {
+    V copy[TN_GEMM_STREAMED][VECTORS];
+    tn_gemm_block rest = *block;
+    rest.b.row_stride = sizeof copy[0];
+    const int64_t size = tn_itemsize(source), tiles = tn_ceil_div(block->rows + 2, ROWS);
+    const int64_t lines = tn_ceil_div(block->depth * PANEL * size, 64 * tiles);
+    const char *ahead = block->b.data + block->depth * block->b.row_stride;
+    for (int64_t j = 0, fetched = 0; j < block->cols; j += PANEL)
+        for (int64_t i = 0, rows; i < block->rows; i += rows) {
+            char *c = block->c + i * rest.c_stride + j * SIZE;
+            rows = i ? tile_rows(block->rows - i) : 4;
+            for (int64_t line = 0; line < lines; line++) {
+                __builtin_prefetch(ahead + fetched, 0, 2);
+                if ((fetched += 64) >= block->cols * size)
+                    fetched = 0, ahead += block->b.row_stride;
+            }
+            if (i == 0)
+                stream_panel(source, block, block->b.data + j * size, c, copy);
+            else
+                plain_tiles[rows - 1][VECTORS - 1](&rest, rest.a.data + i * rest.a.row_stride,
+                                                   (const char *)copy, c, rest.c_stride,
+                                                   rest.accumulate);
+        }
+}
+
+#define DEFINE_STREAMED(name, dtype) \
+    static void streamed_##name(const tn_gemm_block *block) { streamed(dtype, block); }
+#define LIST_STREAMED(name, dtype) [dtype] = streamed_##name,
+DEFINE_STREAMED(own, DTYPE)
+SOURCES(DEFINE_STREAMED)
+
 EACH_TILE(DEFINE_TILE, tapped)
+
+/* A lone row, as in a depthwise convolution, needs a wider tile to keep the FMA units busy. This
+ * does the columns that such tiles cover, and returns how many those are. */
+static int64_t tapped_row(const tn_gemm_block *block) {
+    enum { WIDTH = 8 };
+    int64_t j = 0;
+    for (; j + WIDTH * LANES <= block->cols; j += WIDTH * LANES) {
+        V sums[WIDTH] = {{0}};
+        for (const tn_tap *tap = block->taps; tap < block->taps + block->depth; tap++) {
+            const V x = broadcast(block->a.data + tap->a);
+            const char *b = block->b.data + tap->b + j * SIZE;
+            UNROLL for (int v = 0; v < WIDTH; v++) {
+                sums[v] = multiply_add(x, F(load)(b + v * TN_VBYTES), sums[v]);
+            }
+        }
+        UNROLL for (int v = 0; v < WIDTH; v++) {
+            char *c = block->c + j * SIZE + v * TN_VBYTES;
+            F(store)(c, block->accumulate ? sums[v] + F(load)(c) : sums[v]);
+        }
+    }
+    return j;
+}
+
 static void tapped(const tn_gemm_block *block) {
     static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, tapped)};
-    walk_tiles(block, kernels);
+    tn_gemm_block rest = *block;
+    const int64_t done = block->rows == 1 ? tapped_row(block) : 0;
+    rest.cols -= done;
+    rest.b.data += done * SIZE;
+    rest.c += done * SIZE;
+    if (rest.cols) walk_tiles(&rest, kernels);
 }
 #endif
 
@@ -399,22 +469,14 @@ static void pack_rows(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
     }
 }
 
-TN_INLINE void transpose_square(char *to, int64_t to_stride, const char *from,
-                                int64_t from_stride) {
-    V square[LANES];
-    UNROLL for (int j = 0; j < LANES; j++) square[j] = F(load)(from + j * from_stride);
-    UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
-        UNROLL for (int j = 0; j < LANES; j++) {
-            if (!(j & distance)) exchange(&square[j], &square[j | distance], distance);
-        }
-    }
-    UNROLL for (int p = 0; p < LANES; p++) F(store)(to + p * to_stride, square[p]);
-}
-
+/* Transposes `count` squares of a vector's lanes, which lie side by side in the source. */
 static TN_NOINLINE void transpose_squares(char *to, int64_t to_stride, const char *from,
                                           int64_t from_stride, int64_t count) {
-    for (; count; count--, to += LANES * to_stride, from += TN_VBYTES)
-        transpose_square(to, to_stride, from, from_stride);
+    for (count *= TN_VBYTES / 16; count; count--, from += 16) {
+        vu8 columns[16 / SIZE];
+        tn_load_columns(columns, from, from_stride, SIZE);
+        UNROLL for (int q = 0; q < 16 / SIZE; q++, to += to_stride) tn_store_u8(to, columns[q]);
+    }
 }
 
 static void pack_columns(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
@@ -424,13 +486,13 @@ static void pack_columns(tn_block dst, tn_block src, int64_t depth, int64_t cols
         const int64_t whole = cols - j >= LANES ? depth / LANES : 0;
         transpose_squares(to, dst.row_stride, from, src.col_stride, whole);
         for (int64_t p = whole * LANES; p < depth; p += LANES) {
-            V edge[LANES];
+            V edge[LANES], turned[LANES];
             for (int64_t q = 0; q < LANES; q++)
                 edge[q] = j + q < cols ? load_some(from + q * src.col_stride + p * SIZE, depth - p)
                                        : (V){0};
-            transpose_squares((char *)edge, TN_VBYTES, (char *)edge, TN_VBYTES, 1);
+            transpose_squares((char *)turned, TN_VBYTES, (char *)edge, TN_VBYTES, 1);
             for (int64_t q = 0; q < tn_min(depth - p, LANES); q++)
-                F(store)(to + (p + q) * dst.row_stride, edge[q]);
+                F(store)(to + (p + q) * dst.row_stride, turned[q]);
         }
     }
 }
@@ -440,15 +502,9 @@ static void pack(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
 }
 
 TN_INLINE V even_lanes(V low, V high) {
-#ifdef __clang__
     V even = low;
-    UNROLL for (int i = 0; i < LANES; i++) even[i] = (2 * i < LANES ? low : high)[2 * i % LANES];
+    TN_PICK_LANES(even, MASK, low, high, 2 * i);
     return even;
-#else
-    MASK even = {0};
-    UNROLL for (int i = 0; i < LANES; i++) even[i] = 2 * i;
-    return __builtin_shuffle(low, high, even);
-#endif
 }
 
 static void gather(tn_block dst, tn_block src, int64_t rows, int64_t cols) {
@@ -459,56 +515,90 @@ static void gather(tn_block dst, tn_block src, int64_t rows, int64_t cols) {
         if (src.col_stride == SIZE) {
             for (int64_t j = 0; j < whole; j++, from += TN_VBYTES, to += TN_VBYTES)
                 F(store)(to, F(load)(from));
-            store_some(to, load_some(from, tail), tail);
+            F(store)(to, load_some(from, tail));
             continue;
         }
         for (int64_t j = 0; j < whole; j++, from += 2 * TN_VBYTES, to += TN_VBYTES)
             F(store)(to, even_lanes(F(load)(from), F(load)(from + TN_VBYTES)));
         const int64_t beyond = 2 * tail - 1 - LANES;
         const V high = beyond > 0 ? load_some(from + TN_VBYTES, beyond) : (V){0};
-        store_some(to, even_lanes(load_some(from, 2 * tail - 1), high), tail);
+        F(store)(to, even_lanes(load_some(from, 2 * tail - 1), high));
     }
 }
 
 /* The epilogue */
 
-TN_INLINE void add_row(bool contiguous, char *to, const char *from, const char *addend, V same,
-                       int64_t cols, bool relu) {
-    for (int64_t j = 0; j < cols; j += LANES) {
-        V v = load_some(from + j * SIZE, cols - j);
-        v += contiguous ? load_some(addend + j * SIZE, cols - j) : same;
+TN_INLINE V added(bool contiguous, bool relu, const char *from, const char *addend, V same,
+                  int64_t j, int64_t n) {
+    V v = load_some(from + j * SIZE, n) + (contiguous ? load_some(addend + j * SIZE, n) : same);
 #if IS_FLOAT
-        if (relu) v = F(max)((V){0}, v); /* Keeps NaN. */
+    if (relu) v = F(max)((V){0}, v); /* Keeps NaN. */
 #else
-        (void)relu;
+    (void)relu;
 #endif
-        store_some(to + j * SIZE, v, cols - j);
+    return v;
+}
+
+/* A row's last vector overlaps the one before it, since masked stores are slow on some CPUs. */
+TN_INLINE void add_rows(bool contiguous, bool relu, tn_block dst, tn_block src, tn_block addend,
+                        int64_t rows, int64_t cols) {
+    for (int64_t i = 0; i < rows; i++) {
+        char *to = dst.data + i * dst.row_stride;
+        const char *from = src.data + i * src.row_stride;
+        const char *row = addend.data ? addend.data + i * addend.row_stride : NULL;
+        const V same = !contiguous && row ? broadcast(row) : (V){0};
+        if (cols < LANES) {
+            store_some(to, added(contiguous, relu, from, row, same, 0, cols), cols);
+            continue;
+        }
+        const V last = added(contiguous, relu, from, row, same, cols - LANES, LANES);
+        _Pragma("GCC unroll 2") for (int64_t j = 0; j < cols - LANES; j += LANES) {
+            F(store)(to + j * SIZE, added(contiguous, relu, from, row, same, j, LANES));
+        }
+        F(store)(to + (cols - LANES) * SIZE, last);
     }
 }
 
 static void add(tn_block dst, tn_block src, tn_block addend, int64_t rows, int64_t cols,
                 bool relu) {
-    for (int64_t i = 0; i < rows; i++) {
-        char *to = dst.data + i * dst.row_stride;
-        const char *from = src.data + i * src.row_stride;
-        const char *row = addend.data ? addend.data + i * addend.row_stride : NULL;
-        if (row && addend.col_stride)
-            add_row(true, to, from, row, (V){0}, cols, relu);
-        else
-            add_row(false, to, from, NULL, row ? broadcast(row) : (V){0}, cols, relu);
-    }
+    const bool contiguous = addend.data && addend.col_stride;
+    if (contiguous && relu)
+        add_rows(true, true, dst, src, addend, rows, cols);
+    else if (contiguous)
+        add_rows(true, false, dst, src, addend, rows, cols);
+    else if (relu)
+        add_rows(false, true, dst, src, addend, rows, cols);
+    else
+        add_rows(false, false, dst, src, addend, rows, cols);
 }
 
 #if IS_FLOAT
-static void axpy(char *y, double alpha, const char *x, int64_t n) {
-    const V factor = F(splat)((T)alpha);
+TN_INLINE void scale_vector(bool accumulate, char *y, V factor, const char *x, int64_t n) {
+    const V product = factor * load_some(x, n);
+    store_some(y, accumulate ? product + load_some(y, n) : product, n);
+}
+
+TN_INLINE void scale_row(bool accumulate, char *y, V factor, const char *x, int64_t n) {
     for (; n >= 4 * LANES; n -= 4 * LANES) {
         UNROLL for (int j = 0; j < 4; j++, x += TN_VBYTES, y += TN_VBYTES) {
-            F(store)(y, factor * F(load)(x) + F(load)(y));
+            scale_vector(accumulate, y, factor, x, LANES);
         }
     }
     for (; n > 0; n -= LANES, x += TN_VBYTES, y += TN_VBYTES)
-        store_some(y, factor * load_some(x, n) + load_some(y, n), n);
+        scale_vector(accumulate, y, factor, x, n);
+}
+
+static void axpy(char *y, double alpha, const char *x, int64_t n, bool accumulate) {
+    const V factor = F(splat)((T)alpha);
+    const int64_t last = (n - LANES) * SIZE, lead = (int64_t)(-(uintptr_t)y % TN_VBYTES);
+    if (accumulate || n < 2 * LANES) {
+        scale_row(accumulate, y, factor, x, n);
+        return;
+    }
+    /* The ends overlap the body, whose stores are then aligned and whole. */
+    scale_vector(false, y, factor, x, LANES);
+    scale_row(false, y + lead, factor, x + lead, (n - lead / SIZE) / LANES * LANES);
+    scale_vector(false, y + last, factor, x + last, LANES);
 }
 #endif
 
@@ -519,6 +609,7 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .panel_cols = PANEL,
     .panels = panels,
 #if IS_FLOAT
+    .streamed = {LIST_STREAMED(own, DTYPE) SOURCES(LIST_STREAMED)},
     .tapped = tapped,
     .axpy = axpy,
 #endif

@@ -1,0 +1,41 @@
+/* Shuffles that the GEMM and Winograd kernels share, for elements of 4 or 8 bytes. */
+#ifndef TN_CPU_KERNELS_GEMM_LANES_H
+#define TN_CPU_KERNELS_GEMM_LANES_H
+
+#include "cpu/simd/shuffle.h"
+
+#define UNROLL _Pragma("GCC unroll 16")
+
+/* Reads 16 bytes from each of a vector's worth of rows. Lane i of columns[q] is row i's element q.
+ */
+TN_INLINE void tn_load_columns(vu8 *columns, const char *rows, int64_t stride, int size) {
+    const int count = 16 / size;
+    vu8 v[4];
+    UNROLL for (int q = 0; q < count; q++) v[q] = tn_load_parts(rows + q * stride, count * stride);
+    UNROLL for (int high = 0; high < 2; high++) {
+        if (size == 8) {
+            columns[high] = tn_zip(v[0], v[1], 8, high);
+            continue;
+        }
+        const vu8 upper = tn_zip(v[0], v[1], 4, high), lower = tn_zip(v[2], v[3], 4, high);
+        columns[2 * high] = tn_zip(upper, lower, 8, false);
+        columns[2 * high + 1] = tn_zip(upper, lower, 8, true);
+    }
+}
+
+/* Sets lane `i` of `out` to lane `index`, an expression in i, of x followed by y. `Mask` is the
+ * integer vector of the same lanes. */
+#ifdef __clang__
+#define TN_PICK_LANES(out, Mask, x, y, index)                                  \
+    UNROLL for (int i = 0, n = sizeof(x) / sizeof(x[0]); i < n; i++)(out)[i] = \
+        ((index) < n ? x : y)[(index) % n]
+#else
+#define TN_PICK_LANES(out, Mask, x, y, index)                                               \
+    do {                                                                                    \
+        Mask from = {0};                                                                    \
+        UNROLL for (int i = 0; i < (int)(sizeof(x) / sizeof(x[0])); i++) from[i] = (index); \
+        out = __builtin_shuffle(x, y, from);                                                \
+    } while (0)
+#endif
+
+#endif
