@@ -9,7 +9,7 @@ TARGET := $(shell $(CC) -dumpmachine)
 
 # Results must not depend on what the compiler chooses to contract.
 FLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread \
-	-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fopenmp-simd -I. -Iinclude
+	-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fopenmp-simd -I. -Iinclude -I../cuda
 FLAGS += $(if $(filter 1,$(OPENMP)),-fopenmp) $(if $(WERROR),-Werror)
 ifdef SANITIZE
 CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -30,7 +30,7 @@ endif
 
 KERNELS := $(wildcard cpu/kernels/*.c)
 OBJECTS := $(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/%.$(isa).o)) \
-	$(patsubst %.c,$(BUILD)/%.o,$(wildcard core/*.c ops/*.c cpu/*.c))
+	$(patsubst %.c,$(BUILD)/%.o,$(wildcard core/*.c ops/*.c cpu/*.c cuda/*.c))
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 LIBS := -lm -ldl
 

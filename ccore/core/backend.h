@@ -13,6 +13,9 @@ typedef struct {
     const struct tn_row_backend *rows;         /* core/row_backend.h */
     const struct tn_product_backend *products; /* core/product_backend.h */
     const struct tn_sort_backend *sorting;     /* core/sort_backend.h */
+    /* Copies the bytes of one row-major tensor to another, on different devices of which at least
+     * one is of this type; `non_blocking` is as in ops/transfer.h. NULL for the CPU. */
+    tn_status (*transfer)(tn_tensor *dst, const tn_tensor *src, bool non_blocking);
 } tn_backend;
 
 /* By tn_device_type. A device's entry is filled before any storage can exist on it. */

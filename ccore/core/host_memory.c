@@ -23,12 +23,11 @@ static void *host_allocate(tn_device device, size_t nbytes) {
     return mapped + before;
 }
 
-static void host_free(tn_device device, void *data, size_t nbytes) {
-    (void)device;
-    if (nbytes < HUGE_PAGE)
-        free(data);
+static void host_free(tn_storage *block) {
+    if (block->capacity < HUGE_PAGE)
+        free(block->data);
     else
-        munmap(data, nbytes);
+        munmap(block->data, block->capacity);
 }
 
-const tn_allocator tn_host_allocator = {host_allocate, host_free, HUGE_PAGE};
+const tn_allocator tn_host_allocator = {host_allocate, host_free, HUGE_PAGE, NULL, NULL, NULL};

@@ -14,13 +14,12 @@
 #endif
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#define IF_ON_HOST(block, call) ((block)->allocator == &tn_host_allocator ? call : (void)0)
 #else
-#define ASAN_POISON_MEMORY_REGION(data, nbytes) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(data, nbytes) ((void)0)
+#define IF_ON_HOST(block, call) ((void)0)
 #endif
 
 enum { ALIGNMENT = 64, STEPS = 8, BUCKETS = 64 * STEPS, DEVICE_TYPES = TN_DEVICE_CUDA + 1 };
-enum { MAX_DEVICES = 64 };
 
 struct tn_pool {
     int64_t references; /* Its owners, and the blocks in use. */
@@ -35,7 +34,7 @@ struct tn_pool {
 /* One lock serves all pools. It is held for a few stores, and a fork has only one to take. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static tn_pool host_pool = {.references = 1, .allocator = &tn_host_allocator};
-static tn_pool *_Atomic default_pools[DEVICE_TYPES][MAX_DEVICES] = {{&host_pool}};
+static tn_pool *_Atomic default_pools[DEVICE_TYPES][TN_MAX_DEVICES] = {{&host_pool}};
 static const tn_allocator *allocators[DEVICE_TYPES] = {&tn_host_allocator}, *pinned_allocator;
 
 static void lock(void) { pthread_mutex_lock(&mutex); }
@@ -80,8 +79,8 @@ static inline void cache(tn_pool *pool, tn_storage *block) {
 }
 
 static void free_block(tn_storage *block) {
-    ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity);
-    block->allocator->free(block->device, block->data, block->capacity);
+    IF_ON_HOST(block, ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity));
+    block->allocator->free(block);
     free(block);
 }
 
@@ -105,12 +104,13 @@ static void trim_and_unlock(tn_pool *pool, size_t keep) {
 }
 
 static TN_NOINLINE tn_storage *new_block(tn_pool *pool, int bucket, size_t capacity) {
-    tn_storage *block = malloc(sizeof *block);
+    tn_storage *block = calloc(1, sizeof *block);
     if (!block) return NULL;
     block->data = pool->allocator->allocate(pool->device, capacity);
     if (!block->data) {
         tn_pool_purge(pool);
-        if (pool->device.type == TN_DEVICE_CPU) tn_pool_purge(&host_pool);
+        tn_pool *usual = default_pools[pool->device.type][pool->device.index];
+        if (usual) tn_pool_purge(usual);
         block->data = pool->allocator->allocate(pool->device, capacity);
     }
     if (!block->data) {
@@ -123,7 +123,7 @@ static TN_NOINLINE tn_storage *new_block(tn_pool *pool, int bucket, size_t capac
     block->allocator = pool->allocator;
     block->capacity = capacity;
     block->bucket = bucket;
-    ASAN_POISON_MEMORY_REGION(block->data, capacity);
+    IF_ON_HOST(block, ASAN_POISON_MEMORY_REGION(block->data, capacity));
     return block;
 }
 
@@ -136,6 +136,7 @@ tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
 
     lock();
     tn_storage *block = pool->buckets[bucket];
+    while (block && pool->allocator->renew && !pool->allocator->renew(block)) block = block->next;
     if (TN_LIKELY(block)) {
         uncache(pool, block);
         pool->stats.hits++;
@@ -155,7 +156,7 @@ tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
 
     atomic_init(&block->refcount, 1);
     block->nbytes = nbytes;
-    ASAN_UNPOISON_MEMORY_REGION(block->data, nbytes);
+    IF_ON_HOST(block, ASAN_UNPOISON_MEMORY_REGION(block->data, nbytes));
     *out = block;
     return TN_OK;
 }
@@ -163,7 +164,8 @@ tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
 void tn_pool_give_back(tn_storage *block) {
     tn_pool *pool = block->pool;
     const bool fits = block->capacity <= pool->limit;
-    ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
+    IF_ON_HOST(block, ASAN_POISON_MEMORY_REGION(block->data, block->capacity));
+    if (pool->allocator->retire) pool->allocator->retire(block);
     lock();
     pool->references--;
     pool->stats.in_use -= block->capacity;
@@ -172,43 +174,55 @@ void tn_pool_give_back(tn_storage *block) {
     if (!fits) free_block(block);
 }
 
-static tn_status check_device(tn_device device) {
-    if ((unsigned)device.type >= DEVICE_TYPES || (unsigned)device.index >= MAX_DEVICES ||
+/* Gives the allocator of a device, which is then ready, and the limit that its pools have. */
+static tn_status open_device(const tn_allocator **out, size_t *limit, tn_device device,
+                             bool pinned) {
+    if ((unsigned)device.type >= DEVICE_TYPES || (unsigned)device.index >= TN_MAX_DEVICES ||
         (device.type == TN_DEVICE_CPU && device.index != 0))
-        return tn_fail(TN_ERR_VALUE, "no device has type %d and index %d", device.type,
+        return tn_fail(TN_ERR_DEVICE, "no device has type %d and index %d", device.type,
                        device.index);
-    if (!allocators[device.type])
-        return tn_fail(TN_ERR_DEVICE, "CUDA is not available: this build has no CUDA back end");
-    return TN_OK;
+    if (pinned && device.type != TN_DEVICE_CPU)
+        return tn_fail(TN_ERR_VALUE, "pinned memory is host memory: the device must be the CPU");
+    *out = pinned ? pinned_allocator : allocators[device.type];
+    *limit = host_pool.limit;
+    if (!*out)
+        return tn_fail(TN_ERR_DEVICE, "CUDA has not been started; the Python package does that");
+    return (*out)->open ? (*out)->open(device, limit) : TN_OK;
 }
 
 tn_status tn_pool_new(tn_pool **out, tn_device device, size_t limit, bool pinned) {
-    TN_TRY(check_device(device));
-    if (pinned && device.type != TN_DEVICE_CPU)
-        return tn_fail(TN_ERR_VALUE, "pinned memory is host memory: the device must be the CPU");
-    if (pinned && !pinned_allocator)
-        return tn_fail(TN_ERR_DEVICE, "pinned memory needs CUDA: this build has no CUDA back end");
+    const tn_allocator *allocator;
+    size_t default_limit;
+    TN_TRY(open_device(&allocator, &default_limit, device, pinned));
     tn_pool *pool = calloc(1, sizeof *pool);
     if (!pool) return tn_fail(TN_ERR_NOMEM, "cannot allocate a pool");
     pool->references = 1;
     pool->device = device;
-    pool->allocator = pinned ? pinned_allocator : allocators[device.type];
-    pool->limit = limit == TN_POOL_DEFAULT_LIMIT ? host_pool.limit : limit;
+    pool->allocator = allocator;
+    pool->limit = limit == TN_POOL_DEFAULT_LIMIT ? default_limit : limit;
     *out = pool;
     return TN_OK;
 }
 
-tn_status tn_pool_default(tn_pool **out, tn_device device) {
-    TN_TRY(check_device(device));
-    tn_pool *_Atomic *slot = &default_pools[device.type][device.index];
+static tn_status default_pool(tn_pool **out, tn_device device, bool pinned) {
+    static tn_pool *_Atomic pinned_pool;
+    const tn_allocator *allocator;
+    size_t limit;
+    TN_TRY(open_device(&allocator, &limit, device, pinned));
+    tn_pool *_Atomic *slot = pinned ? &pinned_pool : &default_pools[device.type][device.index];
     tn_pool *pool = NULL, *none = NULL;
     if (!*slot) {
-        TN_TRY(tn_pool_new(&pool, device, TN_POOL_DEFAULT_LIMIT, false));
+        TN_TRY(tn_pool_new(&pool, device, limit, pinned));
         if (!atomic_compare_exchange_strong(slot, &none, pool)) tn_pool_release(pool);
     }
     *out = *slot;
     return TN_OK;
 }
+
+tn_status tn_pool_default(tn_pool **out, tn_device device) {
+    return default_pool(out, device, false);
+}
+tn_status tn_pool_pinned(tn_pool **out) { return default_pool(out, host_pool.device, true); }
 
 tn_pool *tn_pool_retain(tn_pool *pool) {
     lock();

@@ -7,11 +7,26 @@
 #include "core/common.h"
 #include "tensorn/storage.h"
 
+enum { TN_MAX_DEVICES = 64 }; /* Of one type. */
+
 typedef struct {
     void *(*allocate)(tn_device device, size_t nbytes); /* 64-byte aligned; NULL on failure. */
-    void (*free)(tn_device device, void *data, size_t nbytes);
+    void (*free)(tn_storage *block);                    /* Frees its data. */
     size_t zeroed_from; /* New blocks of at least this size hold zeros. */
+
+    /* The rest is NULL unless the memory is used by work that runs later than its call. */
+    /* Checks that a device can be used. It may change the limit that its pools have by default. */
+    tn_status (*open)(tn_device device, size_t *default_limit);
+    void (*retire)(tn_storage *block); /* Its last reference has gone. */
+    bool (*renew)(tn_storage *block);  /* Whether this thread may have a retired block now. */
 } tn_allocator;
+
+/* The work that may still touch a block; see cuda/usage.c. It starts as zeros. */
+typedef struct {
+    void *_Atomic user;
+    atomic_bool inherited; /* Whether that work belongs to the block's last life. */
+    uint64_t freed_at;
+} tn_usage;
 
 struct tn_storage {
     _Atomic int64_t refcount;
@@ -21,6 +36,7 @@ struct tn_storage {
     bool writable;
     bool born_zero; /* Its bytes were all 0 when it was handed out. */
     tn_pool *pool;  /* NULL if external. */
+    tn_usage usage;
     union {
         struct { /* From a pool, which caches this header together with its block. */
             const tn_allocator *allocator;
@@ -41,6 +57,9 @@ extern const tn_allocator tn_host_allocator;
 /* Lets pools be made for a type of device; `pinned` is host memory that it can read directly. */
 void tn_allocator_register(tn_device_type type, const tn_allocator *own,
                            const tn_allocator *pinned);
+
+/* The default pool of pinned memory. Borrowed; it lives as long as the process. */
+TN_PACKAGE_API tn_status tn_pool_pinned(tn_pool **out);
 
 /* Drops one reference. A sole owner has nobody to race with, and skips the atomic update. */
 #define TN_DROPS_LAST(refcount)                                   \

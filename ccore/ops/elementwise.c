@@ -1,6 +1,7 @@
 /* One operation of the op table. */
 #include "ops/reduce.h"
 #include "ops/result.h"
+#include "ops/transfer.h"
 
 /* The short way: few elements, contiguous, one shape and one dtype that needs no cast. Returns
  * false, having done nothing, for any other call, the wrong ones included. */
@@ -64,9 +65,10 @@ static tn_status check_exponents(const tn_tensor *exponents) {
     TN_TRY(tn_build_op(&negative, &program, TN_OP_less,
                        (tn_term[]){term, tn_term_of_number(tn_operand_int(0))}));
     TN_TRY(tn_reduce_term(&any, TN_REDUCE_ANY, &program, negative, NULL));
-    const bool found = *any->data;
+    bool found = false;
+    const tn_status status = tn_read_element(&found, any);
     tn_tensor_release(any);
-    return found ? tn_fail_negative_power() : TN_OK;
+    return found ? tn_fail_negative_power() : status;
 }
 
 static TN_NOINLINE tn_status run_program(tn_tensor **dst, tn_op op, const tn_operand *operands) {
