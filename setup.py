@@ -15,7 +15,7 @@ LIBRARY = "libtensorn.dylib" if MACOS else "libtensorn.so"
 C_BUILD = Path("build/ccore").resolve()
 JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 HEADERS = [
-    str(path) for part in ("include", "core", "ops") for path in Path("ccore", part).rglob("*.h")
+    str(path) for part in ("include", "core", "ops", "cuda") for path in Path("ccore", part).rglob("*.h")
 ]
 
 
@@ -31,6 +31,8 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
         beside = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name(LIBRARY)
         beside.unlink(missing_ok=True)  # A running process keeps the old file.
         self.copy_file(str(C_BUILD / LIBRARY), str(beside))
+        if not self.inplace:  # In a checkout the kernels are found where they are.
+            self.copy_tree("cuda", str(beside.parent.with_name("_kernels")))
 
 
 def extension(source: Path) -> Extension:

@@ -6,11 +6,12 @@ from tensorn._core.memory import cpu_config
 
 
 def show_config() -> None:
-    """Print the version, the instruction set, the threads and the back end of matrix products."""
+    """Print the version, the instruction set, the threads, the matrix back end and the GPUs."""
     settings = {
         "tensorn": import_module("tensorn").__version__,
         **cpu_config(),
         **import_module("tensorn._products")._backend_config(),
+        "CUDA": import_module("tensorn.cuda._runtime").describe(),
     }
     for name, value in settings.items():
         print(f"{name}: {value}")

@@ -224,6 +224,8 @@ tn_status tn_pool_default(tn_pool **out, tn_device device) {
 }
 tn_status tn_pool_pinned(tn_pool **out) { return default_pool(out, host_pool.device, true); }
 
+bool tn_pool_is_pinned(const tn_pool *pool) { return pool->allocator == pinned_allocator; }
+
 tn_pool *tn_pool_retain(tn_pool *pool) {
     lock();
     pool->references++;

@@ -60,6 +60,11 @@ void tn_allocator_register(tn_device_type type, const tn_allocator *own,
 
 /* The default pool of pinned memory. Borrowed; it lives as long as the process. */
 TN_PACKAGE_API tn_status tn_pool_pinned(tn_pool **out);
+TN_PACKAGE_API bool tn_pool_is_pinned(const tn_pool *pool);
+
+static inline bool tn_storage_is_pinned(const tn_storage *storage) {
+    return storage->pool && tn_pool_is_pinned(storage->pool);
+}
 
 /* Drops one reference. A sole owner has nobody to race with, and skips the atomic update. */
 #define TN_DROPS_LAST(refcount)                                   \

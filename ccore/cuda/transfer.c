@@ -6,10 +6,6 @@
 /* Up to this size an upload goes through a pinned copy, so that the caller need not wait. */
 enum { MOST_STAGED_BYTES = 16 << 20 };
 
-static bool is_pinned(const tn_storage *storage) {
-    return storage->pool && storage->allocator == &tn_pinned_allocator;
-}
-
 /* `host` is named among the work's storages only if the call returns before the copy ends. */
 static tn_status copy(void *to, const void *from, size_t nbytes, tn_storage *device,
                       tn_storage *host) {
@@ -53,7 +49,8 @@ tn_status tn_cuda_transfer(tn_tensor *dst, const tn_tensor *src, bool non_blocki
     if (!uploads && dst->storage->device.type != TN_DEVICE_CPU)
         return copy_between(dst, src, nbytes);
     tn_storage *device = (uploads ? dst : src)->storage, *host = (uploads ? src : dst)->storage;
-    if (non_blocking && is_pinned(host)) return copy(dst->data, src->data, nbytes, device, host);
+    if (non_blocking && tn_storage_is_pinned(host))
+        return copy(dst->data, src->data, nbytes, device, host);
     if (uploads && (nbytes <= MOST_STAGED_BYTES || non_blocking || tn_capture))
         return upload_staged(dst, src, nbytes);
     return copy(dst->data, src->data, nbytes, device, NULL);

@@ -40,6 +40,8 @@ cdef Tensor elementwise(tn_op op, object x, object y, object z, object out):
     cdef tn_operand operands[3]
     cdef int k, arity = tn_op_infos[<int>op].arity
     cdef Tensor target
+    if arity > 1 and (is_listed(x) or is_listed(y) or is_listed(z)):
+        x, y, z, out = beside_each_other((x, y, z, out))
     if is_recording():
         target = record(op, x, y, z, out)
         if target is not None:
@@ -82,6 +84,8 @@ cdef inline object binary(tn_op op, object x, object y, object out):
 cdef object product(object x, object y, object out):
     if not (is_operand(x) and is_operand(y)):
         return NotImplemented
+    if is_listed(x) or is_listed(y):
+        x, y = beside_each_other((x, y))
     cdef Tensor target = as_destination(out), a = as_tensor(x), b = as_tensor(y)
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(<double>a.ptr.count * b.ptr.count / 64)
@@ -126,8 +130,8 @@ def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
     """
     cdef Tensor src = as_operand(x)
     cdef tn_dtype code = dtype_code(dtype, TN_FLOAT64)
-    if device is not None:
-        choose_pool(device, None)
+    if device is not None and not tn_device_equal(device_value(device), src.ptr.storage.device):
+        return moved_as(src, device_value(device), code, saturate, False)
     copy |= saturate or code != src.ptr.dtype
     if is_recording() and not saturate:
         lazy = record_cast(src, code, copy)
@@ -160,7 +164,7 @@ cdef object read_value(tn_operand* operand, const char* op, tn_dtype dtype, obje
     return kept
 
 
-cdef Tensor assign(const char* op, Tensor target, object value):
+cdef Tensor assign(const char* op, Tensor target, object value, bint non_blocking=False):
     if target is None:
         raise TypeError(f"{op.decode()}: the destination must be a tensor or an array, got None")
     cdef tn_operand operand
@@ -168,7 +172,10 @@ cdef Tensor assign(const char* op, Tensor target, object value):
     if is_lazy(value) and assign_node(target, (<Tensor>value).node) is not None:
         return target
     value = read_value(&operand, op, t.dtype, value)
-    cdef PyThreadState* gil = release_gil(t.count)
-    cdef tn_status status = tn_assign(op, t, operand)
+    cdef bint may_wait = operand.tensor != NULL and not (is_on_host(t) and is_on_host(operand.tensor))
+    cdef PyThreadState* gil = release_gil(INT64_MAX if may_wait else t.count)
+    cdef tn_status status = (
+        tn_transfer(op, t, operand.tensor, non_blocking) if may_wait else tn_assign(op, t, operand)
+    )
     restore_gil(gil)
     return finish(status, t, target)

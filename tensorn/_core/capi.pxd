@@ -49,6 +49,18 @@ cdef extern from "core/storage.h" nogil:
                               tn_deleter deleter, void* context)
     tn_storage* tn_storage_retain(tn_storage* storage)
     void tn_storage_release(tn_storage* storage)
+    bint tn_storage_is_pinned(const tn_storage* storage)
+    bint tn_device_equal(tn_device a, tn_device b)
+
+
+cdef extern from "cuda/package.h" nogil:
+    ctypedef struct tn_stream
+    void* TN_UNKNOWN_STREAM
+    tn_status tn_stream_current(tn_stream** out, int device)
+    void* tn_stream_handle(const tn_stream* stream)
+    tn_status tn_cuda_import(tn_storage** out, int device, void* data, size_t nbytes, bint writable,
+                             void* producer, tn_deleter deleter, void* context)
+    tn_status tn_cuda_export(tn_storage* storage, void* consumer)
 
 
 cdef extern from "core/tensor.h" nogil:
@@ -107,6 +119,7 @@ cdef extern from "tensorn/ops.h" nogil:
         TN_OP_bitwise_and, TN_OP_bitwise_or, TN_OP_bitwise_xor, TN_OP_bitwise_invert
         TN_OP_bitwise_left_shift, TN_OP_bitwise_right_shift
         TN_OP_leaky_relu, TN_OP_elu, TN_OP_gelu, TN_OP_gelu_tanh, TN_OP_real, TN_OP_imag
+        TN_OP_conj
         TN_OP_COUNT_
     ctypedef enum tn_reduction:
         TN_REDUCE_SUM, TN_REDUCE_PROD, TN_REDUCE_MEAN, TN_REDUCE_VAR, TN_REDUCE_STD

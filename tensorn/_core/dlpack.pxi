@@ -37,7 +37,9 @@ cdef struct DLManagedTensorVersioned:
 
 cdef enum:
     DL_CPU = 1
+    DL_CUDA = 2
     DL_CUDA_HOST = 3
+    DL_CUDA_MANAGED = 13
     DL_READ_ONLY = 1
     DL_IS_COPIED = 2
 
@@ -65,29 +67,44 @@ cdef void delete_unused_capsule(object capsule) noexcept:
         )
 
 
+cdef tuple dlpack_device(const tn_tensor* t):
+    return DL_CPU if is_on_host(t) else DL_CUDA, t.storage.device.index
+
+
+cdef void* consumer_stream(object stream) except NULL:
+    number = 1 if stream is None else operator.index(stream)
+    if number < 1 and number != -1:
+        raise ValueError(f"__dlpack__: {number} is no CUDA stream; the default stream is 1")
+    return TN_UNKNOWN_STREAM if number == -1 else <void*><uintptr_t>number
+
+
 cdef object export_dlpack(Tensor tensor, object stream, object max_version, object dl_device,
                           object copy):
-    if stream is not None:
-        raise ValueError(f"__dlpack__: a CPU tensor takes no stream, got {stream!r}")
-    if dl_device is not None and tuple(dl_device) != (DL_CPU, 0):
-        raise BufferError(f"__dlpack__: cannot export a CPU tensor to device {dl_device}")
     cdef bint versioned = max_version is not None and max_version[0] >= 1
+    cdef bint copies = bool(copy), may_copy = copy is None or copies
+    cdef bint moves = dl_device is not None and tuple(dl_device) != dlpack_device(tensor.ptr)
+    if moves and not (may_copy and tuple(dl_device) == (DL_CPU, 0)):
+        raise BufferError(f"__dlpack__: cannot export from {tensor.device} to device {dl_device}")
+    if stream is not None and (moves or is_on_host(tensor.ptr)):
+        raise ValueError(f"__dlpack__: a CPU tensor takes no stream, got {stream!r}")
     cdef tn_tensor* t = exposed(tensor)
-    cdef bint copies = bool(copy)
     cdef int i
     for i in range(t.ndim):
         if t.strides[i] < 0:  # They abort PyTorch.
-            if copy is not None and not copy:
+            if not may_copy:
                 raise BufferError("__dlpack__: a tensor with negative strides needs a copy")
             copies = True
-    if copies:
-        tensor = cloned(t, t.dtype)
-        t = tensor.ptr
+    if moves or copies:
+        tensor = moved(tensor, HOST) if moves else cloned(t, t.dtype)
+        t, copies = tensor.ptr, True
     if not (versioned or t.writable):
         raise BufferError("__dlpack__: a read-only tensor needs DLPack 1.0 or later, or copy=True")
 
+    if not is_on_host(t):
+        check(tn_cuda_export(t.storage, consumer_stream(stream)))
+    kind, index = dlpack_device(t)
     cdef DLTensor described = DLTensor(
-        t.data, DL_CPU, 0, t.ndim, DL_CODES[t.dtype], 8 * tn_itemsize(t.dtype), 1,
+        t.data, kind, index, t.ndim, DL_CODES[t.dtype], 8 * tn_itemsize(t.dtype), 1,
         &t.sizes[0], &t.strides[0], 0,
     )
     cdef void* managed = calloc(1, sizeof(DLManagedTensorVersioned))
@@ -126,9 +143,11 @@ cdef class DLPackLoan:
 
 
 cdef Tensor import_described(DLPackLoan loan, const DLTensor* d, bint can_write, bint must_share):
-    if d.device_type != DL_CPU and d.device_type != DL_CUDA_HOST:
-        raise BufferError(f"from_dlpack: the data is on device type {d.device_type}, not the CPU")
-    cdef int code, i
+    cdef int code, i, gpu = -1
+    if d.device_type in (DL_CUDA, DL_CUDA_MANAGED):
+        gpu = gpu_index(f"cuda:{d.device_id}")
+    elif d.device_type not in (DL_CPU, DL_CUDA_HOST):
+        raise BufferError(f"from_dlpack: device type {d.device_type} is neither the CPU nor CUDA")
     for code in range(TN_TF32):
         if DL_CODES[code] == d.code and 8 * tn_itemsize(<tn_dtype>code) == d.bits and d.lanes == 1:
             break
@@ -145,31 +164,33 @@ cdef Tensor import_described(DLPackLoan loan, const DLTensor* d, bint can_write,
         dense *= sizes[i]
     cdef char* data = <char*>d.data + d.byte_offset
     if <uintptr_t>data % tn_alignment(dtype) == 0:
-        return view_of_memory(loan, data, dtype, d.ndim, sizes, strides, can_write)
+        return view_of_memory(loan, data, dtype, d.ndim, sizes, strides, can_write, gpu,
+                              TN_UNKNOWN_STREAM)
 
     if must_share:
         raise BufferError("from_dlpack: a copy is needed: the data is misaligned")
     for i in range(d.ndim):
         strides[i] *= itemsize
     sizes[d.ndim], strides[d.ndim] = itemsize, 1
-    raw = view_of_memory(loan, data, TN_UINT8, d.ndim + 1, sizes, strides, False).clone()
-    return raw.view(dtype_object(dtype))[..., 0]
+    raw = view_of_memory(loan, data, TN_UINT8, d.ndim + 1, sizes, strides, False, gpu,
+                         TN_UNKNOWN_STREAM)
+    return raw.clone().view(dtype_object(dtype))[..., 0]
 
 
 def from_dlpack(x, /, *, device=None, copy=None):
     """A tensor that shares memory with any object that has `__dlpack__`."""
-    if device is not None:
-        choose_pool(device, None)
     if type(x) is Tensor:
-        return asarray(x[...], copy=copy or None)
-    if not hasattr(x, "__dlpack__"):
-        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__; use asarray")
-    if hasattr(x, "is_neg") and x.is_neg():  # PyTorch would export the memory, with the wrong sign.
-        raise BufferError("from_dlpack: the tensor is a negated view; call resolve_neg() first")
+        return asarray(x[...], device=device, copy=copy)
+    kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (DL_CPU, 0)
+    # The producer makes our stream wait for its own.
+    order = {}
+    if kind in (DL_CUDA, DL_CUDA_MANAGED):
+        order["stream"] = stream_number(gpu_index(f"cuda:{index}"))
     try:
-        capsule = x.__dlpack__(max_version=(1, 1), copy=None if copy is None or copy else False)
+        capsule = x.__dlpack__(max_version=(1, 1), copy=None if copy is None or copy else False,
+                               **order)
     except TypeError:
-        capsule = x.__dlpack__()
+        capsule = x.__dlpack__(**order)
 
     cdef DLPackLoan loan = DLPackLoan.__new__(DLPackLoan)
     cdef bint must_share = copy is not None and not copy
@@ -189,4 +210,4 @@ def from_dlpack(x, /, *, device=None, copy=None):
         result = import_described(loan, &loan.plain.tensor, True, must_share)
     else:
         raise BufferError("from_dlpack: __dlpack__ did not return an unused DLPack capsule")
-    return result.clone() if copy else result
+    return asarray(result, device=device, copy=copy)

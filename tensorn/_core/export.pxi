@@ -26,6 +26,8 @@ cdef inline void byte_strides(int64_t* strides, const tn_tensor* t) noexcept:
 
 
 cdef cnp.ndarray to_numpy(Tensor tensor):
+    if not is_on_host(tensor.ptr):
+        raise TypeError(f'NumPy cannot read a tensor on {tensor.device}; call to("cpu") first')
     cdef tn_tensor* t = exposed(tensor)
     cdef int64_t strides[TN_MAX_DIMS]
     byte_strides(strides, t)
@@ -42,6 +44,7 @@ cdef cnp.ndarray to_numpy(Tensor tensor):
 cdef object to_number(Tensor tensor):
     if tensor.ptr.count != 1:
         raise TypeError(f"only one element converts to a number, got shape {tensor.shape}")
+    tensor = moved(tensor, HOST)
     cdef tn_tensor* t = readable(tensor)
     if t.dtype == TN_FLOAT32:
         return (<float*>t.data)[0]
@@ -69,6 +72,8 @@ cdef inline bint asks(int flags, int request) noexcept:
 
 
 cdef int export_buffer(Tensor tensor, Py_buffer* buffer, int flags) except -1:
+    if not is_on_host(tensor.ptr):
+        raise BufferError(f'a tensor on {tensor.device} has no buffer; call to("cpu") first')
     cdef tn_tensor* t = exposed(tensor)
     cdef bytes format = BUFFER_FORMATS[t.dtype]
     if format is None:  # NumPy then asks __array__, rather than read integers.

@@ -128,6 +128,9 @@ cdef int set_item(Tensor target, object key, object value) except -1:
             assign("assignment", view, value)
             return 0
     value = read_value(&operand, "assignment", t.dtype, value)
+    if operand.tensor != NULL:
+        value = moved(value, t.storage.device)
+        operand.tensor = (<Tensor>value).ptr
     cdef bint one_element = tensors is None and count == t.ndim and operand.tensor == NULL
     cdef int k
     for k in range(count):

@@ -60,7 +60,8 @@ cdef Tensor view_of_storage(Storage storage, object dtype, object shape, object 
 
 # A view of memory that `owner` keeps alive. Strides are in elements.
 cdef Tensor view_of_memory(object owner, char* data, tn_dtype code, int ndim, const int64_t* sizes,
-                           const int64_t* strides, bint can_write):
+                           const int64_t* strides, bint can_write, int gpu=-1,
+                           void* producer=NULL):
     cdef int64_t low = 0, high = 0, itemsize = tn_itemsize(code)
     cdef int i
     check(tn_check_shape("asarray", code, ndim, sizes))
@@ -70,7 +71,8 @@ cdef Tensor view_of_memory(object owner, char* data, tn_dtype code, int ndim, co
     else:
         if not tn_extent(&low, &high, ndim, sizes, strides, itemsize, itemsize):
             raise ValueError("asarray: the strides are too large to address")
-    cdef tn_storage* storage = borrow_memory(owner, data + low, high - low, can_write)
+    cdef tn_storage* storage = borrow_memory(owner, data + low, high - low, can_write, gpu,
+                                             producer)
     cdef tn_tensor* t
     cdef tn_status status = tn_tensor_from_storage(&t, storage, code, ndim, sizes, strides, -low)
     tn_storage_release(storage)
@@ -144,6 +146,9 @@ cdef Tensor import_object(object data, bint must_share):
         return None
     if hasattr(data, "__dlpack__"):
         return from_dlpack(data, copy=False if must_share else None)
+    interface = getattr(data, "__cuda_array_interface__", None)
+    if interface is not None:
+        return import_cuda_array(data, interface)
     if PyObject_CheckBuffer(data):
         return import_array(np.asarray(memoryview(data)), must_share)
     if hasattr(data, "__array__") or hasattr(data, "__array_interface__"):
@@ -180,17 +185,20 @@ def asarray(obj, dtype=None, *, device=None, copy=None):
     """
     cdef tn_dtype code = dtype_code(dtype, TN_DTYPE_AUTO)
     cdef bint must_share = copy is not None and not copy
-    if device is not None:
-        choose_pool(device, None)
+    cdef tn_device place = device_value(device)
     cdef Tensor result = obj if type(obj) is Tensor else import_object(obj, must_share)
     if result is None:
         if must_share:
             raise ValueError(f"asarray: a copy is needed to convert {type(obj).__name__}")
-        return import_values(obj, code)
+        return moved(import_values(obj, code), place)
     if code == TN_DTYPE_AUTO:
         code = result.ptr.dtype
+    if device is not None and not tn_device_equal(place, result.ptr.storage.device):
+        if must_share:
+            raise ValueError(f"asarray: a copy is needed to move from {result.device} to {device}")
+        return as_tensor(moved_as(result, place, code, False, False))
     if code == result.ptr.dtype and not copy:
         return result
     if must_share:
-        raise ValueError(f"asarray: a copy is needed to cast {result.dtype} to {dtype_object(code)}")
+        raise ValueError(f"asarray: a copy is needed to cast {result.dtype} to {dtype}")
     return cloned(readable(result), code)

@@ -1,7 +1,7 @@
 # Lazy tensors: what elementwise operations return while a fused function runs on this thread.
 #
-# A lazy tensor has a `node`, and its `ptr` is that node's header. It gets its elements when they are
-# read, before memory that it depends on is written, or when the outermost fused call ends.
+# A lazy tensor has a `node`, and its `ptr` is that node's header. It gets its elements when they
+# are read, before memory that it depends on is written, or when the outermost fused call ends.
 
 cdef extern from *:
     """

@@ -12,6 +12,7 @@ from tensorn._core.capi cimport *
 import operator
 import sys
 from collections import namedtuple
+from importlib import import_module
 from weakref import WeakValueDictionary
 
 
@@ -19,13 +20,15 @@ cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
 
 
-cdef extern from "tensorn/storage.h" nogil:
+cdef extern from "core/storage.h" nogil:
     ctypedef struct tn_pool_stats:
         size_t in_use, cached, peak
         uint64_t hits, misses
     size_t TN_POOL_DEFAULT_LIMIT
     tn_status tn_pool_new(tn_pool** out, tn_device device, size_t limit, bint pinned)
     tn_status tn_pool_default(tn_pool** out, tn_device device)
+    tn_status tn_pool_pinned(tn_pool** out)
+    bint tn_pool_is_pinned(const tn_pool* pool)
     tn_pool* tn_pool_retain(tn_pool* pool)
     void tn_pool_release(tn_pool* pool)
     tn_device tn_pool_device(const tn_pool* pool)
@@ -103,14 +106,45 @@ Where a tensor lives: "cpu", "cuda" or "cuda:1". It is equal to its name."""
 
 
 cdef Device CPU = Device()
+cdef dict GPUS = {}
+cdef bint cuda_started = False
 
 
 cdef Device device_object(tn_device device):
-    return CPU if device.type == TN_DEVICE_CPU else Device(f"cuda:{device.index}")
+    if device.type == TN_DEVICE_CPU:
+        return CPU
+    return GPUS.get(device.index) or GPUS.setdefault(device.index, Device(f"cuda:{device.index}"))
 
 
-cdef inline tn_device device_value(object device) except *:
-    return CPU.value if device is None else Device(device).value
+cdef int start_cuda() except -1:
+    global cuda_started
+    if not cuda_started:
+        import_module("tensorn.cuda._runtime").start()
+        cuda_started = True
+    return 0
+
+
+cdef tn_device device_value(object device) except *:
+    if device is None:
+        return CPU.value
+    cdef tn_device value = (<Device>device if type(device) is Device else Device(device)).value
+    if value.type != TN_DEVICE_CPU:
+        start_cuda()
+    return value
+
+
+cdef int gpu_index(object device) except -1:
+    cdef tn_device value = device_value("cuda" if device is None else device)
+    if value.type != TN_DEVICE_CUDA:
+        raise ValueError(f"a CUDA device is needed, got {device}")
+    return value.index
+
+
+cdef tn_pool* pinned_pool() except NULL:
+    cdef tn_pool* pool
+    start_cuda()
+    check(tn_pool_pinned(&pool))
+    return pool
 
 
 cdef size_t read_bytes(object count, str what) except? 0:
@@ -133,8 +167,9 @@ Keeps freed memory for reuse. `limit` caps the bytes that are kept."""
         cdef size_t cap = TN_POOL_DEFAULT_LIMIT
         if limit is not None:
             cap = read_bytes(limit, "MemoryPool: the limit")
+        if pinned and Device(device or CPU) == CPU:
+            start_cuda()
         check(tn_pool_new(&self.ptr, device_value(device), cap, pinned))
-        self._pinned = pinned
         POOLS[<uintptr_t>self.ptr] = self
 
     def __dealloc__(self):
@@ -153,7 +188,7 @@ Keeps freed memory for reuse. `limit` caps the bytes that are kept."""
     @property
     def pinned(self):
         """Whether the memory is page-locked, so that a GPU can copy it asynchronously."""
-        return self._pinned
+        return tn_pool_is_pinned(self.ptr)
 
     def stats(self):
         """`in_use`, `cached` and `peak` in bytes, and the counts `hits` and `misses`."""
@@ -201,9 +236,14 @@ cdef void drop_owner(void* owner) noexcept nogil:
             Py_DECREF(<object>owner)
 
 
-cdef tn_storage* borrow_memory(object owner, void* data, size_t nbytes, bint writable) except NULL:
+cdef tn_storage* borrow_memory(object owner, void* data, size_t nbytes, bint writable, int gpu=-1,
+                               void* producer=NULL) except NULL:
     cdef tn_storage* storage
-    check(tn_storage_wrap(&storage, data, nbytes, writable, drop_owner, <void*>owner))
+    check(
+        tn_storage_wrap(&storage, data, nbytes, writable, drop_owner, <void*>owner) if gpu < 0
+        else tn_cuda_import(&storage, gpu, data, nbytes, writable, producer, drop_owner,
+                            <void*>owner)
+    )
     Py_INCREF(owner)
     return storage
 
@@ -266,7 +306,10 @@ A run of bytes that tensors view. A new one is uninitialised. It is a buffer of 
         return tn_storage_refcount(self.ptr)
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
-        PyBuffer_FillInfo(buffer, self, self.ptr.data, self.ptr.nbytes, not self.ptr.writable, flags)
+        cdef tn_storage* own = self.ptr
+        if own.device.type != TN_DEVICE_CPU:
+            raise BufferError(f"the storage is on {self.device}, which the host cannot read")
+        PyBuffer_FillInfo(buffer, self, own.data, own.nbytes, not own.writable, flags)
 
     def __repr__(self):
         return f"<Storage of {self.nbytes} bytes on {self.device}>"

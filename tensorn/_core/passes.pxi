@@ -24,7 +24,6 @@ cdef extern from "ops/reduce.h" nogil:
         tn_operand number
     bint tn_broadcasts_to(const tn_tensor* t, int ndim, const int64_t* sizes)
     void tn_copy_sizes(int64_t* to, const int64_t* source, int ndim)
-    bint tn_device_equal(tn_device a, tn_device b)
     int tn_step_arity(const tn_step* step)
     void tn_build_start(tn_program* program)
     int tn_step_input(tn_program* program, const tn_tensor* t)

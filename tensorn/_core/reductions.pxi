@@ -88,8 +88,3 @@ def all(x, /, axis=None, out=None, bint keepdims=False):
 def logsumexp(x, /, axis=None, bint keepdims=False, *, out=None):
     """log(sum(exp(x))), without overflow. Of no elements it is minus infinity."""
     return reduce(TN_REDUCE_LOGSUMEXP, "logsumexp", x, axis, None, out, keepdims, 0)
-
-
-def root_sum_squares(x, axis, bint keepdims):
-    """The Euclidean norm over some axes, summed in float64."""
-    return reduce(TN_REDUCE_NORM, "norm", x, axis, None, None, keepdims, 0)

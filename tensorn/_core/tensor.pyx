@@ -6,7 +6,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, PyObject_Call
 from cpython.ref cimport Py_INCREF
 from cpython.weakref cimport PyWeakref_NewRef
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t, uintptr_t
 
 from tensorn._core.arguments cimport *
 from tensorn._core.capi cimport *
@@ -22,7 +22,8 @@ cnp.import_array()
 
 
 cdef extern from "tensorn/products.h" nogil:
-    tn_status tn_matmul(tn_tensor** dst, const tn_tensor* a, const tn_tensor* b, const void* options)
+    tn_status tn_matmul(tn_tensor** dst, const tn_tensor* a, const tn_tensor* b,
+                        const void* options)
 
 
 cdef extern from "ops/copy.h" nogil:
@@ -69,6 +70,7 @@ cdef Tensor finish(tn_status status, tn_tensor* dst, Tensor out):
 
 include "passes.pxi"
 include "lazy.pxi"
+include "devices.pxi"
 include "intake.pxi"
 include "export.pxi"
 include "dlpack.pxi"
@@ -275,13 +277,50 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     astype = astype
 
-    def to(self, target=None, dtype=None, *, device=None, non_blocking=False):
-        """This tensor on a device, in a dtype, or both. It is copied only if it has to be."""
+    # NumPy's spellings
+
+    copy = clone
+
+    def ravel(self):
+        """The elements along one axis, without gaps. A view where possible."""
+        return self.contiguous().flatten()
+
+    def conj(self):
+        """The complex conjugate."""
+        return elementwise(TN_OP_conj, self, None, None, None)
+
+    def cumsum(self, axis=None, dtype=None, out=None):
+        """The running sum, as `tensorn.cumsum` gives it."""
+        return module("_rows").cumsum(self, axis, dtype, out)
+
+    def dot(self, other, /):
+        """The product, as `tensorn.dot` gives it."""
+        return module("_products").dot(self, other)
+
+    def round(self, decimals=0):
+        """The elements rounded, as `tensorn.round` gives them."""
+        return module("_elementwise").round(self, decimals)
+
+    # Devices
+
+    def to(self, target=None, dtype=None, *, device=None, bint non_blocking=False):
+        """This tensor on a device, in a dtype, or both. It is copied only if it has to be.
+
+        With `non_blocking`, pinned memory is read or written later, in the stream's order, and a
+        result on the CPU is pinned. Wait for the stream before you touch either.
+        """
         if isinstance(target, Device) or (isinstance(target, str) and target[:2] in ("cp", "cu")):
             device = target
         elif target is not None:
             dtype = target
-        return astype(self, self.dtype if dtype is None else dtype, copy=False, device=device)
+        cdef tn_dtype code = dtype_code(dtype, self.ptr.dtype)
+        if device is None or tn_device_equal(device_value(device), self.ptr.storage.device):
+            return astype(self, dtype_object(code), copy=False)
+        return moved_as(self, device_value(device), code, False, non_blocking)
+
+    def pin_memory(self):
+        """This tensor in page-locked memory, which a GPU can copy while the host goes on."""
+        return pinned(self)
 
     def to_device(self, device, /, *, stream=None):
         """This tensor on a device, as the Array API standard spells it."""
@@ -289,9 +328,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
             raise ValueError("to_device: stream must be None; the current stream is used")
         return astype(self, self.dtype, copy=False, device=device)
 
-    def copy_to(self, dst):
-        """Write the elements into `dst`, broadcasting them, and return it."""
-        return assign("copy_to", as_destination(dst), self)
+    def copy_to(self, dst, *, bint non_blocking=False):
+        """Write the elements into `dst`, on any device, broadcasting them, and return it."""
+        return assign("copy_to", as_destination(dst), self, non_blocking)
 
     def __copy__(self):
         cdef Tensor result = cloned(readable(self), self.ptr.dtype)
@@ -319,9 +358,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """Divide in place, and return this tensor."""
         return elementwise(TN_OP_divide, self, other, None, self)
 
-    def copy_(self, src):
-        """Take the elements of `src`, broadcasting them, and return this tensor."""
-        return assign("copy_", self, src)
+    def copy_(self, src, *, bint non_blocking=False):
+        """Take the elements of `src`, on any device, broadcasting them, and return this tensor."""
+        return assign("copy_", self, src, non_blocking)
 
     def fill_(self, value):
         """Set every element, and return this tensor."""
@@ -387,7 +426,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def tolist(self):
         """The elements as nested lists of Python numbers."""
-        return to_numpy(self).tolist()
+        return to_numpy(moved(self, HOST)).tolist()
 
     def item(self):
         """The only element, as a Python number."""
@@ -433,12 +472,17 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return export_dlpack(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self):
-        return DL_CPU, 0
+        return dlpack_device(self.ptr)
+
+    @property
+    def __cuda_array_interface__(self):
+        return cuda_array_interface(self)
 
     def __bool__(self):
         if self.ptr.count != 1:
             raise ValueError(
-                f"the truth value of a tensor of shape {self.shape} is ambiguous; use any() or all()"
+                f"the truth value of a tensor of shape {self.shape} is ambiguous; "
+                "use any() or all()"
             )
         return bool(to_number(self))
 
