@@ -39,6 +39,7 @@ LARGE = [
     (10, 77, 4200),
     (23, 200, 520),
     (13, 1301, 150),
+    (700, 9, 131),
     (300, 7, 300),
     (70, 5000, 1),
     (3000, 3, 3),
@@ -293,3 +294,13 @@ def test_products_copy_no_whole_operand():
 def test_bad_operands(call, error, words):
     with pytest.raises(error, match=words):
         call(lambda *shape: tn.ones(shape))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("rows", [1, 5, 40])
+def test_every_fp8_code_is_read_exactly(dtype, rows):
+    weights = np.zeros((256, 256), dtype)
+    weights[np.diag_indices(256)] = np.arange(256, dtype=np.uint8).view(dtype)
+    want = np.tile(weights.diagonal().astype(np.float32), (rows, 1))
+    for w in (weights, weights.T):
+        assert_matches(tn.ones((rows, 256), dtype="float32") @ tensor(w), want)

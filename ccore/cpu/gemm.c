@@ -83,6 +83,23 @@ static void run_symmetric(const tiling *t, const tn_gemm *gemm, int64_t piece, c
                         tn_itemsize(gemm->c.dtype));
 }
 
+/* Tiny products, which take less time than it would to describe each to a method. */
+static void run_directly(void *context, int64_t begin, int64_t end, int slot) {
+    const tiling *t = context;
+    const tn_gemm *g = t->gemm;
+    tn_gemm_block block = {
+        g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b), .c_stride = g->c.row_stride};
+    (void)slot;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t offsets[TN_BATCH_OPERANDS];
+        tn_batch_offsets(offsets, t->batch, index);
+        block.a.data = g->a.data + offsets[0];
+        block.b.data = g->b.data + offsets[1];
+        block.c = g->c.data + offsets[2];
+        t->plan.direct(&block);
+    }
+}
+
 static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const tiling *t = context;
     const int64_t tiles = t->down.pieces * t->across.pieces;
@@ -130,6 +147,10 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     t.batch = batch;
     if (!(try_pairs && tn_gemm_plan_paired(&t.plan, gemm, &spoilt)))
         tn_gemm_plan_init(&t.plan, gemm, blas);
+    if (t.plan.direct && gemm->m <= 64) {
+        tn_parallel_for(batch->count, threads, run_directly, &t);
+        return TN_OK;
+    }
     const int64_t m = t.plan.flipped ? gemm->n : gemm->m, n = t.plan.flipped ? gemm->m : gemm->n;
     t.symmetric = t.plan.halves_symmetric && is_symmetric(gemm, batch);
     int64_t rows = t.plan.rows, cols = t.plan.cols;

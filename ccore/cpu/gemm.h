@@ -22,6 +22,7 @@ typedef void (*tn_gemm_method)(const tn_gemm_plan *plan, const tn_gemm *tile,
 
 struct tn_gemm_plan {
     tn_gemm_method method;
+    tn_gemm_kernel direct; /* If not NULL, all that the method does for a tile. */
     const tn_gemm_kernels *kernels;
     const tn_blas *blas;         /* NULL for a native method. */
     bool flipped;                /* The method sees the transposed problem. */
@@ -72,11 +73,6 @@ static inline bool tn_gemm_has_epilogue(const tn_gemm *gemm) {
     return gemm->scale != 1 || gemm->bias.data || gemm->residual.data || gemm->activation;
 }
 
-/* Converts lines of an image to contiguous rows, and may pad each in turn with zeros to a whole
- * vector. */
-void tn_gemm_stage(const tn_gemm_kernels *kernels, tn_block dst, tn_dtype compute, tn_matrix src,
-                   int64_t rows, int64_t cols);
-
 /* Converts the filters of some outputs and channels of a convolution's weight, from the one at
  * `first` on, to a contiguous row for each output. */
 void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *weight, char *first,
@@ -124,6 +120,17 @@ static inline tn_block tn_block_of(tn_matrix x) {
 static inline tn_block tn_block_at(tn_block x, int64_t row, int64_t col) {
     x.data += row * x.row_stride + col * x.col_stride;
     return x;
+}
+
+/* Converts a matrix to contiguous rows, and may pad each in turn with zeros to a whole vector. */
+static inline void tn_gemm_stage(const tn_gemm_kernels *kernels, tn_block dst, tn_dtype compute,
+                                 tn_matrix src, int64_t rows, int64_t cols) {
+    const int64_t size = tn_itemsize(compute);
+    if (tn_reads_as(src.dtype, compute) && !tn_is_complex(compute) &&
+        (src.col_stride == size || src.col_stride == 2 * size))
+        kernels->gather(dst, tn_block_of(src), rows, cols);
+    else
+        tn_cpu_convert(dst, compute, tn_block_of(src), src.dtype, rows, cols);
 }
 
 /* Whether the rows of x, of `cols` elements, are contiguous. */

@@ -32,16 +32,10 @@ static void activate(const tn_gemm *gemm, tn_block sums, int64_t rows, int64_t c
     apply(ops[gemm->activation], parameter, gemm->compute, sums, rows, cols);
 }
 
-/* dst = src + addend, which may be absent, then relu if asked. */
-static void add(tn_block dst, tn_block src, tn_matrix addend, tn_dtype compute, int64_t rows,
-                int64_t cols, bool relu) {
+static TN_NOINLINE void add_converted(tn_block dst, tn_block src, tn_matrix addend,
+                                      tn_dtype compute, int64_t rows, int64_t cols, bool relu) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
     const int64_t size = tn_itemsize(compute), parts = tn_is_complex(compute) ? 2 : 1;
-    const bool fits = addend.col_stride == size || (addend.col_stride == 0 && parts == 1);
-    if (!addend.data || (fits && tn_reads_as(addend.dtype, compute))) {
-        kernels->add(dst, src, tn_block_of(addend), rows, cols * parts, relu);
-        return;
-    }
     _Alignas(64) char buffer[2048];
     const tn_block piece = {buffer, 0, size};
     const int64_t most = (int64_t)sizeof buffer / size, alike = addend.row_stride ? 1 : rows;
@@ -53,6 +47,18 @@ static void add(tn_block dst, tn_block src, tn_matrix addend, tn_dtype compute, 
             kernels->add(tn_block_at(dst, i, j), tn_block_at(src, i, j), piece, alike,
                          count * parts, relu);
         }
+}
+
+/* dst = src + addend, which may be absent, then relu if asked. */
+static inline void add(tn_block dst, tn_block src, tn_matrix addend, tn_dtype compute, int64_t rows,
+                       int64_t cols, bool relu) {
+    const int64_t parts = tn_is_complex(compute) ? 2 : 1;
+    const bool fits =
+        addend.col_stride == tn_itemsize(compute) || (addend.col_stride == 0 && parts == 1);
+    if (!addend.data || (fits && tn_reads_as(addend.dtype, compute)))
+        tn_gemm_kernels_for(compute)->add(dst, src, tn_block_of(addend), rows, cols * parts, relu);
+    else
+        add_converted(dst, src, addend, compute, rows, cols, relu);
 }
 
 void tn_gemm_finish(const tn_gemm *gemm, tn_block sums, int64_t row, int64_t col, int64_t rows,

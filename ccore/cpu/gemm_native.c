@@ -27,7 +27,7 @@ int64_t tn_gemm_packed_bytes(void) { return packed_bytes; }
 static tn_block converted(char *scratch, tn_matrix x, tn_dtype to, int64_t rows, int64_t cols) {
     const int64_t size = tn_itemsize(to);
     const tn_block copy = {scratch, tn_padded_stride(cols * size), size};
-    tn_cpu_convert(copy, to, tn_block_of(x), x.dtype, rows, cols);
+    tn_gemm_stage(tn_gemm_kernels_for(to), copy, to, x, rows, cols);
     return copy;
 }
 
@@ -149,7 +149,9 @@ static void plan_packed(tn_gemm_plan *plan, const tn_gemm *g) {
     const int64_t size = tn_itemsize(compute), parts = tn_is_complex(compute) ? 2 : 1;
     plan->method = packed;
     plan->halves_symmetric = parts == 1; /* Complex halves round differently. */
-    plan->depth = tn_gemm_even_depth(g->k, PACKED_DEPTH_BYTES / size);
+    /* Where a runs down, each step of the sum takes a cache line of its own. */
+    const int64_t deepest = tn_runs_down(g->a, g->m, g->k) ? 192 : INT64_MAX;
+    plan->depth = tn_gemm_even_depth(g->k, tn_min(PACKED_DEPTH_BYTES / size, deepest));
     plan->row_step = TN_GEMM_ROWS;
     plan->col_step = kernels->panel_cols / parts;
     const int64_t width = tn_min(packed_bytes / (plan->depth * size * parts), 1024);
@@ -303,6 +305,7 @@ static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spac
 
 static void plan_small(tn_gemm_plan *plan, const tn_gemm *g) {
     plan->method = small;
+    if (!plan->copy_c && !tn_gemm_has_epilogue(g)) plan->direct = plan->kernels->small;
     plan->rows = tn_min(g->m, 1024);
     plan->cols = g->n;
     plan->row_step = 4;
@@ -362,15 +365,17 @@ static kind choose(const tn_gemm *g, bool *flipped) {
             g->n < g->m || (g->n == g->m && tn_itemsize(g->a.dtype) < tn_itemsize(g->b.dtype));
         const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
         const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
-        if (!tn_runs_down(streamed, g->k, many) && many >= 16) {
+        if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : 16)) {
             if (few <= MOST_AXPY_ROWS) return AXPYS;
         } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
                    (many <= 2 || tn_runs_down(streamed, g->k, many))) {
             return DOTS;
         }
+        const tn_gemm seen = *flipped ? tn_gemm_flipped(g) : *g;
+        if (streams(&seen)) return STREAMED;
     }
     *flipped = c_runs_down && g->n > 1;
-    return real && !*flipped && streams(g) ? STREAMED : PACKED;
+    return PACKED;
 }
 
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas) {

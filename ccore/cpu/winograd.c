@@ -165,7 +165,7 @@ bool tn_winograd_pays(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     for (int d = 0; d < 2; d++)
         if (w->sizes[3 + d] != 3 || c->window.stride[d] != 1 || c->window.dilation[d] != 1 ||
-            c->y->sizes[2 + d] < 4)
+            c->y->sizes[2 + d] < (w->sizes[1] < 128 ? 4 : 2))
             return false;
     return c->compute == TN_FLOAT32 && w->sizes[0] == 1 && w->sizes[1] >= 32 && w->sizes[2] >= 32 &&
            w->sizes[2] <= MOST_CHANNELS && count_tiles(c->y) >= 12;

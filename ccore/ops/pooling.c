@@ -18,12 +18,24 @@ static tn_status output_length(int64_t *out, const char *op, const tn_tensor *x,
     return TN_OK;
 }
 
+/* Whether the one window is the whole image, which makes the pooling a reduction. */
+static bool is_global(const tn_tensor *images, const tn_pooling_options *options) {
+    for (int axis = 0; axis < 2; axis++)
+        if (options->kernel[axis] != images->sizes[2 + axis] || options->window.padding[axis] ||
+            options->window.dilation[axis] != 1)
+            return false;
+    return !options->divisor;
+}
+
 static tn_status fill(tn_tensor *result, tn_tensor *indices, const tn_tensor *x, bool average,
                       const tn_pooling_options *options) {
     if (result->count == 0) return TN_OK;
     tn_tensor images, y, positions;
     tn_borrow_images(&images, x);
     tn_borrow_images(&y, result);
+    if (!indices && is_global(&images, options))
+        return tn_reduce(&(tn_tensor *){&y}, average ? TN_REDUCE_MEAN : TN_REDUCE_MAX, &images,
+                         &(tn_reduce_options){2, (int[]){2, 3}, true, TN_DTYPE_AUTO, 0});
     if (indices) tn_borrow_images(&positions, indices);
     return tn_backend_of(x)->products->pool(
         &(tn_pooling){&images, &y, indices ? &positions : NULL, average, *options});

@@ -12,6 +12,15 @@
     X(f16, TN_FLOAT16) X(bf16, TN_BFLOAT16) X(e4m3, TN_FLOAT8_E4M3FN) X(e5m2, TN_FLOAT8_E5M2)
 
 TN_INLINE vf32 load_source(tn_dtype dtype, const char *p, int64_t n) {
+#if TN_VBYTES == 32
+    /* As a float16 that is 256 times too small. Its top exponent bit starts as a copy of the sign;
+     * adding 1 to the code flips that bit only for NaN, so the two differ just where it is due. */
+    if (dtype == TN_FLOAT8_E4M3FN && n >= TN_LANES(float)) {
+        const __m128i code = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)p)), 7);
+        const __m128i next = _mm_add_epi16(code, _mm_set1_epi16(0x80));
+        return _mm256_cvtph_ps(code ^ (next & _mm_set1_epi16(0x4000))) * 256;
+    }
+#endif
     return n >= TN_LANES(float) ? tn_load_as(dtype, p) : tn_load_first_as(dtype, p, n);
 }
 

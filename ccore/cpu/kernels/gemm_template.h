@@ -37,11 +37,22 @@ TN_INLINE V load_some(const char *p, int64_t n) {
     return n >= LANES ? F(load)(p) : F(load_first)(p, n);
 }
 
+/* AVX2's masked store is slow on AMD's CPUs, so there two plain stores overlap instead. */
 TN_INLINE void store_some(char *p, V v, int64_t n) {
-    if (n >= LANES)
+    if (n >= LANES) {
         F(store)(p, v);
-    else
+    } else if (TN_VBYTES != 32) {
         F(store_first)(p, v, n);
+    } else if (n == 1) {
+        *(T *)p = v[0];
+    } else if (n >= 16 / SIZE) {
+        memcpy(p, &v, 16);
+        const int64_t rest = (n * SIZE - 16) & 15;
+        memcpy(p + rest, (const char *)&v + rest, 16);
+    } else if (n > 1) {
+        memcpy(p, &v, 8);
+        if (n == 3) ((T *)p)[2] = v[2 % LANES];
+    }
 }
 
 #ifndef SOURCES
@@ -230,32 +241,30 @@ SOURCES(DEFINE_STREAMED)
 
 EACH_TILE(DEFINE_TILE, tapped)
 
-/* A lone row, as in a depthwise convolution, needs a wider tile to keep the FMA units busy. This
- * does the columns that such tiles cover, and returns how many those are. */
-static int64_t tapped_row(const tn_gemm_block *block) {
-    enum { WIDTH = 8 };
-    int64_t j = 0;
-    for (; j + WIDTH * LANES <= block->cols; j += WIDTH * LANES) {
-        V sums[WIDTH] = {{0}};
-        for (const tn_tap *tap = block->taps; tap < block->taps + block->depth; tap++) {
-            const V x = broadcast(block->a.data + tap->a);
-            const char *b = block->b.data + tap->b + j * SIZE;
-            UNROLL for (int v = 0; v < WIDTH; v++) {
-                sums[v] = multiply_add(x, F(load)(b + v * TN_VBYTES), sums[v]);
-            }
-        }
-        UNROLL for (int v = 0; v < WIDTH; v++) {
-            char *c = block->c + j * SIZE + v * TN_VBYTES;
-            F(store)(c, block->accumulate ? sums[v] + F(load)(c) : sums[v]);
+/* A lone row, as in a depthwise convolution, needs a wider tile to keep the FMA units busy. */
+TN_INLINE void tapped_row(int vectors, const tn_gemm_block *block, int64_t col) {
+    V sums[8] = {{0}};
+    for (const tn_tap *tap = block->taps; tap < block->taps + block->depth; tap++) {
+        const V x = broadcast(block->a.data + tap->a);
+        const char *b = block->b.data + tap->b + col * SIZE;
+        UNROLL for (int v = 0; v < vectors; v++) {
+            sums[v] = multiply_add(x, F(load)(b + v * TN_VBYTES), sums[v]);
         }
     }
-    return j;
+    char *c = block->c + col * SIZE;
+    UNROLL for (int v = 0; v < vectors; v++, c += TN_VBYTES) {
+        F(store)(c, block->accumulate ? sums[v] + F(load)(c) : sums[v]);
+    }
 }
 
 static void tapped(const tn_gemm_block *block) {
     static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, tapped)};
     tn_gemm_block rest = *block;
-    const int64_t done = block->rows == 1 ? tapped_row(block) : 0;
+    int64_t done = 0;
+    for (; rest.rows == 1 && rest.cols - done >= 8 * LANES; done += 8 * LANES)
+        tapped_row(8, block, done);
+    if (rest.rows == 1 && rest.cols - done >= 4 * LANES)
+        tapped_row(4, block, done), done += 4 * LANES;
     rest.cols -= done;
     rest.b.data += done * SIZE;
     rest.c += done * SIZE;
@@ -460,6 +469,9 @@ static void pack_rows(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
         char *to = dst.data + p * dst.row_stride;
         int64_t left = cols;
         for (; left >= PANEL; left -= PANEL, from += PANEL * SIZE, to += dst.col_stride) {
+            UNROLL for (int j = 0; j < PANEL * SIZE; j += 64) {
+                __builtin_prefetch(from + 4 * src.row_stride + j);
+            }
             UNROLL for (int j = 0; j < VECTORS; j++) {
                 F(store)(to + j * TN_VBYTES, F(load)(from + j * TN_VBYTES));
             }
