@@ -4,6 +4,7 @@ Dtypes go by name here, since NumPy has no tf32: it holds tf32 values in float32
 """
 
 import math
+import os
 import subprocess
 import sys
 import textwrap
@@ -23,6 +24,10 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 ROOT = Path(__file__).parent.parent
+
+TARGET = os.environ.get("TENSORN_TEST_TARGET", "cpu")  # conftest.py sets it from --device.
+DEVICE = "cpu" if TARGET == "cpu" else "cuda"
+ON_DOUBLE = TARGET == "double"
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 LOW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"]
@@ -190,9 +195,10 @@ def assert_matches(
         raise AssertionError(f"{wrong}; at {at} got {mine[at]!r}, want {want[at]!r}")
 
 
-def run_python(code: str) -> str:
+def run_python(code: str, **variables: str) -> str:
     """Runs code in a new interpreter, which must succeed silently but for what it prints."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    env = os.environ | variables
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=env)
     assert (done.returncode, done.stderr) == (0, ""), f"exit {done.returncode}\n{done.stderr}"
     return done.stdout.strip()
