@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from bench import report
 from bench.case import OURS, PEERS, Case
-from bench.cases import CASES, TARGETS
+from bench.cases import CASES, FLOORS
 from bench.runner import Runner
 
 
@@ -42,7 +42,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def matches(case: Case, pattern: str) -> bool:
-    return case.group == pattern if pattern in TARGETS else fnmatch(case.key, f"*{pattern}*")
+    return case.group == pattern if pattern in FLOORS else fnmatch(case.key, f"*{pattern}*")
 
 
 def main() -> int:

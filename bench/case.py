@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 OURS = "tensorn"
 PEERS = ("numpy", "torch")  # The faster of these sets the ratio.
@@ -13,11 +14,16 @@ Code = str | tuple[str, ...]
 
 @dataclass(frozen=True)
 class Input:
-    """An operand of seeded normal values, or their magnitudes plus 0.1 if `positive`."""
+    """An operand of seeded values.
+
+    Floats are normal, or their magnitudes plus 0.1 if `positive`. Integers are from 1 to under
+    `below`, and half of all bools are true.
+    """
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     positive: bool = False
+    below: int = 100
 
 
 @dataclass(frozen=True)
@@ -47,3 +53,25 @@ class Case:
             for name, x in self.inputs.items()
         }
         return replace(self, inputs=inputs)
+
+
+def operands(dtype: str = "float32", **shapes: int | tuple[int, ...]) -> dict[str, Input]:
+    return {
+        name: Input((shape,) if isinstance(shape, int) else shape, dtype)
+        for name, shape in shapes.items()
+    }
+
+
+def row(
+    name: str,
+    inputs: Mapping[str, Input],
+    ours: str,
+    *,
+    numpy: Code | None = "",
+    torch: Code | None = "",
+    **options: Any,
+) -> Case:
+    """A case whose peers share our spelling unless they have their own, or None to sit out."""
+    spellings = {OURS: ours, "numpy": numpy, "torch": torch}
+    code = {library: text or ours for library, text in spellings.items() if text is not None}
+    return Case("", name, inputs, code, **options)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from bench.case import OURS, PEERS, Case, Code, Input
+from bench import sweep
+from bench.case import OURS, PEERS, Case, Input, operands, row
 
 TARGETS = {
     "classic": 2.0,
@@ -15,29 +16,6 @@ TARGETS = {
     "fused": 5.0,
     "models": 1.3,
 }
-FLOORS = dict.fromkeys(TARGETS, 0.9) | {"models": 1.0}
-
-
-def operands(dtype: str = "float32", **shapes: int | tuple[int, ...]) -> dict[str, Input]:
-    return {
-        name: Input((shape,) if isinstance(shape, int) else shape, dtype)
-        for name, shape in shapes.items()
-    }
-
-
-def row(
-    name: str,
-    inputs: Mapping[str, Input],
-    ours: str,
-    *,
-    numpy: Code | None = "",
-    torch: Code | None = "",
-    **options: Any,
-) -> Case:
-    """A case whose peers share our spelling unless they have their own, or None to sit out."""
-    spellings = {OURS: ours, "numpy": numpy, "torch": torch}
-    code = {library: text or ours for library, text in spellings.items() if text is not None}
-    return Case("", name, inputs, code, **options)
 
 
 def transposed_copy(inputs: Mapping[str, Input]) -> Case:
@@ -239,8 +217,6 @@ def models() -> Iterator[Case]:
         yield row(name, {}, "run()", numpy=None, setup=setup, tolerance=1e-3)
 
 
-CASES = [
-    replace(case, group=group.__name__)
-    for group in (classic, tiny, large, dense, low, fused, models)
-    for case in group()
-]
+_GROUPS = (classic, tiny, large, dense, low, fused, models, *sweep.GROUPS)
+CASES = [replace(case, group=group.__name__) for group in _GROUPS for case in group()]
+FLOORS = {group.__name__: 0.9 for group in _GROUPS} | {"models": 1.0}

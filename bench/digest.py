@@ -19,6 +19,8 @@ class Digest:
     @classmethod
     def of(cls, result: Array) -> "Digest":
         flat = result.reshape(-1)
+        if flat.dtype.kind == "c":
+            flat = np.ascontiguousarray(flat).view(flat.real.dtype)
         if flat.itemsize < 4:
             flat = flat.astype(np.float32)
         if flat.size > SAMPLES:
@@ -33,7 +35,7 @@ class Digest:
         """Says how this differs from `other`, or nothing if it agrees."""
         if (self.shape, self.dtype) != (other.shape, other.dtype):
             return f"{self.dtype} {self.shape} against {other.dtype} {other.shape}"
-        if self.dtype.startswith(("int", "bool")):
+        if self.dtype.startswith(("int", "uint", "bool")):
             tolerance = 0
         mine, theirs = self.sample.astype(np.float64), other.sample.astype(np.float64)
         close = np.abs(mine - theirs) <= tolerance * (np.abs(theirs) + other.magnitude)

@@ -50,7 +50,7 @@ def load_torch(compiled: bool = False) -> Library:
 
     def copy_out(t: Any) -> Array:
         dtype = np.dtype(str(t.dtype).removeprefix("torch."))
-        raw = t.contiguous().view(-1).view(torch.uint8).numpy()
+        raw = t.contiguous().reshape(-1).view(torch.uint8).numpy()
         return np.asarray(raw).view(dtype).reshape(t.shape)
 
     inference = torch.inference_mode()  # On for as long as `names` keeps it alive.

@@ -31,7 +31,7 @@ def is_under_floor(row: Row) -> bool:
 
 
 def by_group(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    groups = {group: [row for row in rows if row.case.group == group] for group in TARGETS}
+    groups = {group: [row for row in rows if row.case.group == group] for group in FLOORS}
     return {group: members for group, members in groups.items() if members}
 
 
@@ -39,7 +39,7 @@ def summary(group: str, rows: Sequence[Row]) -> dict[str, Any]:
     ratios = [row.ratio for row in rows if row.ratio is not None]
     return {
         "mean": statistics.geometric_mean(ratios) if ratios else None,
-        "target": TARGETS[group],
+        "target": TARGETS.get(group, 1),
         "measured": len(ratios),
         "rows": sum(case.group == group for case in CASES),
     }

@@ -21,9 +21,14 @@ class Missing(Exception):
     """The library lacks a function that the case calls, or a model cannot be fetched."""
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=4)
 def values(spec: Input, seed: int) -> Array:
-    x = np.random.default_rng(seed).standard_normal(spec.shape, np.float32)
+    rng = np.random.default_rng(seed)
+    if spec.dtype == "bool":
+        return rng.integers(0, 2, spec.shape, np.uint8).view(bool)
+    if "int" in spec.dtype:
+        return rng.integers(1, spec.below, spec.shape).astype(spec.dtype, copy=False)
+    x = rng.standard_normal(spec.shape, np.float32)
     return (np.abs(x) + 0.1 if spec.positive else x).astype(spec.dtype, copy=False)
 
 

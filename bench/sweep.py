@@ -1,0 +1,123 @@
+"""Rows that look for cliffs: sizes, layouts, dtypes and indexing. They have only a floor."""
+
+from collections.abc import Iterator
+
+from bench.case import Case, Input, operands, row
+
+MILLION = 10**6
+
+
+def sizes() -> Iterator[Case]:
+    for name, code in (("add", "a + b"), ("exp", "xp.exp(a)"), ("sum", "a.sum()")):
+        for power in range(9):
+            inputs = {x: Input((10**power,), positive=True) for x in ("ab" if "b" in code else "a")}
+            yield row(f"{name} 10^{power}", inputs, code)
+
+
+def layouts() -> Iterator[Case]:
+    n = 300_000
+    points = operands(a=(n, 3))
+    yield row("(N, 3) + row", operands(a=(n, 3), b=3), "a + b")
+    yield row("(N, 3) * column", operands(a=(n, 3), b=(n, 1)), "a * b")
+    yield row("(N, 3) column", points, "a[:, 0] * a[:, 1]")
+    yield row("(N, 3) transposed", points, "a.T.contiguous()", numpy="a.T.copy()")
+    yield row("(3, N) transposed", operands(a=(3, n)), "a.T.contiguous()", numpy="a.T.copy()")
+    for axis in (0, 1):
+        positive = {"a": Input((n, 3), positive=True)}
+        yield row(f"(N, 3) sum {axis}", positive, f"a.sum({axis})", tolerance=1e-3)
+        yield row(f"(N, 3) max {axis}", points, f"a.max({axis})", torch=f"a.amax({axis})")
+    yield row("(N, 3) argmax 1", points, "a.argmax(1)")
+    yield row("(N, 3) softmax", points, "xp.softmax(a, -1)", numpy="recipes.softmax(a)")
+    yield row("(N, 20) + row", operands(a=(50_000, 20), b=20), "a + b")
+    yield row("(N, 20) sum 1", operands(a=(50_000, 20)), "a.sum(1)")
+    yield row("(N, 20) sum 0", operands(a=(50_000, 20)), "a.sum(0)")
+
+    image = {"a": Input((720, 1280, 3), "uint8")}
+    yield row(
+        "image to CHW float",
+        image,
+        "a.transpose(2, 0, 1).contiguous().astype(xp.float32)",
+        numpy="a.transpose(2, 0, 1).astype(xp.float32, order='C')",
+        torch="a.permute(2, 0, 1).contiguous().float()",
+    )
+    yield row(
+        "image to BGR",
+        image,
+        "a[..., ::-1].contiguous()",
+        numpy="a[..., ::-1].copy()",
+        torch="a.flip(2)",
+    )
+
+    batch = operands(x=(8, 56, 56, 64), b=(64, 1, 1))
+    last = "a = x.permute(0, 3, 1, 2) if hasattr(x, 'dim') else x.transpose(0, 3, 1, 2)"
+    yield row("channels-last + bias", batch, "a + b", setup=last)
+    yield row("channels-last mean", batch, "a.mean((2, 3))", setup=last)
+    yield row("channels-last to first", batch, "a.contiguous()", numpy="a.copy()", setup=last)
+    yield row("channel means", operands(a=(8, 64, 56, 56)), "a.mean((0, 2, 3))")
+    yield row("7x7 means", operands(a=(32, 512, 7, 7)), "a.mean((2, 3))")
+
+    square = operands(a=(1000, 1000))
+    yield row("stencil", square, "a[1:-1, :-2] + a[1:-1, 2:]")
+    yield row("every third", square, "a[:, ::3] * 2")
+    yield row("reversed", square, "a[::-1, ::-1] * 2", torch="a.flip(0, 1).mul_(2)")
+    yield row("strided sum", {"a": Input((1000, 1000), positive=True)}, "a[::2, ::2].sum()")
+    yield row("strided assignment", square, "a.__setitem__((..., slice(0, None, 2)), 1)", writes="a")
+    yield row("column + row", operands(a=(1000, 1), b=1000), "a + b")
+    yield row("concat columns", operands(a=(n, 3), b=(n, 1)), "xp.concat((a, b), axis=1)")
+    for axis in (0, 1):
+        yield row(f"cumsum {axis}", square, f"xp.cumsum(a, {axis})", tolerance=1e-3)
+    yield row("softmax 0", square, "xp.softmax(a, 0)", numpy=None)
+    yield row("logsumexp 1", square, "xp.logsumexp(a, 1)", numpy=None)
+    yield row("topk", operands(a=(20, 50_000)), "xp.topk(a, 10)[1]", numpy=None)
+
+
+def dtypes() -> Iterator[Case]:
+    for dtype in ("uint8", "int32", "int64", "float64"):
+        one, two = operands(dtype, a=MILLION), operands(dtype, a=MILLION, b=MILLION)
+        yield row(f"multiply {dtype}", two, "a * b")
+        yield row(f"less {dtype}", two, "a < b")
+        yield row(f"max {dtype}", one, "a.max()")
+        yield row(f"sum {dtype}", one, "a.sum()", torch=None if dtype == "uint8" else "")
+    for dtype in ("int32", "int64"):
+        yield row(f"// 7 {dtype}", operands(dtype, a=MILLION), "a // 7")
+    for source, target in (("uint8", "float32"), ("int64", "float64"), ("float32", "int64")):
+        cast = f"a.astype(xp.{target})"
+        inputs = operands(source, a=MILLION)
+        yield row(f"{source} to {target}", inputs, cast, torch=f"a.to(xp.{target})")
+    flags, floats = operands("bool", m=MILLION), operands(a=MILLION, b=MILLION)
+    yield row("and bool", operands("bool", a=MILLION, b=MILLION), "a & b")
+    yield row("sum bool", flags, "m.sum()")
+    yield row("any, none true", flags, "m.any()", setup="m = m & ~m")
+    yield row("any, half true", flags, "m.any()")
+    yield row("where", floats | flags, "xp.where(m, a, b)")
+    yield row("clip", floats, "xp.clip(a, -1, 1)")
+    yield row("power 2", floats, "a ** 2")
+    yield row("power 1.5", {"a": Input((MILLION,), positive=True)}, "a ** 1.5")
+    yield row("float32 + float64", operands(a=MILLION) | operands("float64", b=MILLION), "a + b")
+    pair = operands("complex64", a=MILLION, b=MILLION)
+    yield row("multiply complex64", pair, "a * b")
+    yield row("abs complex64", pair, "xp.abs(a)")
+    yield row("sum complex64", pair, "a.sum()", tolerance=1e-3)
+
+
+def indexing() -> Iterator[Case]:
+    values, flags = operands(a=MILLION), operands("bool", m=MILLION)
+    places = {"i": Input((MILLION,), "int64", below=900_000)}
+    yield row("gather", values | places, "a[i]", numpy=("a[i]", "a.take(i)"))
+    yield row("scatter", values | places, "a.__setitem__(i, 1)", writes="a")
+    for width, count in ((3, 300_000), (384, 4096)):
+        inputs = operands(a=(30_000, width)) | {"i": Input((count,), "int64", below=25_000)}
+        spellings = ("a[i]", "a.index_select(0, i)")
+        yield row(f"rows of {width}", inputs, "a[i]", numpy=("a[i]", "a.take(i, 0)"), torch=spellings)
+    columns = operands(a=(1000, 1000)) | {"i": Input((500,), "int64", below=900)}
+    yield row("columns", columns, "a[:, i]", numpy=("a[:, i]", "a.take(i, 1)"))
+    pairs = operands(a=(1000, 1000)) | {k: Input((MILLION,), "int64", below=900) for k in "ij"}
+    yield row("pairs", pairs, "a[i, j]")
+    yield row("mask, half true", values | flags, "a[m]")
+    yield row("mask, few true", values, "a[m]", setup="m = a > 2.5")
+    yield row("mask, nearly all true", values, "a[m]", setup="m = a < 2.5")
+    yield row("masked assignment", values | flags, "a.__setitem__(m, 0)", writes="a")
+    yield row("masked rows", operands(a=(300_000, 3)) | operands("bool", m=300_000), "a[m]")
+
+
+GROUPS = (sizes, layouts, dtypes, indexing)
