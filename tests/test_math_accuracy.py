@@ -69,6 +69,9 @@ def test_zeros_have_the_right_sign(name: str, dtype: str) -> None:
         want = case.oracle(*(x.astype(np.float64) for x in arguments)).astype(dtype)
     got = np.asarray(case.ours(*map(tn.asarray, arguments)))
     zero = (want == 0) & (got == 0)
+    if case.least:  # Its error is absolute there, so a result that only rounds to 0 has any sign.
+        with np.errstate(all="ignore"):
+            zero &= case.oracle(*(x.astype(np.longdouble) for x in arguments)) == 0
     np.testing.assert_array_equal(np.signbit(got[zero]), np.signbit(want[zero]))
 
 

@@ -59,7 +59,8 @@ def softmax_of(name: str, x: Array, axis: int) -> Array:
 def norm_of(name: str, x: Array, eps: float) -> Array:
     wide = widened(x).astype(np.longdouble)
     if name == "layer_norm":
-        wide = wide - wide.sum(-1, keepdims=True) / x.shape[-1]
+        for _ in range(2):  # The second takes off what rounding the mean left.
+            wide = wide - wide.sum(-1, keepdims=True) / x.shape[-1]
     return precise(wide / np.sqrt((wide**2).sum(-1, keepdims=True) / x.shape[-1] + eps))
 
 

@@ -8,7 +8,7 @@
 
 enum {
     TN_FOLD_WIDTH = 2048, /* The most accumulators that a kernel is given. */
-    TN_FOLD_HEIGHT = 64   /* The most rows that it folds across. */
+    TN_FOLD_HEIGHT = 64   /* The most rows that argmin and argmax fold across. */
 };
 
 /* Running results. Beside each value is its position (int64) for argmin and argmax, and for a
@@ -28,12 +28,13 @@ typedef struct {
     tn_fold_kernel across; /* Each column into its own accumulator. */
 } tn_folder;
 
+/* By the dtype of the values. Sums of narrower ones are 64 bits wide; a kernel may be NULL there. */
 typedef struct {
-    tn_folder of[TN_FLOAT64 + 1][TN_FOLD_COUNT];
+    tn_folder of[TN_DTYPE_COUNT_][TN_FOLD_COUNT];
 } tn_fold_kernels;
 TN_ISA_DECLARE(tn_fold_kernels, tn_folds);
 
-/* For complex64, then complex128. */
+/* What those lack, for complex64 and then complex128. */
 extern const tn_folder tn_complex_folds[2][TN_FOLD_COUNT];
 
 #endif

@@ -2,7 +2,7 @@
  * The including file defines, and afterwards undefines:
  *
  *   FORM(boolean, integer, real, complex)   the one of a row's four forms that applies
- *   LOOP(name, arity, rule, expression)     the function NAMED(loop_##name)
+ *   LOOP(name, arity, rule, cost, expression)   the function NAMED(loop_##name)
  *   NAMED(name)                             a name with the dtype's suffix
  *   F and K                                 as op_table.h says
  *
@@ -16,7 +16,7 @@
 
 #define TN_OP(name, arity, rule, cost, boolean, integer, real, complex, doc)                    \
     FORM(IF_##boolean, IF_##integer, IF_##real,                                                 \
-         IF_##complex)(LOOP(name, arity, rule,                                                  \
+         IF_##complex)(LOOP(name, arity, rule, cost,                                                  \
                             FORM(EXPRESSION_##boolean, EXPRESSION_##integer, EXPRESSION_##real, \
                                  EXPRESSION_##complex)))
 #include "tensorn/op_table.h"

@@ -3,61 +3,67 @@
 #include "cpu/programs.h"
 #include "cpu/tile.h"
 
-/* A result this large would push itself out of the cache, so its stores go round it, which also
- * saves reading each line before it is written. */
-enum { STREAM_FROM_BYTES = 24 << 20, STREAM_TILE_BYTES = 2048 };
+/* With operands this large a result would push itself out of the cache, so its stores go round it,
+ * which also saves reading each line before it is written. */
+enum { STREAM_FROM_BYTES = 32 << 20 };
 
 typedef struct {
     tn_iter iter; /* The outputs, then the inputs. Tiles are cut from axes 0 and 1. */
     tn_tile_plan plan;
     int outputs;
     const int *results;
-    bool streams;
+    bool streams, fetches;
     int64_t height, width, down, across; /* A tile's size, and how many there are each way. */
 } job;
+
+static void write_out(const job *j, tn_block to, tn_block from, int64_t rows, int64_t cols,
+                      int64_t size) {
+    const tn_move_kernels *kernels = TN_ISA_PICK(tn_move);
+    if (!j->streams || from.col_stride != size)
+        tn_cpu_move(to, from, rows, cols, size);
+    else if (to.row_stride == cols * size && from.row_stride == cols * size)
+        kernels->stream(to.data, from.data, rows * cols * size);
+    else
+        for (int64_t r = 0; r < rows; r++)
+            kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride, cols * size);
+}
 
 static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const job *j = context;
     const tn_iter *iter = &j->iter;
-    const tn_move_kernels *kernels = TN_ISA_PICK(tn_move);
-    _Alignas(64) char arena[TN_ARENA_BYTES];
-    tn_block blocks[TN_MAX_OPERANDS], values[TN_MAX_STEPS];
+    const int64_t *col_strides = iter->strides[0], *row_strides = iter->strides[1];
     int64_t col = 0, row = 0;
     if (begin) col = begin % j->across * j->width, row = begin / j->across % j->down * j->height;
     tn_cursor outer;
     tn_cursor_seek(&outer, iter, 2, begin ? begin / j->across / j->down : 0);
+    tn_block blocks[TN_MAX_OPERANDS];
+    char *next[TN_MAX_OPERANDS];
+    for (int k = 0; k < iter->operands; k++) {
+        next[k] = iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k];
+        blocks[k] = (tn_block){NULL, row_strides[k], col_strides[k]};
+    }
+    tn_tile tile;
+    tn_tile_begin(&tile, &j->plan, blocks + j->outputs, blocks, j->fetches ? next + j->outputs : NULL);
 
-    for (int64_t tile = begin; tile < end; tile++) {
+    for (int64_t left = end - begin; left; left--) {
         const int64_t rows = tn_min(j->height, iter->sizes[1] - row);
         const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
+        if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
+        if (row == iter->sizes[1]) row = 0, tn_cursor_next(&outer, iter);
         for (int k = 0; k < iter->operands; k++) {
-            const int64_t row_stride = iter->strides[1][k], col_stride = iter->strides[0][k];
-            blocks[k] =
-                (tn_block){iter->data[k] + outer.offset[k] + row * row_stride + col * col_stride,
-                           row_stride, col_stride};
+            blocks[k].data = next[k];
+            next[k] = iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k];
         }
-        tn_tile_run(values, &j->plan, arena, blocks + j->outputs, blocks, rows, cols);
+        tn_tile_run(&tile, rows, cols);
         for (int k = 0; k < j->outputs; k++) {
-            const tn_block to = blocks[k], from = values[j->results[k]];
-            const int64_t size = tn_itemsize(j->plan.program->steps[j->results[k]].dtype);
-            if (from.data == to.data) continue;
-            if (!j->streams || from.col_stride != size)
-                tn_cpu_move(to, from, rows, cols, size);
-            else if (to.row_stride == cols * size && from.row_stride == cols * size)
-                kernels->stream(to.data, from.data, rows * cols * size);
-            else
-                for (int64_t r = 0; r < rows; r++)
-                    kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride,
-                                    cols * size);
+            const tn_block *value = tile.values[j->results[k]];
+            if (value->data == blocks[k].data) continue;
+            write_out(j, blocks[k], *value, rows, cols,
+                      tn_itemsize(j->plan.program->steps[j->results[k]].dtype));
         }
-        if ((col += j->width) < iter->sizes[0]) continue;
-        col = 0;
-        if ((row += j->height) < iter->sizes[1]) continue;
-        row = 0;
-        tn_cursor_next(&outer, iter);
     }
-    if (j->streams) kernels->stream_fence();
+    if (j->streams) TN_ISA_PICK(tn_move)->stream_fence();
 }
 
 /* Picks axis 1. If an operand runs faster along some other axis than along axis 0, it is that axis,
@@ -94,20 +100,25 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     const int64_t itemsize = tn_itemsize(outputs[0]->dtype);
 
     tn_block layout[TN_MAX_OPERANDS];
-    unsigned in_place = 0;
-    j.streams = elements * itemsize >= STREAM_FROM_BYTES;
+    int64_t footprint = 0;
     for (int k = 0; k < total_operands; k++) {
         if (cols == 1) iter->strides[0][k] = k < count ? tn_itemsize(operands[k]->dtype) : 0;
         layout[k] = (tn_block){NULL, iter->strides[1][k], iter->strides[0][k]};
+        footprint += operands[k]->count * tn_itemsize(operands[k]->dtype);
+    }
+    const bool packed = tn_tile_packs(layout, total_operands, rows, cols);
+    unsigned in_place = 0;
+    j.streams = footprint >= (tn_knob[3] ? tn_knob[3] << 20 : STREAM_FROM_BYTES);
+    j.fetches = footprint >= (tn_knob[1] ? tn_knob[1] << 20 : 1 << 20);
+    for (int k = 0; k < total_operands; k++) {
         if (k >= count)
             j.streams &= operands[k]->data != outputs[0]->data;
-        else if (tn_tile_takes(layout[k], tn_itemsize(operands[k]->dtype), cols,
-                               tn_tile_packs(rows, cols)))
+        else if (tn_tile_takes(layout[k], tn_itemsize(operands[k]->dtype), cols, packed))
             in_place |= 1u << k;
         else
             j.streams = false;
     }
-    tn_tile_prepare(&j.plan, program, layout + count, rows, cols, count, results,
+    tn_tile_prepare(&j.plan, program, layout + count, rows, cols, packed, count, results,
                     j.streams ? 0 : in_place);
     j.outputs = count;
     j.results = results;
@@ -115,10 +126,14 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     const int threads = tn_threads_for((double)elements * (j.plan.cost + (double)itemsize / 128));
     int64_t room = j.plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
-    if (j.streams && !transposes) room = tn_min(room, STREAM_TILE_BYTES / itemsize);
-    if (transposes) room = tn_min(room, 16384 / itemsize);
-    const int64_t least_height =
-        transposes && !j.plan.packed ? tn_min(rows, tn_min(64, room / 16)) : 1;
+    if (transposes && cols >= TN_SHORT_ROW && rows >= TN_SHORT_ROW)
+        room = tn_min(room, (tn_knob[4] ? tn_knob[4] : 16384) / itemsize);
+    else if (j.plan.widest || j.streams)
+        room = tn_min(room, (tn_knob[0] ? tn_knob[0] : 2048) / tn_max(j.plan.widest, 1));
+    else if (transposes) room = tn_min(room, 16384 / itemsize), j.fetches = false;
+    else
+        j.fetches = false;
+    const int64_t least_height = transposes && !packed ? tn_min(rows, tn_min(tn_knob[5] ? tn_knob[5] : 64, room / 16)) : 1;
     j.width = tn_even_piece(cols, room / least_height);
     j.height = tn_even_piece(rows, room / j.width);
     j.across = tn_ceil_div(cols, j.width);

@@ -5,6 +5,7 @@
  * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
  * chunks depend on the shape and strides alone, so the bits do not depend on the threads. */
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "core/parallel.h"
@@ -21,10 +22,13 @@ typedef struct {
     tn_tile_plan plan;
     int result;
     tn_fold fold;
-    tn_folder folder;
+    tn_fold_kernel kernel;
     tn_dtype acc_dtype, out_dtype;
     double divisor, identity[2];
     bool along;           /* Whether rows run along the folded axis. */
+    bool fetches;
+    bool stops_early;     /* It is one bool, which the first to differ from the identity decides. */
+    atomic_bool decided;
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
     char *partials; /* For each group and chunk: `width` values, then their positions. */
@@ -33,9 +37,10 @@ typedef struct {
 
 static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
 
-static tn_folder folder_of(tn_fold fold, tn_dtype dtype) {
-    return tn_is_complex(dtype) ? tn_complex_folds[dtype - TN_COMPLEX64][fold]
-                                : TN_ISA_PICK(tn_folds)->of[dtype][fold];
+static tn_fold_kernel kernel_of(tn_fold fold, tn_dtype dtype, bool along) {
+    tn_folder folder = TN_ISA_PICK(tn_folds)->of[dtype][fold];
+    if (!folder.along && tn_is_complex(dtype)) folder = tn_complex_folds[dtype - TN_COMPLEX64][fold];
+    return along ? folder.along : folder.across;
 }
 
 static void set_identity(job *j) {
@@ -58,17 +63,24 @@ static void fill(void *dst, const void *element, int64_t count, int64_t size) {
     tn_cpu_move((tn_block){dst, 0, size}, (tn_block){(char *)element, 0, 0}, 1, count, size);
 }
 
+/* How many float64 sums keep their rounding errors, among so many accumulators. */
+static int64_t compensated(const job *j, int64_t count) {
+    if (j->fold > TN_FOLD_SQUARES || !tn_is_inexact(j->acc_dtype)) return 0;
+    return tn_is_complex(j->acc_dtype) ? 2 * count : count;
+}
+
 static void start(const job *j, tn_accumulators acc, int64_t count, int64_t position) {
     const int64_t size = tn_itemsize(j->acc_dtype), extra = finds_position(j->fold) ? position : 0;
-    fill(acc.values, j->identity, tn_round_up(count * size, 64) / size, size);
-    fill(acc.extra, &extra, tn_round_up(count, 8), 8);
+    const int64_t extras = finds_position(j->fold) ? count : compensated(j, count);
+    fill(acc.values, j->identity, tn_round_up(count * size, 64) >> __builtin_ctzll((uint64_t)size), size);
+    if (extras) fill(acc.extra, &extra, tn_round_up(extras, 8), 8);
 }
 
 /* Gives float64 sums back what they dropped. Past an infinity that is NaN, and is left out. */
 static void settle(const job *j, tn_accumulators acc, int64_t count) {
-    if (j->fold > TN_FOLD_SQUARES || j->acc_dtype != TN_FLOAT64) return;
     double *values = acc.values;
     const double *errors = acc.extra;
+    count = compensated(j, count);
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) values[i] += errors[i] == errors[i] ? errors[i] : 0;
 }
@@ -87,9 +99,10 @@ static void store(const job *j, char *out, tn_accumulators acc, int64_t count) {
 /* Each operand's address at a group's first result; returns how many results it has. */
 static int64_t locate_group(char **data, const job *j, int64_t group) {
     const tn_iter *kept = &j->kept;
-    const int64_t first = group % j->groups_in_axis * j->width;
+    const int64_t run = group ? group / j->groups_in_axis : 0;
+    const int64_t first = (group - run * j->groups_in_axis) * j->width;
     tn_cursor outer;
-    tn_cursor_seek(&outer, kept, 1, group / j->groups_in_axis);
+    tn_cursor_seek(&outer, kept, 1, run);
     for (int k = 0; k < kept->operands; k++)
         data[k] = kept->data[k] + outer.offset[k] + first * kept->strides[0][k];
     return tn_min(j->width, kept->sizes[0] - first);
@@ -102,7 +115,7 @@ static tn_block tile_of(const job *j, char *data, int operand) {
 
 static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows, int64_t cols,
                       int64_t position) {
-    const tn_fold_kernel kernel = j->along ? j->folder.along : j->folder.across;
+    const tn_fold_kernel kernel = j->kernel;
     if (value.col_stride || cols == 1) {
         kernel(acc, value.data, value.row_stride, rows, cols, position);
         return;
@@ -116,47 +129,61 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
         for (int64_t c = 0; c < cols; c += PIECE) {
             const int64_t at = j->along ? r : c;
             const tn_accumulators part = {(char *)acc.values + at * tn_itemsize(j->acc_dtype),
-                                          (int64_t *)acc.extra + at};
+                                          (int64_t *)acc.extra + tn_max(at, compensated(j, at))};
             kernel(part, piece, 0, 1, tn_min(PIECE, cols - c), position + (j->along ? c : r));
         }
     }
 }
 
-static void fold_chunk(const job *j, tn_accumulators acc, char *const *data, int64_t count,
-                       int64_t chunk) {
-    _Alignas(64) char arena[TN_ARENA_BYTES];
-    tn_block blocks[TN_MAX_OPERANDS], values[TN_MAX_STEPS];
+static void fold_chunk(job *j, tn_tile *tile, char **next, tn_accumulators acc, char *const *data,
+                       int64_t count, int64_t chunk) {
     const tn_iter *folded = &j->folded;
-    const int64_t begin = chunk * j->tiles / j->chunks, end = (chunk + 1) * j->tiles / j->chunks;
-    int64_t at = begin % j->tiles_in_axis * j->depth;
-    int64_t position = begin / j->tiles_in_axis * folded->sizes[0] + at;
+    const int inputs = folded->operands - 1;
+    int64_t begin = 0, end = j->tiles, at = 0, run = 0;
+    if (j->chunks > 1) {
+        begin = chunk * j->tiles / j->chunks, end = (chunk + 1) * j->tiles / j->chunks;
+        run = begin / j->tiles_in_axis, at = begin % j->tiles_in_axis * j->depth;
+    }
+    int64_t position = run * folded->sizes[0] + at;
     tn_cursor outer;
-    tn_cursor_seek(&outer, folded, 1, begin / j->tiles_in_axis);
+    tn_cursor_seek(&outer, folded, 1, run);
     start(j, acc, count, position);
-    for (int64_t tile = begin; tile < end; tile++) {
+    for (int k = 0; k < inputs; k++) next[k] = data[k] + outer.offset[k] + at * folded->strides[0][k];
+    for (int64_t left = end - begin; left; left--) {
+        if (j->stops_early && atomic_load_explicit(&j->decided, memory_order_relaxed)) break;
         const int64_t depth = tn_min(j->depth, folded->sizes[0] - at);
         const int64_t rows = j->along ? count : depth, cols = j->along ? depth : count;
-        for (int k = 0; k + 1 < folded->operands; k++)
-            blocks[k] = tile_of(j, data[k] + outer.offset[k] + at * folded->strides[0][k], k);
-        tn_tile_run(values, &j->plan, arena, blocks, NULL, rows, cols);
-        fold_tile(j, acc, values[j->result], rows, cols, position);
+        if ((at += depth) == folded->sizes[0]) at = 0, tn_cursor_next(&outer, folded);
+        const bool ends = left == 1 && !at; /* Then the next group follows, most likely. */
+        for (int k = 0; k < inputs; k++) {
+            tile->inputs[k].data = next[k];
+            next[k] = data[k] + outer.offset[k] + at * folded->strides[0][k];
+            if (ends) next[k] = (char *)((uintptr_t)next[k] + (uintptr_t)(count * j->kept.strides[0][k]));
+        }
+        tn_tile_run(tile, rows, cols);
+        fold_tile(j, acc, *tile->values[j->result], rows, cols, position);
         position += depth;
-        if ((at += depth) < folded->sizes[0]) continue;
-        at = 0;
-        tn_cursor_next(&outer, folded);
+        if (j->stops_early && !*(char *)acc.values != !*(char *)j->identity)
+            atomic_store_explicit(&j->decided, true, memory_order_relaxed);
     }
     settle(j, acc, count);
 }
 
 static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
-    const job *j = context;
+    job *j = context;
     _Alignas(64) char values[VALUE_BYTES], extra[8 * TN_FOLD_WIDTH];
     const tn_accumulators acc = {values, extra};
+    tn_block blocks[TN_MAX_OPERANDS];
+    char *data[TN_MAX_OPERANDS], *next[TN_MAX_OPERANDS];
+    for (int k = 0; k + 1 < j->kept.operands; k++) blocks[k] = tile_of(j, NULL, k);
+    tn_tile tile;
+    tn_tile_begin(&tile, &j->plan, blocks, NULL, j->fetches ? next : NULL);
+    int64_t group = begin ? begin / j->chunks : 0, chunk = begin - group * j->chunks, count = 0;
     for (int64_t item = begin; item < end; item++) {
-        char *data[TN_MAX_OPERANDS];
-        const int64_t count = locate_group(data, j, item / j->chunks);
-        fold_chunk(j, acc, data, count, item % j->chunks);
+        if (item == begin || !chunk) count = locate_group(data, j, group++);
+        fold_chunk(j, &tile, next, acc, data, count, chunk);
+        if (++chunk == j->chunks) chunk = 0;
         if (j->chunks == 1) {
             store(j, data[j->kept.operands - 1], acc, count);
             continue;
@@ -174,14 +201,13 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
     _Alignas(64) char values[VALUE_BYTES];
     _Alignas(64) int64_t extra[TN_FOLD_WIDTH];
     const tn_accumulators acc = {values, extra};
-    const tn_folder folder =
-        folder_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype);
+    const tn_fold_kernel kernel = kernel_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype, false);
     for (int64_t group = begin; group < end; group++) {
         char *data[TN_MAX_OPERANDS];
         const int64_t count = locate_group(data, j, group);
         const char *partials = j->partials + group * j->chunks * j->partial_bytes;
         start(j, acc, count, 0);
-        folder.across(acc, partials, j->partial_bytes, j->chunks, count, 0);
+        kernel(acc, partials, j->partial_bytes, j->chunks, count, 0);
         settle(j, acc, count);
         for (int64_t i = 0; finds_position(j->fold) && i < count; i++) /* From chunk to position. */
             extra[i] =
@@ -208,25 +234,44 @@ static bool choose_direction(job *j, const tn_program *program) {
     const int64_t kept = tn_abs(j->kept.strides[0][lead]),
                   folded = tn_abs(j->folded.strides[0][lead]);
     j->along = !kept || (folded && folded <= kept);
-    const int64_t cols = (j->along ? &j->folded : &j->kept)->sizes[0];
-    const int64_t rows = (j->along ? &j->kept : &j->folded)->sizes[0];
-    const bool crosses = cols < TN_SHORT_ROW && rows > (j->along ? cols : 4 * TN_SHORT_ROW);
+    const bool crosses = j->along ? j->folded.sizes[0] < tn_min(TN_SHORT_ROW, j->kept.sizes[0])
+                                  : finds_position(j->fold) && j->kept.sizes[0] < 4 &&
+                                        j->folded.sizes[0] > 4 * TN_SHORT_ROW;
     j->along ^= crosses;
     return crosses;
 }
 
+/* A kernel takes the values before their last cast, if it can give the same result from them. */
+static void choose_kernel(job *j, const tn_program *program) {
+    const tn_step *step = &program->steps[j->result];
+    j->kernel = kernel_of(j->fold, step->dtype, j->along);
+    if (step->kind != TN_STEP_CAST) return;
+    const tn_dtype from = program->steps[step->args[0]].dtype;
+    if (j->fold == TN_FOLD_SUM) {
+        const tn_dtype wide = tn_is_inexact(from) ? tn_dtype_promote(from, TN_FLOAT64) : TN_INT64;
+        const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
+        if (kernel && step->dtype == wide) j->kernel = kernel, j->result = step->args[0];
+    } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
+               !finds_position(j->fold)) {
+        j->result = step->args[0];
+        j->stops_early = tn_iter_count(&j->kept, 0) == 1;
+    }
+}
+
 static void choose_tiles(job *j, bool crosses) {
     const int64_t kept = j->kept.sizes[0], folded = j->folded.sizes[0];
-    const int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
     const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
+    int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
+    if (j->plan.widest) room = tn_min(room, (tn_knob[6] ? tn_knob[6] : 8192) / j->plan.widest);
     if (j->along) {
         j->depth = tn_even_piece(
             folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
         j->width = tn_min(kept, tn_min(widest, room / j->depth));
     } else {
-        const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : 4);
+        const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : j->plan.widest ? 8 : 1);
         j->width = tn_even_piece(kept, tn_min(widest, tn_max(room / least_depth, TN_SHORT_ROW)));
-        j->depth = tn_min(folded, tn_min(TN_FOLD_HEIGHT, room / j->width));
+        const int64_t deepest = finds_position(j->fold) ? 0 : LEAST_ITEM_ELEMENTS / j->width;
+        j->depth = tn_min(folded, tn_min(tn_max(deepest & ~7, TN_FOLD_HEIGHT), room / j->width));
     }
     j->groups_in_axis = tn_ceil_div(kept, j->width);
     j->tiles_in_axis = tn_ceil_div(folded, j->depth);
@@ -249,7 +294,8 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     const tn_dtype dtype = program->steps[result].dtype;
     j.result = result;
     j.fold = fold;
-    j.folder = folder_of(fold, dtype);
+    j.stops_early = false;
+    atomic_init(&j.decided, false);
     j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32)
                       ? TN_FLOAT64
                       : dtype;
@@ -258,10 +304,14 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     set_identity(&j);
 
     const bool crosses = choose_direction(&j, program);
+    choose_kernel(&j, program);
     tn_block layout[TN_MAX_OPERANDS];
     for (int k = 0; k < inputs; k++) layout[k] = tile_of(&j, NULL, k);
-    /* The kernels take a row at a time, so nothing is gained by packing short ones. */
-    tn_tile_prepare(&j.plan, program, layout, 1, 1, 1, &result, 0);
+    const int64_t rows = (j.along ? &j.kept : &j.folded)->sizes[0];
+    const int64_t cols = (j.along ? &j.folded : &j.kept)->sizes[0];
+    /* The kernels take a row at a time, so only a step before them gains from packing. */
+    const bool packed = program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
+    tn_tile_prepare(&j.plan, program, layout, rows, cols, packed, 1, &j.result, 0);
     choose_tiles(&j, crosses);
 
     const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),
@@ -271,6 +321,14 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
     const int threads = tn_threads_for((double)output->count * (double)terms *
                                        (j.plan.cost + (double)tn_itemsize(dtype) / 96));
+    j.fetches = output->count * terms >= (tn_knob[1] ? tn_knob[1] << 18 : 1 << 18);
+    if (j.chunks > 1 && j.stops_early) { /* Most are decided at once, and need no threads. */
+        const int64_t chunks = j.chunks, tiles = j.tiles;
+        j.chunks = j.tiles = 1;
+        fold_items(&j, 0, 1, 0);
+        if (j.decided) return TN_OK;
+        j.chunks = chunks, j.tiles = tiles;
+    }
     if (j.chunks == 1) {
         tn_parallel_for(groups, threads, fold_items, &j);
         return TN_OK;

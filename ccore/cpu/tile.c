@@ -20,21 +20,35 @@ static int take_buffer(buffers *b, int size) {
     return (b->total += size) - size;
 }
 
-/* A sixteenth of a nanosecond is about what adding one float32 takes from the second-level cache.
- */
+int64_t tn_knob[8];
+#include <stdlib.h>
+__attribute__((constructor)) static void knobs(void) { for (int i = 0; i < 8; i++) { char n[3] = {'K', '0' + i, 0}; if (getenv(n)) tn_knob[i] = atoll(getenv(n)); } }
+
+/* A cache delivers about 80 bytes in a nanosecond, and a unit of cost takes a cycle a vector. */
 static double cost_of(const tn_program *program, const tn_step *step) {
     if (step->kind == TN_STEP_CONSTANT) return 0;
-    if (step->kind == TN_STEP_INPUT) return (double)tn_itemsize(step->dtype) / 256;
+    if (step->kind == TN_STEP_INPUT) return (double)tn_itemsize(step->dtype) / 128;
     const tn_dtype from = program->steps[step->args[0]].dtype;
     const double units = step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1;
     return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) /
            (tn_is_complex(from) ? 16 : 96);
 }
 
+bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols) {
+    /* A repeated row is written out once, a repeated column for each tile, and any other copied. */
+    int64_t longest = rows >= 64 ? 256 : TN_SHORT_ROW;
+    for (int k = 0; k < count; k++)
+        if (layout[k].row_stride && layout[k].row_stride != cols * layout[k].col_stride)
+            longest = tn_min(longest, layout[k].col_stride ? TN_SHORT_ROW : 64);
+    return cols < longest && rows > 4;
+}
+
 void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_block *layout,
-                     int64_t rows, int64_t cols, int count, const int *results, unsigned in_place) {
+                     int64_t rows, int64_t cols, bool packed, int count, const int *results,
+                     unsigned in_place) {
     enum { UNUSED = -1, KEPT = TN_MAX_STEPS };
     int last_use[TN_MAX_STEPS], offsets[TN_MAX_STEPS];
+    bool steady[TN_MAX_STEPS];
     for (int i = 0; i < program->step_count; i++) {
         last_use[i] = UNUSED;
         TN_KEEP_LOOP();
@@ -49,7 +63,8 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
     buffers b;
     b.total = b.free_count = plan->count = 0;
     plan->program = program;
-    plan->packed = tn_tile_packs(rows, cols);
+    plan->packed = packed;
+    plan->widest = 0;
     plan->cost = 0;
     for (int i = 0; i < program->step_count; i++) {
         if (last_use[i] == UNUSED) continue;
@@ -57,27 +72,30 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
         const int size = (int)tn_itemsize(step->dtype), arity = tn_step_arity(step);
         bool buffered = arity > 0;
         int target = -1;
+        steady[i] = true;
+        for (int a = 0; a < arity; a++) steady[i] &= steady[step->args[a]];
         if (step->kind == TN_STEP_INPUT) {
-            buffered = !tn_tile_takes(layout[step->args[0]], size, cols, plan->packed);
-            if (buffered) plan->cost += 0.15;
+            const tn_block input = layout[step->args[0]];
+            buffered = !tn_tile_takes(input, size, cols, packed);
+            steady[i] = !input.row_stride && (rows > 1 || !input.col_stride);
+            if (buffered && !steady[i]) plan->cost += 0.15;
         }
         for (int k = 0; buffered && k < count; k++)
-            if (results[k] == i && in_place >> k & 1) target = k, buffered = false;
-        offsets[i] = buffered ? take_buffer(&b, size) : -1;
+            if (results[k] == i && in_place >> k & 1) target = k, buffered = steady[i] = false;
+        offsets[i] = !buffered ? -1 : steady[i] ? (b.total += size) - size : take_buffer(&b, size);
+        if (buffered) plan->widest = tn_max(plan->widest, size);
         for (int a = 0; a < arity; a++) {
             const int arg = step->args[a];
-            if (last_use[arg] != i || offsets[arg] < 0) continue;
+            if (last_use[arg] != i || offsets[arg] < 0 || steady[arg]) continue;
             b.free[b.free_count].offset = offsets[arg];
             b.free[b.free_count++].size = (int)tn_itemsize(program->steps[arg].dtype);
             last_use[arg] = KEPT;
         }
-        plan->cost += cost_of(program, step);
+        if (!steady[i]) plan->cost += cost_of(program, step);
         plan->order[plan->count].step = (uint8_t)i;
         plan->order[plan->count].target = (int8_t)target;
-        plan->order[plan->count].offset = offsets[i];
-        plan->order[plan->count++].loop =
-            step->kind == TN_STEP_OP ? tn_cpu_loop(step->op, program->steps[step->args[0]].dtype)
-                                     : NULL;
+        plan->order[plan->count].steady = steady[i];
+        plan->order[plan->count++].offset = offsets[i];
     }
     /* A power of two, so that buffers are aligned; at least 16, since steps are bounded. */
     plan->capacity =
@@ -86,64 +104,171 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
 
 /* An operation or a cast. Into a buffer, along an axis where every argument is constant, it
  * computes one value, and the result is constant too. */
-static inline tn_block run_step(const tn_program *program, const tn_step *step, tn_loop loop,
-                                const tn_block *values, tn_block to, bool is_target, int64_t rows,
-                                int64_t cols) {
+static void bind_step(tn_tile_call *call, const tn_tile *tile, const tn_step *step,
+                      tn_block *buffer) {
     const int arity = tn_step_arity(step);
-    const void *in[TN_MAX_ARITY];
-    int64_t row_strides[TN_MAX_ARITY], any_row_stride = 0;
-    unsigned uniform = 0;
-    bool flat = true;
-    for (int a = 0; a < arity; a++) {
-        const tn_block *arg = &values[step->args[a]];
-        in[a] = arg->data;
-        any_row_stride |= row_strides[a] = arg->row_stride;
-        uniform |= (unsigned)!arg->col_stride << a;
-        flat &= arg->row_stride == cols * arg->col_stride;
+    bool flat = true, same_in_column = true;
+    call->uniform = 0;
+    for (int a = 0; a < TN_MAX_ARITY; a++) {
+        const tn_block *arg = call->args[a] = tile->values[step->args[a < arity ? a : 0]];
+        same_in_column &= !arg->row_stride;
+        call->uniform |= (unsigned)(a < arity && !arg->col_stride) << a;
+        flat &= arg->row_stride == call->cols * arg->col_stride;
     }
-    const int64_t size = to.col_stride, all_cols = cols;
-    const bool same_in_row = uniform == (1u << arity) - 1;
-    if (same_in_row) cols = 1, flat = !any_row_stride;
-    if (!is_target) {
-        if (!any_row_stride) rows = 1;
-        to.row_stride = any_row_stride ? cols * size : 0;
-        to.col_stride = same_in_row ? 0 : size;
-    }
-    if (flat && !same_in_row && to.row_stride == cols * size) cols *= rows, rows = 1;
+    call->from = tile->plan->program->steps[step->args[0]].dtype;
+    call->loop = step->kind == TN_STEP_OP ? tn_cpu_loop(step->op, call->from) : NULL;
+    call->cast = call->loop ? NULL : TN_ISA_PICK(tn_casts)->direct[step->dtype][call->from];
 
-    for (int64_t r = 0; r < rows; r++) {
-        char *out = to.data + r * to.row_stride;
-        if (loop)
-            loop(out, in, cols, uniform);
-        else
-            tn_cpu_cast(out, step->dtype, in[0], program->steps[step->args[0]].dtype, cols);
-        if (is_target && same_in_row && all_cols > 1)
-            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, all_cols - 1,
-                        size);
-        for (int a = 0; r + 1 < rows && a < arity; a++)
-            in[a] = (const char *)in[a] + row_strides[a];
+    const int64_t size = tn_itemsize(step->dtype);
+    const bool same_in_row = call->uniform == (1u << arity) - 1;
+    call->spreads = same_in_row && !buffer && call->cols > 1;
+    if (same_in_row) call->cols = 1;
+    if (buffer) {
+        if (same_in_column) call->rows = 1;
+        buffer->row_stride = same_in_column ? 0 : call->cols * size;
+        buffer->col_stride = same_in_row ? 0 : size;
     }
-    return to;
+    if (same_in_row && buffer) { /* Then it is a column that the loop runs along. */
+        flat = true;
+        for (int a = 0; a < arity; a++) {
+            const int64_t stride = call->args[a]->row_stride;
+            flat &= !stride || stride == tn_itemsize(call->from);
+        }
+        for (int a = 0; flat && a < arity; a++)
+            call->uniform &= ~((unsigned)(call->args[a]->row_stride != 0) << a);
+    }
+    if (flat && (buffer || !same_in_row) && call->to->row_stride == call->cols * size)
+        call->cols *= call->rows, call->rows = 1;
+    call->plain = call->rows == 1 && !call->spreads && (call->loop || call->cast);
 }
 
-void tn_tile_run(tn_block *values, const tn_tile_plan *plan, char *arena, const tn_block *inputs,
-                 const tn_block *targets, int64_t rows, int64_t cols) {
+/* Spreads the inputs' cache lines over the calls, so that waiting for them overlaps computing. */
+static void bind_fetches(tn_tile *tile) {
+    const tn_program *program = tile->plan->program;
+    tn_tile_fetch whole[TN_MAX_OPERANDS];
+    int count = 0;
+    for (int i = 0; i < tile->plan->count; i++) {
+        const tn_step *step = &program->steps[tile->plan->order[i].step];
+        if (step->kind != TN_STEP_INPUT || tile->plan->order[i].steady || count == TN_MAX_OPERANDS)
+            continue;
+        const tn_block input = tile->inputs[step->args[0]];
+        const bool flips = !input.col_stride ||
+                           (input.row_stride && tn_abs(input.row_stride) < tn_abs(input.col_stride));
+        const int64_t near = flips ? input.row_stride : input.col_stride;
+        const int64_t far = flips ? input.col_stride : input.row_stride;
+        int64_t length = flips ? tile->rows : tile->cols;
+        int64_t runs = !far ? 1 : flips ? tile->cols : tile->rows;
+        if (far == length * near) length *= runs, runs = 1;
+        if (tn_abs(near) > 64 || (runs > 1 && tn_abs(far) < 64)) continue;
+        whole[count++] = (tn_tile_fetch){step->args[0], 0, near < 0 ? (length - 1) * near : 0, runs,
+                                         far, length * tn_abs(near)};
+    }
+    const int pieces = count ? (int)tn_max(tn_min(tile->call_count, TN_MAX_OPERANDS) / count, 1) : 0;
+    for (int i = 0; i < pieces * count; i++) {
+        tn_tile_fetch *f = &tile->fetch[tile->fetch_count++];
+        *f = whole[i / pieces];
+        f->before_call = i * tile->call_count / (pieces * count);
+        const bool by_runs = f->runs > 1;
+        const int64_t units = by_runs ? f->runs : tn_ceil_div(f->run_bytes, 64);
+        const int64_t first = i % pieces * units / pieces, end = (i % pieces + 1) * units / pieces;
+        f->offset += first * (by_runs ? f->run_stride : 64);
+        if (by_runs)
+            f->runs = end - first;
+        else
+            f->run_bytes = (end - first) * 64;
+    }
+}
+
+static TN_NOINLINE void bind(tn_tile *tile, int64_t rows, int64_t cols) {
+    const tn_tile_plan *plan = tile->plan;
+    tile->rows = rows;
+    tile->cols = cols;
+    tile->call_count = tile->fetch_count = tile->steady_count = 0;
     for (int i = 0; i < plan->count; i++) {
-        const int target = plan->order[i].target, offset = plan->order[i].offset;
-        const tn_step *step = &plan->program->steps[plan->order[i].step];
-        tn_block *value = &values[plan->order[i].step];
+        const int at = plan->order[i].step, target = plan->order[i].target;
+        const int offset = plan->order[i].offset;
+        const tn_step *step = &plan->program->steps[at];
+        tn_block *held = &tile->held[at];
+        const tn_block *input = step->kind == TN_STEP_INPUT ? &tile->inputs[step->args[0]] : NULL;
+        if (input && plan->order[i].steady) {
+            tile->steady[tile->steady_count].input = input;
+            tile->steady[tile->steady_count++].data = input->data;
+        }
         if (target < 0 && offset < 0) {
-            *value = step->kind == TN_STEP_INPUT ? inputs[step->args[0]]
-                                                 : (tn_block){(char *)step->constant, 0, 0};
+            *held = (tn_block){(char *)step->constant, 0, 0};
+            tile->values[at] = input ? input : held;
             continue;
         }
         const int64_t size = tn_itemsize(step->dtype);
-        *value = target >= 0 ? targets[target]
-                             : (tn_block){arena + offset * plan->capacity, cols * size, size};
-        if (step->kind == TN_STEP_INPUT)
-            tn_cpu_move(*value, inputs[step->args[0]], rows, cols, size);
+        if (target < 0) *held = (tn_block){tile->arena + offset * plan->capacity, cols * size, size};
+        tn_tile_call *call = &tile->calls[tile->call_count++];
+        call->to = tile->values[at] = target < 0 ? held : &tile->targets[target];
+        call->kind = step->kind;
+        call->dtype = step->dtype;
+        call->steady = plan->order[i].steady;
+        call->rows = rows;
+        call->cols = cols;
+        call->args[0] = input;
+        call->plain = false;
+        if (!input)
+            bind_step(call, tile, step, target < 0 ? held : NULL);
+        else if (call->steady && !plan->packed)
+            call->rows = 1, held->row_stride = 0;
+    }
+    if (tile->next && tile->call_count) bind_fetches(tile);
+    tile->fetch[tile->fetch_count].before_call = -1;
+}
+
+static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols) {
+    const int64_t size = tn_itemsize(call->dtype);
+    if (call->kind == TN_STEP_INPUT) {
+        tn_cpu_move(*call->to, *call->args[0], call->rows, call->cols, size);
+        return;
+    }
+    for (int64_t r = 0; r < call->rows; r++) {
+        char *out = call->to->data + r * call->to->row_stride;
+        const void *in[TN_MAX_ARITY];
+#pragma GCC unroll 3
+        for (int a = 0; a < TN_MAX_ARITY; a++)
+            in[a] = call->args[a]->data + r * call->args[a]->row_stride;
+        if (call->loop)
+            call->loop(out, in, call->cols, call->uniform);
         else
-            *value = run_step(plan->program, step, plan->order[i].loop, values, *value, target >= 0,
-                              rows, cols);
+            tn_cpu_cast(out, call->dtype, in[0], call->from, call->cols);
+        if (call->spreads)
+            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, tile_cols - 1, size);
+    }
+}
+
+static inline void fetch(const tn_tile *tile, const tn_tile_fetch *f) {
+    uintptr_t run = (uintptr_t)tile->next[f->input] + (uintptr_t)f->offset;
+    for (int64_t r = 0; r < f->runs; r++, run += (uintptr_t)f->run_stride)
+        if (tn_knob[2])
+        for (int64_t at = 0; at < f->run_bytes; at += 64) { __builtin_prefetch((const void *)(run + (uintptr_t)at), 0, 2); TN_KEEP_LOOP(); }
+        else
+        for (int64_t at = 0; at < f->run_bytes; at += 64) { __builtin_prefetch((const void *)(run + (uintptr_t)at)); TN_KEEP_LOOP(); }
+}
+
+void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols) {
+    bool fresh = rows != tile->rows || cols != tile->cols;
+    if (fresh) bind(tile, rows, cols);
+    for (int k = 0; k < tile->steady_count; k++) {
+        fresh |= tile->steady[k].data != tile->steady[k].input->data;
+        tile->steady[k].data = tile->steady[k].input->data;
+    }
+    const tn_tile_fetch *next = tile->fetch;
+    for (int i = 0; i < tile->call_count; i++) {
+        const tn_tile_call *call = &tile->calls[i];
+        while (next->before_call == i) fetch(tile, next++);
+        if (call->steady && !fresh) continue;
+        if (!call->plain) {
+            call_by_rows(call, cols);
+            continue;
+        }
+        const void *in[] = {call->args[0]->data, call->args[1]->data, call->args[2]->data};
+        if (call->loop)
+            call->loop(call->to->data, in, call->cols, call->uniform);
+        else
+            call->cast(call->to->data, in[0], call->cols);
     }
 }

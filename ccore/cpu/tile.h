@@ -5,25 +5,29 @@
 #define TN_CPU_TILE_H
 
 #include "core/program.h"
+#include "cpu/cast_loops.h"
 #include "cpu/loops.h"
 #include "cpu/move.h"
 
+extern int64_t tn_knob[8];
+
 enum {
     TN_ARENA_BYTES = 32768, /* Each thread's buffers, on its stack. */
-    TN_SHORT_ROW = 16       /* Rows shorter than this are packed together, to fill vectors. */
+    TN_SHORT_ROW = 16       /* Rows shorter than this leave vectors too empty. */
 };
 
 typedef struct {
     const tn_program *program;
-    int count; /* Of the steps that the results need. */
-    bool packed;
-    int64_t capacity; /* The most elements in a tile. Packed rows are never cut. */
+    int count;        /* Of the steps that the results need. */
+    bool packed;      /* Whether a tile's rows are put end to end, so that one call does them all. */
+    int64_t capacity; /* The most elements in a tile. */
+    int64_t widest;   /* The largest item size among the values that pass through the arena. */
     double cost;      /* Nanoseconds for one element on one thread, roughly. */
     struct {
         uint8_t step;
         int8_t target; /* The result that this step may write in place, or -1. */
+        bool steady;   /* The same in every row: kept from tile to tile while its inputs stay. */
         int offset;    /* Of its buffer, in bytes for each element of capacity; -1 for none. */
-        tn_loop loop;
     } order[TN_MAX_STEPS];
 } tn_tile_plan;
 
@@ -31,20 +35,15 @@ typedef struct {
 static inline int64_t tn_even_piece(int64_t size, int64_t most) {
     if (size <= most) return size;
     if (most >= 64) most -= most % 64;
-    return tn_min(most,
-                  tn_round_up(tn_ceil_div(size, tn_ceil_div(size, most)), most >= 64 ? 64 : 1));
+    return tn_min(most, tn_round_up(tn_ceil_div(size, tn_ceil_div(size, most)), most >= 64 ? 64 : 1));
 }
 
-/* Whether a tile's rows, of an axis with `cols` elements, are packed together. */
-static inline bool tn_tile_packs(int64_t rows, int64_t cols) {
-    return cols < TN_SHORT_ROW && rows > 4;
-}
+/* Whether packing the rows of these operands costs less than a call for each row. */
+bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols);
 
 /* Whether the loops can work on a block where it is. */
 static inline bool tn_tile_takes(tn_block block, int64_t itemsize, int64_t cols, bool packed) {
-    if (packed)
-        return block.row_stride == cols * block.col_stride &&
-               (block.col_stride == itemsize || !block.col_stride);
+    if (packed && block.row_stride != cols * block.col_stride) return false;
     return block.col_stride == itemsize || !block.col_stride;
 }
 
@@ -52,11 +51,61 @@ static inline bool tn_tile_takes(tn_block block, int64_t itemsize, int64_t cols,
  * tiles will be cut. The results in the bit set `in_place` will be given targets that the loops
  * take. */
 void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_block *layout,
-                     int64_t rows, int64_t cols, int count, const int *results, unsigned in_place);
+                     int64_t rows, int64_t cols, bool packed, int count, const int *results,
+                     unsigned in_place);
 
-/* Leaves each needed step's value in values[step], with a column stride of one element or 0. It is
- * in its target if it was computed there; otherwise in the arena or in an input. */
-void tn_tile_run(tn_block *values, const tn_tile_plan *plan, char *arena, const tn_block *inputs,
-                 const tn_block *targets, int64_t rows, int64_t cols);
+/* A step as it is run on tiles of one size: an operation, a cast, or else a move. */
+typedef struct {
+    tn_loop loop;
+    tn_cast_loop cast;
+    const tn_block *to, *args[TN_MAX_ARITY];
+    int64_t rows, cols;
+    unsigned uniform;
+    tn_step_kind kind;
+    tn_dtype dtype, from;
+    bool steady, plain; /* Plain: one call of `loop` or `cast` does it all. */
+    bool spreads;       /* Each row of a target is to be filled with its first element. */
+} tn_tile_call;
+
+/* Runs of cache lines, at an offset from where an input's next tile starts. */
+typedef struct {
+    int input, before_call;
+    int64_t offset, runs, run_stride, run_bytes;
+} tn_tile_fetch;
+
+/* One thread's state. For each tile the caller sets `inputs` and `targets`, whose strides stay the
+ * same, and `next`. */
+typedef struct {
+    tn_block *inputs, *targets;
+    char *const *next;
+    /* By step, after a run. The column stride is one element or 0. A value is in its target if it
+     * was computed there; otherwise in the arena or in an input. */
+    const tn_block *values[TN_MAX_STEPS];
+
+    const tn_tile_plan *plan;
+    int64_t rows, cols;
+    int call_count, fetch_count, steady_count;
+    struct {
+        const tn_block *input;
+        const char *data;
+    } steady[TN_MAX_STEPS];
+    tn_block held[TN_MAX_STEPS];
+    tn_tile_call calls[TN_MAX_STEPS];
+    tn_tile_fetch fetch[TN_MAX_OPERANDS + 1];
+    _Alignas(64) char arena[TN_ARENA_BYTES];
+} tn_tile;
+
+/* Unless it is NULL, `next` has each input's address in the following tile, which is then brought
+ * into the cache between this one's steps. */
+static inline void tn_tile_begin(tn_tile *tile, const tn_tile_plan *plan, tn_block *inputs,
+                                 tn_block *targets, char *const *next) {
+    tile->plan = plan;
+    tile->inputs = inputs;
+    tile->targets = targets;
+    tile->next = next;
+    tile->rows = tile->cols = 0;
+}
+
+void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols);
 
 #endif

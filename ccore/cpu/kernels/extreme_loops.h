@@ -11,44 +11,66 @@ TN_INLINE M EXTREME(_improves)(V best, V x) {
     return (M)((x BEATS best) | ((x != same_x) & (best == same_best)));
 }
 
-TN_INLINE V EXTREME(_of)(V a, V b) {
-#if FLOATING
-    return TN_JOIN(TN_JOIN(TN_JOIN(tn_, SIDE), imum_), S)(a, b);
-#else
-    return F(select)((M)(b BEATS a), b, a);
-#endif
-}
-
 #define NAME EXTREME()
 #define A S
 #define AT T
 #define IN T
 #define LOAD(p, n) (V) load_some(p, (n) * (int64_t)sizeof(T))
-#define COMBINE EXTREME(_of)
+#define COMBINE TN_JOIN(TN_JOIN(TN_JOIN(tn_, SIDE), imum_), S)
 #define IDENTITY WORST
 #define COMPENSATED 0
 #include "cpu/kernels/fold_loops.h"
 
-/* A piece is searched only if its extreme improves on the best so far, which soon becomes rare. */
+/* A bit for each byte of the lanes that hold `best`. Only a NaN best can stand beside a NaN. */
+TN_INLINE uint64_t EXTREME(_matches)(V v, T best, bool nan) {
+    const V same = v;
+    return tn_mask_bits(nan ? (vi8)(v != same) : (vi8)(v == best));
+}
+
+/* The first place of `best`, which is among the n elements. */
+TN_INLINE int64_t EXTREME(_find)(const T *x, int64_t n, T best, bool nan) {
+    enum { LANES = TN_LANES(T), IN_WORD = 64 / TN_VBYTES };
+    int64_t i = 0;
+    uint64_t bits = 0;
+    for (; i + IN_WORD * LANES <= n; i += IN_WORD * LANES) {
+#pragma GCC unroll 4
+        for (int k = 0; k < IN_WORD; k++)
+            bits |= EXTREME(_matches)(F(load)(x + i + k * LANES), best, nan) << k * TN_VBYTES;
+        if (bits) break;
+    }
+    for (; !bits && i < n; i += bits ? 0 : LANES)
+        bits = EXTREME(_matches)((V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T)), best, nan);
+    /* It is missing only if another thread has just changed the elements. */
+    return bits ? tn_min(i + __builtin_ctzll(bits) / (int)sizeof(T), n - 1) : 0;
+}
+
+/* Only the piece that holds a row's extreme is searched. The rows' searches come after all their
+ * extremes, so that no branch waits for a long chain. */
 static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_stride,
                                 int64_t rows, int64_t cols, int64_t position) {
-    const int64_t lanes = TN_LANES(T), piece = 32 * lanes;
-    for (int64_t r = 0; r < rows; r++) {
-        const T *row = (const T *)(x + r * row_stride);
-        T best = ((T *)acc.values)[r];
-        int64_t at = -1;
-        for (int64_t c = 0; c < cols; c += piece) {
-            const T extreme = EXTREME(_row)(row + c, tn_min(piece, cols - c));
-            if (extreme BEATS best || (is_nan(extreme) && !is_nan(best))) best = extreme, at = c;
+    const int64_t piece = 64 * TN_LANES(T);
+    T *values = acc.values;
+    for (int64_t top = 0; top < rows; top += ROWS_AT_ONCE) {
+        const int64_t count = tn_min(rows - top, ROWS_AT_ONCE);
+        int64_t pieces[ROWS_AT_ONCE];
+        for (int64_t r = top; r < top + count; r++) {
+            const T *row = (const T *)(x + r * row_stride);
+            T best = values[r];
+            int64_t at = -1;
+            for (int64_t c = 0; c < cols; c += piece) {
+                const T extreme = EXTREME(_row)(row + c, tn_min(piece, cols - c), 1)[0];
+                if (extreme BEATS best || (is_nan(extreme) && !is_nan(best))) best = extreme, at = c;
+            }
+            values[r] = best;
+            pieces[r - top] = at;
         }
-        if (at < 0) continue;
-        for (; at + lanes <= cols; at += lanes) {
-            const V v = F(load)(row + at), same = v;
-            if (tn_any((vi8)((v == best) | (v != same)))) break;
+        for (int64_t r = top; r < top + count; r++) {
+            const int64_t at = pieces[r - top], n = tn_min(piece, cols - at);
+            if (at < 0) continue;
+            const T *from = (const T *)(x + r * row_stride) + at;
+            ((int64_t *)acc.extra)[r] = position + at +
+                (is_nan(values[r]) ? EXTREME(_find)(from, n, 0, true) : EXTREME(_find)(from, n, values[r], false));
         }
-        while (row[at] != best && !is_nan(row[at]) && at + 1 < cols) at++;
-        ((T *)acc.values)[r] = best;
-        ((int64_t *)acc.extra)[r] = position + at;
     }
 }
 

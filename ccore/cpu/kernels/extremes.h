@@ -1,4 +1,4 @@
-/* Both extremes of one real type. The including file defines S, T, M, FLOATING, LOWEST and HIGHEST,
+/* Both extremes of one real type. The including file defines S, T, M, LOWEST and HIGHEST,
  * which this file undefines. It has no include guard. */
 #define SIDE min
 #define BEATS <
@@ -12,7 +12,6 @@
 
 #undef HIGHEST
 #undef LOWEST
-#undef FLOATING
 #undef M
 #undef T
 #undef S

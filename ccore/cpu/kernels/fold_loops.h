@@ -4,8 +4,9 @@
  *   NAME            the kernels are NAME_along and NAME_across
  *   A, AT           the accumulators' suffix in simd.h, and their scalar type
  *   IN              the input's scalar type
- *   LOAD(p, n)      the first n inputs at p, as a vector of accumulator terms
+ *   LOAD(p, n)      the first n inputs at p, as a vector of the accumulators' type
  *   COMBINE(a, b), IDENTITY
+ *   TERM(v), ABSORB(a, v)   optional: the term of a loaded vector, and COMBINE(a, TERM(v))
  *   COMPENSATED     1 to keep each accumulator's rounding error, else 0
  *
  * It has no include guard. */
@@ -14,26 +15,39 @@
 #define OWN(name) TN_JOIN(NAME, _##name)
 #define LANES TN_LANES(AT)
 
-TN_INLINE AT OWN(row)(const IN *x, int64_t n) {
+#ifndef TERM
+#define TERM(v) (v)
+#endif
+#ifndef ABSORB
+#define ABSORB(a, v) COMBINE(a, TERM(v))
+#endif
+
+/* Folds a row into the first `parts` lanes, 1 or 2, to which its elements belong in turn. */
+TN_INLINE AV OWN(row)(const IN *x, int64_t n, int parts) {
     const AV identity = ON_A(splat)(IDENTITY);
     AV v = identity;
     int64_t i = 0;
-    if (n >= 4 * LANES) { /* Four chains hide the latency of each. */
-        AV chains[4] = {identity, identity, identity, identity};
-        for (; i + 4 * LANES <= n; i += 4 * LANES)
-#pragma GCC unroll 4
-            for (int k = 0; k < 4; k++)
-                chains[k] = COMBINE(chains[k], LOAD(x + i + k * LANES, LANES));
-        v = COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3]));
+    if (n >= CHAINS * LANES) {
+        AV chains[CHAINS];
+#pragma GCC unroll 8
+        for (int k = 0; k < CHAINS; k++) chains[k] = ABSORB(identity, LOAD(x + k * LANES, LANES));
+        for (i = CHAINS * LANES; i + CHAINS * LANES <= n; i += CHAINS * LANES)
+#pragma GCC unroll 8
+            for (int k = 0; k < CHAINS; k++) {
+                if (k * LANES * sizeof(IN) % 64 == 0) tn_fetch(x + i + k * LANES, FETCH_AHEAD);
+                chains[k] = ABSORB(chains[k], LOAD(x + i + k * LANES, LANES));
+            }
+        v = COMBINE(COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3])),
+                    COMBINE(COMBINE(chains[4], chains[5]), COMBINE(chains[6], chains[7])));
     }
-    for (; i + LANES <= n; i += LANES) v = COMBINE(v, LOAD(x + i, LANES));
+    for (; i + LANES <= n; i += LANES) v = COMBINE(v, TERM(LOAD(x + i, LANES)));
     if (i < n)
         v = COMBINE(v, (AV)tn_select_u8(first_bytes((n - i) * (int64_t)sizeof(AT)),
-                                        (vu8)LOAD(x + i, n - i), (vu8)identity));
+                                        (vu8)TERM(LOAD(x + i, n - i)), (vu8)identity));
 #pragma GCC unroll 6
-    for (int halving = 1; halving <= __builtin_ctz(LANES); halving++)
+    for (int halving = 1; halving <= __builtin_ctz(LANES / parts); halving++)
         v = COMBINE(v, (AV)tn_upper_bytes((vu8)v, TN_VBYTES >> halving));
-    return v[0];
+    return v;
 }
 
 /* Knuth's two-sum finds what adding v to `before` rounded away. */
@@ -42,30 +56,38 @@ TN_INLINE AV OWN(dropped)(AV before, AV v, AV sum) {
     return (before - (sum - part)) + (v - part);
 }
 
+TN_INLINE void OWN(rows)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
+                         int64_t cols, int parts) {
+    AT *values = acc.values, *errors = acc.extra;
+    for (int64_t r = 0; r < rows; r++, values += parts, errors += parts) {
+        AV before = ON_A(splat)(values[0]);
+        before[1] = values[parts - 1];
+        const AV v = OWN(row)((const IN *)(x + r * row_stride), cols * parts, parts);
+        const AV after = COMBINE(before, v), dropped = OWN(dropped)(before, v, after);
+        for (int k = 0; k < parts; k++) {
+            values[k] = after[k];
+            if (COMPENSATED) errors[k] += dropped[k];
+        }
+    }
+}
+
 static void OWN(along)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
                        int64_t cols, int64_t position) {
     (void)position;
-    AT *values = acc.values, *errors = acc.extra;
-    for (int64_t r = 0; r < rows; r++) {
-        const AV before = ON_A(splat)(values[r]);
-        const AV v = ON_A(splat)(OWN(row)((const IN *)(x + r * row_stride), cols)),
-                 after = COMBINE(before, v);
-        values[r] = after[0];
-        if (COMPENSATED) errors[r] += OWN(dropped)(before, v, after)[0];
-    }
+    OWN(rows)(acc, x, row_stride, rows, cols, 1);
 }
 
 TN_INLINE void OWN(columns)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
                             int64_t c, int64_t n, bool whole) {
     AT *values = (AT *)acc.values + c, *errors = (AT *)acc.extra + c;
-    AV v = LOAD((const IN *)x + c, n);
+    AV v = TERM(LOAD((const IN *)x + c, n));
     if (whole) {
 #pragma GCC unroll 8
         for (int64_t r = 1; r < ROWS_AT_ONCE; r++)
-            v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
+            v = ABSORB(v, LOAD((const IN *)(x + r * row_stride) + c, n));
     } else {
         for (int64_t r = 1; r < rows; r++)
-            v = COMBINE(v, LOAD((const IN *)(x + r * row_stride) + c, n));
+            v = ABSORB(v, LOAD((const IN *)(x + r * row_stride) + c, n));
     }
     const AV before = ON_A(load)(values), after = COMBINE(before, v);
     ON_A(store)(values, after);
@@ -75,17 +97,22 @@ TN_INLINE void OWN(columns)(tn_accumulators acc, const char *x, int64_t row_stri
 static void OWN(across)(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
                         int64_t cols, int64_t position) {
     (void)position;
+    const int64_t spare = spare_rows(row_stride, rows, (-cols & (LANES - 1)) * (int64_t)sizeof(IN));
     for (int64_t r = 0; r < rows; r += ROWS_AT_ONCE) {
         const char *band = x + r * row_stride;
+        const int64_t end = r + ROWS_AT_ONCE > rows           ? 0
+                            : r + ROWS_AT_ONCE > rows - spare ? cols - LANES + 1
+                                                              : cols;
         int64_t c = 0;
-        for (; r + ROWS_AT_ONCE <= rows && c + LANES <= cols; c += LANES)
-            OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
+        for (; c < end; c += LANES) OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
         for (; c < cols; c += LANES)
             OWN(columns)(acc, band, row_stride, tn_min(rows - r, ROWS_AT_ONCE), c,
                          tn_min(cols - c, LANES), false);
     }
 }
 
+#undef ABSORB
+#undef TERM
 #undef LANES
 #undef OWN
 #undef ON_A

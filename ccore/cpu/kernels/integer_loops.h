@@ -17,8 +17,6 @@ TN_INLINE V F(subtract)(V x, V y) { return (V)((U)x - (U)y); }
 TN_INLINE V F(multiply)(V x, V y) { return (V)((U)x * (U)y); }
 
 TN_INLINE M F(is_negative)(V x) { return SIGNED ? (M)((M)x < 0) : (M){0}; }
-TN_INLINE V F(maximum)(V x, V y) { return F(select)((M)(x > y), x, y); }
-TN_INLINE V F(minimum)(V x, V y) { return F(select)((M)(x < y), x, y); }
 TN_INLINE V F(abs)(V x) { return F(select)(F(is_negative)(x), F(subtract)(K(0), x), x); }
 TN_INLINE V F(sign)(V x) { return (V)(F(is_negative)(x) | ((M)(x != 0) & 1)); }
 TN_INLINE V F(reciprocal)(V x) { return x & (V)(F(abs)(x) == 1); }

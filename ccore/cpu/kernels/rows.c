@@ -20,13 +20,9 @@ typedef enum { TERM_PLAIN, TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term
     } while (0)
 
 /* The pass that computes most fetches what the others will wait for. */
-TN_INLINE void fetch(const void *p, int64_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)bytes));
-}
-
 TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
-    fetch(src, bytes);
-    fetch(dst, bytes);
+    tn_fetch(src, bytes);
+    tn_fetch(dst, bytes);
 }
 
 #define TN_TEMPLATE "cpu/rows/lanes.h"

@@ -112,7 +112,7 @@ static void FN(softmax_absorb)(void *maxima, void *sums, const void *src, int64_
             maximum = FN(max)(strip[r], maximum);
         }
         for (int64_t r = 0; r < rows; r++) {
-            fetch(x + r * stride, ahead);
+            tn_fetch(x + r * stride, ahead);
             sum += FN(exp_negative)(strip[r] - maximum);
         }
         if (!first)

@@ -30,7 +30,8 @@ TN_INLINE vf32 tn_narrow_pair(vf64 low, vf64 high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 }
 
-TN_INLINE bool tn_any(vi8 mask) { return _mm256_movemask_epi8((__m256i)mask) != 0; }
+TN_INLINE uint64_t tn_mask_bits(vi8 mask) { return (uint32_t)_mm256_movemask_epi8((__m256i)mask); }
+TN_INLINE bool tn_any(vi8 mask) { return tn_mask_bits(mask) != 0; }
 
 TN_INLINE __m256i tn_first_words(int64_t nbytes) {
     return (__m256i)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int32_t)nbytes);
@@ -41,18 +42,23 @@ TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
     memcpy(&v, p, (size_t)n);
     return v;
 }
+/* Masked stores are slow on AMD's CPUs. */
 TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) {
-    if (n % 4 == 0)
-        _mm256_maskstore_epi32(p, tn_first_words(n), (__m256i)v);
-    else
-        memcpy(p, &v, (size_t)n);
+    char *to = p;
+    __m128i part = _mm256_castsi256_si128((__m256i)v);
+    if (n & 32) _mm256_storeu_si256(p, (__m256i)v);
+    if (n & 16) _mm_storeu_si128(p, part), to += 16, part = _mm256_extracti128_si256((__m256i)v, 1);
+    if (n & 8) _mm_storel_epi64((void *)to, part), to += 8, part = _mm_unpackhi_epi64(part, part);
+    uint64_t rest = (uint64_t)_mm_cvtsi128_si64(part);
+    if (n & 4) memcpy(to, &rest, 4), to += 4, rest >>= 32;
+    if (n & 2) memcpy(to, &rest, 2), to += 2, rest >>= 16;
+    if (n & 1) memcpy(to, &rest, 1);
 }
 
-TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
+TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
     return (vi8)_mm256_permute4x64_epi64(_mm256_packs_epi16((__m256i)a, (__m256i)b), 0xD8);
 }
-TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
-TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
+TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xD8); }
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
     return (vu32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p));

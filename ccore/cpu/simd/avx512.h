@@ -31,7 +31,8 @@ TN_INLINE vf32 tn_narrow_pair(vf64 low, vf64 high) {
                               1);
 }
 
-TN_INLINE bool tn_any(vi8 mask) { return _mm512_movepi8_mask((__m512i)mask) != 0; }
+TN_INLINE uint64_t tn_mask_bits(vi8 mask) { return _mm512_movepi8_mask((__m512i)mask); }
+TN_INLINE bool tn_any(vi8 mask) { return tn_mask_bits(mask) != 0; }
 
 TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
     return (vu8)_mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, (unsigned)n), p);
@@ -44,11 +45,10 @@ TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) {
 TN_INLINE __m512i tn_order_packed(__m512i v) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), v);
 }
-TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
+TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
     return (vi8)tn_order_packed(_mm512_packs_epi16((__m512i)a, (__m512i)b));
 }
-TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
-TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
+TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)tn_order_packed(_mm512_packs_epi32((__m512i)a, (__m512i)b)); }
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
     return (vu32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p));

@@ -34,6 +34,11 @@ TN_INLINE vf32 tn_narrow_pair(vf64 low, vf64 high) {
     return (vf32){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
 }
 
+/* The multiplication carries one bit of each byte to the top. */
+TN_INLINE uint64_t tn_mask_bits(vi8 mask) {
+    const vu64 tops = ((vu64)mask & 0x8040201008040201) * 0x0101010101010101 >> 56;
+    return tops[0] | tops[1] << 8;
+}
 TN_INLINE bool tn_any(vi8 mask) { return (((vi64)mask)[0] | ((vi64)mask)[1]) != 0; }
 
 TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
@@ -43,9 +48,8 @@ TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
 }
 TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) { memcpy(p, &v, (size_t)n); }
 
-TN_BY_LANE(vi8, tn_pack_masks_16, (vi16 a, vi16 b), (int8_t)(i < 8 ? a : b)[i % 8])
-TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
-TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
+TN_BY_LANE(vi8, tn_pack_16, (vi16 a, vi16 b), (int8_t)(i < 8 ? a : b)[i % 8])
+TN_BY_LANE(vi16, tn_pack_32, (vi32 a, vi32 b), (int16_t)(i < 4 ? a : b)[i % 4])
 
 TN_BY_LANE(vu32, tn_load_extend_8, (const void *p), ((const uint8_t *)p)[i])
 TN_BY_LANE(vu32, tn_load_extend_16, (const void *p), ((const uint16_t *)p)[i])

@@ -4,14 +4,6 @@
 
 #include "cpu/simd/simd.h"
 
-#if defined(__AVX512F__)
-#define TN_X86(name, a, b) (vu8) _mm512_##name((__m512i)(a), (__m512i)(b))
-#elif defined(__AVX2__)
-#define TN_X86(name, a, b) (vu8) _mm256_##name((__m256i)(a), (__m256i)(b))
-#elif defined(__SSE2__)
-#define TN_X86(name, a, b) (vu8) _mm_##name((__m128i)(a), (__m128i)(b))
-#endif
-
 /* Part i comes from p + i * stride. */
 TN_INLINE vu8 tn_load_parts(const char *p, int64_t stride) {
 #if defined(__AVX2__)

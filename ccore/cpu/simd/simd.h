@@ -8,8 +8,9 @@
  *                                and all of the above for f64
  *   tn_widen_low(v), tn_widen_high(v), tn_narrow_pair(low, high)     float32 to float64 and back
  *   tn_any(mask)                 whether a lane is set; takes the mask as vi8
+ *   tn_mask_bits(mask)           a bit for each byte of a vi8 mask, the first lowest
  *   tn_load_bytes(p, n), tn_store_bytes(p, v, n)     the first n <= TN_VBYTES bytes; zeros follow
- *   tn_pack_masks_16, _32, _64   two masks as one whose lanes are half as wide, in order
+ *   tn_pack_16, tn_pack_32       two vectors as one of signed lanes half as wide, in which they fit
  *   tn_load_extend_8(p), _16     TN_LANES(float) unsigned integers, each widened to 32 bits
  *   tn_truncate_8(v), _16        each lane's low bits, packed at the start of a vector
  *   tn_permute_words(v, from)    lane i is v[from[i]]
@@ -83,20 +84,51 @@ TN_VECTOR_BASICS(u16, uint16_t, vi16)
 TN_VECTOR_BASICS(u32, uint32_t, vi32)
 TN_VECTOR_BASICS(u64, uint64_t, vi64)
 
-/* tn_maximum_f32 and tn_minimum_f32 give NaN if either operand is. */
-#define TN_FLOAT_BASICS(S, M, SIGN)                                    \
+/* Two masks as one whose lanes are half as wide. */
+TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_32((vi32)a, (vi32)b); }
+
+/* Asks for the cache line at an offset from p, which may be anywhere. */
+TN_INLINE void tn_fetch(const void *p, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)offset));
+}
+
+/* tn_maximum_f32 and tn_minimum_f32 give NaN if either operand is: a set lane of a mask is one. */
+#define TN_FLOAT_BASICS(S, M, SIGN) \
     TN_INLINE v##S tn_abs_##S(v##S x) { return (v##S)((M)x & ~SIGN); } \
-    TN_INLINE v##S tn_copysign_##S(v##S x, v##S y) {                   \
-        return (v##S)(((M)x & ~SIGN) | ((M)y & SIGN));                 \
-    }                                                                  \
-    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) {                    \
-        return tn_select_##S((M)(x != x), x, tn_max_##S(x, y));        \
-    }                                                                  \
-    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) {                    \
-        return tn_select_##S((M)(x != x), x, tn_min_##S(x, y));        \
-    }
+    TN_INLINE v##S tn_copysign_##S(v##S x, v##S y) { return (v##S)(((M)x & ~SIGN) | ((M)y & SIGN)); } \
+    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return (v##S)((M)tn_max_##S(x, y) | (M)(x != x)); } \
+    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return (v##S)((M)tn_min_##S(x, y) | (M)(x != x)); }
 
 TN_FLOAT_BASICS(f32, vi32, INT32_MIN)
 TN_FLOAT_BASICS(f64, vi64, INT64_MIN)
+
+#if defined(__AVX512F__)
+#define TN_X86(name, a, b) (vu8) _mm512_##name((__m512i)(a), (__m512i)(b))
+#elif defined(__AVX2__)
+#define TN_X86(name, a, b) (vu8) _mm256_##name((__m256i)(a), (__m256i)(b))
+#elif defined(__SSE2__)
+#define TN_X86(name, a, b) (vu8) _mm_##name((__m128i)(a), (__m128i)(b))
+#endif
+
+/* tn_maximum_i8 and so on. GCC does not find the instructions for these by itself. */
+#define TN_EXTREMES_BY_SELECT(S, M) \
+    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return tn_select_##S((M)(x > y), x, y); } \
+    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return tn_select_##S((M)(x < y), x, y); }
+#ifdef __AVX2__
+#define TN_EXTREMES(S, M) \
+    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return (v##S)TN_X86(max_ep##S, x, y); } \
+    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return (v##S)TN_X86(min_ep##S, x, y); }
+#else
+#define TN_EXTREMES TN_EXTREMES_BY_SELECT
+#endif
+
+TN_EXTREMES(i8, vi8)
+TN_EXTREMES(i16, vi16)
+TN_EXTREMES(i32, vi32)
+TN_EXTREMES(u8, vi8)
+TN_EXTREMES(u16, vi16)
+TN_EXTREMES(u32, vi32)
+TN_EXTREMES_BY_SELECT(i64, vi64)
+TN_EXTREMES_BY_SELECT(u64, vi64)
 
 #endif

@@ -41,7 +41,8 @@ TN_INLINE vf32 tn_narrow_pair(vf64 low, vf64 high) {
     return _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high));
 }
 
-TN_INLINE bool tn_any(vi8 mask) { return _mm_movemask_epi8((__m128i)mask) != 0; }
+TN_INLINE uint64_t tn_mask_bits(vi8 mask) { return (uint32_t)_mm_movemask_epi8((__m128i)mask); }
+TN_INLINE bool tn_any(vi8 mask) { return tn_mask_bits(mask) != 0; }
 
 TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
     vu8 v = {0};
@@ -50,11 +51,10 @@ TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
 }
 TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) { memcpy(p, &v, (size_t)n); }
 
-TN_INLINE vi8 tn_pack_masks_16(vi16 a, vi16 b) {
+TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
     return (vi8)_mm_packs_epi16((__m128i)a, (__m128i)b);
 }
-TN_INLINE vi16 tn_pack_masks_32(vi32 a, vi32 b) { return (vi16)tn_pack_masks_16((vi16)a, (vi16)b); }
-TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_masks_16((vi16)a, (vi16)b); }
+TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)_mm_packs_epi32((__m128i)a, (__m128i)b); }
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
     int32_t bytes;
