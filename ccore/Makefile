@@ -20,6 +20,10 @@ ISAS := baseline $(if $(filter x86_64-%,$(TARGET)),avx2 avx512)
 FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 
+# GCC interleaves the long chains of unrolled mathematical functions only if it is asked to.
+SCHEDULE := $(if $(findstring clang,$(shell $(CC) --version)),,-fschedule-insns -fsched-pressure)
+$(foreach isa,avx2 avx512,$(patsubst %,$(BUILD)/cpu/kernels/%.$(isa).o,loops_float32 loops_float64 rows)): FLAGS += $(SCHEDULE)
+
 ifneq (,$(findstring darwin,$(TARGET)))
 LIBRARY := $(BUILD)/libtensorn.dylib
 LINK := -dynamiclib -install_name @rpath/libtensorn.dylib

@@ -1,8 +1,10 @@
 #include "core/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "core/system.h"
 
@@ -12,12 +14,25 @@
 
 enum {
     MAX_THREADS = 1024,
-    /* A thread's share must outlast the cost of a region, about a microsecond when hot. */
-    NANOSECONDS_PER_THREAD = 1800
+    /* A thread's share must outlast the cost of a region and of handing its job over. */
+    NANOSECONDS_PER_THREAD = 2400
 };
 
 static atomic_int thread_count; /* 0 until first asked for. */
-static _Thread_local bool inside_body;
+
+/* Each calling thread has its own team. Times are in nanoseconds. */
+typedef struct {
+    bool inside_body;
+    double expected;    /* The work last given to tn_threads_for. */
+    int64_t last_ended; /* When the last region did. */
+    int64_t last_asked; /* While the team sleeps: when a loop last wanted it, */
+    double forgone;     /* and what it would have saved the loops that came close together. */
+    int64_t stall;      /* The last long wait for the team. */
+    int64_t rest_until; /* It is left alone until then, */
+    int64_t patience;   /* which is this many times the wait. */
+} caller;
+
+static _Thread_local caller own;
 
 static int count_from(const char *variable) {
     const char *text = getenv(variable);
@@ -42,7 +57,10 @@ tn_status tn_set_num_threads(int count) {
 }
 
 int tn_threads_for(double nanoseconds) {
-    if (!(nanoseconds >= 2 * NANOSECONDS_PER_THREAD) || !tn_has_openmp() || inside_body) return 1;
+    if (!(nanoseconds >= 2 * NANOSECONDS_PER_THREAD) || !tn_has_openmp()) return 1;
+    caller *c = &own;
+    if (c->inside_body) return 1;
+    c->expected = nanoseconds;
     const int most = tn_get_num_threads();
     const double worthwhile = nanoseconds / NANOSECONDS_PER_THREAD;
     return worthwhile < most ? (int)worthwhile : most;
@@ -59,17 +77,86 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(before_fork, NULL, NULL);
 }
 
+enum {
+    ASLEEP_AFTER = 2000000, /* An idle team spins for about this long. */
+    WAKING = 40000,         /* What a region costs after that. */
+    LEAST_STALL = 500000,   /* A longer wait means that a thread has lost its core. */
+    MOST_PATIENCE = 64,
+    LONGEST_STALL = 16000000 /* Beyond a few time slices, the whole process was stopped. */
+};
+
+static int64_t now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
+}
+
+#ifdef __linux__
+static int current_cpu(void) { return sched_getcpu(); }
+
+/* A thread can wake on its caller's CPU and stay there for a second, although another is idle; the
+ * two then take turns to spin. This moves it away, and gives it back all the CPUs that it had. */
+static void leave_cpu(int cpu) {
+    static _Thread_local int64_t last_tried;
+    const int64_t time = now();
+    if (time - last_tried < LONGEST_STALL || cpu >= CPU_SETSIZE) return;
+    last_tried = time;
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_cpu(void) { return -1; }
+static void leave_cpu(int cpu) { (void)cpu; }
+#endif
+
+/* A sleeping team is woken once the work that it could have shared has paid for that. One that
+ * competes for its cores gets only work that outlasts the wait for it. */
+static bool team_pays(caller *c, int64_t time) {
+    if (time < c->rest_until) return c->expected > 2 * (double)c->stall;
+    if (time - c->last_ended < ASLEEP_AFTER) return true;
+    c->forgone = (time - c->last_asked < ASLEEP_AFTER ? c->forgone : 0) + c->expected / 2;
+    c->last_asked = time;
+    return c->forgone >= WAKING;
+}
+
+/* Stalls that come back as soon as a rest is over make the next rest longer. */
+static void note_region(caller *c, int64_t began, int64_t share) {
+    const int64_t ended = now(), stall = ended - began - 2 * share;
+    c->last_ended = ended;
+    c->forgone = 0;
+    if (stall < LEAST_STALL) return;
+    c->stall = tn_min(stall, LONGEST_STALL);
+    const bool again = began - c->rest_until < 4 * c->stall;
+    c->patience = again ? tn_min(4 * tn_max(c->patience, 1), MOST_PATIENCE) : 1;
+    c->rest_until = ended + c->patience * c->stall;
+}
+
 static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_body body,
                      void *context) {
+    caller *c = &own;
+    const int64_t began = now();
+    if (!team_pays(c, began)) {
+        c->inside_body = true;
+        body(context, 0, count, 0);
+        c->inside_body = false;
+        return;
+    }
     _Atomic int64_t next = 0;
+    int64_t own_share = 0;
+    const int home = current_cpu();
     /* The team always has the same size, because GNU OpenMP ends the threads that a smaller team
      * leaves out, and has to create them again for the next large one. */
 #pragma omp parallel num_threads(tn_get_num_threads())
     {
         const int slot = omp_get_thread_num();
         const int64_t working = tn_min(threads, omp_get_num_threads());
+        if (slot && home >= 0 && current_cpu() == home) leave_cpu(home);
         if (slot < working) {
-            inside_body = true;
+            const int64_t started = slot ? 0 : now();
+            own.inside_body = true;
             if (one_by_one) {
                 for (int64_t item; (item = atomic_fetch_add(&next, 1)) < count;)
                     body(context, item, item + 1, slot);
@@ -78,9 +165,11 @@ static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_bo
                 const int64_t begin = slot * share + tn_min(slot, extra);
                 body(context, begin, begin + share + (slot < extra), slot);
             }
-            inside_body = false;
+            own.inside_body = false;
+            if (!slot) own_share = now() - started;
         }
     }
+    note_region(c, began, own_share);
 }
 #else
 bool tn_has_openmp(void) { return false; }
@@ -93,7 +182,7 @@ static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_bo
 #endif
 
 static void run(int64_t count, int threads, bool one_by_one, tn_parallel_body body, void *context) {
-    if (count > 1 && threads > 1 && !inside_body)
+    if (count > 1 && threads > 1 && !own.inside_body)
         run_team(count, (int)tn_min(threads, count), one_by_one, body, context);
     else if (count > 0)
         body(context, 0, count, 0);

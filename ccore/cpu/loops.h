@@ -17,6 +17,8 @@ typedef struct {
 TN_ISA_DECLARE(tn_loop_tables, tn_integer_loops);
 TN_ISA_DECLARE(tn_loop_tables, tn_float32_loops);
 TN_ISA_DECLARE(tn_loop_tables, tn_float64_loops);
+TN_ISA_DECLARE(tn_loop_tables, tn_narrow_loops);
+TN_ISA_DECLARE(tn_loop_tables, tn_complex_vector_loops);
 extern const tn_loop_tables tn_complex_loops;
 
 /* The loop over a compute dtype, or NULL if the table has no form for its kind. */
@@ -24,7 +26,15 @@ static inline tn_loop tn_cpu_loop(tn_op op, tn_dtype compute) {
     if (compute == TN_FLOAT32) return TN_ISA_PICK(tn_float32_loops)->of_dtype[0][op];
     if (compute == TN_FLOAT64) return TN_ISA_PICK(tn_float64_loops)->of_dtype[0][op];
     if (compute <= TN_UINT64) return TN_ISA_PICK(tn_integer_loops)->of_dtype[compute][op];
-    return tn_complex_loops.of_dtype[compute - TN_COMPLEX64][op];
+    const tn_loop quick = TN_ISA_PICK(tn_complex_vector_loops)->of_dtype[compute - TN_COMPLEX64][op];
+    return quick ? quick : tn_complex_loops.of_dtype[compute - TN_COMPLEX64][op];
+}
+
+/* A loop that widens its operands from a low-precision dtype, computes in float32 and rounds back;
+ * NULL for most. One of its operands may be uniform, and is then a float32. */
+static inline tn_loop tn_cpu_narrow_loop(tn_op op, tn_dtype dtype) {
+    if (dtype != TN_FLOAT16 && dtype != TN_BFLOAT16) return NULL;
+    return TN_ISA_PICK(tn_narrow_loops)->of_dtype[dtype == TN_BFLOAT16][op];
 }
 
 #endif

@@ -6,13 +6,15 @@
 /* With operands this large a result would push itself out of the cache, so its stores go round it,
  * which also saves reading each line before it is written. */
 enum { STREAM_FROM_BYTES = 32 << 20 };
+/* Of one value in a tile: several fit in the first-level cache, and each call outlasts its cost. */
+enum { VALUE_BYTES = 4096, TRANSPOSE_BYTES = 16384 };
 
 typedef struct {
     tn_iter iter; /* The outputs, then the inputs. Tiles are cut from axes 0 and 1. */
     tn_tile_plan plan;
     int outputs;
     const int *results;
-    bool streams, fetches;
+    bool streams;
     int64_t height, width, down, across; /* A tile's size, and how many there are each way. */
 } job;
 
@@ -38,29 +40,22 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     tn_cursor outer;
     tn_cursor_seek(&outer, iter, 2, begin ? begin / j->across / j->down : 0);
     tn_block blocks[TN_MAX_OPERANDS];
-    char *next[TN_MAX_OPERANDS];
-    for (int k = 0; k < iter->operands; k++) {
-        next[k] = iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k];
-        blocks[k] = (tn_block){NULL, row_strides[k], col_strides[k]};
-    }
     tn_tile tile;
-    tn_tile_begin(&tile, &j->plan, blocks + j->outputs, blocks, j->fetches ? next + j->outputs : NULL);
+    tn_tile_begin(&tile, &j->plan, blocks + j->outputs, blocks);
 
     for (int64_t left = end - begin; left; left--) {
         const int64_t rows = tn_min(j->height, iter->sizes[1] - row);
         const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
+        for (int k = 0; k < iter->operands; k++)
+            blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k], row_strides[k], col_strides[k]};
         if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
         if (row == iter->sizes[1]) row = 0, tn_cursor_next(&outer, iter);
-        for (int k = 0; k < iter->operands; k++) {
-            blocks[k].data = next[k];
-            next[k] = iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k];
-        }
         tn_tile_run(&tile, rows, cols);
         for (int k = 0; k < j->outputs; k++) {
             const tn_block *value = tile.values[j->results[k]];
             if (value->data == blocks[k].data) continue;
             write_out(j, blocks[k], *value, rows, cols,
-                      tn_itemsize(j->plan.program->steps[j->results[k]].dtype));
+                      tn_itemsize(j->plan.steps[j->results[k]].dtype));
         }
     }
     if (j->streams) TN_ISA_PICK(tn_move)->stream_fence();
@@ -108,8 +103,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     }
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols);
     unsigned in_place = 0;
-    j.streams = footprint >= (tn_knob[3] ? tn_knob[3] << 20 : STREAM_FROM_BYTES);
-    j.fetches = footprint >= (tn_knob[1] ? tn_knob[1] << 20 : 1 << 20);
+    j.streams = footprint >= STREAM_FROM_BYTES;
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
             j.streams &= operands[k]->data != outputs[0]->data;
@@ -126,14 +120,13 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     const int threads = tn_threads_for((double)elements * (j.plan.cost + (double)itemsize / 128));
     int64_t room = j.plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
-    if (transposes && cols >= TN_SHORT_ROW && rows >= TN_SHORT_ROW)
-        room = tn_min(room, (tn_knob[4] ? tn_knob[4] : 16384) / itemsize);
+    if (transposes)
+        room = tn_min(room, TRANSPOSE_BYTES / itemsize);
     else if (j.plan.widest || j.streams)
-        room = tn_min(room, (tn_knob[0] ? tn_knob[0] : 2048) / tn_max(j.plan.widest, 1));
-    else if (transposes) room = tn_min(room, 16384 / itemsize), j.fetches = false;
-    else
-        j.fetches = false;
-    const int64_t least_height = transposes && !packed ? tn_min(rows, tn_min(tn_knob[5] ? tn_knob[5] : 64, room / 16)) : 1;
+        room = tn_min(room, VALUE_BYTES / (j.plan.widest ? j.plan.widest : itemsize));
+    /* From memory, long runs of the result pay better than square tiles. */
+    const int64_t square = footprint >= STREAM_FROM_BYTES ? tn_max(64 / itemsize, 16) : 64;
+    const int64_t least_height = transposes && !packed ? tn_min(rows, tn_min(square, room / 16)) : 1;
     j.width = tn_even_piece(cols, room / least_height);
     j.height = tn_even_piece(rows, room / j.width);
     j.across = tn_ceil_div(cols, j.width);

@@ -15,7 +15,7 @@
 #include "cpu/tile.h"
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
-enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH };
+enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384 };
 
 typedef struct {
     tn_iter kept, folded; /* The inputs, then the output. Tiles are cut from axis 0 of each. */
@@ -26,7 +26,6 @@ typedef struct {
     tn_dtype acc_dtype, out_dtype;
     double divisor, identity[2];
     bool along;           /* Whether rows run along the folded axis. */
-    bool fetches;
     bool stops_early;     /* It is one bool, which the first to differ from the identity decides. */
     atomic_bool decided;
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
@@ -123,7 +122,7 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     /* The value is broadcast along the rows; the kernels want it written out. */
     enum { PIECE = 256 };
     _Alignas(64) char piece[PIECE * 16];
-    const int64_t size = tn_itemsize(j->plan.program->steps[j->result].dtype);
+    const int64_t size = tn_itemsize(j->plan.steps[j->result].dtype);
     for (int64_t r = 0; r < rows; r++) {
         fill(piece, value.data + r * value.row_stride, tn_min(cols, PIECE), size);
         for (int64_t c = 0; c < cols; c += PIECE) {
@@ -135,7 +134,7 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     }
 }
 
-static void fold_chunk(job *j, tn_tile *tile, char **next, tn_accumulators acc, char *const *data,
+static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *data,
                        int64_t count, int64_t chunk) {
     const tn_iter *folded = &j->folded;
     const int inputs = folded->operands - 1;
@@ -148,18 +147,13 @@ static void fold_chunk(job *j, tn_tile *tile, char **next, tn_accumulators acc, 
     tn_cursor outer;
     tn_cursor_seek(&outer, folded, 1, run);
     start(j, acc, count, position);
-    for (int k = 0; k < inputs; k++) next[k] = data[k] + outer.offset[k] + at * folded->strides[0][k];
     for (int64_t left = end - begin; left; left--) {
         if (j->stops_early && atomic_load_explicit(&j->decided, memory_order_relaxed)) break;
         const int64_t depth = tn_min(j->depth, folded->sizes[0] - at);
         const int64_t rows = j->along ? count : depth, cols = j->along ? depth : count;
+        for (int k = 0; k < inputs; k++)
+            tile->inputs[k].data = data[k] + outer.offset[k] + at * folded->strides[0][k];
         if ((at += depth) == folded->sizes[0]) at = 0, tn_cursor_next(&outer, folded);
-        const bool ends = left == 1 && !at; /* Then the next group follows, most likely. */
-        for (int k = 0; k < inputs; k++) {
-            tile->inputs[k].data = next[k];
-            next[k] = data[k] + outer.offset[k] + at * folded->strides[0][k];
-            if (ends) next[k] = (char *)((uintptr_t)next[k] + (uintptr_t)(count * j->kept.strides[0][k]));
-        }
         tn_tile_run(tile, rows, cols);
         fold_tile(j, acc, *tile->values[j->result], rows, cols, position);
         position += depth;
@@ -175,14 +169,14 @@ static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
     _Alignas(64) char values[VALUE_BYTES], extra[8 * TN_FOLD_WIDTH];
     const tn_accumulators acc = {values, extra};
     tn_block blocks[TN_MAX_OPERANDS];
-    char *data[TN_MAX_OPERANDS], *next[TN_MAX_OPERANDS];
+    char *data[TN_MAX_OPERANDS];
     for (int k = 0; k + 1 < j->kept.operands; k++) blocks[k] = tile_of(j, NULL, k);
     tn_tile tile;
-    tn_tile_begin(&tile, &j->plan, blocks, NULL, j->fetches ? next : NULL);
+    tn_tile_begin(&tile, &j->plan, blocks, NULL);
     int64_t group = begin ? begin / j->chunks : 0, chunk = begin - group * j->chunks, count = 0;
     for (int64_t item = begin; item < end; item++) {
         if (item == begin || !chunk) count = locate_group(data, j, group++);
-        fold_chunk(j, &tile, next, acc, data, count, chunk);
+        fold_chunk(j, &tile, acc, data, count, chunk);
         if (++chunk == j->chunks) chunk = 0;
         if (j->chunks == 1) {
             store(j, data[j->kept.operands - 1], acc, count);
@@ -262,7 +256,7 @@ static void choose_tiles(job *j, bool crosses) {
     const int64_t kept = j->kept.sizes[0], folded = j->folded.sizes[0];
     const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
     int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
-    if (j->plan.widest) room = tn_min(room, (tn_knob[6] ? tn_knob[6] : 8192) / j->plan.widest);
+    if (j->plan.widest) room = tn_min(room, TILE_BYTES / j->plan.widest);
     if (j->along) {
         j->depth = tn_even_piece(
             folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
@@ -321,7 +315,6 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
     const int threads = tn_threads_for((double)output->count * (double)terms *
                                        (j.plan.cost + (double)tn_itemsize(dtype) / 96));
-    j.fetches = output->count * terms >= (tn_knob[1] ? tn_knob[1] << 18 : 1 << 18);
     if (j.chunks > 1 && j.stops_early) { /* Most are decided at once, and need no threads. */
         const int64_t chunks = j.chunks, tiles = j.tiles;
         j.chunks = j.tiles = 1;

@@ -34,8 +34,7 @@ static void run_small(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t slab = begin; slab < end; slab += batch) {
         const int64_t count = tn_min(batch, end - slab);
         tn_cpu_cast(block, j->wide, source(j, slab, 0, 0), j->src->dtype, count * size);
-        for (int64_t i = 0; i < count; i++)
-            j->kernel(block + i * size * tn_itemsize(j->wide), j->shape.length, j->shape.inner);
+        j->kernel(block, count, j->shape.length, j->shape.inner);
         tn_cast_runs(target(j, slab, 0, 0), j->dst->dtype, size + j->skip * j->shape.inner, block,
                      j->wide, size, count, size);
     }
@@ -56,7 +55,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
             rows = tn_min(j->room / cols, j->shape.length - row);
             tn_cast_runs(block, j->wide, cols, source(j, slab, row, column), j->src->dtype, inner,
                          rows, cols);
-            j->kernel(block - carried * bytes, rows + carried, cols);
+            j->kernel(block - carried * bytes, 1, rows + carried, cols);
             tn_cast_runs(target(j, slab, row, column), j->dst->dtype, inner, block, j->wide, cols,
                          rows, cols);
             memcpy(block - bytes, block + (rows - 1) * bytes, (size_t)bytes);

@@ -20,18 +20,16 @@ static int take_buffer(buffers *b, int size) {
     return (b->total += size) - size;
 }
 
-int64_t tn_knob[8];
-#include <stdlib.h>
-__attribute__((constructor)) static void knobs(void) { for (int i = 0; i < 8; i++) { char n[3] = {'K', '0' + i, 0}; if (getenv(n)) tn_knob[i] = atoll(getenv(n)); } }
-
-/* A cache delivers about 80 bytes in a nanosecond, and a unit of cost takes a cycle a vector. */
-static double cost_of(const tn_program *program, const tn_step *step) {
+/* A cache delivers about 80 bytes in a nanosecond, and a loop that costs 1 keeps up with it. Dearer
+ * ones have their costs given for AVX-512. */
+static double cost_of(const tn_step *steps, const tn_step *step) {
     if (step->kind == TN_STEP_CONSTANT) return 0;
     if (step->kind == TN_STEP_INPUT) return (double)tn_itemsize(step->dtype) / 128;
-    const tn_dtype from = program->steps[step->args[0]].dtype;
-    const double units = step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1;
-    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) /
-           (tn_is_complex(from) ? 16 : 96);
+    const tn_dtype from = steps[step->args[0]].dtype;
+    int units = step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1;
+    if (units > 1) units <<= TN_ISA_AVX512 - tn_isa_level;
+    if (tn_is_complex(from)) units *= 3;
+    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) / 96;
 }
 
 bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols) {
@@ -43,32 +41,50 @@ bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols
     return cols < longest && rows > 4;
 }
 
+/* Makes one step of a rounding, the operation before it and the widening of its inputs. */
+static void join_narrow(tn_step *rounding, const tn_step *steps, const tn_block *layout) {
+    tn_step joined = steps[rounding->args[0]];
+    if (joined.kind != TN_STEP_OP || joined.dtype != TN_FLOAT32 || !tn_cpu_narrow_loop(joined.op, rounding->dtype)) return;
+    int inputs = 0;
+    for (int a = 0; a < 2; a++) {
+        const tn_step *arg = &steps[joined.args[a]];
+        if (arg->kind == TN_STEP_CONSTANT) continue;
+        if (arg->kind != TN_STEP_CAST) return;
+        const tn_step *input = &steps[joined.args[a] = arg->args[0]];
+        if (input->kind != TN_STEP_INPUT || input->dtype != rounding->dtype || !layout[input->args[0]].col_stride) return;
+        inputs++;
+    }
+    joined.dtype = rounding->dtype;
+    if (inputs) *rounding = joined;
+}
+
 void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_block *layout,
                      int64_t rows, int64_t cols, bool packed, int count, const int *results,
                      unsigned in_place) {
     enum { UNUSED = -1, KEPT = TN_MAX_STEPS };
     int last_use[TN_MAX_STEPS], offsets[TN_MAX_STEPS];
     bool steady[TN_MAX_STEPS];
+    tn_step *steps = plan->steps;
     for (int i = 0; i < program->step_count; i++) {
         last_use[i] = UNUSED;
-        TN_KEEP_LOOP();
+        steps[i] = program->steps[i];
+        if (steps[i].kind == TN_STEP_CAST && tn_is_narrow(steps[i].dtype)) join_narrow(&steps[i], program->steps, layout);
     }
     for (int k = 0; k < count; k++) last_use[results[k]] = KEPT;
     for (int i = program->step_count - 1; i >= 0; i--) {
-        const tn_step *step = &program->steps[i];
+        const tn_step *step = &steps[i];
         for (int a = 0; last_use[i] != UNUSED && a < tn_step_arity(step); a++)
             if (last_use[step->args[a]] == UNUSED) last_use[step->args[a]] = i;
     }
 
     buffers b;
     b.total = b.free_count = plan->count = 0;
-    plan->program = program;
     plan->packed = packed;
     plan->widest = 0;
     plan->cost = 0;
     for (int i = 0; i < program->step_count; i++) {
         if (last_use[i] == UNUSED) continue;
-        const tn_step *step = &program->steps[i];
+        const tn_step *step = &steps[i];
         const int size = (int)tn_itemsize(step->dtype), arity = tn_step_arity(step);
         bool buffered = arity > 0;
         int target = -1;
@@ -88,10 +104,10 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
             const int arg = step->args[a];
             if (last_use[arg] != i || offsets[arg] < 0 || steady[arg]) continue;
             b.free[b.free_count].offset = offsets[arg];
-            b.free[b.free_count++].size = (int)tn_itemsize(program->steps[arg].dtype);
+            b.free[b.free_count++].size = (int)tn_itemsize(steps[arg].dtype);
             last_use[arg] = KEPT;
         }
-        if (!steady[i]) plan->cost += cost_of(program, step);
+        if (!steady[i]) plan->cost += cost_of(steps, step);
         plan->order[plan->count].step = (uint8_t)i;
         plan->order[plan->count].target = (int8_t)target;
         plan->order[plan->count].steady = steady[i];
@@ -115,8 +131,8 @@ static void bind_step(tn_tile_call *call, const tn_tile *tile, const tn_step *st
         call->uniform |= (unsigned)(a < arity && !arg->col_stride) << a;
         flat &= arg->row_stride == call->cols * arg->col_stride;
     }
-    call->from = tile->plan->program->steps[step->args[0]].dtype;
-    call->loop = step->kind == TN_STEP_OP ? tn_cpu_loop(step->op, call->from) : NULL;
+    call->from = tile->plan->steps[step->args[0]].dtype;
+    call->loop = step->kind != TN_STEP_OP ? NULL : tn_is_narrow(step->dtype) ? tn_cpu_narrow_loop(step->op, step->dtype) : tn_cpu_loop(step->op, call->from);
     call->cast = call->loop ? NULL : TN_ISA_PICK(tn_casts)->direct[step->dtype][call->from];
 
     const int64_t size = tn_itemsize(step->dtype);
@@ -142,52 +158,15 @@ static void bind_step(tn_tile_call *call, const tn_tile *tile, const tn_step *st
     call->plain = call->rows == 1 && !call->spreads && (call->loop || call->cast);
 }
 
-/* Spreads the inputs' cache lines over the calls, so that waiting for them overlaps computing. */
-static void bind_fetches(tn_tile *tile) {
-    const tn_program *program = tile->plan->program;
-    tn_tile_fetch whole[TN_MAX_OPERANDS];
-    int count = 0;
-    for (int i = 0; i < tile->plan->count; i++) {
-        const tn_step *step = &program->steps[tile->plan->order[i].step];
-        if (step->kind != TN_STEP_INPUT || tile->plan->order[i].steady || count == TN_MAX_OPERANDS)
-            continue;
-        const tn_block input = tile->inputs[step->args[0]];
-        const bool flips = !input.col_stride ||
-                           (input.row_stride && tn_abs(input.row_stride) < tn_abs(input.col_stride));
-        const int64_t near = flips ? input.row_stride : input.col_stride;
-        const int64_t far = flips ? input.col_stride : input.row_stride;
-        int64_t length = flips ? tile->rows : tile->cols;
-        int64_t runs = !far ? 1 : flips ? tile->cols : tile->rows;
-        if (far == length * near) length *= runs, runs = 1;
-        if (tn_abs(near) > 64 || (runs > 1 && tn_abs(far) < 64)) continue;
-        whole[count++] = (tn_tile_fetch){step->args[0], 0, near < 0 ? (length - 1) * near : 0, runs,
-                                         far, length * tn_abs(near)};
-    }
-    const int pieces = count ? (int)tn_max(tn_min(tile->call_count, TN_MAX_OPERANDS) / count, 1) : 0;
-    for (int i = 0; i < pieces * count; i++) {
-        tn_tile_fetch *f = &tile->fetch[tile->fetch_count++];
-        *f = whole[i / pieces];
-        f->before_call = i * tile->call_count / (pieces * count);
-        const bool by_runs = f->runs > 1;
-        const int64_t units = by_runs ? f->runs : tn_ceil_div(f->run_bytes, 64);
-        const int64_t first = i % pieces * units / pieces, end = (i % pieces + 1) * units / pieces;
-        f->offset += first * (by_runs ? f->run_stride : 64);
-        if (by_runs)
-            f->runs = end - first;
-        else
-            f->run_bytes = (end - first) * 64;
-    }
-}
-
 static TN_NOINLINE void bind(tn_tile *tile, int64_t rows, int64_t cols) {
     const tn_tile_plan *plan = tile->plan;
     tile->rows = rows;
     tile->cols = cols;
-    tile->call_count = tile->fetch_count = tile->steady_count = 0;
+    tile->call_count = tile->steady_count = 0;
     for (int i = 0; i < plan->count; i++) {
         const int at = plan->order[i].step, target = plan->order[i].target;
         const int offset = plan->order[i].offset;
-        const tn_step *step = &plan->program->steps[at];
+        const tn_step *step = &plan->steps[at];
         tn_block *held = &tile->held[at];
         const tn_block *input = step->kind == TN_STEP_INPUT ? &tile->inputs[step->args[0]] : NULL;
         if (input && plan->order[i].steady) {
@@ -215,8 +194,6 @@ static TN_NOINLINE void bind(tn_tile *tile, int64_t rows, int64_t cols) {
         else if (call->steady && !plan->packed)
             call->rows = 1, held->row_stride = 0;
     }
-    if (tile->next && tile->call_count) bind_fetches(tile);
-    tile->fetch[tile->fetch_count].before_call = -1;
 }
 
 static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols) {
@@ -240,15 +217,6 @@ static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols
     }
 }
 
-static inline void fetch(const tn_tile *tile, const tn_tile_fetch *f) {
-    uintptr_t run = (uintptr_t)tile->next[f->input] + (uintptr_t)f->offset;
-    for (int64_t r = 0; r < f->runs; r++, run += (uintptr_t)f->run_stride)
-        if (tn_knob[2])
-        for (int64_t at = 0; at < f->run_bytes; at += 64) { __builtin_prefetch((const void *)(run + (uintptr_t)at), 0, 2); TN_KEEP_LOOP(); }
-        else
-        for (int64_t at = 0; at < f->run_bytes; at += 64) { __builtin_prefetch((const void *)(run + (uintptr_t)at)); TN_KEEP_LOOP(); }
-}
-
 void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols) {
     bool fresh = rows != tile->rows || cols != tile->cols;
     if (fresh) bind(tile, rows, cols);
@@ -256,10 +224,8 @@ void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols) {
         fresh |= tile->steady[k].data != tile->steady[k].input->data;
         tile->steady[k].data = tile->steady[k].input->data;
     }
-    const tn_tile_fetch *next = tile->fetch;
     for (int i = 0; i < tile->call_count; i++) {
         const tn_tile_call *call = &tile->calls[i];
-        while (next->before_call == i) fetch(tile, next++);
         if (call->steady && !fresh) continue;
         if (!call->plain) {
             call_by_rows(call, cols);

@@ -9,15 +9,12 @@
 #include "cpu/loops.h"
 #include "cpu/move.h"
 
-extern int64_t tn_knob[8];
-
 enum {
     TN_ARENA_BYTES = 32768, /* Each thread's buffers, on its stack. */
     TN_SHORT_ROW = 16       /* Rows shorter than this leave vectors too empty. */
 };
 
 typedef struct {
-    const tn_program *program;
     int count;        /* Of the steps that the results need. */
     bool packed;      /* Whether a tile's rows are put end to end, so that one call does them all. */
     int64_t capacity; /* The most elements in a tile. */
@@ -29,6 +26,8 @@ typedef struct {
         bool steady;   /* The same in every row: kept from tile to tile while its inputs stay. */
         int offset;    /* Of its buffer, in bytes for each element of capacity; -1 for none. */
     } order[TN_MAX_STEPS];
+    /* The program's. An operation of a low-precision dtype here means a tn_cpu_narrow_loop. */
+    tn_step steps[TN_MAX_STEPS];
 } tn_tile_plan;
 
 /* The size of the fewest even pieces of at most `most`, a multiple of 64 where that fits. */
@@ -67,42 +66,31 @@ typedef struct {
     bool spreads;       /* Each row of a target is to be filled with its first element. */
 } tn_tile_call;
 
-/* Runs of cache lines, at an offset from where an input's next tile starts. */
-typedef struct {
-    int input, before_call;
-    int64_t offset, runs, run_stride, run_bytes;
-} tn_tile_fetch;
-
 /* One thread's state. For each tile the caller sets `inputs` and `targets`, whose strides stay the
- * same, and `next`. */
+ * same. */
 typedef struct {
     tn_block *inputs, *targets;
-    char *const *next;
     /* By step, after a run. The column stride is one element or 0. A value is in its target if it
      * was computed there; otherwise in the arena or in an input. */
     const tn_block *values[TN_MAX_STEPS];
 
     const tn_tile_plan *plan;
     int64_t rows, cols;
-    int call_count, fetch_count, steady_count;
+    int call_count, steady_count;
     struct {
         const tn_block *input;
         const char *data;
     } steady[TN_MAX_STEPS];
     tn_block held[TN_MAX_STEPS];
     tn_tile_call calls[TN_MAX_STEPS];
-    tn_tile_fetch fetch[TN_MAX_OPERANDS + 1];
     _Alignas(64) char arena[TN_ARENA_BYTES];
 } tn_tile;
 
-/* Unless it is NULL, `next` has each input's address in the following tile, which is then brought
- * into the cache between this one's steps. */
 static inline void tn_tile_begin(tn_tile *tile, const tn_tile_plan *plan, tn_block *inputs,
-                                 tn_block *targets, char *const *next) {
+                                 tn_block *targets) {
     tile->plan = plan;
     tile->inputs = inputs;
     tile->targets = targets;
-    tile->next = next;
     tile->rows = tile->cols = 0;
 }
 

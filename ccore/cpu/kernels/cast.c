@@ -48,7 +48,7 @@ PLAIN(u32, i8) PLAIN(u32, u8) PLAIN(u32, i16) PLAIN(u32, u16) PLAIN(u32, u64)
 PLAIN(u64, i8) PLAIN(u64, u8) PLAIN(u64, i16) PLAIN(u64, u16) PLAIN(u64, i32) PLAIN(u64, u32)
 PLAIN(f32, i8) PLAIN(f32, i16) PLAIN(f32, i32) PLAIN(f32, i64) PLAIN(f32, f64)
 PLAIN(f32, u8) PLAIN(f32, u16) PLAIN(f32, u32) PLAIN(f32, u64)
-PLAIN(f64, i32) PLAIN(f64, i64) PLAIN(f64, u32) PLAIN(f64, u64) PLAIN(f64, f32)
+PLAIN(f64, i32) PLAIN(f64, u32) PLAIN(f64, f32)
 TO_BOOL(u8) TO_BOOL(u16) TO_BOOL(u32) TO_BOOL(u64) TO_BOOL(f32) TO_BOOL(f64)
 FROM_BOOL(u16) FROM_BOOL(u32) FROM_BOOL(u64) FROM_BOOL(f32)
 
@@ -58,12 +58,10 @@ LOOP(c64_from_f32, f32, f32, (d[2 * i] = s[i], d[2 * i + 1] = 0))
 LOOP(c128_from_f64, f64, f64, (d[2 * i] = s[i], d[2 * i + 1] = 0))
 LOOP(bool_from_c64, u8, u64, d[i] = (s[i] & 0x7FFFFFFF7FFFFFFF) != 0)
 LOOP(bool_from_c128, u8, u64, d[i] = (s[2 * i] | s[2 * i + 1]) << 1 != 0)
-    /* clang-format on */
 
-    static void c64_from_c128(void *dst, const void *src, int64_t n) {
-    f32_from_f64(dst, src, 2 * n);
-}
+static void c64_from_c128(void *dst, const void *src, int64_t n) { f32_from_f64(dst, src, 2 * n); }
 static void c128_from_c64(void *dst, const void *src, int64_t n) { f64_from_f32(dst, src, 2 * n); }
+/* clang-format on */
 
 /* Rounding to odd: drops the bits of `low`, and sets the one above them if any was set. */
 TN_INLINE u64 to_odd(u64 bits, u64 low) { return (bits | ((bits & low) + low)) & ~low; }
@@ -102,12 +100,24 @@ LOOP(sticky_u64, f32, u64, d[i] = sticky((f64)shorten(s[i], s[i])))
         memcpy(d, &v, (size_t)n * sizeof(D));                                            \
     }
 
+/* Each half becomes the low bits of a float64, and their sum rounds once. */
+TN_INLINE vf64 join_halves(vu64 x, double bias) {
+    const vf64 high = (vf64)(x >> 32 | 0x4530000000000000) - (0x1p84 + 0x1p52 + bias);
+    return high + (vf64)((x & UINT32_MAX) | 0x4330000000000000);
+}
+TN_INLINE vf64 round_u64(vu64 x) { return join_halves(x, 0); }
+TN_INLINE vf64 round_i64(vi64 x) { return join_halves((vu64)(x ^ INT64_MIN), 0x1p63); }
+VECTOR_LOOP(f64, u64, round_u64)
+VECTOR_LOOP(f64, i64, round_i64)
+
 /* Only lanes in [least, beyond) reach the conversion, whose result C leaves undefined for others.
  */
 #define TO_INTEGER(D, S, least, beyond, greatest)                                        \
     TN_INLINE v##D clamp_##D##_from_##S(v##S x) {                                        \
         const v##S inside =                                                              \
             tn_select_##S(x < beyond, tn_max_##S(x, tn_splat_##S(least)), (v##S){0});    \
+        if (sizeof(S) == 8 && TN_VBYTES < 64 && !tn_any((vi8)~(tn_abs_##S(x) < 0x1p51f))) \
+            return (v##D)tn_small_to_i64(tn_trunc_f64((vf64)inside)); \
         return __builtin_convertvector(inside, v##D) | ((v##D)(x >= beyond) & greatest); \
     }                                                                                    \
     VECTOR_LOOP(D, S, clamp_##D##_from_##S)
@@ -129,6 +139,12 @@ TO_SHORTER_INTEGER(u32, 0, UINT32_MAX)
 
 TN_INLINE void convert_floats(char *d, tn_dtype to, const char *s, tn_dtype from, int64_t n) {
     enum { LANES = TN_LANES(f32) };
+    for (; to == TN_BFLOAT16 && n >= 2 * LANES; n -= 2 * LANES, d += TN_VBYTES, s += 2 * TN_VBYTES) {
+        const vi32 low = (vi32)tn_bias_for_rounding(tn_load_f32(s), 16) >> 16;
+        const vi32 high = (vi32)tn_bias_for_rounding(tn_load_f32(s + TN_VBYTES), 16) >> 16;
+        tn_store_i16(d, tn_pack_32(low, high));
+    }
+#pragma GCC unroll 2
     for (; n >= LANES; n -= LANES, d += LANES * tn_itemsize(to), s += LANES * tn_itemsize(from))
         tn_store_as(to, d, tn_load_as(from, s));
     if (n > 0) tn_store_first_as(to, d, tn_load_first_as(from, s, n), n);

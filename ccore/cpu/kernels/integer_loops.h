@@ -26,7 +26,7 @@ TN_INLINE V F(shift_right)(V x, V y) {
     return F(select)((M)((U)y < BITS), x >> (y & (BITS - 1)), (V)F(is_negative)(x));
 }
 
-static TN_NOINLINE V F(floor_divide)(V x, V y) {
+static TN_NOINLINE __attribute__((unused)) V F(divide_by_lanes)(V x, V y) {
     /* C cannot divide by 0, nor the lowest value by -1. */
     const M by_zero = (M)(y == 0), by_minus_one = F(is_negative)(y) & (M)(~y == 0);
     T a[TN_LANES(T)], b[TN_LANES(T)];
@@ -35,12 +35,27 @@ static TN_NOINLINE V F(floor_divide)(V x, V y) {
     /* Vector units divide floats only. A float with spare bits gives the exact integer part. */
 #pragma omp simd
     for (int i = 0; i < TN_LANES(T); i++)
-        a[i] = BITS <= 16   ? (T)((float)a[i] / (float)b[i])
-               : BITS == 32 ? (T)((double)a[i] / (double)b[i])
-                            : (T)(a[i] / b[i]);
+        a[i] = BITS <= 16 ? (T)((float)a[i] / (float)b[i]) : (T)(a[i] / b[i]);
     const V truncated = F(select)(by_minus_one, F(subtract)(K(0), x), F(load)(a));
     const M rounded_up = F(is_negative)(x ^ y) & (M)(F(multiply)(truncated, y) != x);
     return F(add)(truncated, (V)rounded_up) & (V)~by_zero;
+}
+
+TN_INLINE V F(floor_divide)(V x, V y) {
+#if BITS == 32
+    const uint64_t low = UINT32_MAX, bias = SIGNED ? 1u << 31 : 0;
+    const vu64 a = (vu64)((U)x ^ (uint32_t)bias), b = (vu64)((U)y ^ (uint32_t)bias);
+    const vu64 even = divide_small((a & low) - bias, (b & low) - bias);
+    const vu64 odd = divide_small((a >> 32) - bias, (b >> 32) - bias);
+    return (V)((even & low) | odd << 32) & (V)(y != 0);
+#elif BITS == 64
+    const uint64_t bias = SIGNED ? 1ull << 49 : 0;
+    if (!tn_any((vi8)((((U)x + bias) | ((U)y + bias)) >> 50 != 0)))
+        return (V)divide_small((U)x, (U)y) & (V)(y != 0);
+    return F(divide_by_lanes)(x, y);
+#else
+    return F(divide_by_lanes)(x, y);
+#endif
 }
 
 TN_INLINE V F(remainder)(V x, V y) {

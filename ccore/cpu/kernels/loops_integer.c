@@ -1,6 +1,11 @@
 /* The op table for bool and the integers. */
 #include "cpu/kernels/vector_loop.h"
 
+/* The floor of a quotient of int64 values under 2^50 in size, which float64 finds exactly. */
+TN_INLINE vu64 divide_small(vu64 x, vu64 y) {
+    return (vu64)tn_small_to_i64(tn_floor_f64(tn_small_to_f64((vi64)x) / tn_small_to_f64((vi64)y)));
+}
+
 #define FORM(boolean, integer, real, complex) integer
 #define TIDY(v) (v)
 

@@ -10,17 +10,50 @@ TN_INLINE void copy_stepping(char *restrict dst, int64_t dst_step, const char *r
 }
 
 /* With a constant step, compilers load whole vectors and shuffle them. */
-#define GATHER_AS(T) \
-    _Pragma("omp simd") for (int64_t i = 0; i < n; i++)((T *)dst)[i] = ((const T *)src)[i * step]
+#define REVERSE_AS(T) _Pragma("omp simd") for (int64_t i = 0; i < n; i++)((T *)dst)[i] = ((const T *)src)[-i]
 
-TN_INLINE void gather_constant(char *restrict dst, const char *restrict src, int64_t n, int step,
-                               int size) {
+TN_INLINE void reverse(char *restrict dst, const char *restrict src, int64_t n, int size) {
     switch (size) {
-    case 1: GATHER_AS(uint8_t); break;
-    case 2: GATHER_AS(uint16_t); break;
-    case 4: GATHER_AS(uint32_t); break;
-    default: copy_stepping(dst, size, src, step * size, n, size);
+    case 1: REVERSE_AS(uint8_t); break;
+    case 2: REVERSE_AS(uint16_t); break;
+    case 4: REVERSE_AS(uint32_t); break;
+    default: copy_stepping(dst, size, src, -size, n, size);
     }
+}
+
+/* Takes every `step`th element, for a step from 2 to 4, and returns how many it has done: all but
+ * the last few, as its loads reach past the element that they are for. Each part of a result is
+ * picked from `step` parts of the source. */
+TN_INLINE int64_t gather_near(char *dst, const char *src, int64_t n, int step, int size) {
+    int64_t done = 0;
+#ifdef __AVX2__
+    vu8 picks[4] = {{0}};
+#pragma GCC unroll 4
+    for (int k = 0; k < step; k++)
+#pragma GCC unroll 64
+        for (int i = 0; i < TN_VBYTES; i++) {
+            const int from = i % 16 / size * step * size + i % size;
+            picks[k][i] = from / 16 == k ? from % 16 : 0x80;
+        }
+    for (; done + TN_VBYTES / size < n; done += TN_VBYTES / size) {
+        vu8 v = {0};
+#pragma GCC unroll 4
+        for (int k = 0; k < step; k++)
+            v |= TN_X86(shuffle_epi8, tn_load_parts(src + done * step * size + 16 * k, 16 * step), picks[k]);
+        tn_store_u8(dst + done * size, v);
+    }
+#else
+    (void)dst, (void)src, (void)n, (void)step, (void)size;
+#endif
+    return done;
+}
+
+TN_INLINE void gather(char *dst, const char *src, int64_t src_step, int64_t n, int size) {
+    int64_t done = 0;
+    if (size <= 4 && src_step == 3 * size) done = gather_near(dst, src, n, 3, size);
+    if (size <= 4 && src_step == 4 * size) done = gather_near(dst, src, n, 4, size);
+    if (size <= 8 && src_step == 2 * size) done = gather_near(dst, src, n, 2, size);
+    copy_stepping(dst + done * size, size, src + done * src_step, src_step, n - done, size);
 }
 
 TN_INLINE void copy_bytes(char *dst, const char *src, int64_t nbytes) {
@@ -105,10 +138,10 @@ TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int 
             copy_bytes(to, from, cols * size);
         else if (dense && src.col_stride == 0)
             fill(to, from, cols, size);
-        else if (dense && src.col_stride == 2 * size)
-            gather_constant(to, from, cols, 2, size);
         else if (dense && src.col_stride == -size)
-            gather_constant(to, from, cols, -1, size);
+            reverse(to, from, cols, size);
+        else if (dense)
+            gather(to, from, src.col_stride, cols, size);
         else
             copy_stepping(to, dst.col_stride, from, src.col_stride, cols, size);
     }

@@ -23,10 +23,7 @@ TN_INLINE vu8 take(const source *s, int vector, int64_t nbytes) {
 
 /* How many vectors one turn of a loop takes: cheap ones share its overhead, and the long chains of
  * dearer ones overlap. */
-#ifndef MID
-#define MID 2
-#endif
-#define UNROLLED(cost) (cost <= 1 ? 4 : cost <= 7 ? MID : 1)
+#define UNROLLED(cost) (cost <= 1 || (TN_VBYTES > 16 && cost <= 7) ? 4 : 1)
 
 /* Masks of `size`-byte lanes, `size` of them, as one vector of bools. */
 TN_INLINE vu8 to_bools(const vu8 *m, int size) {

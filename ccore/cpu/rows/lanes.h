@@ -77,12 +77,8 @@ typedef struct {
     double sum, squares;
 } FN(totals);
 
-TN_INLINE VEC FN(term)(tn_row_term term, REAL *dst, VEC x, VEC shift, int64_t i, int64_t n) {
-    if (term == TERM_PLAIN) return x;
-    if (term == TERM_SHIFTED) return x - shift;
-    const VEC e = FN(exp_negative)(x - shift);
-    if (term == TERM_STORED_EXP) FN(store_some)(dst + i, e, n);
-    return e;
+TN_INLINE VEC FN(term)(tn_row_term term, VEC x, VEC shift) {
+    return term == TERM_PLAIN ? x : term == TERM_SHIFTED ? x - shift : FN(exp_negative)(x - shift);
 }
 
 /* Each lane adds at most 64 terms before they go into the wide totals. */
@@ -93,19 +89,23 @@ TN_INLINE FN(totals)
         const int64_t end = tn_min(n, i + 256 * LANES);
         VEC sum[4] = {{0}}, squares[4] = {{0}};
         for (; i + 4 * LANES <= end; i += 4 * LANES) {
+            VEC terms[4]; /* Stores come last, so that the four can be interleaved. */
+#pragma GCC unroll 4
+            for (int u = 0; u < 4; u++) terms[u] = FN(term)(term, FN(load)(src + i + u * LANES), shift);
 #pragma GCC unroll 4
             for (int u = 0; u < 4; u++) {
                 const int64_t at = i + u * LANES;
-                if (term >= TERM_EXP) fetch_ahead(dst + at, src + at, ahead);
-                const VEC t = FN(term)(term, dst, FN(load)(src + at), shift, at, LANES);
-                sum[u] += t;
-                squares[u] = FMA(t, t, squares[u]);
+                if (term >= TERM_EXP && u * TN_VBYTES % 64 == 0) fetch_ahead(dst + at, src + at, ahead);
+                if (term == TERM_STORED_EXP) FN(store)(dst + at, terms[u]);
+                sum[u] += terms[u];
+                squares[u] = FMA(terms[u], terms[u], squares[u]);
             }
         }
         for (; i < end; i += LANES) {
             const int64_t count = tn_min(end - i, LANES);
             if (term >= TERM_EXP) fetch_ahead(dst + i, src + i, ahead);
-            const VEC all = FN(term)(term, dst, FN(load_some)(src + i, count), shift, i, count);
+            const VEC all = FN(term)(term, FN(load_some)(src + i, count), shift);
+            if (term == TERM_STORED_EXP) FN(store_some)(dst + i, all, count);
             const VEC t = (VEC)((MASK)all & FN(first_lanes)(count));
             sum[0] += t;
             squares[0] = FMA(t, t, squares[0]);

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define TN_HAS_FMA 1
+#define TN_BLEND(mask, a, b) _mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask)
 
 TN_INLINE vf32 tn_fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 TN_INLINE vf32 tn_min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }

@@ -53,6 +53,10 @@ typedef uint64_t vu64 __attribute__((vector_size(TN_VBYTES)));
 #include "cpu/simd/portable.h"
 #endif
 
+#ifndef TN_BLEND
+#define TN_BLEND(mask, a, b) (b ^ ((a ^ b) & mask))
+#endif
+
 /* For each type: tn_splat_f32(x), tn_load_f32(p), tn_store_f32(p, v), their tn_load_first_f32(p, n)
  * and tn_store_first_f32(p, v, n) for a tail, and tn_select_f32(mask, if_set, if_clear). */
 #define TN_VECTOR_BASICS(S, T, M)                                             \
@@ -70,7 +74,7 @@ typedef uint64_t vu64 __attribute__((vector_size(TN_VBYTES)));
         tn_store_bytes(p, (vu8)v, n * (int64_t)sizeof(T));                    \
     }                                                                         \
     TN_INLINE v##S tn_select_##S(M mask, v##S a, v##S b) {                    \
-        return (v##S)((M)b ^ (((M)a ^ (M)b) & mask));                         \
+        return (v##S)TN_BLEND(mask, (M)a, (M)b);                         \
     }
 
 TN_VECTOR_BASICS(f32, float, vi32)
@@ -86,6 +90,11 @@ TN_VECTOR_BASICS(u64, uint64_t, vi64)
 
 /* Two masks as one whose lanes are half as wide. */
 TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_32((vi32)a, (vi32)b); }
+
+/* Whole numbers under 2^51 in size, between int64 and float64: beside 1.5 * 2^52 they are its low
+ * bits. Only AVX-512 has instructions for this. */
+TN_INLINE vf64 tn_small_to_f64(vi64 x) { return (vf64)((vu64)x + 0x4338000000000000) - 0x1.8p52; }
+TN_INLINE vi64 tn_small_to_i64(vf64 x) { return (vi64)((vu64)(x + 0x1.8p52) - 0x4338000000000000); }
 
 /* Asks for the cache line at an offset from p, which may be anywhere. */
 TN_INLINE void tn_fetch(const void *p, int64_t offset) {

@@ -1,0 +1,67 @@
+/* The commonest operations on complex numbers: a template for cpu/simd/each_width.h. */
+
+/* In each pair of lanes, (real, imaginary) becomes the parts numbered `first` and `second`. */
+TN_INLINE VEC FN(parts)(VEC v, int first, int second) {
+    VEC result = v;
+#pragma GCC unroll 16
+    for (int i = 0; i < TN_LANES(REAL); i++) result[i] = v[(i & ~1) + (i % 2 ? second : first)];
+    return result;
+}
+
+TN_INLINE VEC FN(pairs_of)(const REAL *pair) {
+    VEC result = {0};
+#pragma GCC unroll 16
+    for (int i = 0; i < TN_LANES(REAL); i++) result[i] = pair[i % 2];
+    return result;
+}
+
+/* The schoolbook product, with the roundings of cpu/complex_loops.h. */
+TN_INLINE VEC FN(combine)(tn_op op, VEC x, VEC y) {
+    if (op != TN_OP_multiply) return op == TN_OP_add ? x + y : x - y;
+    const VEC signs = FN(pairs_of)((const REAL[]){-1, 1});
+    return FN(parts)(x, 0, 0) * y + FN(parts)(x, 1, 1) * FN(parts)(y, 1, 0) * signs;
+}
+
+TN_INLINE void FN(binary)(tn_op op, REAL *out, const void *const *in, int64_t n, unsigned uniform) {
+    const REAL *a = in[0], *b = in[1];
+    const VEC first_a = FN(pairs_of)(a), first_b = FN(pairs_of)(b);
+    int64_t i = 0;
+    for (n *= 2; i + TN_LANES(REAL) <= n; i += TN_LANES(REAL))
+        FN(store)(out + i, FN(combine)(op, uniform & 1 ? first_a : FN(load)(a + i), uniform & 2 ? first_b : FN(load)(b + i)));
+    if (i == n) return;
+    const VEC x = uniform & 1 ? first_a : FN(load_first)(a + i, n - i);
+    const VEC y = uniform & 2 ? first_b : FN(load_first)(b + i, n - i);
+    FN(store_first)(out + i, FN(combine)(op, x, y), n - i);
+}
+
+static void FN(complex_add)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    FN(binary)(TN_OP_add, out, in, n, uniform);
+}
+
+static void FN(complex_subtract)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    FN(binary)(TN_OP_subtract, out, in, n, uniform);
+}
+
+static void FN(complex_multiply)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    FN(binary)(TN_OP_multiply, out, in, n, uniform);
+}
+
+static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    enum { BLOCK = 256 };
+    (void)uniform;
+    const int64_t size = sizeof(REAL);
+    const tn_loop hypot = tn_cpu_loop(TN_OP_hypot, BY_WIDTH(TN_FLOAT32, TN_FLOAT64));
+    _Alignas(64) REAL parts[2][BLOCK];
+    for (int64_t i = 0; i < n; i += BLOCK) {
+        const int64_t count = tn_min(n - i, BLOCK);
+        for (int k = 0; k < 2; k++)
+            tn_cpu_move((tn_block){(char *)parts[k], 0, size},
+                        (tn_block){(char *)in[0] + (2 * i + k) * size, 0, 2 * size}, 1, count, size);
+        hypot((REAL *)out + i, (const void *[]){parts[0], parts[1]}, count, 0);
+    }
+}
+
+static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {[TN_OP_add] = FN(complex_add),
+                                                        [TN_OP_subtract] = FN(complex_subtract),
+                                                        [TN_OP_multiply] = FN(complex_multiply),
+                                                        [TN_OP_abs] = FN(complex_abs)};
