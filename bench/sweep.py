@@ -61,7 +61,9 @@ def layouts() -> Iterator[Case]:
     yield row("every third", square, "a[:, ::3] * 2")
     yield row("reversed", square, "a[::-1, ::-1] * 2", torch="a.flip(0, 1).mul_(2)")
     yield row("strided sum", {"a": Input((1000, 1000), positive=True)}, "a[::2, ::2].sum()")
-    yield row("strided assignment", square, "a.__setitem__((..., slice(0, None, 2)), 1)", writes="a")
+    yield row(
+        "strided assignment", square, "a.__setitem__((..., slice(0, None, 2)), 1)", writes="a"
+    )
     yield row("column + row", operands(a=(1000, 1), b=1000), "a + b")
     yield row("concat columns", operands(a=(n, 3), b=(n, 1)), "xp.concat((a, b), axis=1)")
     for axis in (0, 1):
@@ -108,7 +110,9 @@ def indexing() -> Iterator[Case]:
     for width, count in ((3, 300_000), (384, 4096)):
         inputs = operands(a=(30_000, width)) | {"i": Input((count,), "int64", below=25_000)}
         spellings = ("a[i]", "a.index_select(0, i)")
-        yield row(f"rows of {width}", inputs, "a[i]", numpy=("a[i]", "a.take(i, 0)"), torch=spellings)
+        yield row(
+            f"rows of {width}", inputs, "a[i]", numpy=("a[i]", "a.take(i, 0)"), torch=spellings
+        )
     columns = operands(a=(1000, 1000)) | {"i": Input((500,), "int64", below=900)}
     yield row("columns", columns, "a[:, i]", numpy=("a[:, i]", "a.take(i, 1)"))
     pairs = operands(a=(1000, 1000)) | {k: Input((MILLION,), "int64", below=900) for k in "ij"}

@@ -117,4 +117,6 @@ def test_floored_division_has_numpys_bits(name: str, dtype: str, rng: np.random.
     for a, b in special_arguments(dtype, 2), (near_multiples, y), anything:
         with np.errstate(all="ignore"):
             want = getattr(np, name)(a, b)
+            if name == "floor_divide":
+                want = np.where(np.isinf(a), a / b, want)
         assert_same_bits(getattr(tn, name)(tn.asarray(a), tn.asarray(b)), want)

@@ -8,8 +8,8 @@
 TN_PACKAGE_API bool tn_has_openmp(void);
 
 /* How many threads pay for work that takes one thread about this long. 1 inside a parallel body.
- * The loops that follow remember the figure: where the threads are asleep, or are losing their cores
- * to other work, a short one is done in one call on the calling thread. */
+ * The loops that follow remember the figure: where the threads are asleep, or are losing their
+ * cores to other work, a short one is done in one call on the calling thread. */
 TN_PACKAGE_API int tn_threads_for(double nanoseconds);
 
 /* Does items [begin, end). `slot`, under the thread count asked for, is this thread's alone for the

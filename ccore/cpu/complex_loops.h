@@ -69,8 +69,15 @@ static C F(pow)(C x, C y) {
 static C F(expm1)(C x) {
     const R re = __real__ x, im = __imag__ x, half = LIBM(sin)(im / 2);
     if (!(LIBM(fabs)(re) < 1) || !isfinite(im)) return LIBM(cexp)(x) - 1;
-    return F(make)(LIBM(expm1)(re) * LIBM(cos)(im) - 2 * half * half,
+    return F(make)(LIBM(expm1)(re) * LIBM(cos)(im) - 2 * half * half + 0, /* Never -0. */
                    LIBM(exp)(re) * LIBM(sin)(im));
+}
+
+/* At infinity the zero takes the sign of the imaginary part, as the Array API standard has it. */
+static C F(tanh)(C x) {
+    const R re = __real__ x, im = __imag__ x;
+    if (!isinf(re) || !isfinite(im)) return LIBM(ctanh)(x);
+    return F(make)(LIBM(copysign)(1, re), LIBM(copysign)(0, im));
 }
 
 static C F(log1p)(C x) {
@@ -95,7 +102,6 @@ FROM_LIBM(acos)
 FROM_LIBM(atan)
 FROM_LIBM(sinh)
 FROM_LIBM(cosh)
-FROM_LIBM(tanh)
 FROM_LIBM(asinh)
 FROM_LIBM(acosh)
 FROM_LIBM(atanh)

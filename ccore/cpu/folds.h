@@ -28,7 +28,8 @@ typedef struct {
     tn_fold_kernel across; /* Each column into its own accumulator. */
 } tn_folder;
 
-/* By the dtype of the values. Sums of narrower ones are 64 bits wide; a kernel may be NULL there. */
+/* By the dtype of the values. Sums of narrower ones are 64 bits wide; a kernel may be NULL there.
+ */
 typedef struct {
     tn_folder of[TN_DTYPE_COUNT_][TN_FOLD_COUNT];
 } tn_fold_kernels;

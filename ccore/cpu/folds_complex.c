@@ -49,6 +49,10 @@ KERNELS(max_c128, c128, c128, KEEP_IF(above))
 
 const tn_folder tn_complex_folds[2][TN_FOLD_COUNT] = {
     {[TN_FOLD_MIN] = FOLDER(min_c64), FOLDER(max_c64), FOLDER(min_c64), FOLDER(max_c64)},
-    {[TN_FOLD_SQUARES] = FOLDER(squares), FOLDER(product), FOLDER(min_c128), FOLDER(max_c128),
-     FOLDER(min_c128), FOLDER(max_c128)},
+    {[TN_FOLD_SQUARES] = FOLDER(squares),
+     FOLDER(product),
+     FOLDER(min_c128),
+     FOLDER(max_c128),
+     FOLDER(min_c128),
+     FOLDER(max_c128)},
 };

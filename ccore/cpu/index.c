@@ -38,7 +38,8 @@ static tn_status index_offsets(tn_tensor *offsets, const tn_tensor *indices, int
     return tn_check_index(&wrong, axis, size);
 }
 
-/* A mask is cut into pieces. Their true elements are counted, and then each writes its own range. */
+/* A mask is cut into pieces. Their true elements are counted, and then each writes its own range.
+ */
 enum { MOST_PIECES = 64 };
 
 typedef struct {
@@ -53,7 +54,8 @@ static inline uint64_t true_bits(const char *flags, int64_t step, int64_t n) {
     uint64_t bits = 0;
     if (step == 1 && n == 64) {
 #pragma GCC unroll 4
-        for (int i = 0; i < 64; i += TN_VBYTES) bits |= tn_mask_bits((vi8)(tn_load_i8(flags + i) == 0)) << i;
+        for (int i = 0; i < 64; i += TN_VBYTES)
+            bits |= tn_mask_bits((vi8)(tn_load_i8(flags + i) == 0)) << i;
         return ~bits;
     }
     for (int64_t i = 0; i < n; i++) bits |= (uint64_t)(flags[i * step] != 0) << i;
@@ -62,7 +64,8 @@ static inline uint64_t true_bits(const char *flags, int64_t step, int64_t n) {
 
 static void scan_piece(mask_job *j, int64_t piece) {
     const tn_iter *iter = &j->iter;
-    const int64_t length = iter->sizes[0], mask_step = iter->strides[0][0], step = iter->strides[0][1];
+    const int64_t length = iter->sizes[0], mask_step = iter->strides[0][0],
+                  step = iter->strides[0][1];
     const int64_t total = tn_iter_count(iter, 0), share = tn_ceil_div(total, j->pieces);
     const int64_t begin = tn_min(piece * share, total);
     int64_t found = j->counting ? 0 : j->starts[piece], *offsets = j->offsets;
@@ -70,10 +73,12 @@ static void scan_piece(mask_job *j, int64_t piece) {
     tn_cursor outer;
     tn_cursor_seek(&outer, iter, 1, begin / length);
     for (int64_t at = begin % length, left = tn_min(share, total - begin); left;) {
-        const int64_t n = tn_min(tn_min(64, left), length - at), first = outer.offset[1] + at * step;
+        const int64_t n = tn_min(tn_min(64, left), length - at),
+                      first = outer.offset[1] + at * step;
         uint64_t bits = true_bits(iter->data[0] + outer.offset[0] + at * mask_step, mask_step, n);
         if (j->counting) found += __builtin_popcountll(bits);
-        for (; bits && found < room; bits &= bits - 1) offsets[found++] = first + __builtin_ctzll(bits) * step;
+        for (; bits && found < room; bits &= bits - 1)
+            offsets[found++] = first + __builtin_ctzll(bits) * step;
         left -= n;
         if ((at += n) == length) at = 0, tn_cursor_next(&outer, iter);
     }
@@ -91,7 +96,8 @@ static tn_status mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const i
     tn_tensor_borrow(&steps, mask);
     tn_copy_sizes(steps.strides, strides, mask->ndim);
     mask_job j;
-    tn_iter_init(&j.iter, mask->ndim, mask->sizes, TN_ALL_AXES, 2, (const tn_tensor *[]){mask, &steps});
+    tn_iter_init(&j.iter, mask->ndim, mask->sizes, TN_ALL_AXES, 2,
+                 (const tn_tensor *[]){mask, &steps});
     tn_iter_merge(&j.iter, 1);
     const int threads = tn_threads_for(0.5 * (double)offsets->count);
     j.pieces = tn_min(threads, MOST_PIECES);
@@ -99,7 +105,8 @@ static tn_status mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const i
     j.starts[0] = 0;
     j.counting = true;
     if (j.pieces > 1) tn_parallel_for(j.pieces, threads, scan_pieces, &j);
-    for (int64_t k = 1; k < j.pieces; k++) j.starts[k] = tn_min(j.starts[k] + j.starts[k - 1], offsets->count);
+    for (int64_t k = 1; k < j.pieces; k++)
+        j.starts[k] = tn_min(j.starts[k] + j.starts[k - 1], offsets->count);
     j.starts[j.pieces] = offsets->count;
     j.counting = false;
     tn_parallel_for(j.pieces, threads, scan_pieces, &j);
@@ -117,13 +124,16 @@ typedef struct {
 } job;
 
 /* `piece` is the unit's highest bit. A longer unit moves as two pieces that overlap. */
-TN_INLINE void move_units(const job *j, char *const *at, int64_t n, bool scatters, bool twice, size_t piece) {
-    const int64_t *steps = j->iter.strides[0], itemsize = j->itemsize, last = j->unit - (int64_t)piece;
+TN_INLINE void move_units(const job *j, char *const *at, int64_t n, bool scatters, bool twice,
+                          size_t piece) {
+    const int64_t *steps = j->iter.strides[0], itemsize = j->itemsize,
+                  last = j->unit - (int64_t)piece;
     const int64_t plain_step = steps[PLAIN], base_step = steps[BASE], offset_step = steps[OFFSETS];
     char *plain = at[PLAIN], *base = at[BASE];
     const char *offsets = at[OFFSETS];
     for (int64_t i = 0; i < n; i++) {
-        char *picked = base + i * base_step + *(const int64_t *)(offsets + i * offset_step) * itemsize;
+        char *picked =
+            base + i * base_step + *(const int64_t *)(offsets + i * offset_step) * itemsize;
         char *to = scatters ? picked : plain + i * plain_step;
         const char *from = scatters ? plain + i * plain_step : picked;
         memcpy(to, from, piece);
@@ -132,16 +142,20 @@ TN_INLINE void move_units(const job *j, char *const *at, int64_t n, bool scatter
 }
 
 TN_INLINE void move_pieces(const job *j, char *const *at, int64_t n, size_t piece) {
-    if (j->unit != (int64_t)piece) move_units(j, at, n, j->scatters, true, piece);
-    else if (j->scatters) move_units(j, at, n, true, false, piece);
-    else move_units(j, at, n, false, false, piece);
+    if (j->unit != (int64_t)piece)
+        move_units(j, at, n, j->scatters, true, piece);
+    else if (j->scatters)
+        move_units(j, at, n, true, false, piece);
+    else
+        move_units(j, at, n, false, false, piece);
 }
 
 static void move_run(const job *j, char *const *at, int64_t n) {
     const int64_t *steps = j->iter.strides[0];
     if (!steps[OFFSETS] && j->unit == j->itemsize && n >= 8) {
         const tn_block plain = {at[PLAIN], 0, steps[PLAIN]};
-        const tn_block picked = {at[BASE] + *(const int64_t *)at[OFFSETS] * j->itemsize, 0, steps[BASE]};
+        const tn_block picked = {at[BASE] + *(const int64_t *)at[OFFSETS] * j->itemsize, 0,
+                                 steps[BASE]};
         tn_cpu_move(j->scatters ? picked : plain, j->scatters ? plain : picked, 1, n, j->itemsize);
         return;
     }

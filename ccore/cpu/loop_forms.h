@@ -16,7 +16,7 @@
 
 #define TN_OP(name, arity, rule, cost, boolean, integer, real, complex, doc)                    \
     FORM(IF_##boolean, IF_##integer, IF_##real,                                                 \
-         IF_##complex)(LOOP(name, arity, rule, cost,                                                  \
+         IF_##complex)(LOOP(name, arity, rule, cost,                                            \
                             FORM(EXPRESSION_##boolean, EXPRESSION_##integer, EXPRESSION_##real, \
                                  EXPRESSION_##complex)))
 #include "tensorn/op_table.h"

@@ -26,7 +26,8 @@ static inline tn_loop tn_cpu_loop(tn_op op, tn_dtype compute) {
     if (compute == TN_FLOAT32) return TN_ISA_PICK(tn_float32_loops)->of_dtype[0][op];
     if (compute == TN_FLOAT64) return TN_ISA_PICK(tn_float64_loops)->of_dtype[0][op];
     if (compute <= TN_UINT64) return TN_ISA_PICK(tn_integer_loops)->of_dtype[compute][op];
-    const tn_loop quick = TN_ISA_PICK(tn_complex_vector_loops)->of_dtype[compute - TN_COMPLEX64][op];
+    const tn_loop quick =
+        TN_ISA_PICK(tn_complex_vector_loops)->of_dtype[compute - TN_COMPLEX64][op];
     return quick ? quick : tn_complex_loops.of_dtype[compute - TN_COMPLEX64][op];
 }
 

@@ -19,7 +19,7 @@
 
 #define OPERAND(k, arity) \
     (k < arity ? ((const C *)from[k < arity ? k : 0])[uniform >> k & 1 ? 0 : i] : 0)
-#define LOOP(name, arity, rule, cost, expression)                                              \
+#define LOOP(name, arity, rule, cost, expression)                                        \
     static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n,          \
                                    unsigned uniform) {                                   \
         const void *from[arity];                                                         \

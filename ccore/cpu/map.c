@@ -27,7 +27,8 @@ static void write_out(const job *j, tn_block to, tn_block from, int64_t rows, in
         kernels->stream(to.data, from.data, rows * cols * size);
     else
         for (int64_t r = 0; r < rows; r++)
-            kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride, cols * size);
+            kernels->stream(to.data + r * to.row_stride, from.data + r * from.row_stride,
+                            cols * size);
 }
 
 static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
@@ -47,7 +48,9 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         const int64_t rows = tn_min(j->height, iter->sizes[1] - row);
         const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
         for (int k = 0; k < iter->operands; k++)
-            blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_strides[k] + col * col_strides[k], row_strides[k], col_strides[k]};
+            blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_strides[k] +
+                                       col * col_strides[k],
+                                   row_strides[k], col_strides[k]};
         if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
         if (row == iter->sizes[1]) row = 0, tn_cursor_next(&outer, iter);
         tn_tile_run(&tile, rows, cols);
@@ -126,7 +129,8 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
         room = tn_min(room, VALUE_BYTES / (j.plan.widest ? j.plan.widest : itemsize));
     /* From memory, long runs of the result pay better than square tiles. */
     const int64_t square = footprint >= STREAM_FROM_BYTES ? tn_max(64 / itemsize, 16) : 64;
-    const int64_t least_height = transposes && !packed ? tn_min(rows, tn_min(square, room / 16)) : 1;
+    const int64_t least_height =
+        transposes && !packed ? tn_min(rows, tn_min(square, room / 16)) : 1;
     j.width = tn_even_piece(cols, room / least_height);
     j.height = tn_even_piece(rows, room / j.width);
     j.across = tn_ceil_div(cols, j.width);

@@ -25,8 +25,8 @@ typedef struct {
     tn_fold_kernel kernel;
     tn_dtype acc_dtype, out_dtype;
     double divisor, identity[2];
-    bool along;           /* Whether rows run along the folded axis. */
-    bool stops_early;     /* It is one bool, which the first to differ from the identity decides. */
+    bool along;       /* Whether rows run along the folded axis. */
+    bool stops_early; /* It is one bool, which the first to differ from the identity decides. */
     atomic_bool decided;
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
@@ -38,7 +38,8 @@ static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
 
 static tn_fold_kernel kernel_of(tn_fold fold, tn_dtype dtype, bool along) {
     tn_folder folder = TN_ISA_PICK(tn_folds)->of[dtype][fold];
-    if (!folder.along && tn_is_complex(dtype)) folder = tn_complex_folds[dtype - TN_COMPLEX64][fold];
+    if (!folder.along && tn_is_complex(dtype))
+        folder = tn_complex_folds[dtype - TN_COMPLEX64][fold];
     return along ? folder.along : folder.across;
 }
 
@@ -71,7 +72,8 @@ static int64_t compensated(const job *j, int64_t count) {
 static void start(const job *j, tn_accumulators acc, int64_t count, int64_t position) {
     const int64_t size = tn_itemsize(j->acc_dtype), extra = finds_position(j->fold) ? position : 0;
     const int64_t extras = finds_position(j->fold) ? count : compensated(j, count);
-    fill(acc.values, j->identity, tn_round_up(count * size, 64) >> __builtin_ctzll((uint64_t)size), size);
+    fill(acc.values, j->identity, tn_round_up(count * size, 64) >> __builtin_ctzll((uint64_t)size),
+         size);
     if (extras) fill(acc.extra, &extra, tn_round_up(extras, 8), 8);
 }
 
@@ -134,8 +136,8 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     }
 }
 
-static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *data,
-                       int64_t count, int64_t chunk) {
+static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *data, int64_t count,
+                       int64_t chunk) {
     const tn_iter *folded = &j->folded;
     const int inputs = folded->operands - 1;
     int64_t begin = 0, end = j->tiles, at = 0, run = 0;
@@ -195,7 +197,8 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
     _Alignas(64) char values[VALUE_BYTES];
     _Alignas(64) int64_t extra[TN_FOLD_WIDTH];
     const tn_accumulators acc = {values, extra};
-    const tn_fold_kernel kernel = kernel_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype, false);
+    const tn_fold_kernel kernel =
+        kernel_of(j->fold == TN_FOLD_SQUARES ? TN_FOLD_SUM : j->fold, j->acc_dtype, false);
     for (int64_t group = begin; group < end; group++) {
         char *data[TN_MAX_OPERANDS];
         const int64_t count = locate_group(data, j, group);
@@ -304,7 +307,8 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     const int64_t rows = (j.along ? &j.kept : &j.folded)->sizes[0];
     const int64_t cols = (j.along ? &j.folded : &j.kept)->sizes[0];
     /* The kernels take a row at a time, so only a step before them gains from packing. */
-    const bool packed = program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
+    const bool packed =
+        program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
     tn_tile_prepare(&j.plan, program, layout, rows, cols, packed, 1, &j.result, 0);
     choose_tiles(&j, crosses);
 

@@ -44,14 +44,18 @@ bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols
 /* Makes one step of a rounding, the operation before it and the widening of its inputs. */
 static void join_narrow(tn_step *rounding, const tn_step *steps, const tn_block *layout) {
     tn_step joined = steps[rounding->args[0]];
-    if (joined.kind != TN_STEP_OP || joined.dtype != TN_FLOAT32 || !tn_cpu_narrow_loop(joined.op, rounding->dtype)) return;
+    if (joined.kind != TN_STEP_OP || joined.dtype != TN_FLOAT32 ||
+        !tn_cpu_narrow_loop(joined.op, rounding->dtype))
+        return;
     int inputs = 0;
     for (int a = 0; a < 2; a++) {
         const tn_step *arg = &steps[joined.args[a]];
         if (arg->kind == TN_STEP_CONSTANT) continue;
         if (arg->kind != TN_STEP_CAST) return;
         const tn_step *input = &steps[joined.args[a] = arg->args[0]];
-        if (input->kind != TN_STEP_INPUT || input->dtype != rounding->dtype || !layout[input->args[0]].col_stride) return;
+        if (input->kind != TN_STEP_INPUT || input->dtype != rounding->dtype ||
+            !layout[input->args[0]].col_stride)
+            return;
         inputs++;
     }
     joined.dtype = rounding->dtype;
@@ -68,7 +72,8 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
     for (int i = 0; i < program->step_count; i++) {
         last_use[i] = UNUSED;
         steps[i] = program->steps[i];
-        if (steps[i].kind == TN_STEP_CAST && tn_is_narrow(steps[i].dtype)) join_narrow(&steps[i], program->steps, layout);
+        if (steps[i].kind == TN_STEP_CAST && tn_is_narrow(steps[i].dtype))
+            join_narrow(&steps[i], program->steps, layout);
     }
     for (int k = 0; k < count; k++) last_use[results[k]] = KEPT;
     for (int i = program->step_count - 1; i >= 0; i--) {
@@ -132,7 +137,9 @@ static void bind_step(tn_tile_call *call, const tn_tile *tile, const tn_step *st
         flat &= arg->row_stride == call->cols * arg->col_stride;
     }
     call->from = tile->plan->steps[step->args[0]].dtype;
-    call->loop = step->kind != TN_STEP_OP ? NULL : tn_is_narrow(step->dtype) ? tn_cpu_narrow_loop(step->op, step->dtype) : tn_cpu_loop(step->op, call->from);
+    call->loop = step->kind != TN_STEP_OP    ? NULL
+                 : tn_is_narrow(step->dtype) ? tn_cpu_narrow_loop(step->op, step->dtype)
+                                             : tn_cpu_loop(step->op, call->from);
     call->cast = call->loop ? NULL : TN_ISA_PICK(tn_casts)->direct[step->dtype][call->from];
 
     const int64_t size = tn_itemsize(step->dtype);
@@ -179,7 +186,8 @@ static TN_NOINLINE void bind(tn_tile *tile, int64_t rows, int64_t cols) {
             continue;
         }
         const int64_t size = tn_itemsize(step->dtype);
-        if (target < 0) *held = (tn_block){tile->arena + offset * plan->capacity, cols * size, size};
+        if (target < 0)
+            *held = (tn_block){tile->arena + offset * plan->capacity, cols * size, size};
         tn_tile_call *call = &tile->calls[tile->call_count++];
         call->to = tile->values[at] = target < 0 ? held : &tile->targets[target];
         call->kind = step->kind;
@@ -213,7 +221,8 @@ static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols
         else
             tn_cpu_cast(out, call->dtype, in[0], call->from, call->cols);
         if (call->spreads)
-            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, tile_cols - 1, size);
+            tn_cpu_move((tn_block){out + size, 0, size}, (tn_block){out, 0, 0}, 1, tile_cols - 1,
+                        size);
     }
 }
 

@@ -15,8 +15,8 @@ enum {
 };
 
 typedef struct {
-    int count;        /* Of the steps that the results need. */
-    bool packed;      /* Whether a tile's rows are put end to end, so that one call does them all. */
+    int count;   /* Of the steps that the results need. */
+    bool packed; /* Whether a tile's rows are put end to end, so that one call does them all. */
     int64_t capacity; /* The most elements in a tile. */
     int64_t widest;   /* The largest item size among the values that pass through the arena. */
     double cost;      /* Nanoseconds for one element on one thread, roughly. */
@@ -34,7 +34,8 @@ typedef struct {
 static inline int64_t tn_even_piece(int64_t size, int64_t most) {
     if (size <= most) return size;
     if (most >= 64) most -= most % 64;
-    return tn_min(most, tn_round_up(tn_ceil_div(size, tn_ceil_div(size, most)), most >= 64 ? 64 : 1));
+    return tn_min(most,
+                  tn_round_up(tn_ceil_div(size, tn_ceil_div(size, most)), most >= 64 ? 64 : 1));
 }
 
 /* Whether packing the rows of these operands costs less than a call for each row. */

@@ -112,14 +112,14 @@ VECTOR_LOOP(f64, i64, round_i64)
 
 /* Only lanes in [least, beyond) reach the conversion, whose result C leaves undefined for others.
  */
-#define TO_INTEGER(D, S, least, beyond, greatest)                                        \
-    TN_INLINE v##D clamp_##D##_from_##S(v##S x) {                                        \
-        const v##S inside =                                                              \
-            tn_select_##S(x < beyond, tn_max_##S(x, tn_splat_##S(least)), (v##S){0});    \
-        if (sizeof(S) == 8 && TN_VBYTES < 64 && !tn_any((vi8)~(tn_abs_##S(x) < 0x1p51f))) \
-            return (v##D)tn_small_to_i64(tn_trunc_f64((vf64)inside)); \
-        return __builtin_convertvector(inside, v##D) | ((v##D)(x >= beyond) & greatest); \
-    }                                                                                    \
+#define TO_INTEGER(D, S, least, beyond, greatest)                                          \
+    TN_INLINE v##D clamp_##D##_from_##S(v##S x) {                                          \
+        const v##S inside =                                                                \
+            tn_select_##S(x < beyond, tn_max_##S(x, tn_splat_##S(least)), (v##S){0});      \
+        if (sizeof(S) == 8 && TN_VBYTES < 64 && !tn_any((vi8) ~(tn_abs_##S(x) < 0x1p51f))) \
+            return (v##D)tn_small_to_i64(tn_trunc_f64((vf64)inside));                      \
+        return __builtin_convertvector(inside, v##D) | ((v##D)(x >= beyond) & greatest);   \
+    }                                                                                      \
     VECTOR_LOOP(D, S, clamp_##D##_from_##S)
 TO_INTEGER(i32, f32, -0x1p31f, 0x1p31f, INT32_MAX)
 TO_INTEGER(u32, f32, 0, 0x1p32f, UINT32_MAX)
@@ -139,7 +139,8 @@ TO_SHORTER_INTEGER(u32, 0, UINT32_MAX)
 
 TN_INLINE void convert_floats(char *d, tn_dtype to, const char *s, tn_dtype from, int64_t n) {
     enum { LANES = TN_LANES(f32) };
-    for (; to == TN_BFLOAT16 && n >= 2 * LANES; n -= 2 * LANES, d += TN_VBYTES, s += 2 * TN_VBYTES) {
+    for (; to == TN_BFLOAT16 && n >= 2 * LANES;
+         n -= 2 * LANES, d += TN_VBYTES, s += 2 * TN_VBYTES) {
         const vi32 low = (vi32)tn_bias_for_rounding(tn_load_f32(s), 16) >> 16;
         const vi32 high = (vi32)tn_bias_for_rounding(tn_load_f32(s + TN_VBYTES), 16) >> 16;
         tn_store_i16(d, tn_pack_32(low, high));

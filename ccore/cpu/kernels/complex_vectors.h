@@ -27,7 +27,8 @@ TN_INLINE void FN(binary)(tn_op op, REAL *out, const void *const *in, int64_t n,
     const VEC first_a = FN(pairs_of)(a), first_b = FN(pairs_of)(b);
     int64_t i = 0;
     for (n *= 2; i + TN_LANES(REAL) <= n; i += TN_LANES(REAL))
-        FN(store)(out + i, FN(combine)(op, uniform & 1 ? first_a : FN(load)(a + i), uniform & 2 ? first_b : FN(load)(b + i)));
+        FN(store)(out + i, FN(combine)(op, uniform & 1 ? first_a : FN(load)(a + i),
+                                       uniform & 2 ? first_b : FN(load)(b + i)));
     if (i == n) return;
     const VEC x = uniform & 1 ? first_a : FN(load_first)(a + i, n - i);
     const VEC y = uniform & 2 ? first_b : FN(load_first)(b + i, n - i);
@@ -56,7 +57,8 @@ static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigne
         const int64_t count = tn_min(n - i, BLOCK);
         for (int k = 0; k < 2; k++)
             tn_cpu_move((tn_block){(char *)parts[k], 0, size},
-                        (tn_block){(char *)in[0] + (2 * i + k) * size, 0, 2 * size}, 1, count, size);
+                        (tn_block){(char *)in[0] + (2 * i + k) * size, 0, 2 * size}, 1, count,
+                        size);
         hypot((REAL *)out + i, (const void *[]){parts[0], parts[1]}, count, 0);
     }
 }

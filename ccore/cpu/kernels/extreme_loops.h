@@ -39,7 +39,8 @@ TN_INLINE int64_t EXTREME(_find)(const T *x, int64_t n, T best, bool nan) {
         if (bits) break;
     }
     for (; !bits && i < n; i += bits ? 0 : LANES)
-        bits = EXTREME(_matches)((V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T)), best, nan);
+        bits = EXTREME(_matches)((V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T)),
+                                 best, nan);
     /* It is missing only if another thread has just changed the elements. */
     return bits ? tn_min(i + __builtin_ctzll(bits) / (int)sizeof(T), n - 1) : 0;
 }
@@ -59,7 +60,8 @@ static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_
             int64_t at = -1;
             for (int64_t c = 0; c < cols; c += piece) {
                 const T extreme = EXTREME(_row)(row + c, tn_min(piece, cols - c), 1)[0];
-                if (extreme BEATS best || (is_nan(extreme) && !is_nan(best))) best = extreme, at = c;
+                if (extreme BEATS best || (is_nan(extreme) && !is_nan(best)))
+                    best = extreme, at = c;
             }
             values[r] = best;
             pieces[r - top] = at;
@@ -68,8 +70,10 @@ static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_
             const int64_t at = pieces[r - top], n = tn_min(piece, cols - at);
             if (at < 0) continue;
             const T *from = (const T *)(x + r * row_stride) + at;
-            ((int64_t *)acc.extra)[r] = position + at +
-                (is_nan(values[r]) ? EXTREME(_find)(from, n, 0, true) : EXTREME(_find)(from, n, values[r], false));
+            ((int64_t *)acc.extra)[r] =
+                position + at +
+                (is_nan(values[r]) ? EXTREME(_find)(from, n, 0, true)
+                                   : EXTREME(_find)(from, n, values[r], false));
         }
     }
 }

@@ -104,7 +104,8 @@ static void OWN(across)(tn_accumulators acc, const char *x, int64_t row_stride, 
                             : r + ROWS_AT_ONCE > rows - spare ? cols - LANES + 1
                                                               : cols;
         int64_t c = 0;
-        for (; c < end; c += LANES) OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
+        for (; c < end; c += LANES)
+            OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
         for (; c < cols; c += LANES)
             OWN(columns)(acc, band, row_stride, tn_min(rows - r, ROWS_AT_ONCE), c,
                          tn_min(cols - c, LANES), false);

@@ -193,13 +193,15 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 #include "cpu/kernels/extremes.h"
 
 /* A complex sum is two real ones. */
-#define COMPLEX_SUM(name, real) \
-    static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, int64_t cols, int64_t position) { \
-        (void)position; \
-        real##_rows(acc, x, row_stride, rows, cols, 2); \
-    } \
-    static void name##_across(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, int64_t cols, int64_t position) { \
-        real##_across(acc, x, row_stride, rows, 2 * cols, position); \
+#define COMPLEX_SUM(name, real)                                                                    \
+    static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                             int64_t cols, int64_t position) {                                     \
+        (void)position;                                                                            \
+        real##_rows(acc, x, row_stride, rows, cols, 2);                                            \
+    }                                                                                              \
+    static void name##_across(tn_accumulators acc, const char *x, int64_t row_stride,              \
+                              int64_t rows, int64_t cols, int64_t position) {                      \
+        real##_across(acc, x, row_stride, rows, 2 * cols, position);                               \
     }
 COMPLEX_SUM(sum_c64, sum_f32)
 COMPLEX_SUM(sum_c128, sum_f64)
@@ -219,7 +221,8 @@ TN_INLINE uint64_t sum_small_integers(const char *x, int64_t nbytes, tn_dtype dt
     for (int64_t i = 0; i < nbytes;) {
         vu64 sums = {0};
         for (const int64_t end = tn_min(nbytes, i + 128 * TN_VBYTES); i < end; i += TN_VBYTES) {
-            vu8 v = TN_LIKELY(i + TN_VBYTES <= end) ? tn_load_u8(x + i) : tn_load_bytes(x + i, end - i);
+            vu8 v =
+                TN_LIKELY(i + TN_VBYTES <= end) ? tn_load_u8(x + i) : tn_load_bytes(x + i, end - i);
             if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
             sums += add_pairs((vu64)v ^ biases, bits);
         }
@@ -231,11 +234,13 @@ TN_INLINE uint64_t sum_small_integers(const char *x, int64_t nbytes, tn_dtype dt
     return sum;
 }
 
-#define SMALL_SUM(name, dtype) \
-    static void name(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, int64_t cols, int64_t position) { \
-        (void)position; \
-        for (int64_t r = 0; r < rows; r++) \
-            ((uint64_t *)acc.values)[r] += sum_small_integers(x + r * row_stride, cols * tn_itemsize(dtype), dtype); \
+#define SMALL_SUM(name, dtype)                                                             \
+    static void name(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                     int64_t cols, int64_t position) {                                     \
+        (void)position;                                                                    \
+        for (int64_t r = 0; r < rows; r++)                                                 \
+            ((uint64_t *)acc.values)[r] +=                                                 \
+                sum_small_integers(x + r * row_stride, cols * tn_itemsize(dtype), dtype);  \
     }
 SMALL_SUM(sum_bool, TN_BOOL)
 SMALL_SUM(sum_i8, TN_INT8)

@@ -5,4 +5,5 @@
 #define TN_TEMPLATE "cpu/kernels/complex_vectors.h"
 #include "cpu/simd/each_width.h"
 
-const tn_loop_tables TN_ISA_NAME(tn_complex_vector_loops) = {{tn_complex_loops_f32, tn_complex_loops_f64}};
+const tn_loop_tables TN_ISA_NAME(tn_complex_vector_loops) = {
+    {tn_complex_loops_f32, tn_complex_loops_f64}};

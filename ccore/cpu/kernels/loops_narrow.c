@@ -26,7 +26,10 @@ TN_INLINE void narrow(tn_dtype dtype, char *p, halves v) {
 }
 
 TN_INLINE vf32 apply(tn_op op, vf32 x, vf32 y) {
-    return op == TN_OP_add ? x + y : op == TN_OP_subtract ? x - y : op == TN_OP_multiply ? x * y : x / y;
+    return op == TN_OP_add        ? x + y
+           : op == TN_OP_subtract ? x - y
+           : op == TN_OP_multiply ? x * y
+                                  : x / y;
 }
 
 TN_INLINE void turn(tn_op op, tn_dtype dtype, char *out, const char *a, const char *b, vf32 number,
@@ -41,17 +44,20 @@ TN_INLINE void run(tn_op op, tn_dtype dtype, char *out, const void *const *in, i
     const char *a = in[uniform & 1], *b = in[!(uniform & 2)];
     const vf32 number = tn_splat_f32(uniform ? *(const float *)in[uniform >> 1] : 0);
     const int64_t whole = 2 * n / TN_VBYTES * TN_VBYTES, rest = 2 * n - whole;
-    for (int64_t i = 0; i < whole; i += TN_VBYTES) turn(op, dtype, out + i, a + i, b + i, number, uniform);
+    for (int64_t i = 0; i < whole; i += TN_VBYTES)
+        turn(op, dtype, out + i, a + i, b + i, number, uniform);
     if (!rest) return;
     vu8 x = tn_load_bytes(a + whole, rest), y = tn_load_bytes(b + whole, rest), result;
     turn(op, dtype, (char *)&result, (char *)&x, (char *)&y, number, uniform);
     tn_store_bytes(out + whole, result, rest);
 }
 
-#define LOOP(name, dtype) \
+#define LOOP(name, dtype)                                                                       \
     static void name##_##dtype(void *out, const void *const *in, int64_t n, unsigned uniform) { \
-        if (uniform) run(TN_OP_##name, TN_##dtype, out, in, n, uniform); \
-        else run(TN_OP_##name, TN_##dtype, out, in, n, 0); \
+        if (uniform)                                                                            \
+            run(TN_OP_##name, TN_##dtype, out, in, n, uniform);                                 \
+        else                                                                                    \
+            run(TN_OP_##name, TN_##dtype, out, in, n, 0);                                       \
     }
 #define ENTRY(name, dtype) [TN_OP_##name] = name##_##dtype,
 #define EACH_OP(X, dtype) X(add, dtype) X(subtract, dtype) X(multiply, dtype) X(divide, dtype)

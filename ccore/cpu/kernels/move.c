@@ -10,7 +10,8 @@ TN_INLINE void copy_stepping(char *restrict dst, int64_t dst_step, const char *r
 }
 
 /* With a constant step, compilers load whole vectors and shuffle them. */
-#define REVERSE_AS(T) _Pragma("omp simd") for (int64_t i = 0; i < n; i++)((T *)dst)[i] = ((const T *)src)[-i]
+#define REVERSE_AS(T) \
+    _Pragma("omp simd") for (int64_t i = 0; i < n; i++)((T *)dst)[i] = ((const T *)src)[-i]
 
 TN_INLINE void reverse(char *restrict dst, const char *restrict src, int64_t n, int size) {
     switch (size) {
@@ -39,7 +40,8 @@ TN_INLINE int64_t gather_near(char *dst, const char *src, int64_t n, int step, i
         vu8 v = {0};
 #pragma GCC unroll 4
         for (int k = 0; k < step; k++)
-            v |= TN_X86(shuffle_epi8, tn_load_parts(src + done * step * size + 16 * k, 16 * step), picks[k]);
+            v |= TN_X86(shuffle_epi8, tn_load_parts(src + done * step * size + 16 * k, 16 * step),
+                        picks[k]);
         tn_store_u8(dst + done * size, v);
     }
 #else

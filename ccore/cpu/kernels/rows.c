@@ -34,25 +34,25 @@ TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
 
 /* Strictly in order, so that running sums of positive terms never decrease. Few columns are each a
  * chain of dependent steps, and two slabs' chains overlap. */
-#define SCAN(name, S, T, op) \
-    static void name(void *block, int64_t slabs, int64_t rows, int64_t cols) { \
-        T *x = block; \
-        const int64_t size = rows * cols; \
-        for (; cols < TN_LANES(T) && slabs > 0; slabs -= 2, x += (slabs > 0) * 2 * size) \
-            for (int64_t c = 0; c < cols; c++) { \
-                T *y = slabs > 1 ? x + size : x, first = x[c], second = y[c]; \
-                for (int64_t i = c + cols; i < size; i += cols) { \
-                    first = first op x[i], second = second op y[i]; \
-                    x[i] = first, y[i] = second; \
-                } \
-            } \
-        for (; slabs > 0; slabs--, x += cols) \
-            for (int64_t r = 1; r < rows; r++, x += cols) { \
-                int64_t c = 0; \
-                for (; c + TN_LANES(T) <= cols; c += TN_LANES(T)) \
+#define SCAN(name, S, T, op)                                                                     \
+    static void name(void *block, int64_t slabs, int64_t rows, int64_t cols) {                   \
+        T *x = block;                                                                            \
+        const int64_t size = rows * cols;                                                        \
+        for (; cols < TN_LANES(T) && slabs > 0; slabs -= 2, x += (slabs > 0) * 2 * size)         \
+            for (int64_t c = 0; c < cols; c++) {                                                 \
+                T *y = slabs > 1 ? x + size : x, first = x[c], second = y[c];                    \
+                for (int64_t i = c + cols; i < size; i += cols) {                                \
+                    first = first op x[i], second = second op y[i];                              \
+                    x[i] = first, y[i] = second;                                                 \
+                }                                                                                \
+            }                                                                                    \
+        for (; slabs > 0; slabs--, x += cols)                                                    \
+            for (int64_t r = 1; r < rows; r++, x += cols) {                                      \
+                int64_t c = 0;                                                                   \
+                for (; c + TN_LANES(T) <= cols; c += TN_LANES(T))                                \
                     tn_store_##S(x + cols + c, tn_load_##S(x + c) op tn_load_##S(x + cols + c)); \
-                for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c]; \
-            } \
+                for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c];                         \
+            }                                                                                    \
     }
 SCAN(sum_integers, u64, uint64_t, +)
 SCAN(multiply_integers, u64, uint64_t, *)

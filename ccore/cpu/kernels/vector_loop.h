@@ -38,15 +38,15 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
     return (size == 1 ? m[0] : (vu8)tn_pack_16(pairs[0], pairs[1])) & 1;
 }
 
-#define OPEN_SOURCES(arity, vectors) \
-    V held[arity][vectors]; \
-    source from[arity]; \
-    _Pragma("GCC unroll 3") for (int k = 0; k < arity; k++) { \
-        from[k] = (source){in[k], -1}; \
-        if (arity == 1 || !(uniform >> k & 1)) continue; \
+#define OPEN_SOURCES(arity, vectors)                               \
+    V held[arity][vectors];                                        \
+    source from[arity];                                            \
+    _Pragma("GCC unroll 3") for (int k = 0; k < arity; k++) {      \
+        from[k] = (source){in[k], -1};                             \
+        if (arity == 1 || !(uniform >> k & 1)) continue;           \
         EACH(i, vectors) held[k][i] = F(splat)(*(const T *)in[k]); \
-        from[k] = (source){(const char *)held[k], 0}; \
-    } \
+        from[k] = (source){(const char *)held[k], 0};              \
+    }                                                              \
     char *to = out
 
 #define EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (int)(count); i++)
@@ -56,38 +56,38 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define CALL_2(f, i, nbytes) f(TAKE(0, i, nbytes), TAKE(1, i, nbytes), K(0))
 #define CALL_3(f, i, nbytes) f(TAKE(0, i, nbytes), TAKE(1, i, nbytes), TAKE(2, i, nbytes))
 
-#define VALUE_BODY(f, arity, cost) \
-    enum { VECTORS = UNROLLED(cost), TURN = VECTORS * TN_VBYTES }; \
-    OPEN_SOURCES(arity, VECTORS); \
+#define VALUE_BODY(f, arity, cost)                                    \
+    enum { VECTORS = UNROLLED(cost), TURN = VECTORS * TN_VBYTES };    \
+    OPEN_SOURCES(arity, VECTORS);                                     \
     for (n *= (int64_t)sizeof(T); n >= TURN; n -= TURN, to += TURN) { \
-        vu8 results[VECTORS]; \
-        EACH(i, VECTORS) results[i] = CALL_##arity(f, i, TN_VBYTES); \
+        vu8 results[VECTORS];                                         \
+        EACH(i, VECTORS) results[i] = CALL_##arity(f, i, TN_VBYTES);  \
         EACH(i, VECTORS) tn_store_u8(to + i * TN_VBYTES, results[i]); \
-        ADVANCE(arity, TURN); \
-    } \
-    for (; n > 0; n -= TN_VBYTES, to += TN_VBYTES) { \
-        const vu8 result = CALL_##arity(f, 0, tn_min(n, TN_VBYTES)); \
-        if (n < TN_VBYTES) { \
-            tn_store_bytes(to, result, n); \
-            return; \
-        } \
-        tn_store_u8(to, result); \
-        ADVANCE(arity, TN_VBYTES); \
+        ADVANCE(arity, TURN);                                         \
+    }                                                                 \
+    for (; n > 0; n -= TN_VBYTES, to += TN_VBYTES) {                  \
+        const vu8 result = CALL_##arity(f, 0, tn_min(n, TN_VBYTES));  \
+        if (n < TN_VBYTES) {                                          \
+            tn_store_bytes(to, result, n);                            \
+            return;                                                   \
+        }                                                             \
+        tn_store_u8(to, result);                                      \
+        ADVANCE(arity, TN_VBYTES);                                    \
     }
 
-#define MASK_BODY(f, arity, cost) \
-    enum { VECTORS = sizeof(T) }; \
-    OPEN_SOURCES(arity, VECTORS); \
-    for (; n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) { \
-        vu8 masks[8]; \
-        EACH(i, VECTORS) masks[i] = CALL_##arity(f, i, TN_VBYTES); \
-        tn_store_u8(to, to_bools(masks, VECTORS)); \
-        ADVANCE(arity, VECTORS * TN_VBYTES); \
-    } \
-    if (!n) return; \
-    vu8 masks[8]; \
-    int64_t left = n * VECTORS; \
-    for (int i = 0; i < VECTORS; i++, left -= TN_VBYTES) \
+#define MASK_BODY(f, arity, cost)                                                     \
+    enum { VECTORS = sizeof(T) };                                                     \
+    OPEN_SOURCES(arity, VECTORS);                                                     \
+    for (; n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) {                         \
+        vu8 masks[8];                                                                 \
+        EACH(i, VECTORS) masks[i] = CALL_##arity(f, i, TN_VBYTES);                    \
+        tn_store_u8(to, to_bools(masks, VECTORS));                                    \
+        ADVANCE(arity, VECTORS * TN_VBYTES);                                          \
+    }                                                                                 \
+    if (!n) return;                                                                   \
+    vu8 masks[8];                                                                     \
+    int64_t left = n * VECTORS;                                                       \
+    for (int i = 0; i < VECTORS; i++, left -= TN_VBYTES)                              \
         masks[i] = left > 0 ? CALL_##arity(f, i, tn_min(left, TN_VBYTES)) : (vu8){0}; \
     tn_store_bytes(to, to_bools(masks, VECTORS), n)
 
@@ -101,14 +101,14 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define BODY_COMPARE MASK_BODY
 #define BODY_TEST MASK_BODY
 
-#define LOOP(name, arity, rule, cost, expression)                                     \
+#define LOOP(name, arity, rule, cost, expression)                               \
     TN_INLINE vu8 NAMED(form_##name)(V x, V y, V z) {                           \
         (void)x, (void)y, (void)z;                                              \
         return (vu8)(expression);                                               \
     }                                                                           \
     static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, \
                                    unsigned uniform) {                          \
-        BODY_##rule(NAMED(form_##name), arity, cost);                                 \
+        BODY_##rule(NAMED(form_##name), arity, cost);                           \
     }
 
 #endif

@@ -24,5 +24,8 @@ TN_INLINE VEC FN(remainder)(VEC x, VEC y) {
 TN_INLINE VEC FN(floor_divide)(VEC x, VEC y) {
     const VEC r = FN(fmod)(x, y), plain = x / y, near = (x - r) / y;
     const VEC q = SELECT(FN(opposes)(r, y), near - 1, near), down = FN(floor)(q);
-    return SELECT(y == 0, plain, FN(copysign)(SELECT(q - down > NUM(0.5), down + 1, down), plain));
+    /* An infinite x gives an infinity, as the Array API standard has it; NumPy gives NaN. */
+    const MASK unbounded = (y == 0) | (FN(abs)(x) == NUM(__builtin_inf()));
+    return SELECT(unbounded, plain,
+                  FN(copysign)(SELECT(q - down > NUM(0.5), down + 1, down), plain));
 }

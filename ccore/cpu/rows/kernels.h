@@ -24,7 +24,8 @@ typedef struct {
                    const void *maxima, const void *factors, bool log);
 } tn_normalize_kernels;
 
-/* In each slab, combines each of `rows` contiguous rows, from the second on, with the one before it. */
+/* In each slab, combines each of `rows` contiguous rows, from the second on, with the one before
+ * it. */
 typedef void (*tn_scan_kernel)(void *block, int64_t slabs, int64_t rows, int64_t cols);
 
 typedef struct {

@@ -91,11 +91,13 @@ TN_INLINE FN(totals)
         for (; i + 4 * LANES <= end; i += 4 * LANES) {
             VEC terms[4]; /* Stores come last, so that the four can be interleaved. */
 #pragma GCC unroll 4
-            for (int u = 0; u < 4; u++) terms[u] = FN(term)(term, FN(load)(src + i + u * LANES), shift);
+            for (int u = 0; u < 4; u++)
+                terms[u] = FN(term)(term, FN(load)(src + i + u * LANES), shift);
 #pragma GCC unroll 4
             for (int u = 0; u < 4; u++) {
                 const int64_t at = i + u * LANES;
-                if (term >= TERM_EXP && u * TN_VBYTES % 64 == 0) fetch_ahead(dst + at, src + at, ahead);
+                if (term >= TERM_EXP && u * TN_VBYTES % 64 == 0)
+                    fetch_ahead(dst + at, src + at, ahead);
                 if (term == TERM_STORED_EXP) FN(store)(dst + at, terms[u]);
                 sum[u] += terms[u];
                 squares[u] = FMA(terms[u], terms[u], squares[u]);

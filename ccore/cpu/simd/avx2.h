@@ -59,7 +59,9 @@ TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) {
 TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
     return (vi8)_mm256_permute4x64_epi64(_mm256_packs_epi16((__m256i)a, (__m256i)b), 0xD8);
 }
-TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xD8); }
+TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) {
+    return (vi16)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xD8);
+}
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
     return (vu32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p));

@@ -48,7 +48,9 @@ TN_INLINE __m512i tn_order_packed(__m512i v) {
 TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
     return (vi8)tn_order_packed(_mm512_packs_epi16((__m512i)a, (__m512i)b));
 }
-TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)tn_order_packed(_mm512_packs_epi32((__m512i)a, (__m512i)b)); }
+TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) {
+    return (vi16)tn_order_packed(_mm512_packs_epi32((__m512i)a, (__m512i)b));
+}
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
     return (vu32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p));

@@ -74,7 +74,7 @@ typedef uint64_t vu64 __attribute__((vector_size(TN_VBYTES)));
         tn_store_bytes(p, (vu8)v, n * (int64_t)sizeof(T));                    \
     }                                                                         \
     TN_INLINE v##S tn_select_##S(M mask, v##S a, v##S b) {                    \
-        return (v##S)TN_BLEND(mask, (M)a, (M)b);                         \
+        return (v##S)TN_BLEND(mask, (M)a, (M)b);                              \
     }
 
 TN_VECTOR_BASICS(f32, float, vi32)
@@ -102,11 +102,17 @@ TN_INLINE void tn_fetch(const void *p, int64_t offset) {
 }
 
 /* tn_maximum_f32 and tn_minimum_f32 give NaN if either operand is: a set lane of a mask is one. */
-#define TN_FLOAT_BASICS(S, M, SIGN) \
+#define TN_FLOAT_BASICS(S, M, SIGN)                                    \
     TN_INLINE v##S tn_abs_##S(v##S x) { return (v##S)((M)x & ~SIGN); } \
-    TN_INLINE v##S tn_copysign_##S(v##S x, v##S y) { return (v##S)(((M)x & ~SIGN) | ((M)y & SIGN)); } \
-    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return (v##S)((M)tn_max_##S(x, y) | (M)(x != x)); } \
-    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return (v##S)((M)tn_min_##S(x, y) | (M)(x != x)); }
+    TN_INLINE v##S tn_copysign_##S(v##S x, v##S y) {                   \
+        return (v##S)(((M)x & ~SIGN) | ((M)y & SIGN));                 \
+    }                                                                  \
+    TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) {                    \
+        return (v##S)((M)tn_max_##S(x, y) | (M)(x != x));              \
+    }                                                                  \
+    TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) {                    \
+        return (v##S)((M)tn_min_##S(x, y) | (M)(x != x));              \
+    }
 
 TN_FLOAT_BASICS(f32, vi32, INT32_MIN)
 TN_FLOAT_BASICS(f64, vi64, INT64_MIN)
@@ -120,11 +126,11 @@ TN_FLOAT_BASICS(f64, vi64, INT64_MIN)
 #endif
 
 /* tn_maximum_i8 and so on. GCC does not find the instructions for these by itself. */
-#define TN_EXTREMES_BY_SELECT(S, M) \
+#define TN_EXTREMES_BY_SELECT(S, M)                                                           \
     TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return tn_select_##S((M)(x > y), x, y); } \
     TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return tn_select_##S((M)(x < y), x, y); }
 #ifdef __AVX2__
-#define TN_EXTREMES(S, M) \
+#define TN_EXTREMES(S, M)                                                                   \
     TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return (v##S)TN_X86(max_ep##S, x, y); } \
     TN_INLINE v##S tn_minimum_##S(v##S x, v##S y) { return (v##S)TN_X86(min_ep##S, x, y); }
 #else

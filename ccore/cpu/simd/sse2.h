@@ -51,9 +51,7 @@ TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
 }
 TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) { memcpy(p, &v, (size_t)n); }
 
-TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) {
-    return (vi8)_mm_packs_epi16((__m128i)a, (__m128i)b);
-}
+TN_INLINE vi8 tn_pack_16(vi16 a, vi16 b) { return (vi8)_mm_packs_epi16((__m128i)a, (__m128i)b); }
 TN_INLINE vi16 tn_pack_32(vi32 a, vi32 b) { return (vi16)_mm_packs_epi32((__m128i)a, (__m128i)b); }
 
 TN_INLINE vu32 tn_load_extend_8(const void *p) {
