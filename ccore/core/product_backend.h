@@ -21,6 +21,27 @@ static inline tn_matrix tn_matrix_of(const tn_tensor *t, int row_axis, int col_a
     return (tn_matrix){t->data, tn_byte_stride(t, row_axis), tn_byte_stride(t, col_axis), t->dtype};
 }
 
+/* An activation as an operation of the op table, and its second operand if it takes one. */
+static inline tn_op tn_activation_op(tn_activation activation) {
+    static const tn_op ops[] = {
+        [TN_ACTIVATION_RELU] = TN_OP_relu,
+        [TN_ACTIVATION_LEAKY_RELU] = TN_OP_leaky_relu,
+        [TN_ACTIVATION_ELU] = TN_OP_elu,
+        [TN_ACTIVATION_GELU] = TN_OP_gelu,
+        [TN_ACTIVATION_GELU_TANH] = TN_OP_gelu_tanh,
+        [TN_ACTIVATION_SIGMOID] = TN_OP_sigmoid,
+        [TN_ACTIVATION_SILU] = TN_OP_silu,
+        [TN_ACTIVATION_TANH] = TN_OP_tanh,
+    };
+    return ops[activation];
+}
+
+static inline double tn_activation_parameter(tn_activation activation) {
+    return activation == TN_ACTIVATION_LEAKY_RELU ? 0.01 : 1;
+}
+
+enum { TN_BATCH_OPERANDS = 5 };
+
 /* c = activation(scale * a b + bias + residual), for a (m, k), b (k, n) and the rest (m, n). Only k
  * may be 0. Everything is computed in `compute`: float32, float64, a complex dtype, or for all
  * integers uint32 or uint64, which wrap and take no scale or activation. */
@@ -30,11 +51,12 @@ typedef struct {
     double scale;
     tn_activation activation;
     tn_dtype compute;
+    /* What holds each operand, in the batch's order, for a device that tracks its memory. */
+    tn_storage *storages[TN_BATCH_OPERANDS];
 } tn_gemm;
 
 /* The axes over which a problem repeats, slowest first, and the bytes by which each moves the
  * operands, in the order that the problem gives. */
-enum { TN_BATCH_OPERANDS = 5 };
 typedef struct {
     int ndim;
     int64_t count;
@@ -62,6 +84,8 @@ typedef struct {
     double scale;
     bool causal;
     tn_dtype compute;
+    /* What holds each operand, in the batch's order, for a device that tracks its memory. */
+    tn_storage *storages[TN_BATCH_OPERANDS];
 } tn_attention_problem;
 
 /* y[n, k, i, j] = activation(bias[k] + residual[n, k, i, j] + the sum over c, u and v of

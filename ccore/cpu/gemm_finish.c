@@ -18,20 +18,6 @@ static void apply(tn_op op, double parameter, tn_dtype compute, tn_block sums, i
     }
 }
 
-static void activate(const tn_gemm *gemm, tn_block sums, int64_t rows, int64_t cols) {
-    static const tn_op ops[] = {
-        [TN_ACTIVATION_LEAKY_RELU] = TN_OP_leaky_relu,
-        [TN_ACTIVATION_ELU] = TN_OP_elu,
-        [TN_ACTIVATION_GELU] = TN_OP_gelu,
-        [TN_ACTIVATION_GELU_TANH] = TN_OP_gelu_tanh,
-        [TN_ACTIVATION_SIGMOID] = TN_OP_sigmoid,
-        [TN_ACTIVATION_SILU] = TN_OP_silu,
-        [TN_ACTIVATION_TANH] = TN_OP_tanh,
-    };
-    const double parameter = gemm->activation == TN_ACTIVATION_LEAKY_RELU ? 0.01 : 1;
-    apply(ops[gemm->activation], parameter, gemm->compute, sums, rows, cols);
-}
-
 static TN_NOINLINE void add_converted(tn_block dst, tn_block src, tn_matrix addend,
                                       tn_dtype compute, int64_t rows, int64_t cols, bool relu) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
@@ -78,6 +64,8 @@ void tn_gemm_finish(const tn_gemm *gemm, tn_block sums, int64_t row, int64_t col
         add(to, sums, last, compute, rows, cols, relu);
         sums = to;
     }
-    if (gemm->activation > TN_ACTIVATION_RELU) activate(gemm, sums, rows, cols);
+    if (gemm->activation > TN_ACTIVATION_RELU)
+        apply(tn_activation_op(gemm->activation), tn_activation_parameter(gemm->activation),
+              compute, sums, rows, cols);
     if (sums.data != c.data) tn_cpu_convert(tn_block_of(c), c.dtype, sums, compute, rows, cols);
 }

@@ -84,6 +84,8 @@ static tn_status attend(tn_tensor *out, const tn_tensor *q, const tn_tensor *k, 
         .scale = options->has_scale ? options->scale : 1 / sqrt((double)tn_max(width, 1)),
         .causal = options->causal && from_end(q, 2) > 1,
         .compute = tn_compute_dtype(out->dtype),
+        .storages = {q->storage, k->storage, v->storage, out->storage,
+                     options->mask ? options->mask->storage : NULL},
     };
     const tn_tensor *operands[TN_BATCH_OPERANDS] = {q, k, v, out, options->mask};
     tn_batch batch;

@@ -73,6 +73,8 @@ static tn_status multiply(const tn_product_call *call, tn_tensor *c, int leading
         .scale = call->options.scale,
         .activation = tn_fused_activation(call->activation, c->dtype),
         .compute = compute,
+        .storages = {a->storage, b->storage, c->storage, residual ? residual->storage : NULL,
+                     call->bias ? call->bias->storage : NULL},
     };
     tn_batch batch;
     batch.ndim = 0;
