@@ -62,7 +62,7 @@ template <typename R> struct ComplexMath {
     static TN_DEVICE C expm1(C x) {
         if (!(M::abs(x.re) < 1) || !M::isfinite(x.im)) return exp(x) - C(1);
         const R half = M::sin(x.im / 2);
-        return {M::expm1(x.re) * M::cos(x.im) - 2 * half * half, M::exp(x.re) * M::sin(x.im)};
+        return {M::expm1(x.re) * M::cos(x.im) - 2 * half * half + 0, M::exp(x.re) * M::sin(x.im)};
     }
 
     static TN_DEVICE C log(C x) { return {M::log(abs(x)), M::atan2(x.im, x.re)}; }
@@ -95,7 +95,7 @@ template <typename R> struct ComplexMath {
     }
     static TN_DEVICE C tanh(C x) {
         if (M::abs(x.re) > 20) {
-            const R turn = M::isfinite(x.im) ? 4 * M::sin(x.im) * M::cos(x.im) : 0;
+            const R turn = isfinite(x) ? 4 * M::sin(x.im) * M::cos(x.im) : M::copysign(0, x.im);
             return {M::sign(x.re), turn * M::exp(-2 * M::abs(x.re))};
         }
         const R t = M::tan(x.im), s = M::sinh(x.re), b = 1 + t * t, below = 1 + b * s * s;

@@ -78,7 +78,7 @@ template <typename T> struct RealMath : Ordered<T> {
 
     static TN_DEVICE T floor_divide(T x, T y) {
         const T r = ::fmod(x, y), q = (x - r) / y - opposes(r, y), down = floor(q);
-        return y == 0 ? x / y : copysign(q - down > T(0.5) ? down + 1 : down, x / y);
+        return y == 0 || isinf(x) ? x / y : copysign(q - down > T(0.5) ? down + 1 : down, x / y);
     }
 
     static TN_DEVICE T logaddexp(T x, T y) {

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tensorn._config import show_config as show_config
+from tensorn._core.arguments import as_dtype as _as_dtype
 from tensorn._core.functions import *
 from tensorn._core.functions import concat, negative, pow
 from tensorn._core.memory import (
@@ -51,9 +52,6 @@ from tensorn._rows import *
 from tensorn._shaping import *
 from tensorn._standard import *
 
-if TYPE_CHECKING:
-    from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg
-
 __version__ = "0.1.0"
 
 concatenate = concat
@@ -61,13 +59,24 @@ negate = negative
 power = pow
 stddev = std
 
-if not TYPE_CHECKING:  # Type checkers follow the imports instead.
-    __all__ = [name for name in dir() if not name.startswith("_") and name != "TYPE_CHECKING"]
+# These load on first use, which keeps the import short.
+_SUBMODULES = ("cuda", "dask", "fft", "io", "linalg")
+_DTYPES = ("bf16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "fp8_e4m3", "fp8_e5m2")
+
+if TYPE_CHECKING:
+    from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg
+
+    bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _as_dtype("bfloat16")
+else:
     del TYPE_CHECKING
+    __all__ = sorted([*(name for name in dir() if not name.startswith("_")), *_DTYPES])
 
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return __import__(f"tensorn.{name}", fromlist=[name])
+        if name in _DTYPES:
+            return globals().setdefault(name, _as_dtype(name))
+        raise AttributeError(f"module 'tensorn' has no attribute {name!r}")
 
-def __getattr__(name: str) -> object:
-    """Load a submodule on first use, which keeps the import short."""
-    if name in ("cuda", "dask", "fft", "io", "linalg"):
-        return __import__(f"tensorn.{name}", fromlist=[name])
-    raise AttributeError(f"module 'tensorn' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_DTYPES, *_SUBMODULES} - {"dask"})  # It needs an extra.

@@ -1,9 +1,9 @@
 """The dtype objects, and questions about them."""
 
 import builtins
+from importlib import import_module
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tensorn._core.arguments import as_dtype, promote, tf32
@@ -11,10 +11,9 @@ from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType
 
 __all__ = [
-    "bf16", "bfloat16", "bool", "can_cast", "complex64", "complex128", "finfo", "float8_e4m3fn",
-    "float8_e5m2", "float16", "float32", "float64", "fp8_e4m3", "fp8_e5m2", "fp16", "half", "iinfo",
-    "int8", "int16", "int32", "int64", "isdtype", "result_type", "tf32", "uint8", "uint16",
-    "uint32", "uint64",
+    "bool", "can_cast", "complex64", "complex128", "finfo", "float16", "float32", "float64", "fp16",
+    "half", "iinfo", "int8", "int16", "int32", "int64", "isdtype", "result_type", "tf32", "uint8",
+    "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 bool = as_dtype("bool")
@@ -31,9 +30,6 @@ float32 = as_dtype("float32")
 float64 = as_dtype("float64")
 complex64 = as_dtype("complex64")
 complex128 = as_dtype("complex128")
-bfloat16 = bf16 = as_dtype("bfloat16")
-float8_e4m3fn = fp8_e4m3 = as_dtype("float8_e4m3fn")
-float8_e5m2 = fp8_e5m2 = as_dtype("float8_e5m2")
 
 _KINDS = {
     "bool": "b",
@@ -86,7 +82,9 @@ def finfo(type: DType | Tensor, /) -> FloatInfo:
     if dtype is tf32:
         largest = (2 - 2.0**-10) * 2.0**127
         return FloatInfo(32, 2.0**-10, largest, -largest, 2.0**-126, 2.0**-136, 10, tf32)
-    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    info: Any = (np if issubclass(dtype.type, np.inexact) else import_module("ml_dtypes")).finfo(
+        dtype
+    )
     limits = (info.eps, info.max, info.min, info.smallest_normal, info.smallest_subnormal)
     eps, largest, lowest, normal, subnormal = map(float, limits)
     return FloatInfo(info.bits, eps, largest, lowest, normal, subnormal, info.nmant, info.dtype)

@@ -34,7 +34,7 @@ def fuse(f: Callable[P, R_co]) -> Fused[P, R_co]:
 
     @functools.wraps(f)
     def fused(*args: P.args, **kwargs: P.kwargs) -> R_co:
-        return call_fused(f, args, kwargs)
+        return call_fused(f, args, kwargs)  # type: ignore[no-any-return]
 
     def explain(*args: P.args, **kwargs: P.kwargs) -> str:
         """Call the function, and return its passes over memory as text."""

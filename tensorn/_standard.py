@@ -3,8 +3,7 @@
 from math import e, inf, nan, pi
 
 from tensorn._images import from_image, to_image
-from tensorn._inspection import VERSIONS
-from tensorn._inspection import NamespaceInfo as __array_namespace_info__
+from tensorn._inspection import VERSIONS, NamespaceInfo as __array_namespace_info__
 from tensorn._selection import count_nonzero, diff, nonzero, take, take_along_axis
 from tensorn._sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from tensorn._sorting import argsort, searchsorted, sort

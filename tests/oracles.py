@@ -60,7 +60,13 @@ def gelu_tanh(x: Array) -> Array:
     return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
-EXACT = """add subtract multiply divide floor_divide remainder negative positive abs sign square
+def floor_divide(x: Array, y: Array) -> Array:
+    """NumPy's, except that an infinite x gives the standard's infinity and not NaN."""
+    result = np.floor_divide(x, y)
+    return np.where(np.isinf(x), x / y, result) if result.dtype.kind == "f" else result
+
+
+EXACT = """add subtract multiply divide remainder negative positive abs sign square
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor
     logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift
@@ -71,6 +77,7 @@ ROUNDED = """pow exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2
 ORACLES = {
     **{name: numpy(name) for name in EXACT.split()},
     **{name: numpy(name, ulps=8) for name in ROUNDED.split()},
+    "floor_divide": Oracle(floor_divide, 2),
     "clip": Oracle(lambda x, low, high: np.minimum(np.maximum(x, low), high), 3),
     "where": Oracle(np.where, 3),
     "round": Oracle(lambda x: x if x.dtype == bool else np.round(x), 1),

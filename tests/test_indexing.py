@@ -193,3 +193,8 @@ def test_iteration_length_and_membership(rng: Generator) -> None:
     assert [row.tolist() for row in t] == x.tolist()
     assert [row.tolist() for row in reversed(t)] == x[::-1].tolist()
     assert int(x[2, 1]) in t and 100 not in t
+
+
+def test_an_empty_mask_fits_an_axis_of_any_size() -> None:
+    x, mask = np.ones((2, 3)), np.zeros((0, 3), bool)
+    assert_matches(tn.asarray(x)[mask], x[mask])

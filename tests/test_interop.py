@@ -22,6 +22,7 @@ from support import (
     random_array,
     random_shape,
     random_values,
+    run_python,
     tensor,
 )
 
@@ -252,3 +253,24 @@ def test_any_nonzero_byte_is_true() -> None:
     assert_matches(t.astype(tn.float32), want, "float32")
     assert_matches(tn.where(t, 1, 0), want, "int64")
     assert_matches(tensor(raw)[t], raw[want])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "tn.bf16",
+        "tn.zeros(1, 'bfloat16').dtype",
+        "tn.asarray(np.zeros(1, __import__('ml_dtypes').bfloat16)).dtype",
+    ],
+)
+def test_ml_dtypes_loads_on_first_use(first_use: str) -> None:
+    code = f"""
+        import sys
+        import numpy as np
+        import tensorn as tn
+
+        repr(tn.ones(2, tn.float16) @ tn.eye(2)), tn.finfo(tn.float32), tn.zeros(1, "fp8_e5m2") + 1
+        print("ml_dtypes" in sys.modules, {first_use} == np.dtype("bfloat16"))
+    """
+    assert run_python(code) == "False True"

@@ -46,7 +46,7 @@ static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
     TN_TRY(tn_check_devices("index", 2, (const tn_tensor *[]){src, index}));
     if (index->dtype == TN_BOOL) {
         for (int i = 0; i < index->ndim; i++)
-            if (index->sizes[i] != src->sizes[axis + i])
+            if (index->sizes[i] && index->sizes[i] != src->sizes[axis + i]) /* 0 fits any. */
                 return tn_fail(TN_ERR_INDEX,
                                "index: a mask of shape %s does not match shape %s at axis %d",
                                TN_SHAPE_TEXT(index), TN_SHAPE_TEXT(src), axis + i);

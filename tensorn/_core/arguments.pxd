@@ -22,6 +22,6 @@ cdef int read_axis(object axis, str op) except? -1
 cdef tuple shape_tuple(int ndim, const int64_t* sizes)
 
 # The code of a NumPy dtype in either byte order, or TN_DTYPE_AUTO if tensorn lacks it.
-cdef tn_dtype code_of_numpy(object dtype) noexcept
+cdef tn_dtype code_of_numpy(object dtype) except? <tn_dtype>-2
 # The NumPy dtype that holds a code's elements: float32 for tf32.
 cdef object numpy_dtype(tn_dtype code)

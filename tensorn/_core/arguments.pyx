@@ -10,7 +10,8 @@ from libc.limits cimport INT_MAX
 
 from tensorn._core.capi cimport *
 
-import ml_dtypes
+import sys
+
 import numpy as np
 
 cnp.import_array()
@@ -62,21 +63,34 @@ cdef class TF32:
 
 tf32 = TF32()
 
+# By code. Importing ml_dtypes takes several times as long as importing NumPy, so its three dtypes
+# are None until one is asked for.
 cdef list DTYPES = []
 cdef dict BY_NAME = {}
 cdef dict BY_NUMBER = {}
 cdef signed char BY_BUILTIN_NUMBER[32]
 
 
+cdef void enter_dtype(int code, object dtype):
+    DTYPES[code] = dtype
+    BY_NUMBER[dtype.num] = code
+
+
+cdef void load_ml_dtypes():
+    import ml_dtypes
+    cdef int code
+    for code in (TN_BFLOAT16, TN_FLOAT8_E4M3FN, TN_FLOAT8_E5M2):
+        enter_dtype(code, np.dtype(getattr(ml_dtypes, tn_dtype_name(<tn_dtype>code).decode())))
+
+
 cdef void list_dtypes():
     cdef int code
     for code in range(TN_DTYPE_COUNT_):
         name = tn_dtype_name(<tn_dtype>code).decode()
-        dtype = tf32 if code == TN_TF32 else np.dtype(getattr(ml_dtypes, name, name))
-        DTYPES.append(dtype)
         BY_NAME[name] = code
-        if dtype is not tf32:
-            BY_NUMBER[dtype.num] = code
+        DTYPES.append(tf32 if code == TN_TF32 else None)
+        if code < TN_BFLOAT16:
+            enter_dtype(code, np.dtype(name))
     for letter in "lLqQ":  # Two C types have 64 bits, and NumPy tells them apart.
         BY_NUMBER[np.dtype(letter).num] = BY_NAME[np.dtype(letter).name]
     for code in range(32):
@@ -88,10 +102,12 @@ cdef void list_dtypes():
 list_dtypes()
 
 
-cdef tn_dtype code_of_numpy(object dtype) noexcept:
+cdef tn_dtype code_of_numpy(object dtype) except? <tn_dtype>-2:
     cdef int number = (<cnp.dtype>dtype).type_num
     if 0 <= number < 32:
         return <tn_dtype>BY_BUILTIN_NUMBER[number]
+    if number not in BY_NUMBER and "ml_dtypes" in sys.modules:
+        load_ml_dtypes()
     return <tn_dtype><int>BY_NUMBER.get(number, TN_DTYPE_AUTO)
 
 
@@ -114,18 +130,20 @@ cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
 
 
 cdef object dtype_object(tn_dtype code):
+    if DTYPES[code] is None:
+        load_ml_dtypes()
     return DTYPES[code]
 
 
 cdef object numpy_dtype(tn_dtype code):
-    return DTYPES[TN_FLOAT32 if code == TN_TF32 else code]
+    return dtype_object(TN_FLOAT32 if code == TN_TF32 else code)
 
 
 def as_dtype(dtype):
     """The dtype object that a dtype, a name or a Python type stands for."""
     if dtype is None:
         raise TypeError("None is not a dtype")
-    return DTYPES[dtype_code(dtype, TN_DTYPE_AUTO)]
+    return dtype_object(dtype_code(dtype, TN_DTYPE_AUTO))
 
 
 def promote(dtypes, numbers):
@@ -144,7 +162,7 @@ def promote(dtypes, numbers):
         )
     if result == TN_DTYPE_AUTO:
         raise ValueError("result_type: needs at least one tensor, dtype or number")
-    return DTYPES[result]
+    return dtype_object(result)
 
 
 cdef inline object as_integer(object value, str op, str what):

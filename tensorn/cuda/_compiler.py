@@ -70,7 +70,7 @@ def _compile(file: str, source: str, options: tuple[str, ...]) -> bytes:
                 f"({result.name}). Reinstall tensorn, and if it fails again please report this:\n"
                 + log.rstrip(b"\0").decode(errors="replace")
             )
-        image = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        image: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
         (result,) = nvrtc.nvrtcGetCUBIN(program, image)
         if result or not image:
             raise RuntimeError(f"NVRTC gave no cubin for {file}: {result.name}")
