@@ -8,8 +8,8 @@ import mpmath
 import numpy as np
 import scipy.special
 from numpy.typing import NDArray
-
-import tensorn as tn
+from on_device import tn
+from support import host
 
 Array = NDArray[Any]
 
@@ -110,7 +110,7 @@ def samples(case: Case, dtype: Any, n: int, seed: int) -> Array:
 
 def errors(case: Case, *arguments: Array) -> Array:
     """Return each result's error in ULP, less any slack; infinite for a wrong NaN or infinity."""
-    got = np.asarray(case.ours(*(tn.asarray(x) for x in arguments)))
+    got = host(case.ours(*map(tn.asarray, arguments)))
     info = np.finfo(got.dtype)
     with np.errstate(all="ignore"):
         wide = [x.astype(np.float64 if info.bits == 32 else np.longdouble) for x in arguments]

@@ -1,5 +1,7 @@
 import os
+import random
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,13 +32,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="cpu",
         help="where the operations run; double is the stand-in for a GPU in tests/double",
     )
+    parser.addoption(
+        "--cases",
+        type=int,
+        help="how many cases each of a test's long loops takes: 0 is all, the default on the "
+        "double is 3",
+    )
+    parser.addoption(
+        "--variants", type=int, help="how many of each parametrised test to run; by default all"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
-    os.environ["TENSORN_TEST_TARGET"] = config.getoption("--device")
-    if config.getoption("--device") == "double":
+    target, cases = config.getoption("--device"), config.getoption("--cases")
+    os.environ["TENSORN_TEST_TARGET"] = target
+    os.environ["TENSORN_TEST_CASES"] = str(3 * (target == "double") if cases is None else cases)
+    if target == "double":
         double.install()
 
 
@@ -54,10 +67,30 @@ def runs_on(target: str, item: pytest.Item) -> bool:
     return "any_device" in marks and not marks & excluded
 
 
+def seed_of(item: pytest.Item) -> list[int]:
+    """It depends on the test's name, not on which tests ran before it."""
+    return [zlib.crc32(item.name.encode()), item.config.getoption("--seed")]
+
+
+def sampled(items: list[pytest.Item], count: int | None) -> set[pytest.Item]:
+    """That many variants of each operation test, and all that are about CUDA itself."""
+    groups = defaultdict(list)
+    for item in sorted(items, key=lambda item: random.Random(str(seed_of(item))).random()):
+        whole = item.path.is_relative_to(CUDA_TESTS)
+        groups[item.nodeid if whole else item.nodeid.partition("[")[0]].append(item)
+    return {item for group in groups.values() for item in group[:count]}
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    target = config.getoption("--device")
-    config.hook.pytest_deselected(items=[item for item in items if not runs_on(target, item)])
-    items[:] = [item for item in items if runs_on(target, item)]
+    fitting = [item for item in items if runs_on(config.getoption("--device"), item)]
+    chosen = sampled(fitting, config.getoption("--variants"))
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
+
+
+@pytest.fixture(autouse=True)
+def seeded(request: pytest.FixtureRequest) -> None:
+    random.seed(str(seed_of(request.node)))
 
 
 @pytest.fixture(autouse=True)
@@ -70,9 +103,7 @@ def no_device_fault(request: pytest.FixtureRequest) -> Iterator[None]:
 
 @pytest.fixture
 def rng(request: pytest.FixtureRequest) -> np.random.Generator:
-    """A generator that depends on the test's name, not on which tests ran before it."""
-    name = zlib.crc32(request.node.name.encode())
-    return np.random.default_rng([name, request.config.getoption("--seed")])
+    return np.random.default_rng(seed_of(request.node))
 
 
 @pytest.fixture

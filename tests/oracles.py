@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import scipy.special
 from numpy.random import Generator
+from on_device import tn
 from support import (
     COMPLEX,
     INTEGERS,
@@ -17,6 +18,7 @@ from support import (
     Shape,
     assert_matches,
     epsilon,
+    host,
     numpy_dtype,
     precise,
     promoted,
@@ -25,8 +27,6 @@ from support import (
     stand_in,
     widened,
 )
-
-import tensorn as tn
 
 Function = Callable[..., Any]
 
@@ -165,7 +165,7 @@ def check(name: str, got: tn.Tensor, arrays: Sequence[Any], dtype: str) -> None:
         assert_matches(got, want, dtype)
         if want.dtype.kind == "f" and name not in ("maximum", "minimum", "clip", "relu", "sign"):
             zeros = want == 0
-            assert (np.signbit(widened(got.numpy())) == np.signbit(want))[zeros].all(), "sign of 0"
+            assert (np.signbit(widened(host(got))) == np.signbit(want))[zeros].all(), "sign of 0"
         return
     if dtype in (*LOW, "float32"):
         inputs = [x if np.iscomplexobj(x) else np.asarray(x, np.float32) for x in inputs]

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import special
-from support import assert_matches, epsilon, numpy_dtype, precise
+from support import assert_matches, epsilon, host, numpy_dtype, precise
 
 ACTIVATIONS = {
     None: lambda x: x,
@@ -34,6 +34,6 @@ def assert_sums(got, function, operands, dtype, activation=None):
     atol = 16 * epsilon(compute) * (magnitude + 1)
     if dtype.startswith("float8"):  # Near the largest value, a tie may round either way.
         near = np.abs(np.abs(want) - (464 if "e4m3" in dtype else 61440)) <= atol
-        want = np.where(near, precise(got.numpy()), want)
+        want = np.where(near, precise(host(got)), want)
         atol += 2.0**-9
     assert_matches(got, want, dtype, rtol=epsilon(dtype), atol=atol)

@@ -3,18 +3,21 @@
 Dtypes go by name here, since NumPy has no tf32: it holds tf32 values in float32 arrays.
 """
 
+import ctypes
 import math
 import os
+import random
 import subprocess
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -28,6 +31,8 @@ ROOT = Path(__file__).parent.parent
 TARGET = os.environ.get("TENSORN_TEST_TARGET", "cpu")  # conftest.py sets it from --device.
 DEVICE = "cpu" if TARGET == "cpu" else "cuda"
 ON_DOUBLE = TARGET == "double"
+CASES = int(os.environ.get("TENSORN_TEST_CASES", "0"))  # From --cases.
+BACKENDS = ["native", "openblas"] if DEVICE == "cpu" else ["auto"]  # Of matrix products.
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 LOW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"]
@@ -88,6 +93,15 @@ def precise(x: Array) -> Array:
 
 def pick(rng: Generator, choices: Any) -> Any:
     return choices[rng.integers(len(choices))]
+
+
+def few(cases: Iterable[Any], times: int = 1) -> list[Any]:
+    """The cases of a loop, or under --cases a sample of them, since each may compile kernels."""
+    cases = list(cases)
+    if not CASES or len(cases) <= CASES * times:
+        return cases
+    chosen = random.sample(range(len(cases)), CASES * times)  # conftest.py seeds it for each test.
+    return [cases[i] for i in sorted(chosen)]
 
 
 def random_shape(rng: Generator, min_ndim: int = 0, min_size: int = 0) -> Shape:
@@ -151,9 +165,61 @@ def random_array(rng: Generator, shape: Shape, dtype: str, extremes: bool = Fals
 
 
 def tensor(x: Array, dtype: str = "") -> tn.Tensor:
-    """A tensor over the memory of `x`, with its strides."""
-    t = tn.asarray(x, copy=False)
+    """A tensor with the strides of `x`: over its memory, or on a GPU over a copy of that."""
+    (t,) = tensors_over(x, x)
     return t.view(tn.tf32) if dtype == "tf32" else t
+
+
+def tensors_over(base: Array, *views: Array) -> list[tn.Tensor]:
+    """Tensors for views of one array, which overlap as the views do."""
+    if DEVICE == "cpu":
+        return [tn.asarray(x, copy=False) for x in views]
+    data = bytes_around(base)
+    # The data ends where a block of the pool does, so that reading past it is out of bounds.
+    block = np.full(max(1 << (data.size + 15).bit_length(), 512), 0xFF, np.uint8)
+    start = (block.size - data.size - data.ctypes.data % 16) // 16 * 16 + data.ctypes.data % 16
+    block[start : start + data.size] = data
+    storage, origin = tn.asarray(block, device=DEVICE).storage, data.ctypes.data - start
+    offsets = [x.ctypes.data - origin if x.size else 0 for x in views]
+    return [
+        tn.Tensor.from_storage(storage, x.dtype, x.shape, x.strides, offset)
+        for x, offset in zip(views, offsets, strict=True)
+    ]
+
+
+def bytes_around(x: Array) -> Array:
+    """The bytes of the whole allocation behind `x`."""
+    low, high = byte_bounds(memory_of(x)) if x.size else (0, 0)
+    return np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+
+
+def written(x: Array, t: tn.Tensor) -> Array:
+    """`x`, once its whole allocation shows what was done to `t = tensor(x)` on any device."""
+    if DEVICE != "cpu" and x.size:
+        data = bytes_around(x)
+        start = t.offset - (x.ctypes.data - data.ctypes.data)
+        data[:] = host(tn.Tensor.from_storage(t.storage, tn.uint8, data.shape, None, start))
+    return x
+
+
+def host(t: tn.Tensor) -> Array:
+    """The values of a tensor on any device. On the CPU they share its memory."""
+    return t.to("cpu").numpy()
+
+
+def address(t: tn.Tensor) -> int:
+    return t.numpy().ctypes.data if DEVICE == "cpu" else t.__cuda_array_interface__["data"][0]
+
+
+def may_share(a: tn.Tensor, b: tn.Tensor) -> bool:
+    """Whether the ranges of addresses that two tensors span overlap."""
+
+    def span(t: tn.Tensor) -> tuple[int, int]:
+        reaches = [(n - 1) * stride for n, stride in zip(t.shape, t.strides, strict=True)]
+        low = address(t) + sum(min(reach, 0) for reach in reaches)
+        return low, low + sum(map(abs, reaches)) + t.itemsize
+
+    return bool(a.size and b.size) and span(a)[0] < span(b)[1] and span(b)[0] < span(a)[1]
 
 
 def memory_of(view: Array) -> Array:
@@ -181,9 +247,10 @@ def assert_matches(
     __tracebackhide__ = True
     want = rounded(want, dtype) if dtype else np.asarray(want)
     assert isinstance(got, tn.Tensor), f"got {type(got)}"
+    assert str(got.device).startswith(DEVICE), f"got a tensor on {got.device}"
     actual, expected = (dtype_name(got), got.shape), (dtype or want.dtype.name, want.shape)
     assert actual == expected, f"got {actual}, want {expected}"
-    mine, want = widened(got.numpy()), widened(want)
+    mine, want = widened(host(got)), widened(want)
     with np.errstate(all="ignore"):
         good = (mine == want) | ((mine != mine) & (want != want))
         if want.dtype.kind in "fc" and not good.all():

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from on_device import tn
 from product_support import assert_sums
 from support import (
+    BACKENDS,
     BY_ITEMSIZE,
+    DEVICE,
     DTYPES,
     FLOATS,
     INTEGERS,
@@ -12,6 +15,7 @@ from support import (
     broadcastable_shape,
     described,
     epsilon,
+    few,
     pick,
     precise,
     random_array,
@@ -22,18 +26,19 @@ from support import (
     widened,
 )
 
-import tensorn as tn
 from tensorn._core.products import set_blas_limit
+
+pytestmark = pytest.mark.any_device
 
 
 @pytest.mark.once
 def test_trace_and_diagonals(rng):
-    for _ in range(200):
+    for _ in few(range(200)):
         x = random_array(rng, random_shape(rng, 2), "int16")
         offset, axes = int(rng.integers(-4, 5)), (rng.permutation(x.ndim)[:2] - x.ndim).tolist()
         with described(x, offset, axes):
             assert_matches(tn.trace(x, offset, *axes), np.trace(x, offset, *axes))
-    for dtype in BY_ITEMSIZE:
+    for dtype in few(BY_ITEMSIZE):
         for shape in ((0,), (5,), (4, 4), (3, 6), (0, 2)):
             x = random_array(rng, shape, dtype)
             for k in (0, 2, -1, 7):
@@ -58,11 +63,11 @@ def test_norms_sums_and_products(rng):
     assert_matches(tn.hadamard(x, x), x * x)
 
 
-@pytest.mark.parametrize("backend", ["native", "openblas"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", ["int32", "bfloat16", "float32", "float64", "complex64"])
 def test_axpy(rng, backend, dtype):
     alpha = 3 if dtype == "int32" else -0.75
-    for shape in [(), (0,), (1,), (37,), (300_007,), *(random_shape(rng) for _ in range(10))]:
+    for shape in few([(), (0,), (1,), (37,), (300_007,), *(random_shape(rng) for _ in range(10))]):
         x, before = (random_values(rng, shape, dtype) for _ in "xy")
         for y in (tensor(before.copy()), tensor(random_layout(rng, before))):
             with tn.backend(backend), described(x):
@@ -71,7 +76,7 @@ def test_axpy(rng, backend, dtype):
                 assert_sums(y, lambda a, x, y: a * x + y, operands, dtype)
 
 
-@pytest.mark.parametrize("backend", ["native", "openblas"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_axpy_corners(backend):
     with tn.backend(backend):
         y = tn.asarray([1.0, 2, 3, 4])
@@ -91,7 +96,7 @@ def test_axpy_corners(backend):
 @pytest.mark.once
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 def test_fused_chains_round_once(rng, dtype):
-    for _ in range(20):
+    for _ in few(range(20)):
         shape = random_shape(rng)
         shapes = shape, broadcastable_shape(rng, shape), broadcastable_shape(rng, shape)
         arrays = [random_array(rng, each, dtype, "complex" not in dtype) for each in shapes]
@@ -124,8 +129,9 @@ def test_batchnorm_keeps_a_small_spread_about_a_large_mean():
 
 
 @pytest.mark.once
+@pytest.mark.cpu_only
 def test_fused_operations_allocate_only_their_result():
-    pool, x, v = tn.default_pool("cpu"), tn.ones((8, 8, 128, 128)), tn.ones(8)
+    pool, x, v = tn.default_pool(DEVICE), tn.ones((8, 8, 128, 128)), tn.ones(8)
     filters, matrix = tn.ones((8, 8, 3, 3)), tn.ones((128, 128))
     for call in (
         lambda: tn.fused_add_relu(x, x),
@@ -144,7 +150,7 @@ def test_fused_operations_allocate_only_their_result():
 @pytest.mark.once
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
 def test_pad(rng, mode):
-    for _ in range(150):
+    for _ in few(range(150)):
         shape = tuple(rng.integers(mode != "constant", 6, rng.integers(1, 4)).tolist())
         x = random_array(rng, shape, pick(rng, ("uint8", "float32", "complex128")))
         forms = (), (1,), (2,), (x.ndim, 2), (x.ndim, 1)

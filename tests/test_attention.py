@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
+from on_device import tn
 from support import (
+    DEVICE,
     FLOATS,
     assert_matches,
     broadcastable_shape,
     described,
     epsilon,
+    few,
+    host,
     pick,
     precise,
     random_array,
@@ -16,7 +20,7 @@ from support import (
     tensor,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 LENGTHS = [1, 1, 2, 3, 4, 15, 17, 64, 65, 97, 200]
 
@@ -51,7 +55,7 @@ def random_mask(rng, shape):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_random_attention(rng, dtype):
-    for _ in range(120 if dtype == "float32" else 15):
+    for _ in few(range(120 if dtype == "float32" else 15)):
         queries, keys = pick(rng, LENGTHS), pick(rng, LENGTHS)
         width, out_width = pick(rng, [1, 8, 20, 64]), pick(rng, [1, 7, 33, 64])
         leading, shared = pick(
@@ -75,7 +79,7 @@ def test_a_masked_run_of_keys_does_not_spoil_the_row(rng, queries):
 
 def test_a_key_cache_gives_the_last_rows(rng):
     q, k, v = (random_values(rng, (2, 70, 16), "float64") for _ in "qkv")
-    whole = tn.attention(q, k, v, causal=True).numpy()
+    whole = host(tn.attention(q, k, v, causal=True))
     for count in (1, 2, 9):
         assert_close(tn.attention(q[:, -count:], k, v, causal=True), whole[:, -count:], "float64")
 
@@ -87,7 +91,7 @@ def test_extreme_scores(rng, queries):
     mask = np.arange(150) != 120
     with described():
         assert_close(tn.attention(q, k, v, mask), attention(q, k, v, mask), "float32")
-    assert np.isnan(tn.attention(q, k, v).numpy()).all()
+    assert np.isnan(host(tn.attention(q, k, v))).all()
     best = (q[0] @ k[:100].T).argmax()
     assert_matches(tn.attention(q, k[:100], v[:100], scale=1e6)[0], v[best])
 
@@ -101,8 +105,9 @@ def test_empty_attention():
         assert_matches(got, np.full((queries, 1), 2.0))
 
 
+@pytest.mark.cpu_only
 def test_memory_is_linear_in_length():
-    x, pool = tn.ones((4096, 8), dtype="float32"), tn.default_pool("cpu")
+    x, pool = tn.ones((4096, 8), dtype="float32"), tn.default_pool(DEVICE)
     pool.purge()
     assert_close(tn.attention(x, x, x, causal=True), np.ones(x.shape), "float32")
     assert pool.stats().cached < 2 * x.nbytes + 100_000 * tn.get_num_threads()

@@ -6,9 +6,22 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import COMPLEX, DTYPES, INTEGERS, LOW, Array, described, numpy_dtype, rounded, tensor
+from on_device import tn
+from support import (
+    COMPLEX,
+    DTYPES,
+    INTEGERS,
+    LOW,
+    Array,
+    described,
+    few,
+    host,
+    numpy_dtype,
+    rounded,
+    tensor,
+)
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 OTHERS = [dtype for dtype in DTYPES if dtype != "tf32"]
 
@@ -67,7 +80,7 @@ def to_integer(x: Array, dtype: str) -> Array:
 
 
 def assert_same_bits(got: tn.Tensor, want: Array) -> None:
-    mine = got.numpy()
+    mine = host(got)
     assert (mine.dtype, mine.shape) == (want.dtype, want.shape)
     same = (mine.view(np.uint8) == want.view(np.uint8)).reshape(-1, want.itemsize).all(axis=1)
     wrong = ~(same | ((mine != mine) & (want != want)))
@@ -78,12 +91,12 @@ def assert_same_bits(got: tn.Tensor, want: Array) -> None:
 @pytest.mark.parametrize("source", DTYPES)
 def test_every_cast_equals_numpys(source: str) -> None:
     x = hard_values(source)
-    for target in OTHERS:
+    for target in few(OTHERS):
         with described(target):
             exact = source == "bool" or source in INTEGERS
             want = to_integer(x, target) if target in INTEGERS and not exact else x.astype(target)
             assert_same_bits(tensor(x, source).astype(target), want)
-            for n in 0, 1, 3, 15, 17, 63, 515:
+            for n in few([0, 1, 3, 15, 17, 63, 515]):
                 assert_same_bits(tensor(x[7:][:n], source).astype(target), want[7:][:n])
 
 
@@ -111,7 +124,7 @@ def test_every_nan_stays_nan(target: str) -> None:
     double = np.array([0x7FF0000000000001, 2**64 - 1, 0x7FF0000020000000], np.uint64)
     for x in single.view(np.float32), double.view(np.float64):
         with described(x):
-            assert np.isnan(tn.asarray(x).astype(target).numpy().astype(np.float32)).all()
+            assert np.isnan(host(tn.asarray(x).astype(target)).astype(np.float32)).all()
 
 
 @pytest.mark.parametrize("target", DTYPES[1:])

@@ -4,14 +4,19 @@ from functools import partial
 
 import numpy as np
 import pytest
+from on_device import tn
 from product_support import ACTIVATIONS, assert_sums
 from support import (
+    BACKENDS,
+    DEVICE,
     DTYPES,
     FLOATS,
     INTEGERS,
     assert_matches,
     described,
     epsilon,
+    few,
+    host,
     pick,
     precise,
     random_array,
@@ -21,10 +26,10 @@ from support import (
     widened,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 
-@pytest.fixture(params=["native", "openblas"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     with tn.backend(request.param):
         yield request.param
@@ -86,7 +91,7 @@ def random_layer(rng, dtype, transposed=False):
 @pytest.mark.parametrize("transposed", [False, True])
 def test_random_convolutions(rng, backend, dtype, transposed):
     ours, oracle = (tn.conv_transpose2d, conv_transpose2d) if transposed else (tn.conv2d, conv2d)
-    for _ in range(60 if dtype == "float32" else 4):
+    for _ in few(range(60 if dtype == "float32" else 4)):
         operands, options = random_layer(rng, dtype, transposed)
         with described(*operands, options):
             got = ours(*(tensor(x, dtype) for x in operands), **options)
@@ -125,7 +130,7 @@ def test_larger_convolutions(rng, backend, x, w, stride, padding, groups):
 
 def test_many_channels_under_three_by_three_filters(rng):
     """These take Winograd's method."""
-    for _ in range(16):
+    for _ in few(range(16)):
         channels, outputs = pair(rng, [32, 33, 47, 70, 141])
         dtype, padding = pick(rng, ["float32", "float32", "bfloat16"]), pair(rng, [0, 1, 1, 3])
         size = pick(rng, [(9, 10), (7, 33), (22, 21), (6, 280 // (channels // 32))])
@@ -158,12 +163,12 @@ def test_a_wide_transposed_convolution(rng, backend):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_convolution_with_an_activation_and_out(rng, backend, activation):
-    for _ in range(3):
+    for _ in few(range(3)):
         operands, options = random_layer(rng, "float32")
         out = random_layout(rng, conv2d(*operands, **options) * np.float32("nan"))
         with described(*operands, options, out):
-            tn.conv2d(*operands, **options, activation=activation, out=out)
-            assert_sums(tensor(out), partial(conv2d, **options), operands, "float32", activation)
+            tn.conv2d(*operands, **options, activation=activation, out=(target := tensor(out)))
+            assert_sums(target, partial(conv2d, **options), operands, "float32", activation)
 
 
 def test_known_convolutions(backend):
@@ -192,8 +197,9 @@ def test_empty_convolutions(backend):
     assert got.tolist() == [[[[1, 1]] * 2, [[2, 2]] * 2]]
 
 
+@pytest.mark.cpu_only
 def test_scratch_does_not_grow_with_the_batch(backend):
-    pool, cached = tn.default_pool("cpu"), []
+    pool, cached = tn.default_pool(DEVICE), []
     for batch in (16, 64):
         x, w = tn.ones((batch, 8, 40, 40), dtype="float32"), tn.ones((8, 8, 3, 3), dtype="float32")
         pool.purge()
@@ -239,13 +245,13 @@ def windows(x, kernel, stride, padding, fill):
 
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_pooling(rng, dtype):
-    for _ in range(8):
+    for _ in few(range(8)):
         x, *window = random_pooling(rng, dtype)
         with described(x, *window):
             want = windows(widened(x), *window, np.nanmin(widened(x))).max(axis=0)
             got, indices = tn.max_pool2d(tensor(x, dtype), *window, return_indices=True)
             assert_matches(got, want, dtype)
-            found = np.take_along_axis(x.reshape(2, 3, -1), indices.numpy().reshape(2, 3, -1), -1)
+            found = np.take_along_axis(x.reshape(2, 3, -1), host(indices).reshape(2, 3, -1), -1)
             assert_matches(got, found.reshape(got.shape), dtype)
 
             cells, result = windows(precise(x), *window, 0), dtype if dtype in FLOATS else "float64"

@@ -1,25 +1,30 @@
 """Making tensors from data, from constants, from ranges and at random."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pytest
 import scipy.stats
 from numpy.random import Generator
+from on_device import tn
 from support import (
+    DEVICE,
     DTYPES,
     EDGE_SHAPES,
     FLOATS,
     assert_matches,
     described,
     dtype_name,
+    few,
+    host,
     precise,
     random_array,
     random_shape,
     tensor,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 DATA = [
     True,
@@ -42,8 +47,9 @@ DATA = [
 @pytest.mark.parametrize("data", DATA, ids=lambda data: " ".join(repr(data).split()))
 @pytest.mark.parametrize("make", ["Tensor", "asarray", "array"])
 def test_from_python_data(make: str, data: Any) -> None:
-    assert_matches(getattr(tn, make)(data), np.array(data))
-    assert_matches(getattr(tn, make)(data, dtype=tn.complex64), np.array(data, np.complex64))
+    create = partial(getattr(tn, make), data, device=DEVICE)
+    assert_matches(create(), np.array(data))
+    assert_matches(create(dtype=tn.complex64), np.array(data, np.complex64))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -65,6 +71,7 @@ def test_from_a_list_of_tensors(dtype: str) -> None:
     assert_matches(tn.asarray([rows[0, 1], rows[1, 1]]), [2, 4], dtype)
 
 
+@pytest.mark.cpu_only
 def test_the_constructor_copies_and_asarray_shares() -> None:
     x = np.zeros(3)
     copies = [tn.Tensor(x), tn.array(x), tn.asarray(x, copy=True), tn.asarray(x, dtype=tn.int8)]
@@ -80,7 +87,7 @@ def test_the_constructor_copies_and_asarray_shares() -> None:
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_constants(rng: Generator, dtype: str) -> None:
-    for shape in (*EDGE_SHAPES, random_shape(rng), 5, [2, 3], (401, 503)):
+    for shape in few((*EDGE_SHAPES, random_shape(rng), 5, [2, 3], (401, 503))):
         with described(shape):
             assert_matches(tn.full(shape, 3, dtype=dtype), np.full(shape, 3), dtype)
             assert_matches(tn.zeros(shape, dtype=dtype), np.zeros(shape), dtype)  # In used memory.
@@ -113,7 +120,7 @@ def test_eye() -> None:
     for sizes in ((0,), (1,), (4,), (3, 5), (5, 3), (2, 0)):
         for k in (-9, -2, 0, 1, 4):
             assert_matches(tn.eye(*sizes, k=k), np.eye(*sizes, k=k))
-    for dtype in DTYPES:
+    for dtype in few(DTYPES):
         assert_matches(tn.eye(3, dtype=dtype), np.eye(3), dtype)
 
 
@@ -139,7 +146,7 @@ def test_arange(bounds: tuple[float, ...]) -> None:
 
 
 def test_arange_rounds_each_element_once() -> None:
-    for dtype in DTYPES[1:]:
+    for dtype in few(DTYPES[1:]):
         assert_matches(tn.arange(3, 120, 5, dtype=dtype), np.arange(3, 120, 5), dtype)
     assert_matches(tn.arange(1000, dtype=tn.bfloat16), np.arange(1000), "bfloat16")
 
@@ -162,7 +169,7 @@ def test_random_tensors_follow_their_law_and_their_seed(name: str, law: str) -> 
     for dtype in (tn.float32, tn.float64):
         x = draw((100, 50), dtype=dtype, rng=1)
         assert (x.shape, x.dtype) == ((100, 50), dtype)
-        assert scipy.stats.kstest(x.numpy().ravel(), law).pvalue > 1e-3
+        assert scipy.stats.kstest(host(x).ravel(), law).pvalue > 1e-3
     generator = np.random.default_rng(1)
     assert draw(9, rng=generator).tolist() == draw(9, rng=1).tolist()
     assert draw(9, rng=generator).tolist() != draw(9, rng=1).tolist()
@@ -173,5 +180,5 @@ def test_random_tensors_follow_their_law_and_their_seed(name: str, law: str) -> 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rand_never_rounds_up_to_one(dtype: str) -> None:
     t = tn.rand(50_000, dtype=dtype, rng=0)
-    x = precise(t.numpy())
+    x = precise(host(t))
     assert dtype_name(t) == dtype and x.min() >= 0 and 0.8 < x.max() < 1

@@ -5,12 +5,16 @@ import itertools
 
 import numpy as np
 import pytest
+from on_device import tn
 from product_support import assert_sums
 from support import (
+    BACKENDS,
+    DEVICE,
     DTYPES,
     assert_matches,
     broadcastable_shape,
     described,
+    few,
     pick,
     promoted,
     random_array,
@@ -21,9 +25,7 @@ from support import (
     tensor,
 )
 
-import tensorn as tn
-
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.any_device]
 
 
 def random_spec(rng, count):
@@ -52,7 +54,7 @@ def random_spec(rng, count):
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_random_subscripts(rng, count):
-    for _ in range(600 if count == 2 else 150):
+    for _ in few(range(600 if count == 2 else 150), 3):
         spec, shapes = random_spec(rng, count)
         arrays = [random_array(rng, shape, "int64") for shape in shapes]
         optimize = pick(rng, (True, True, False, "greedy", "optimal"))
@@ -66,7 +68,7 @@ def test_random_subscripts(rng, count):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_dtypes(rng, dtype):
-    for _ in range(40):
+    for _ in few(range(40)):
         spec, shapes = random_spec(rng, rng.integers(1, 4))
         names = [pick(rng, DTYPES) if i == 1 and rng.random() < 0.3 else dtype for i in range(3)]
         names = names[: len(shapes)]
@@ -77,7 +79,7 @@ def test_dtypes(rng, dtype):
             assert_sums(got, functools.partial(np.einsum, spec), arrays, result)
 
 
-@pytest.mark.parametrize("backend", ["native", "openblas"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     "spec",
     ["bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd", "qbk,hbd->khqd", "qbh,khb->kq", "bl,bl->b", "lb,lb->b"],
@@ -110,7 +112,7 @@ def test_corners_of_the_language():
 @pytest.mark.parametrize("spec", ["ij,jk->ik", "ij,jk->ki", "ij,ji->ij", "ij,kj,kl->li", "ij->ji"])
 def test_out_may_be_an_operand(rng, spec):
     x = random_values(rng, (20, 20), "int32")
-    t, count = tn.Tensor(x), spec.count(",") + 1
+    t, count = tn.array(x), spec.count(",") + 1
     assert_matches(tn.einsum(spec, *[t] * count, out=t), np.einsum(spec, *[x] * count))
 
 
@@ -127,13 +129,15 @@ def test_a_path_from_numpy(rng):
         assert_matches(tn.einsum(spec, *arrays, optimize=path), np.einsum(spec, *arrays))
 
 
+@pytest.mark.cpu_only
 def test_no_copy_of_operands_that_are_strided_matrices():
-    pool, x = tn.default_pool("cpu"), tn.ones((16, 16, 64, 64), dtype="float32")
+    pool, x = tn.default_pool(DEVICE), tn.ones((16, 16, 64, 64), dtype="float32")
     pool.purge()
     result = tn.einsum("bqhd,bkhd->bhqk", x, x)
     assert result.is_contiguous and pool.stats().cached < x.nbytes / 4
 
 
+@pytest.mark.cpu_only
 def test_the_planner_is_imported_late_and_signals_are_heard():
     code = """
         import signal, sys
@@ -194,7 +198,7 @@ def test_bad_options():
 
 
 def test_tensordot(rng):
-    for _ in range(300):
+    for _ in few(range(300), 3):
         a = random_array(rng, random_shape(rng), pick(rng, ("int32", "float32", "complex128")))
         left = rng.permutation(a.ndim)[: rng.integers(a.ndim + 1)].tolist()
         sizes = [a.shape[axis] for axis in left] + rng.integers(1, 4, rng.integers(3)).tolist()
@@ -210,7 +214,7 @@ def test_tensordot(rng):
 
 
 def test_vecdot(rng):
-    for dtype, _ in itertools.product(("int16", "float32", "complex64"), range(100)):
+    for dtype, _ in few(itertools.product(("int16", "float32", "complex64"), range(100))):
         shape = random_shape(rng)
         length, place = pick(rng, (0, 1, 3, 17, 200)), rng.integers(len(shape) + 1)
         a, b = (

@@ -6,8 +6,10 @@ import re
 import numpy as np
 import pytest
 from numpy.random import Generator
+from on_device import tn
 from oracles import ORACLES, check, operands, ours, result_dtype
 from support import (
+    DEVICE,
     DTYPES,
     EDGE_SHAPES,
     LARGE_SHAPES,
@@ -17,6 +19,9 @@ from support import (
     assert_matches,
     broadcastable_shape,
     described,
+    few,
+    host,
+    may_share,
     memory_of,
     numpy_dtype,
     pick,
@@ -25,9 +30,10 @@ from support import (
     random_shape,
     random_values,
     tensor,
+    written,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 BINARY = {
     "add": "add",
@@ -69,10 +75,11 @@ def run_and_check(name: str, arrays: list[Array], dtypes: list[str]) -> None:
             return
         got = ours(name)(*tensors)
         check(name, got, arrays, dtype)
-        assert got.writable and not any(np.may_share_memory(got.numpy(), x) for x in arrays)
-        assert [x.tobytes() for x in arrays] == before
+        assert got.writable and not any(may_share(got, t) for t in tensors)
+        assert [host(t).tobytes() for t in tensors] == before
 
 
+@pytest.mark.cpu_only
 def test_every_row_of_the_op_table_has_an_oracle() -> None:
     table = (ROOT / "ccore/include/tensorn/op_table.h").read_text()
     assert set(re.findall(r"^TN_OP\((\w+),", table, re.MULTILINE)) == set(ORACLES)
@@ -81,7 +88,7 @@ def test_every_row_of_the_op_table_has_an_oracle() -> None:
 @every_op
 def test_every_dtype(rng: Generator, name: str) -> None:
     arity = ORACLES[name].arity
-    for dtype in DTYPES:
+    for dtype in few(DTYPES):
         dtypes = [dtype] * arity
         for shape in (pick(rng, EDGE_SHAPES), (int(rng.integers(130, 260)),)):
             run_and_check(name, operands(rng, name, [shape] * arity, dtypes, dense=True), dtypes)
@@ -91,7 +98,7 @@ def test_every_dtype(rng: Generator, name: str) -> None:
 @pytest.mark.parametrize("name", [name for name in ORACLES if ORACLES[name].arity > 1])
 def test_broadcasting_and_mixed_dtypes(rng: Generator, name: str) -> None:
     accepted = accepted_dtypes(name)
-    for turn in range(60):
+    for turn in few(range(60)):
         shape = random_shape(rng)
         shapes = [broadcastable_shape(rng, shape) for _ in range(ORACLES[name].arity)]
         dtypes = [pick(rng, accepted)] * len(shapes)
@@ -131,10 +138,12 @@ def test_operands_that_disagree_on_the_fast_axis(rng: Generator, dtype: str) -> 
 @pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "float64"])
 def test_every_tail_length_leaves_its_neighbours_alone(rng: Generator, dtype: str) -> None:
     a, b = (random_values(rng, (140,), dtype) for _ in "ab")
-    for n in range(131):
+    for n in few(range(131), 8):
         for name, result in (("subtract", dtype), ("less", "bool")):
             out = np.ones(140, result)
-            got = ours(name)(tensor(a)[1 : n + 1], tensor(b)[:n], out=tensor(out)[3 : n + 3])
+            whole = tensor(out)
+            got = ours(name)(tensor(a)[1 : n + 1], tensor(b)[:n], out=whole[3 : n + 3])
+            out = host(whole)
             with described(name, n):
                 check(name, got, [a[1 : n + 1], b[:n]], result)
                 assert (out[:3] == 1).all() and (out[n + 3 :] == 1).all()
@@ -143,7 +152,7 @@ def test_every_tail_length_leaves_its_neighbours_alone(rng: Generator, dtype: st
 @every_op
 def test_out_receives_the_result_and_nothing_else_changes(rng: Generator, name: str) -> None:
     arity = ORACLES[name].arity
-    for _ in range(4):
+    for _ in few(range(4)):
         shape, dtypes = random_shape(rng), [pick(rng, accepted_dtypes(name))] * arity
         arrays = operands(rng, name, [broadcastable_shape(rng, shape) for _ in dtypes], dtypes)
         dtype = result_dtype(name, dtypes)
@@ -152,14 +161,14 @@ def test_out_receives_the_result_and_nothing_else_changes(rng: Generator, name: 
         with described(dtypes, *arrays, memory):
             assert ours(name)(*map(tensor, arrays, dtypes), out=out) is out
             check(name, out, [np.broadcast_to(x, shape) for x in arrays], dtype)
-            memory[...] = 0
+            written(memory, out)[...] = 0
             assert not memory_of(memory).astype(bool).any()
 
 
 def test_out_is_cast_by_the_same_kind_rule(rng: Generator) -> None:
-    for source in NUMPY_DTYPES:
+    for source in few(NUMPY_DTYPES):
         a, b = (random_array(rng, (5, 19), source) for _ in "ab")
-        for target in NUMPY_DTYPES:
+        for target in few(NUMPY_DTYPES):
             out = tn.ones((5, 19), dtype=target)
             with described(source, target):
                 if np.can_cast(source, target, "same_kind"):
@@ -173,7 +182,7 @@ def test_out_is_cast_by_the_same_kind_rule(rng: Generator) -> None:
 @pytest.mark.parametrize(("symbol", "name"), (BINARY | COMPARISONS | UNARY).items())
 def test_operators(rng: Generator, symbol: str, name: str) -> None:
     apply, arity = getattr(operator, f"__{symbol}__"), ORACLES[name].arity
-    for dtype in accepted_dtypes(name):
+    for dtype in few(accepted_dtypes(name)):
         arrays = operands(rng, name, [random_shape(rng)] * arity, [dtype] * arity)
         tensors = [tensor(x, dtype) for x in arrays]
         spellings = [tensors]
@@ -187,9 +196,9 @@ def test_operators(rng: Generator, symbol: str, name: str) -> None:
 @pytest.mark.parametrize(("symbol", "name"), (BINARY | COMPARISONS).items())
 def test_operators_with_a_python_number(rng: Generator, symbol: str, name: str) -> None:
     apply = getattr(operator, f"__{symbol}__")
-    for dtype in accepted_dtypes(name, DTYPES[1:]):
+    for dtype in few(accepted_dtypes(name, DTYPES[1:])):
         numbers = [1, 2, 3] if "int" in dtype else [2, -1, 3, 0.5, -0.1, 1 / 3]
-        for number in numbers:
+        for number in few(numbers):
             x = operands(rng, name, [random_shape(rng)] * 2, [dtype] * 2)[1]
             result = result_dtype(name, [dtype] * 2)
             with described(dtype, number, x):
@@ -203,7 +212,7 @@ def test_in_place_operators(rng: Generator, symbol: str, name: str) -> None:
     methods = {"add": "add_", "sub": "sub_", "mul": "mul_", "truediv": "div_"}
     if symbol in methods:
         forms.append(getattr(tn.Tensor, methods[symbol]))
-    for dtype in accepted_dtypes(name):
+    for dtype in few(accepted_dtypes(name)):
         for apply in forms:
             shape = random_shape(rng)
             a, b = operands(rng, name, [shape, broadcastable_shape(rng, shape)], [dtype] * 2)
@@ -211,7 +220,7 @@ def test_in_place_operators(rng: Generator, symbol: str, name: str) -> None:
             with described(apply, dtype, a, b):
                 if result_dtype(name, [dtype] * 2) == dtype:
                     assert apply(target, tensor(b, dtype)) is target
-                    check(name, tensor(a, dtype), [before, b], dtype)
+                    check(name, target, [before, b], dtype)
                 else:
                     with pytest.raises(TypeError):
                         apply(target, tensor(b, dtype))
@@ -220,20 +229,20 @@ def test_in_place_operators(rng: Generator, symbol: str, name: str) -> None:
 
 def test_in_place_operations_allocate_no_data() -> None:
     a, b = tn.ones((300, 300), dtype=tn.float32), tn.ones((300, 300), dtype=tn.int8).T
-    before = tn.default_pool("cpu").stats()
+    before = tn.default_pool(DEVICE).stats()
     a.add_(b).mul_(3).sub_(a[0, 0].item() / 2).div_(b).add_(a)
-    after = tn.default_pool("cpu").stats()
+    after = tn.default_pool(DEVICE).stats()
     assert (after.in_use, after.peak) == (before.in_use, before.peak)
     assert after.hits + after.misses <= before.hits + before.misses + 2  # Room for the numbers.
     assert_matches(a, np.full((300, 300), 6, np.float32))
 
 
 def test_fill_zero_and_copy(rng: Generator) -> None:
-    for dtype in DTYPES:
+    for dtype in few(DTYPES):
         shape = random_shape(rng)
         target = tensor(random_layout(rng, random_values(rng, shape, dtype)), dtype)
         source = random_array(rng, broadcastable_shape(rng, shape), dtype, extremes=True)
-        with described(dtype, target.numpy(), source):
+        with described(dtype, host(target), source):
             assert target.fill_(True) is target
             assert_matches(target, np.ones(shape), dtype)
             assert target.copy_(tensor(source, dtype)) is target
@@ -250,6 +259,10 @@ def test_lists_and_numpy_scalars_are_operands() -> None:
         with described(other):
             assert_matches(tensor(x) - other, x - other)
             assert_matches(other - tensor(x), other - x)
+
+
+@pytest.mark.cpu_only
+def test_no_operand_need_be_a_tensor() -> None:
     assert_matches(tn.add(1, 2.5), np.add(1, 2.5))
     assert_matches(tn.negative([1, 2]), np.negative([1, 2]))
 

@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pytest
 from numpy.exceptions import AxisError
+from on_device import tn
 from support import run_python
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 # The code, its exception, and what the message must mention. It sees the names in `operands`.
 Row = tuple[str, type[Exception] | tuple[type[Exception], ...], list[str]]
@@ -208,6 +209,7 @@ def test_a_foreign_operand_gets_its_turn() -> None:
 
 @pytest.mark.once
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and a working RLIMIT_AS")
+@pytest.mark.cpu_only
 def test_running_out_of_memory_is_survivable() -> None:
     code = """
         import resource

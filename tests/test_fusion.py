@@ -9,11 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from on_device import tn
 from support import (
+    CASES,
+    DEVICE,
     LOW,
     assert_matches,
     broadcastable_shape,
     described,
+    host,
     pick,
     random_array,
     random_values,
@@ -21,7 +25,7 @@ from support import (
     tensor,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 N = 3001  # Smaller operations are not recorded.
 SHAPES = [(N,), (53, 67), (1500, 3), (5, 17, 33), (7,), ()]
@@ -74,6 +78,8 @@ def x(rng):
 def test_random_expressions(rng, length, exact):
     compared = 0
     for _ in range(600 // (length + 4) + 6):
+        if CASES and compared > CASES:
+            break
         source = random_function(rng, length, UNARY + 2 * BINARY + ([] if exact else ROUNDED))
         shape = pick(rng, SHAPES)
         dtypes = [pick(rng, ["float32", "float32", "float64", "int32", "int64"]) for _ in "abc"]
@@ -95,12 +101,12 @@ def test_random_expressions(rng, length, exact):
             every = define(source.replace("return", "return locals().values() or"), tn)
             if any(v.dtype == tn.float16 for v in every(*map(tensor, arrays))[0]):
                 continue  # A function of bools, whose fused value stays float32.
-            wanted = define(source, np)(*arrays) if exact else [t.numpy() for t in unfused]
+            wanted = define(source, np)(*arrays) if exact else [host(t) for t in unfused]
             for got, same, want in zip(results, unfused, wanted, strict=True):
-                assert_matches(got, same.numpy())
+                assert_matches(got, host(same))
                 assert_matches(got, want)
             compared += 1
-    assert compared > 3
+    assert compared > (CASES or 3)
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", "var", "max", "argmin", "any", "prod"])
@@ -113,8 +119,8 @@ def test_a_closing_reduction(rng, name, axis):
     def f(a, b):
         return getattr((a - b) * 0.3 + 1, name)(axis=axis, keepdims=axis == 0)
 
-    assert_matches(tn.fuse(f)(a, b), f(a, b), rtol=1e-11, atol=1e-300)
-    assert passes(f, a, b) == 1
+    assert_matches(tn.fuse(f)(tensor(a), tensor(b)), f(a, b), rtol=1e-11, atol=1e-300)
+    assert passes(f, tensor(a), tensor(b)) == 1
 
 
 def test_only_the_results_take_memory(x):
@@ -128,8 +134,8 @@ def test_only_the_results_take_memory(x):
     plan = tn.fuse(f).explain(x)
     assert (plan.count("pass"), plan.count("tanh"), plan.count("exp")) == (1, 1, 0)
     first, rest = tn.fuse(f)(x)
-    assert_matches(first, np.tanh(x.numpy() * 2 + 1) * x.numpy(), atol=1e-5)
-    assert_matches(rest["also"][0], np.tanh(x.numpy() * 2 + 1) - 3, atol=1e-6)
+    assert_matches(first, np.tanh(host(x) * 2 + 1) * host(x), atol=1e-5)
+    assert_matches(rest["also"][0], np.tanh(host(x) * 2 + 1) - 3, atol=1e-6)
 
 
 def test_explain():
@@ -155,7 +161,7 @@ def test_other_operations_split_the_graph(rng):
             h = h[::2] - h[1::2]
         return (h + 1).reshape(-1)[3:] * 2
 
-    assert_matches(tn.fuse(f)(a, w), f(a, w), rtol=1e-12, atol=1e-11)
+    assert_matches(tn.fuse(f)(tensor(a), tensor(w)), f(a, w), rtol=1e-12, atol=1e-11)
 
 
 def test_nothing_is_stale(rng):
@@ -186,19 +192,21 @@ WRITES = [
     "y = a * b; xp.multiply(y, y, out=b); r = y + 1",
     "y = a * 2; xp.add(a.astype('float64'), y, out=y); r = y",
     "y = a - 1; a[a > 0] = 0; r = y",
+    "y = a * 2; xp.cumsum(b, out=a); r = y",
+    "y = (a > 0) * 2.0; r = xp.ones((2, len(a))); r *= y + 1",
+    "raw = np.ones(len(a), 'f'); y = a * 2 + raw; raw[:] = 5; r = y + raw",
+]
+THROUGH_SHARED_MEMORY = [
     "y = a * 2; np.asarray(a)[:] = 5; r = y + a",
     "raw = np.asarray(a); y = a * 2; raw[:] = 5; r = y + a",
     "y = a * 2; raw = np.asarray(y); z = y + 1; raw[:] = 5; r = z + y",
-    "raw = np.ones(len(a), 'f'); y = a * 2 + raw; raw[:] = 5; r = y + raw",
     "raw = np.ones(len(a), 'f'); y = xp.asarray(raw) * 2; raw[:] = 5; r = y",
     "y = a * 2; memoryview(a)[0] = 9; r = y",
     "y = a * 2; np.from_dlpack(a)[:] = 9; r = y",
-    "y = a * 2; xp.cumsum(b, out=a); r = y",
-    "y = (a > 0) * 2.0; r = xp.ones((2, len(a))); r *= y + 1",
 ]
 
 
-@pytest.mark.parametrize("body", WRITES)
+@pytest.mark.parametrize("body", WRITES + THROUGH_SHARED_MEMORY * (DEVICE == "cpu"))
 def test_writes_inside_the_function(rng, body):
     def f(xp, a, b):
         scope = {"xp": xp, "np": np, "a": a, "b": b}
@@ -206,7 +214,7 @@ def test_writes_inside_the_function(rng, body):
         return scope["r"]
 
     arrays = [rng.integers(-9, 9, N).astype(np.float32) for _ in "ab"]
-    tensors = [tn.Tensor(a) for a in arrays]
+    tensors = [tn.array(a) for a in arrays]
     assert_matches(tn.fuse(f)(tn, *tensors), f(np, *arrays))
     for t, a in zip(tensors, arrays, strict=True):
         assert_matches(t, a)
@@ -223,8 +231,9 @@ def test_writes_take_no_temporary(x):
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.cpu_only
 def test_a_tensor_that_outlives_the_call(x, fails):
-    kept, raw = [], x.numpy()
+    kept, raw = [], host(x)
     want = raw * 2 + 1
 
     @tn.fuse
@@ -241,7 +250,8 @@ def test_a_tensor_that_outlives_the_call(x, fails):
 
 
 def test_a_lazy_tensor_is_a_whole_tensor(x):
-    uses = [repr, pickle.dumps, list, tn.Tensor, tn.softmax, tn.Tensor.tolist, bytes]
+    uses = [repr, pickle.dumps, list, tn.Tensor, tn.softmax, tn.Tensor.tolist]
+    uses += [bytes] * (DEVICE == "cpu")
     uses += [lambda t: t.strides, lambda t: t.T, lambda t: tn.concat([t, t]), lambda t: t @ t]
 
     def f(x):
@@ -294,7 +304,7 @@ def test_a_loop_that_checks_its_value_does_not_start_again_each_time(x):
         return x
 
     assert tn.fuse(f).explain(x).count("cos") <= 4 * 40
-    assert_matches(tn.fuse(f)(x), f(x).numpy())
+    assert_matches(tn.fuse(f)(x), host(f(x)))
 
 
 def test_fused_functions_call_each_other(x):
@@ -306,7 +316,7 @@ def test_fused_functions_call_each_other(x):
             return inner(inner(x, k=2), k=x)
 
     assert allocated(Model().run, x) == 1
-    assert_matches(Model().run(x), (x.numpy() * 2 + 1) * x.numpy() + 1)
+    assert_matches(Model().run(x), (host(x) * 2 + 1) * host(x) + 1)
 
 
 @tn.fuse
@@ -344,7 +354,7 @@ def test_errors_are_the_unfused_ones_at_the_user_s_line(x, code):
     def f(x):
         exec(code, {"tn": tn, "y": x * 2, "n": (x * 0).astype(tn.int8) + 1})
 
-    with pytest.raises(Exception) as unfused:  # noqa: B017
+    with pytest.raises(Exception) as unfused:
         f(x)
     with pytest.raises(unfused.type) as fused:
         tn.fuse(f)(x)
@@ -370,7 +380,7 @@ def test_threads_record_apart(rng):
 
 
 def test_another_thread_may_read_and_write(x):
-    want = x.numpy() * 2
+    want = host(x) * 2
 
     @tn.fuse
     def f(x):
@@ -392,11 +402,12 @@ def test_no_memory_is_kept(x):
     assert tn.default_pool().stats().in_use == before
 
 
+ON_NUMBERS = [math.sin, lambda x: x if x > 0 else 0] if DEVICE == "cpu" else []
+
+
 class TestApply:
     @pytest.mark.parametrize("shape", [(), (1,), (0, 2), (7, 3), (60, 50)], ids=str)
-    @pytest.mark.parametrize(
-        "f", [lambda x: x * x + 1, math.sin, lambda x: x if x > 0 else 0, lambda x: 2, lambda x: x]
-    )
+    @pytest.mark.parametrize("f", [lambda x: x * x + 1, lambda x: 2, lambda x: x, *ON_NUMBERS])
     def test_any_function(self, rng, shape, f):
         a = random_array(rng, shape, "float64").copy().T
         want = np.vectorize(f, otypes=[float])(a)
@@ -410,9 +421,10 @@ class TestApply:
         assert len(calls) == 1
 
     def test_a_function_of_the_whole_tensor(self, x):
-        want = x.numpy()[::-1] - x.numpy().max()
+        want = host(x)[::-1] - host(x).max()
         assert_matches(x.apply_(lambda v: v[::-1] - v.max()), want)
 
+    @pytest.mark.cpu_only
     def test_integers_get_python_integers(self):
         t = tn.asarray([1, 5, 20], dtype=tn.int64)
         assert t.apply_(math.factorial).tolist() == [1, 120, math.factorial(20)]
@@ -431,6 +443,7 @@ class TestApply:
             (3, TypeError),
         ],
     )
+    @pytest.mark.cpu_only
     def test_a_failure_changes_nothing(self, f, error):
         t = tn.asarray([1, 2, 3, 4], dtype=tn.int8)
         with pytest.raises(error):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 from numpy.random import Generator
+from on_device import tn
 from support import (
     BY_ITEMSIZE,
     DTYPES,
@@ -14,6 +15,8 @@ from support import (
     assert_matches,
     broadcastable_shape,
     described,
+    few,
+    may_share,
     memory_of,
     pick,
     random_array,
@@ -21,9 +24,10 @@ from support import (
     random_shape,
     random_values,
     tensor,
+    written,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 Key = tuple[Any, ...]
 
@@ -80,27 +84,29 @@ def check_write(rng: Generator, x: Array, key: Any, ours: Any, dtype: str) -> No
     target, want = random_layout(rng, x), x.copy()
     value = random_array(rng, broadcastable_shape(rng, np.shape(x[key])), dtype)
     want[key] = np.ascontiguousarray(value).reshape(value.shape)
-    tensor(target, dtype)[ours] = tensor(value, dtype)
-    assert_matches(tensor(target, dtype), want, dtype)
-    target[...] = 0
+    t = tensor(target, dtype)
+    t[ours] = tensor(value, dtype)
+    assert_matches(t, want, dtype)
+    written(target, t)[...] = 0
     assert not memory_of(target).astype(bool).any()
 
 
 @pytest.mark.parametrize("advanced", [False, True], ids=["basic", "advanced"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_random_keys(rng: Generator, dtype: str, advanced: bool) -> None:
-    for _ in range(120 if dtype in BY_ITEMSIZE else 15):
+    for _ in few(range(120 if dtype in BY_ITEMSIZE else 15), 2):
         x = random_array(rng, random_shape(rng, min_ndim=advanced), dtype)
         key = random_key(rng, x.shape, advanced)
         ours = respelled(rng, key)
         with described(x, key):
-            got, want = tensor(x, dtype)[ours], x[key]
+            t = tensor(x, dtype)
+            got, want = t[ours], x[key]
             assert_matches(got, want, dtype)
             if any(isinstance(entry, np.ndarray) and entry.ndim for entry in key):
-                assert got.writable and not np.may_share_memory(got.numpy(), x)
+                assert got.writable and not may_share(got, t)
             elif not advanced and got.size and isinstance(want, np.ndarray):
-                assert np.may_share_memory(got.numpy(), x)
-                assert got.writable == x.flags.writeable
+                assert may_share(got, t)
+                assert got.writable == t.writable
             check_write(rng, x, key, ours, dtype)
 
 

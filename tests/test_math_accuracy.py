@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from accuracy import CASES, Array, errors, samples
+from on_device import tn
+from support import host
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 WIDTHS = ["float32", "float64"]
 SLOW_ORACLES = {("erf", "float64"), ("gelu", "float64")}
@@ -31,8 +33,8 @@ def assert_within_bound(name: str, *arguments: Array) -> None:
     assert error[at] <= CASES[name].bound, f"{error[at]} ULP at {[x[at] for x in arguments]}"
 
 
-def assert_same_bits(got: object, want: Array) -> None:
-    mine, known = np.asarray(got), ~np.isnan(want)
+def assert_same_bits(got: tn.Tensor, want: Array) -> None:
+    mine, known = host(got), ~np.isnan(want)
     np.testing.assert_array_equal(mine, want, strict=True)
     np.testing.assert_array_equal(np.signbit(mine[known]), np.signbit(want[known]))
 
@@ -67,7 +69,7 @@ def test_zeros_have_the_right_sign(name: str, dtype: str) -> None:
     arguments = special_arguments(dtype, case.arity)
     with np.errstate(all="ignore"):
         want = case.oracle(*(x.astype(np.float64) for x in arguments)).astype(dtype)
-    got = np.asarray(case.ours(*map(tn.asarray, arguments)))
+    got = host(case.ours(*map(tn.asarray, arguments)))
     zero = (want == 0) & (got == 0)
     if case.least:  # Its error is absolute there, so a result that only rounds to 0 has any sign.
         with np.errstate(all="ignore"):
@@ -82,7 +84,7 @@ def test_a_result_depends_on_its_arguments_alone(
 ) -> None:
     case = CASES[name]
     arguments = [samples(case, dtype, 200, seed) for seed in range(case.arity)]
-    whole = np.asarray(case.ours(*map(tn.asarray, arguments)))
+    whole = host(case.ours(*map(tn.asarray, arguments)))
     for order in rng.permutation(800), np.argsort(arguments[0]), *rng.integers(800, size=(40, 1)):
         assert_same_bits(case.ours(*(tn.asarray(x[order]) for x in arguments)), whole[order])
 

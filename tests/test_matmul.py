@@ -5,15 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 import pytest
+from on_device import tn
 from product_support import ACTIVATIONS, assert_sums
 from support import (
+    BACKENDS,
     COMPLEX,
+    DEVICE,
     DTYPES,
     INTEGERS,
     LOW,
     assert_matches,
     broadcastable_shape,
     described,
+    few,
+    host,
     memory_of,
     pick,
     precise,
@@ -23,9 +28,10 @@ from support import (
     random_values,
     rounded,
     tensor,
+    written,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 # On both sides of the vector widths, the register tiles and the bounds between methods.
 LENGTHS = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 25, 33, 64, 67, 130]
@@ -47,7 +53,7 @@ LARGE = [
 ]
 
 
-@pytest.fixture(params=["native", "openblas"], autouse=True)
+@pytest.fixture(params=BACKENDS, autouse=True)
 def backend(request):
     with tn.backend(request.param):
         yield request.param
@@ -71,12 +77,12 @@ def random_operands(rng, first, second):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_matmul_on_random_shapes_and_strides(rng, dtype):
-    for _ in range(150 if dtype in ("float32", "float64") else 25):
+    for _ in few(range(150 if dtype in ("float32", "float64") else 25)):
         check_matmul(*random_operands(rng, dtype, dtype), dtype, dtype)
 
 
 def test_matmul_promotes(rng):
-    for first, second in itertools.product(DTYPES, DTYPES):
+    for first, second in few(itertools.product(DTYPES, DTYPES), 5):
         check_matmul(*random_operands(rng, first, second), first, second)
 
 
@@ -86,7 +92,7 @@ def test_matmul_promotes(rng):
     + [("float32", "float16"), ("float8_e4m3fn", "float32")],
 )
 def test_matmul_across_blocks_and_threads(rng, first, second):
-    for m, n, k in LARGE:
+    for m, n, k in few(LARGE):
         a, b = random_values(rng, (m, k), first), random_values(rng, (k, n), second)
         check_matmul(a, b, first, second)
         check_matmul(np.asarray(a, order=pick(rng, "CF")), np.asfortranarray(b), first, second)
@@ -163,6 +169,7 @@ def test_dtype_and_scale(rng):
     assert_matches(tn.matmul(big, big.T, scale=2**-10), np.full((8, 8), 625), "float16")
 
 
+@pytest.mark.needs_gpu
 def test_long_sums_do_not_stall():
     ones = tn.broadcast_to(tn.ones((), dtype="float32"), (2**25 + 2**12,))
     assert float(ones @ ones) == 2**25 + 2**12
@@ -171,6 +178,7 @@ def test_long_sums_do_not_stall():
     assert_matches(tenths @ tenths.T, want, "float32", rtol=2e-5)
 
 
+@pytest.mark.needs_gpu
 def test_long_sums_with_many_results(rng):
     a = np.broadcast_to(rng.integers(-2, 3, (257, 1)).astype(np.float32), (257, 33_000))
     b = np.broadcast_to(rng.integers(-2, 3, (260, 1)).astype(np.float32), (260, 33_000))
@@ -180,20 +188,20 @@ def test_long_sums_with_many_results(rng):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "complex128"])
 def test_out_in_any_layout(rng, dtype):
-    for _ in range(40):
+    for _ in few(range(40)):
         a, b = random_operands(rng, dtype, dtype)
         out = random_layout(rng, np.ones(np.matmul(a, b).shape, dtype))
         target = tensor(out)
         with described(a, b, out):
             assert tn.matmul(a, b, out=target) is target
             assert_sums(target, np.matmul, (a, b), dtype)
-            out[...] = 0
+            written(out, target)[...] = 0
             assert not memory_of(out).any()
 
 
 def test_out_may_be_an_operand(rng):
     a = rng.integers(-5, 6, (70, 70)).astype(float)
-    t = tn.Tensor(a)
+    t = tn.array(a)
     tn.matmul(t, t.T, out=t)
     assert_matches(t, a @ a.T)
 
@@ -206,7 +214,7 @@ def linear_cases(rng) -> Iterator[tuple[tuple[int, ...], int, int]]:
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_linear_with_each_activation(rng, activation):
-    for leading, outputs, inputs in linear_cases(rng):
+    for leading, outputs, inputs in few(linear_cases(rng)):
         first, second = pick(rng, [("float32",) * 2, ("float64",) * 2, ("float32", "bfloat16")])
         x, w = (
             random_array(rng, (*leading, inputs), first),
@@ -221,7 +229,7 @@ def test_linear_with_each_activation(rng, activation):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "tf32", *COMPLEX])
 def test_linear_in_other_dtypes(rng, dtype):
     activation = None if dtype in COMPLEX else "relu"
-    for leading, outputs, inputs in linear_cases(rng):
+    for leading, outputs, inputs in few(linear_cases(rng)):
         shapes = (*leading, inputs), (outputs, inputs), (outputs,)
         operands = [random_array(rng, shape, dtype) for shape in shapes]
         with described(*operands):
@@ -255,13 +263,14 @@ def test_algebra(rng, dtype):
 
 
 def test_gram_is_exactly_symmetric(rng):
-    got = tn.gram(random_values(rng, (300, 600), "float32")).numpy()
+    got = host(tn.gram(random_values(rng, (300, 600), "float32")))
     assert (got == got.T).all()
 
 
+@pytest.mark.cpu_only
 def test_products_copy_no_whole_operand():
     weight = tn.ones((2048, 4096), dtype="bfloat16")
-    pool = tn.default_pool("cpu")
+    pool = tn.default_pool(DEVICE)
     for rows in (1, 40):
         x = tn.ones((rows, 4096), dtype="float32")
         pool.purge()

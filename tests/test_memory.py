@@ -7,15 +7,27 @@ from typing import Any
 import numpy as np
 import pytest
 from numpy.random import Generator
-from support import DTYPES, assert_matches, described, numpy_dtype, tensor
+from on_device import tn
+from support import (
+    DEVICE,
+    DTYPES,
+    address,
+    assert_matches,
+    described,
+    host,
+    may_share,
+    numpy_dtype,
+    tensor,
+)
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 
+@pytest.mark.cpu_only
 def test_a_new_storage() -> None:
     storage = tn.Storage(100)
     assert (storage.nbytes, str(storage.device), storage.is_external) == (100, "cpu", False)
-    assert storage.pool == tn.default_pool("cpu")
+    assert storage.pool == tn.default_pool(DEVICE)
     assert tn.Storage(0).nbytes == 0
 
 
@@ -30,6 +42,7 @@ def test_each_live_tensor_counts_once() -> None:
     assert storage.refcount == alone - 1
 
 
+@pytest.mark.cpu_only
 def test_a_strided_corner_of_foreign_memory() -> None:
     data = np.float32([1, 2, 3, 0, 5, 6, 7, 0, 9, 10, 11, 0])
     storage = tn.Storage.from_buffer(data)
@@ -40,6 +53,7 @@ def test_a_strided_corner_of_foreign_memory() -> None:
     assert data.tolist() == [7, 8, 9, 0, 11, 12, 13, 0, 15, 16, 17, 0]
 
 
+@pytest.mark.cpu_only
 def test_from_storage_accepts_exactly_the_views_that_fit(rng: Generator) -> None:
     data = np.arange(24, dtype=np.int32)
     storage = tn.Storage.from_buffer(data)
@@ -87,9 +101,10 @@ def test_a_tensor_is_its_storage_offset_and_strides() -> None:
     t = tn.arange(24.0).reshape(4, 6)[3:0:-2, 2:]
     assert (t.offset, t.strides, t.storage.nbytes) == (160, (-96, 8), 192)
     again = tn.Tensor.from_storage(t.storage, t.dtype, t.shape, t.strides, t.offset)
-    assert_matches(again, t.numpy())
+    assert_matches(again, host(t))
 
 
+@pytest.mark.cpu_only
 def test_storage_from_a_buffer_borrows_it() -> None:
     assert not tn.Tensor.from_storage(tn.Storage.from_buffer(b"abcd"), tn.uint8, (4,)).writable
     x = np.ones(4)
@@ -104,7 +119,7 @@ def test_storage_from_a_buffer_borrows_it() -> None:
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_descriptor_makes_and_describes_a_tensor(dtype: str) -> None:
-    desc, pool = tn.TensorDesc(dtype, [2, 3, 4], "CHW"), tn.MemoryPool()
+    desc, pool = tn.TensorDesc(dtype, [2, 3, 4], "CHW"), tn.MemoryPool(DEVICE)
     assert (desc.dtype, desc.shape, desc.layout) == (getattr(tn, dtype), (2, 3, 4), "CHW")
     assert desc.nbytes == 24 * numpy_dtype(dtype).itemsize
     t = tn.Tensor.from_desc(desc, pool=pool, name="input")
@@ -137,7 +152,7 @@ def test_to_layout_is_a_permuted_view() -> None:
     last = t.to_layout("NHWC")
     assert_matches(last, x.transpose(0, 2, 3, 1))
     assert (t.layout, last.layout, last.desc.channel) == ("NCHW", "NHWC", 3)
-    assert np.shares_memory(last.numpy(), x)
+    assert may_share(last, t)
     assert_matches(last.to_layout("NCHW"), x)
     for bad in ("HWC", "NNHW", "NDHW"):
         with pytest.raises(ValueError, match=bad):
@@ -148,7 +163,7 @@ def test_to_layout_is_a_permuted_view() -> None:
 
 
 def test_results_carry_no_name_or_layout() -> None:
-    t = tn.Tensor([[1.0, 2.0]], name="weight")
+    t = tn.Tensor([[1.0, 2.0]], device=DEVICE, name="weight")
     t.layout = "HW"
     for result in (t + 1, tn.exp(t), t.sum(axis=0, keepdims=True), t.T, t[:], t.reshape(2, 1)):
         assert not result.name and result.layout is None
@@ -156,7 +171,7 @@ def test_results_carry_no_name_or_layout() -> None:
 
 
 def test_a_pool_reuses_blocks_and_counts_them() -> None:
-    pool = tn.MemoryPool()
+    pool = tn.MemoryPool(DEVICE)
     assert pool.stats()._asdict() == dict.fromkeys(
         ["in_use", "cached", "peak", "hits", "misses"], 0
     )
@@ -175,7 +190,7 @@ def test_a_pool_reuses_blocks_and_counts_them() -> None:
 
 @pytest.mark.parametrize("limit", [0, 5000, 2**20])
 def test_the_limit_caps_cached_bytes_only(rng: Generator, limit: int) -> None:
-    pool = tn.MemoryPool(limit=limit)
+    pool = tn.MemoryPool(DEVICE, limit=limit)
     held = [tn.Storage(int(2 ** rng.uniform(0, 22)), pool=pool) for _ in range(60)]
     assert pool.stats().in_use >= sum(storage.nbytes for storage in held) > limit
     while held:
@@ -185,21 +200,21 @@ def test_the_limit_caps_cached_bytes_only(rng: Generator, limit: int) -> None:
 
 
 def test_blocks_are_aligned_and_disjoint(rng: Generator) -> None:
-    pool, held = tn.MemoryPool(), {}
+    pool, held = tn.MemoryPool(DEVICE), {}
     for mark in range(250):
         t = tn.from_pool((int(2 ** rng.uniform(0, 18)),), pool, tn.uint8).fill_(mark)
-        assert t.numpy().ctypes.data % 64 == 0
+        assert address(t) % 64 == 0
         held[rng.integers(40)] = (mark, t)
-    assert all((t.numpy() == mark).all() for mark, t in held.values())
+    assert all((host(t) == mark).all() for mark, t in held.values())
 
 
 def test_a_tensor_outlives_its_pool_object() -> None:
-    t = tn.from_pool((100,), tn.MemoryPool()).fill_(2)
+    t = tn.from_pool((100,), tn.MemoryPool(DEVICE)).fill_(2)
     assert t.sum().item() == 200 and t.storage.pool.stats().in_use >= 800
 
 
 def test_threads_share_a_pool() -> None:
-    pool = tn.MemoryPool(limit=2**20)
+    pool = tn.MemoryPool(DEVICE, limit=2**20)
 
     def work(mark: int) -> bool:
         sizes = [20_000 + 1000 * (i % 7) for i in range(50)]
@@ -212,7 +227,7 @@ def test_threads_share_a_pool() -> None:
 
 
 def test_results_come_from_the_default_pool_and_go_back() -> None:
-    pool, t = tn.default_pool("cpu"), tn.ones((300, 300))
+    pool, t = tn.default_pool(DEVICE), tn.ones((300, 300))
     before = pool.stats().in_use
     result = t + 1
     assert result.storage.pool == pool and pool.stats().in_use >= before + result.nbytes

@@ -9,22 +9,27 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy.random import Generator
+from on_device import tn
 from support import (
+    DEVICE,
     FLOATS,
     INTEGERS,
     LOW,
     Array,
     assert_matches,
     described,
+    few,
+    host,
     pick,
     random_values,
     rounded,
     run_python,
     tensor,
+    tensors_over,
     widened,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 f32 = tn.float32
 
@@ -68,21 +73,23 @@ class TestAliasing:
         ],
     )
     def test_overlapping_views(self, rng: Generator, code: str) -> None:
-        for n in (2, 3, 3, 5, 5, 17, 17, 40, 40, 300):
+        for n in few((2, 3, 3, 5, 5, 17, 17, 40, 40, 300)):
             base = rng.integers(-3, 4, (2 * n + 6, 2 * n + 6)).astype(np.float32)
             out, x, y = (self.window(rng, base, n) for _ in range(3))
             order = rng.permutation(n)
             want = {"out": out.copy(), "x": x.copy(), "y": y.copy()}
             exec(code, {"xp": np, "order": order, **want})
-            with described(out, x, y):  # Three imports, so no Storage is shared.
-                ours = {"out": tensor(out), "x": tensor(x), "y": tensor(y)}
+            with described(
+                out, x, y
+            ):  # On the CPU they share memory but no Storage.
+                ours = dict(zip(want, tensors_over(base, out, x, y), strict=True))
                 exec(code, {"xp": tn, "order": order, **ours})
-                assert_matches(tensor(out), want["out"])
+                assert_matches(ours["out"], want["out"])
 
     def test_the_same_bytes_as_another_dtype(self) -> None:
         wide = tn.arange(70_000, dtype=tn.int32)
         narrow = wide.view(tn.int16)[:70_000]
-        want = (narrow.numpy() + 1).astype(np.int32)
+        want = (host(narrow) + 1).astype(np.int32)
         assert_matches(tn.add(narrow, 1, out=wide), want)
 
     def test_an_index_that_is_also_the_destination(self) -> None:
@@ -114,12 +121,13 @@ WRITES: dict[str, Callable[[Any], object]] = {
 def test_a_broadcast_or_read_only_destination_is_refused(write: Callable[[Any], object]) -> None:
     row, frozen = tn.asarray([1.0, 2.0]), np.array([[1.0, 2.0]] * 3)
     frozen.flags.writeable = False
-    for target in (
+    targets = [
         tn.broadcast_to(row, (3, 2)),
         tn.Tensor.from_storage(row.storage, row.dtype, (3, 2), (0, 8)),
-        tn.asarray(np.lib.stride_tricks.as_strided(row.numpy(), (3, 2), (0, 8))),
-        tn.asarray(frozen),
-    ):
+    ]
+    if DEVICE == "cpu":
+        targets += map(tensor, [np.lib.stride_tricks.as_strided(host(row), (3, 2), (0, 8)), frozen])
+    for target in targets:
         with pytest.raises(ValueError):
             write(target)
         assert target.tolist() == [[1, 2]] * 3 and target.sum().item() == 9
@@ -156,6 +164,7 @@ class TestLayoutsAndSizes:
             assert_matches(got, np.array(2.0))
 
     @pytest.mark.once
+    @pytest.mark.needs_gpu
     def test_more_elements_than_32_bits_count(self) -> None:
         n = 2**31 + 8
         x = tn.asarray(np.zeros(n, np.uint8))  # Pages that are only read take no memory.
@@ -196,7 +205,7 @@ class TestNaN:
     def test_in_any_thread_s_share(self, rng: Generator, dtype: str) -> None:
         clean = random_values(rng, (600_001,), dtype)
         for first in (0, 4096, 299_999, 450_000, 600_000):
-            t = tn.Tensor(clean)
+            t = tn.array(clean)
             t[[first, -1]] = nan
             assert t.argmax().item() == t.argmin().item() == first
             assert all(tn.isnan(f(t)) for f in (tn.min, tn.max, tn.sum, tn.var, tn.logsumexp))
@@ -220,6 +229,7 @@ class TestNaN:
 class TestAccumulation:
     """Long sums are kept wide or in blocks, on every axis, and are rounded once."""
 
+    @pytest.mark.needs_gpu
     def test_more_ones_than_float32_can_count(self) -> None:
         x = tn.ones((2**25, 2), dtype=f32)
         assert tn.sum(x, axis=0).tolist() == tn.sum(x.T, axis=1).tolist() == [2**25] * 2
@@ -227,6 +237,7 @@ class TestAccumulation:
         assert x.sum().item() == (x.reshape(-1) @ x.reshape(-1)).item() == 2**26
 
     @pytest.mark.once
+    @pytest.mark.needs_gpu
     def test_a_very_long_dot_product(self) -> None:
         v = tn.broadcast_to(tn.ones((), dtype=f32), (3 * 2**28,))
         assert (v @ v).item() == 805306368
@@ -288,7 +299,7 @@ class TestIntegersAndConversions:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         ends = [n for n in (low, low + 1, -7, -1, 0, 1, 2, 7, high - 1, high) if n >= low]
         x = np.array(ends * 7, dtype)
-        for divisor in (x[:10, None], *ends):
+        for divisor in (x[:10, None], *few(ends)):
             with described(divisor):
                 assert_matches(tensor(x) // divisor, x // divisor)
                 assert_matches(tensor(x) % divisor, x % divisor)
@@ -312,7 +323,7 @@ class TestIntegersAndConversions:
         for got in (
             source.astype(dtype),
             tn.asarray([value] * 35, dtype=dtype),
-            tn.asarray(source.numpy(), dtype=dtype),
+            tn.asarray(host(source), dtype=dtype),
             tn.full(35, value, dtype=dtype),
             blank().fill_(value),
             blank().copy_(source),
@@ -327,7 +338,7 @@ class TestIntegersAndConversions:
         assert x.astype(tn.float8_e4m3fn).tolist() == [16, 20, 448, 0, 2**-9]
         assert tn.asarray(1e5).astype(tn.float8_e5m2).item() == inf
         over = tn.asarray([500, inf, -inf, nan])
-        assert np.isnan(widened(over.astype(tn.float8_e4m3fn).numpy())).all()
+        assert np.isnan(widened(host(over.astype(tn.float8_e4m3fn)))).all()
         clamped = over.astype(tn.float8_e4m3fn, saturate=True)
         assert_matches(clamped, [448, 448, -448, nan], "float8_e4m3fn")
 
@@ -338,6 +349,7 @@ class TestThreadsAndProcesses:
 
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
     @pytest.mark.parametrize("busy", [False, True], ids=["idle", "beside a working thread"])
+    @pytest.mark.cpu_only
     def test_a_forked_child_can_compute(self, busy: bool) -> None:
         code = f"""
             import os, signal, threading, warnings
@@ -367,12 +379,14 @@ class TestThreadsAndProcesses:
         assert run_python(code).split() == ["0"] * 5
 
     @pytest.mark.usefixtures("restore_threads")
+    @pytest.mark.cpu_only
     def test_an_explicit_thread_count_wins_in_every_thread(self) -> None:
         tn.set_num_threads(3)
         with ThreadPoolExecutor(1) as other:
             assert tn.get_num_threads() == other.submit(tn.get_num_threads).result() == 3
 
     @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+    @pytest.mark.cpu_only
     def test_the_default_thread_count_respects_affinity(self) -> None:
         code = """
             import os
@@ -397,6 +411,7 @@ class TestThreadsAndProcesses:
             list(threads.map(work, range(100, 108)))
 
 
+@pytest.mark.cpu_only
 class TestBorrowedMemory:
     """Shared memory lives, unmoved, until its last user is gone. See also test_interop.py."""
 

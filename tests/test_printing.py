@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.random import Generator
-from support import DTYPES, NUMPY_DTYPES, random_array, random_shape, tensor
+from on_device import tn
+from support import DTYPES, NUMPY_DTYPES, few, random_array, random_shape, tensor
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 
 def squeezed(text: str) -> str:
@@ -14,7 +15,7 @@ def squeezed(text: str) -> str:
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_the_values_are_laid_out_as_by_numpy(rng: Generator, dtype: str) -> None:
-    for _ in range(8):
+    for _ in few(range(8)):
         x = random_array(rng, random_shape(rng), dtype, extremes=True)
         assert str(tensor(x)) == str(x)
         if x.size:

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.random import Generator
+from on_device import tn
 from support import (
     COMPLEX,
     DTYPES,
@@ -16,6 +17,8 @@ from support import (
     assert_matches,
     described,
     dtype_name,
+    few,
+    host,
     promoted,
     random_values,
     rounded,
@@ -24,7 +27,7 @@ from support import (
     widened,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 
 @pytest.mark.parametrize("name", DTYPES)
@@ -47,12 +50,12 @@ def test_aliases_and_python_types() -> None:
 def test_tf32_is_not_float32_but_is_exported_as_it() -> None:
     assert tn.tf32 != tn.float32 and tn.float32 != tn.tf32
     t = tn.asarray([1 + 2**-11, 1 + 3 * 2**-11], dtype=tn.tf32)
-    assert (t.itemsize, t.numpy().dtype, t.tolist()) == (4, np.float32, [1, 1 + 2**-9])
+    assert (t.itemsize, host(t).dtype, t.tolist()) == (4, np.float32, [1, 1 + 2**-9])
 
 
 @pytest.mark.parametrize("first", DTYPES)
 def test_two_tensors(rng: Generator, first: str) -> None:
-    for second in DTYPES:
+    for second in few(DTYPES):
         want = promoted(first, second)
         a, b = random_values(rng, (21,), first), random_values(rng, (21,), second)
         x, y = tensor(a, first), tensor(b, second)
@@ -77,7 +80,7 @@ def test_python_numbers_are_weak(dtype: str, number: complex) -> None:
 
 @pytest.mark.parametrize("scalar", [np.float64(2), np.float32(2), np.int64(2), np.complex128(2)])
 def test_numpy_scalars_are_not_weak(scalar: np.generic) -> None:
-    for dtype in DTYPES:
+    for dtype in few(DTYPES):
         x, want = tn.ones(3, dtype=dtype), promoted(dtype, scalar.dtype.name)
         assert dtype_name(x * scalar) == dtype_name(scalar * x) == want
 
@@ -109,7 +112,7 @@ def test_a_python_integer_must_fit(dtype: str) -> None:
 def test_integers_compare_exactly_whatever_their_range(symbol: str) -> None:
     compare = getattr(operator, symbol)
     numbers = (-(10**30), -(2**63), -129, -1, 128, 256, 2**63 - 1, 2**63, 2**64 - 1, 2**64)
-    for dtype, number in itertools.product(INTEGERS, numbers):
+    for dtype, number in few(itertools.product(INTEGERS, numbers)):
         ends = [np.iinfo(dtype).min, 0, np.iinfo(dtype).max]
         with described(dtype, number):
             x = tn.asarray(ends, dtype=dtype)

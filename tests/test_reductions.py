@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.random import Generator
+from on_device import tn
 from support import (
     COMPLEX,
     DTYPES,
@@ -19,6 +20,8 @@ from support import (
     assert_matches,
     described,
     epsilon,
+    few,
+    host,
     pick,
     precise,
     random_array,
@@ -31,7 +34,7 @@ from support import (
     widened,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 EXACT = ["min", "max", "argmin", "argmax", "any", "all"]
 NAMES = ["sum", "prod", "mean", "var", "std", "logsumexp", *EXACT]
@@ -107,12 +110,12 @@ def random_axis(rng: Generator, name: str, ndim: int) -> Any:
 
 @every_reduction
 def test_every_dtype_on_any_axes(rng: Generator, name: str) -> None:
-    for dtype in DTYPES:
+    for dtype in few(DTYPES):
         if name == "logsumexp" and dtype in COMPLEX:
             with pytest.raises(TypeError, match=dtype):
                 tn.logsumexp(tn.ones(2, dtype=dtype))
             continue
-        for shape in (*EDGE_SHAPES, *(random_shape(rng) for _ in range(10))):
+        for shape in few([*EDGE_SHAPES, *(random_shape(rng) for _ in range(10))]):
             options = {"axis": random_axis(rng, name, len(shape)), "keepdims": rng.random() < 0.3}
             check(name, operand(rng, name, shape, dtype), dtype, **options)
 
@@ -130,13 +133,14 @@ def test_large_operands_on_each_axis(rng: Generator, name: str, shape: Shape) ->
 @pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
 def test_every_tail_length(rng: Generator, name: str, dtype: str) -> None:
     x = np.ascontiguousarray(operand(rng, name, (3, 140), dtype))
-    for n in (*range(1, 35), 63, 64, 65, 127, 128, 129):
+    for n in few([*range(1, 35), 63, 64, 65, 127, 128, 129]):
         check(name, x[:, 1 : n + 1], dtype, axis=n % 2)
         check(name, x[0, :n], dtype)
 
 
 @pytest.mark.usefixtures("restore_threads")
 @pytest.mark.parametrize("shape", [(1_000_003,), (1031, 1033), (3, 350_003), (350_003, 3)], ids=str)
+@pytest.mark.cpu_only
 def test_the_bits_do_not_depend_on_the_thread_count(rng: Generator, shape: Shape) -> None:
     x = tensor(1 + rng.standard_normal(shape, np.float32) / 1000)
     for name in ("sum", "prod", "mean", "var", "logsumexp", "argmax"):
@@ -144,7 +148,7 @@ def test_the_bits_do_not_depend_on_the_thread_count(rng: Generator, shape: Shape
             results = set()
             for threads in (1, 2, 3):
                 tn.set_num_threads(threads)
-                results.add(getattr(tn, name)(x, axis=axis).numpy().tobytes())
+                results.add(host(getattr(tn, name)(x, axis=axis)).tobytes())
             assert len(results) == 1, (name, axis)
 
 

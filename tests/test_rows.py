@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.random import Generator
+from on_device import tn
 from support import (
     COMPLEX,
+    DEVICE,
     DTYPES,
     FLOATS,
     LOW,
@@ -17,6 +19,8 @@ from support import (
     assert_matches,
     described,
     epsilon,
+    few,
+    host,
     pick,
     precise,
     promoted,
@@ -28,7 +32,7 @@ from support import (
     widened,
 )
 
-import tensorn as tn
+pytestmark = pytest.mark.any_device
 
 REALS = [dtype for dtype in DTYPES if dtype not in COMPLEX]
 SOFTMAXES = ["softmax", "log_softmax"]
@@ -81,7 +85,7 @@ def check_softmax(name: str, x: Array, axis: int, dtype: str) -> None:
 @pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("name", SOFTMAXES)
 def test_softmax_on_random_operands(name: str, dtype: str, rng: Generator) -> None:
-    for _ in range(30):
+    for _ in few(range(30)):
         x = random_array(
             rng, random_shape(rng, min_ndim=1), dtype, dtype in FLOATS and rng.random() < 0.3
         )
@@ -103,7 +107,7 @@ def test_softmax_by_every_method(shape: Shape, axis: int, dtype: str, rng: Gener
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_every_row_length_keeps_nan_to_its_own_row(dtype: str, rng: Generator) -> None:
-    for n in range(1, 84):
+    for n in few(range(1, 84), 2):
         x = random_values(rng, (2 * n + 1, n), dtype)
         x[1::2][np.diag_indices(n)] = np.nan
         check_softmax("softmax", x, 1, dtype)
@@ -128,14 +132,14 @@ def test_softmax_of_extreme_and_0d_input() -> None:
 
 @pytest.mark.parametrize(("shape", "axis"), [((2**17,), 0), ((2**22,), 0), ((2**20, 2), 0)])
 def test_a_long_softmax_sums_to_one(shape: Shape, axis: int, rng: Generator) -> None:
-    y = tn.softmax(rng.random(shape, np.float32) / 100, axis).numpy()
+    y = host(tn.softmax(rng.random(shape, np.float32) / 100, axis))
     np.testing.assert_allclose(y.sum(axis, dtype=np.float64), 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("name", ["layer_norm", "rms_norm"])
 def test_norms_on_random_operands(name: str, dtype: str, rng: Generator) -> None:
-    for shape in [random_shape(rng, min_ndim=1) for _ in range(25)] + [(50, 384), (2, 9001)]:
+    for shape in few([random_shape(rng, min_ndim=1) for _ in range(25)] + [(50, 384), (2, 9001)]):
         x = random_array(rng, shape, dtype, dtype in FLOATS and rng.random() < 0.2)
         names = ["weight", "bias"] if name == "layer_norm" else ["weight"]
         given = {
@@ -171,13 +175,13 @@ def test_norms_keep_accuracy_at_any_offset_and_scale(n: int, dtype: str, rng: Ge
         for eps in 0, 1e-5:
             with described(name, eps):
                 assert_close(getattr(tn, name)(x, eps=eps), norm_of(name, x, eps), dtype)
-    assert not tn.layer_norm(np.full((3, n), 1234.567, dtype)).numpy().any()
+    assert not host(tn.layer_norm(np.full((3, n), 1234.567, dtype))).any()
 
 
 def test_float16_norms_do_not_overflow() -> None:
     x = tn.asarray([300, 302] * 500, dtype=tn.float16)
     assert tn.layer_norm(x).tolist() == [-1, 1] * 500
-    assert_close(tn.rms_norm(x), norm_of("rms_norm", x.numpy(), 1e-6), "float16")
+    assert_close(tn.rms_norm(x), norm_of("rms_norm", host(x), 1e-6), "float16")
 
 
 def scan_of(name: str, x: Array, axis: int | None, dtype: str) -> Array:
@@ -199,7 +203,7 @@ def assert_scan(got: tn.Tensor, want: Array, dtype: str) -> None:
 @pytest.mark.parametrize("name", ["cumsum", "cumprod"])
 def test_scans_on_random_operands(name: str, dtype: str, rng: Generator) -> None:
     result = dtype if dtype in FLOATS + COMPLEX else np.zeros(1, dtype).sum().dtype.name
-    for _ in range(30):
+    for _ in few(range(30)):
         x = random_array(rng, random_shape(rng), dtype, dtype not in COMPLEX and rng.random() < 0.3)
         if dtype in COMPLEX:
             x = random_layout(rng, np.asarray(x / np.abs(x)))
@@ -221,7 +225,7 @@ def test_scans_across_blocks(shape: Shape, axis: int, dtype: str, rng: Generator
 
 @pytest.mark.parametrize("name", ["cumulative_sum", "cumulative_prod"])
 def test_the_standards_scans(name: str, rng: Generator) -> None:
-    for _ in range(60):
+    for _ in few(range(60)):
         x = random_array(rng, random_shape(rng), pick(rng, ["bool", "int8", "uint32", "float64"]))
         options = {
             "axis": None if x.ndim <= 1 else int(rng.integers(x.ndim)),
@@ -241,7 +245,9 @@ def test_scans_accumulate_widely() -> None:
 
 @pytest.mark.parametrize("dtype", REALS)
 def test_topk_is_a_stable_sort_from_the_top(dtype: str, rng: Generator) -> None:
-    for shape in [random_shape(rng, min_ndim=1) for _ in range(25)] + [(3, 3001), (2049, 2)] * 2:
+    for shape in few(
+        [random_shape(rng, min_ndim=1) for _ in range(25)] + [(3, 3001), (2049, 2)] * 2
+    ):
         x = random_array(rng, shape, dtype, extremes=True)
         axis = int(rng.integers(-x.ndim, x.ndim))
         n = shape[axis]
@@ -267,6 +273,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 @pytest.mark.usefixtures("restore_threads")
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(("shape", "axis"), METHODS)
+@pytest.mark.cpu_only
 def test_the_thread_count_changes_no_bit(
     shape: Shape, axis: int, dtype: str, rng: Generator
 ) -> None:
@@ -280,7 +287,7 @@ def test_the_thread_count_changes_no_bit(
             tn.cumsum(x, axis),
             tn.topk(x, 2, axis)[1],
         ]
-        results.add(b"".join(y.numpy().tobytes() for y in outputs))
+        results.add(b"".join(host(y).tobytes() for y in outputs))
     assert len(results) == 1
 
 
@@ -289,7 +296,7 @@ def test_out_may_have_any_layout_and_overlap_the_input(name: str, rng: Generator
     operation = OPERATIONS[name]
     for n in 3, 40:
         base = random_values(rng, (n + 1, n), "float64")
-        want = operation(base[:n].copy(), 0).numpy()
+        want = host(operation(base[:n].copy(), 0))
         for view in (
             (lambda m: m[:-1]),
             (lambda m: m[1:]),
@@ -318,10 +325,11 @@ def test_a_bad_destination_is_left_alone(name: str) -> None:
     x, frozen = tn.ones((2, 3)), np.zeros((2, 3))
     frozen.flags.writeable = False
     repeated = tn.broadcast_to(tn.zeros(3), (2, 3))
-    for out in tn.zeros((3, 2)), tn.asarray(frozen), repeated, tn.zeros((2, 3), dtype="int32"):
+    outs = [tn.zeros((3, 2)), repeated, tn.zeros((2, 3), dtype="int32")]
+    for out in outs + [tensor(frozen)] * (DEVICE == "cpu"):
         with pytest.raises((ValueError, TypeError), match=name):
             OPERATIONS[name](x, 1, out=out)
-        assert not out.numpy().any()
+        assert not host(out).any()
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from on_device import tn
 from support import (
     DTYPES,
     assert_matches,
     described,
+    few,
+    host,
     pick,
     random_array,
     random_shape,
@@ -15,9 +18,7 @@ from support import (
     widened,
 )
 
-import tensorn as tn
-
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.any_device]
 
 REALS = [dtype for dtype in DTYPES if "complex" not in dtype]
 
@@ -36,12 +37,12 @@ def check_sort(x, dtype="", axis=-1, descending=False):
         got = tn.sort(t, axis, descending=descending)
         assert (got.dtype, got.shape) == (t.dtype, t.shape)
         # Bits, so that the signs of zeros and the payloads of NaNs keep their order too.
-        assert got.numpy().tobytes() == np.take_along_axis(x, order, axis).tobytes()
+        assert host(got).tobytes() == np.take_along_axis(x, order, axis).tobytes()
 
 
 @pytest.mark.parametrize("dtype", REALS)
 def test_any_shape_and_layout(rng, dtype):
-    for _ in range(25):
+    for _ in few(range(25)):
         x = random_array(rng, random_shape(rng, 1), dtype, extremes=True)
         check_sort(x, dtype, rng.integers(-x.ndim, x.ndim), rng.random() < 0.5)
 
@@ -94,7 +95,7 @@ def test_any_nonzero_byte_is_true():
 
 @pytest.mark.parametrize("dtype", REALS)
 def test_searchsorted(rng, dtype):
-    for size in (0, 1, 2, 3, 7, 64, 1000):
+    for size in few((0, 1, 2, 3, 7, 64, 1000)):
         table, side = random_values(rng, (size,), dtype, True), pick(rng, ("left", "right"))
         order = np.argsort(widened(table))
         wanted = random_array(rng, random_shape(rng), dtype, True)
@@ -112,7 +113,7 @@ def test_searchsorted_promotes(rng):
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
 def test_sets(rng, dtype):
-    for _ in range(15):
+    for _ in few(range(15)):
         x, other = (random_array(rng, random_shape(rng), dtype, dtype[0] != "c") for _ in "ab")
         other = np.append(other, x.ravel()[::3])
         with described(x, other):

@@ -2,19 +2,21 @@
 
 import numpy as np
 import pytest
+from on_device import tn
 from support import (
     FLOATS,
     assert_matches,
     described,
+    few,
+    may_share,
     pick,
     random_array,
     random_shape,
     random_values,
+    tensor,
 )
 
-import tensorn as tn
-
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.any_device]
 
 
 def calls(rng, x):
@@ -42,18 +44,16 @@ def calls(rng, x):
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32", "complex128"])
 def test_against_numpy(rng, dtype):
-    for _ in range(40):
+    for _ in few(range(40)):
         x = random_array(rng, random_shape(rng, 1), dtype)
         for name, args, options in calls(rng, x):
             with described(name, x, args, options):
-                got, want = (
-                    getattr(tn, name)(x, *args, **options),
-                    getattr(np, name)(x, *args, **options),
-                )
+                got = getattr(tn, name)(t := tensor(x), *args, **options)
+                want = getattr(np, name)(x, *args, **options)
                 pairs = zip(got, want, strict=True) if name == "nonzero" else [(got, want)]
                 for mine, theirs in pairs:
                     assert_matches(mine, theirs)
-                    assert np.shares_memory(mine.numpy(), x) == np.shares_memory(theirs, x)
+                    assert may_share(mine, t) == np.shares_memory(theirs, x)
 
 
 @pytest.mark.parametrize("indexing", ["xy", "ij"])
@@ -79,6 +79,7 @@ def test_nextafter_of_numbers_and_tf32():
     assert_matches(tn.nextafter(0, -1), np.nextafter(0, -1))
 
 
+@pytest.mark.cpu_only
 def test_inspection():
     info, theirs = tn.__array_namespace_info__(), np.__array_namespace_info__()
     assert info.default_dtypes() == theirs.default_dtypes()
@@ -91,6 +92,7 @@ def test_inspection():
         tn.ones((1,) * (most + 1))
 
 
+@pytest.mark.cpu_only
 def test_namespace():
     t = tn.ones(2)
     assert t.__array_namespace__() is t.__array_namespace__(api_version="2022.12") is tn

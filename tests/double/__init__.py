@@ -26,10 +26,12 @@ SETTINGS = {
     "driver_version": "such as 13000; by default that of cuda.h",
     "nvrtc_version": "such as 13050; by default the real one",
     "init_error": "the CUresult of cuInit: 0",
+    "cublas_refuses": "1: cuBLASLt has no algorithm with an epilogue; 2: none at all; 0",
     "polls": "how many queries find work not ready before it is done: 2; with -1, all do",
 }
 COUNTERS = ["launches", "graph_launches", "copies", "synchronizations"]
 COUNTERS += ["allocations", "frees", "modules", "compilations"]
+COUNTERS += ["cublas_products", "cublas_refusals"]
 
 _original_preload = os.environ.get("LD_PRELOAD", "")
 
