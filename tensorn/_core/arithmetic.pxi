@@ -40,8 +40,8 @@ cdef Tensor elementwise(tn_op op, object x, object y, object z, object out):
     cdef tn_operand operands[3]
     cdef int k, arity = tn_op_infos[<int>op].arity
     cdef Tensor target
-    if arity > 1 and (is_listed(x) or is_listed(y) or is_listed(z)):
-        x, y, z, out = beside_each_other((x, y, z, out))
+    if is_on_gpu(x) or is_on_gpu(y) or is_on_gpu(z) or is_on_gpu(out):
+        x, y, z = placed(x, y, z, out), placed(y, x, z, out), placed(z, x, y, out)
     if is_recording():
         target = record(op, x, y, z, out)
         if target is not None:
@@ -84,9 +84,7 @@ cdef inline object binary(tn_op op, object x, object y, object out):
 cdef object product(object x, object y, object out):
     if not (is_operand(x) and is_operand(y)):
         return NotImplemented
-    if is_listed(x) or is_listed(y):
-        x, y = beside_each_other((x, y))
-    cdef Tensor target = as_destination(out), a = as_tensor(x), b = as_tensor(y)
+    cdef Tensor target = as_destination(out), a = as_tensor_beside(x, y), b = as_tensor_beside(y, x)
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(<double>a.ptr.count * b.ptr.count / 64)
     cdef tn_status status = tn_matmul(&result, a.ptr, b.ptr, NULL)
@@ -172,7 +170,7 @@ cdef Tensor assign(const char* op, Tensor target, object value, bint non_blockin
     if is_lazy(value) and assign_node(target, (<Tensor>value).node) is not None:
         return target
     value = read_value(&operand, op, t.dtype, value)
-    cdef bint may_wait = operand.tensor != NULL and not (is_on_host(t) and is_on_host(operand.tensor))
+    cdef bint may_wait = operand.tensor != NULL and (is_on_gpu(target) or is_on_gpu(value))
     cdef PyThreadState* gil = release_gil(INT64_MAX if may_wait else t.count)
     cdef tn_status status = (
         tn_transfer(op, t, operand.tensor, non_blocking) if may_wait else tn_assign(op, t, operand)

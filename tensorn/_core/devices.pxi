@@ -1,7 +1,8 @@
 # Moving tensors between devices, and taking other libraries' GPU memory.
 
 cdef extern from "ops/transfer.h" nogil:
-    tn_status tn_transfer(const char* op, tn_tensor* target, const tn_tensor* src, bint non_blocking)
+    tn_status tn_transfer(const char* op, tn_tensor* target, const tn_tensor* src,
+                          bint non_blocking)
     tn_status tn_to_device(tn_tensor** out, const tn_tensor* src, tn_device device,
                            bint non_blocking)
 
@@ -33,21 +34,26 @@ cdef Tensor moved_as(Tensor t, tn_device device, tn_dtype dtype, bint saturate, 
     return moved(astype(t, dtype_object(dtype), **options), device, non_blocking)
 
 
-# Lists and NumPy's scalars have no device of their own, and take that of the first operand that has.
-cdef inline bint is_listed(object value) noexcept:
-    if type(value) is Tensor or type(value) is float or type(value) is int or value is None:
-        return False
-    return isinstance(value, (list, tuple, range)) or isinstance(value, cnp.generic)
+cdef inline bint is_on_gpu(object value) noexcept:
+    return type(value) is Tensor and not is_on_host((<Tensor>value).ptr)
 
 
-cdef list beside_each_other(tuple operands):
-    for operand in operands:
-        if type(operand) is Tensor and not is_on_host((<Tensor>operand).ptr):
-            return [
-                moved(as_tensor(x), (<Tensor>operand).ptr.storage.device) if is_listed(x) else x
-                for x in operands
-            ]
-    return list(operands)
+cdef Tensor as_tensor_beside(object value, object first, object second=None, object third=None):
+    cdef Tensor result = as_tensor(value)
+    if type(value) is Tensor:
+        return result
+    other = first if is_on_gpu(first) else second if is_on_gpu(second) else third
+    if is_on_gpu(other) and is_on_host(result.ptr):
+        return moved(result, (<Tensor>other).ptr.storage.device)
+    return result
+
+
+# Likewise, but tensors stay lazy and numbers stay weak.
+cdef inline object placed(object value, object first, object second, object third):
+    cdef tn_operand number
+    if type(value) is Tensor or value is None or read_number(&number, value):
+        return value
+    return as_tensor_beside(value, first, second, third)
 
 
 cdef Tensor pinned(Tensor t):

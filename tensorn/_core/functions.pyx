@@ -4,7 +4,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from tensorn._core.arguments cimport read_axis
 from tensorn._core.capi cimport *
-from tensorn._core.tensor cimport Tensor, as_destination, as_tensor, elementwise, finish, pointer
+from tensorn._core.tensor cimport (
+    Tensor, as_destination, as_tensor_beside, elementwise, finish, pointer,
+)
 
 
 cdef extern from "tensorn/ops.h" nogil:
@@ -61,6 +63,15 @@ def gelu(x, /, approximate="none", *, out=None):
     return elementwise(TN_OP_gelu if approximate == "none" else TN_OP_gelu_tanh, x, None, None, out)
 
 
+cdef list as_parts(object arrays):
+    cdef list parts = list(arrays)
+    lead = None
+    for lead in parts:
+        if type(lead) is Tensor:
+            break
+    return [as_tensor_beside(part, lead) for part in parts]
+
+
 cdef Tensor join(list tensors, int axis, object out, bint stacked):
     cdef Tensor target = as_destination(out)
     cdef tn_tensor* result = pointer(target)
@@ -84,13 +95,13 @@ cdef Tensor join(list tensors, int axis, object out, bint stacked):
 def concat(arrays, /, axis=0, out=None):
     """Tensors joined along an axis that they have. With `axis=None` they are flattened first."""
     if axis is None:
-        return join([as_tensor(part).flatten() for part in arrays], 0, out, False)
-    return join([as_tensor(part) for part in arrays], read_axis(axis, "concat"), out, False)
+        return join([part.flatten() for part in as_parts(arrays)], 0, out, False)
+    return join(as_parts(arrays), read_axis(axis, "concat"), out, False)
 
 
 def stack(arrays, /, axis=0, out=None):
     """Tensors of one shape, joined along a new axis."""
-    return join([as_tensor(part) for part in arrays], read_axis(axis, "stack"), out, True)
+    return join(as_parts(arrays), read_axis(axis, "stack"), out, True)
 
 
 globals().update(table_functions())

@@ -111,7 +111,15 @@ cdef Tensor import_array(cnp.ndarray array, bint must_share):
 cdef object with_arrays(object data):
     if isinstance(data, (list, tuple)):
         return [with_arrays(item) for item in data]
-    return to_numpy(data) if type(data) is Tensor else data
+    return to_numpy(moved(data, HOST)) if type(data) is Tensor else data
+
+
+# The device of the tensor that a nested list starts with, if it starts with one.
+cdef tn_device first_device(object data) except *:
+    cdef int depth = 0
+    while isinstance(data, (list, tuple)) and len(data) and depth <= TN_MAX_DIMS:
+        data, depth = data[0], depth + 1
+    return (<Tensor>data).ptr.storage.device if type(data) is Tensor else HOST
 
 
 # Numbers and nested lists, parsed by NumPy into a tensor of our own.
@@ -122,7 +130,7 @@ cdef Tensor import_values(object data, tn_dtype code):
     cdef cnp.ndarray array
     try:
         array = np.array(data)
-    except TypeError:  # ml_dtypes does not take a 0-d tensor for a number.
+    except TypeError:  # A tensor in the list is on a GPU, or ml_dtypes takes it for no number.
         data = with_arrays(data)
         array = np.array(data)
     if code_of_numpy(array.descr) == TN_DTYPE_AUTO:
@@ -190,6 +198,8 @@ def asarray(obj, dtype=None, *, device=None, copy=None):
     if result is None:
         if must_share:
             raise ValueError(f"asarray: a copy is needed to convert {type(obj).__name__}")
+        if device is None:
+            place = first_device(obj)
         return moved(import_values(obj, code), place)
     if code == TN_DTYPE_AUTO:
         code = result.ptr.dtype

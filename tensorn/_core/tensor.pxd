@@ -16,6 +16,9 @@ cdef class Tensor:
 # An operand, as a Tensor whose elements may be read. Take every argument through this.
 cdef Tensor as_tensor(object value)
 
+# The same for one of several operands: a list or an array goes to the GPU that another is on.
+cdef Tensor as_tensor_beside(object value, object first, object second=*, object third=*)
+
 # An `out` argument or another target, as a Tensor whose elements may be written. None stays None.
 cdef Tensor as_destination(object out)
 

@@ -10,14 +10,20 @@ from pathlib import Path
 from cuda.bindings import nvrtc
 
 _PACKAGE = Path(__file__).parent.parent
-_OPTIONS = ("-std=c++17",)
+# Programs must give the same values fused and unfused, so their a * b + c is rounded twice.
+_UNCONTRACTED = ("map.cu", "reduce.cu")
 _DIGEST_BYTES = 32
 _MOST_CACHED = 20_000  # Files, of about 10 kB each.
 
 
 def cubin(file: str, definitions: str, capability: int) -> bytes:
     """A file of kernels, after some definitions, compiled for a GPU."""
-    options = (*_OPTIONS, f"--gpu-architecture=sm_{_architecture(capability)}")
+    contract = "false" if file in _UNCONTRACTED else "true"
+    options = (
+        "-std=c++17",
+        f"--fmad={contract}",
+        f"--gpu-architecture=sm_{_architecture(capability)}",
+    )
     source = f'{definitions}#include "{file}"\n'
     key = repr((source, options, nvrtc.nvrtcVersion()[1:], _sources_digest())).encode()
     path = _cache_folder() / f"{hashlib.sha256(key).hexdigest()[:40]}.cubin"

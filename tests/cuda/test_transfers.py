@@ -91,14 +91,15 @@ def test_what_leaves_the_device_and_what_does_not():
         x.pin_memory()
 
 
-def test_numbers_and_lists_join_a_device_and_arrays_do_not():
+def test_lists_and_arrays_join_a_device_and_tensors_do_not():
     x = tn.ones(2, device="cuda")
-    assert (np.float32(2) * x + [1, 2] - (x > 0)).tolist() == [2, 3]
-    x[:] = np.array([5.0, 6.0])
-    assert x.tolist() == [5, 6]
-    for other in (np.ones(2), tn.ones(2), tn.ones(())):
+    assert (np.float32(2) * x + [1, 2] - np.ones(2) * (x > 0)).tolist() == [2, 3]
+    x[:] = tn.asarray([5.0, 6.0])
+    for joined in (tn.concat([[4.0], x]), tn.asarray([x[0] - 1, x[0], 6])):
+        assert (joined.device, joined.tolist()) == ("cuda", [4, 5, 6])
+    for wrong in (lambda: x + tn.ones(2), lambda: x * tn.ones(()), lambda: tn.exp(x, np.ones(2))):
         with pytest.raises(ValueError, match="different devices"):
-            x + other
+            wrong()
 
 
 def test_a_pool_on_the_device():
