@@ -92,17 +92,19 @@ def test_nvidias_own_mathematics_gives_right_answers(element, dtype, rng):
 
 
 def test_integers(rng):
-    x = rng.integers(-(2**62), 2**62, (6, 64))
+    x = rng.integers(-(2**62), 2**62, (7, 64))
     x[1] = x[1] >> rng.integers(0, 60, 64) | 1
     body = """const long long a = x[i], b = x[i + 64];
         x[i] = a % b, x[i + 64] = __mul64hi(a, b), x[i + 128] = (short)a >> (b & 15);
-        x[i + 192] = __popcll(a), x[i + 256] = __clzll(a), x[i + 320] = (unsigned char)a / 7;"""
+        x[i + 192] = __popcll(a), x[i + 256] = __clzll(a), x[i + 320] = (unsigned char)a / 7;
+        x[i + 384] = __dp4a((int)a, (int)b, 5);"""
     a, b = x[:2]
     high = [int(p) * int(q) >> 64 for p, q in zip(a, b, strict=True)]
     zeros = [64 - int(p).bit_length() for p in a.view(np.uint64)]
     ones = np.bitwise_count(a.view(np.uint64))
     want = [np.fmod(a, b), high, a.astype(np.int16) >> (b & 15), ones, zeros, (a & 255) // 7]
-    np.testing.assert_array_equal(run(body, x, "long long"), want)
+    left, right = (v.view(np.int8).reshape(64, 8)[:, :4].astype(int) for v in (a, b))
+    np.testing.assert_array_equal(run(body, x, "long long"), [*want, np.vecdot(left, right) + 5])
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("f16", "float16"), ("bf16", "bfloat16")])

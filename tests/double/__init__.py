@@ -25,6 +25,7 @@ SETTINGS = {
     "memory": "the bytes that each has: 4 GiB",
     "driver_version": "such as 13000; by default that of cuda.h",
     "nvrtc_version": "such as 13050; by default the real one",
+    "real_cubins": "1 makes NVRTC give cubins, which the double cannot load; 0",
     "init_error": "the CUresult of cuInit: 0",
     "cublas_refuses": "1: cuBLASLt has no algorithm with an epilogue; 2: none at all; 0",
     "polls": "how many queries find work not ready before it is done: 2; with -1, all do",

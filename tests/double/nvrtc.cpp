@@ -1,4 +1,5 @@
-// NVIDIA's NVRTC, except that it stops at PTX and gives that when asked for the cubin.
+// NVIDIA's NVRTC, except that it stops at PTX and gives that when asked for the cubin, unless the
+// setting real_cubins is on.
 #include "double.h"
 
 #include <dlfcn.h>
@@ -28,7 +29,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     std::vector<const char *> pointers;
     for (std::string &option : changed) {
         const size_t at = option.find("=sm_");
-        if (at != option.npos) option.replace(at, 4, "=compute_");
+        if (at != option.npos && !gpu::knob("real_cubins")) option.replace(at, 4, "=compute_");
         pointers.push_back(option.c_str());
     }
     ++gpu::knob("compilations");
@@ -36,11 +37,12 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
 }
 
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *size) {
-    return REAL(nvrtcGetPTXSize)(program, size);
+    return (gpu::knob("real_cubins") ? REAL(nvrtcGetCUBINSize) : REAL(nvrtcGetPTXSize))(program,
+                                                                                        size);
 }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *image) {
-    return REAL(nvrtcGetPTX)(program, image);
+    return (gpu::knob("real_cubins") ? REAL(nvrtcGetCUBIN) : REAL(nvrtcGetPTX))(program, image);
 }
 
 const char *nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }

@@ -101,6 +101,23 @@ u64 insert(u64 field, u64 into, uint8_t start, uint8_t length) {
     return (into & ~mask) | (field << start & mask);
 }
 
+// dp4a, and dp2a, whose first operand has two halves and meets two bytes of the second.
+void dot_product(Statement &st) {
+    const auto dot = [](u32 a, u32 b, u32 total, u32 terms, u32 first, u32 signs) {
+        const u32 width = 32 / terms;
+        const auto field = [](u32 x, u32 start, u32 length, bool is_signed) {
+            return is_signed ? u32(extract(int32_t(x), start, length)) : extract(x, start, length);
+        };
+        for (u32 i = 0; i < terms; i++)
+            total +=
+                field(a, i * width, width, signs & 1) * field(b, 8 * (first + i), 8, signs & 2);
+        return total;
+    };
+    st.compute(st[0], dot, st[1], st[2], st[3], st.constant(st.name == "dp4a" ? 4 : 2),
+               st.constant(st.has("hi") ? 2 : 0),
+               st.constant((st.types[0].kind == 's') + 2 * (st.types.at(1).kind == 's')));
+}
+
 // Instructions whose result does not depend on the sign, and at most takes the width as a value.
 bool decode_untyped(Statement &st) {
     const std::string &name = st.name;
@@ -112,6 +129,8 @@ bool decode_untyped(Statement &st) {
         product(st, d);
     else if (name == "mad" || name == "madc")
         sum(st, product(st, st.temporary()), st[3]);
+    else if (name == "dp4a" || name == "dp2a")
+        dot_product(st);
     else if (name == "and")
         st.compute(d, [](u64 a, u64 b) { return a & b; }, st[1], st[2]);
     else if (name == "or")
