@@ -6,10 +6,10 @@ The exit status is 1 if a result is wrong or a library fails, whatever the times
   python -m bench                        everything
   python -m bench tiny classic/exp       a group, and a row of another
   python -m bench -qr 'large/*axis*'     quickly, against the peers' stored times
+  python -m bench sharing startup        two of the studies
 """
 
 import argparse
-import json
 import signal
 import sys
 from contextlib import closing
@@ -18,10 +18,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bench import report
-from bench.case import OURS, PEERS, Case
-from bench.cases import CASES, FLOORS
+from bench import ceilings, chart, report, results
+from bench.case import BACKENDS, OURS, Case
+from bench.cases import CASES, GROUPS
+from bench.results import Results
 from bench.runner import Runner
+from bench.session import Missing
+from bench.studies import STUDIES
+from bench.worker import Failed
 
 
 def parser() -> argparse.ArgumentParser:
@@ -29,61 +33,95 @@ def parser() -> argparse.ArgumentParser:
         "python -m bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add, flag = result.add_argument, "store_true"
-    add("filters", nargs="*", help="a group, or part of a group/row name; * matches anything")
+    add("filters", nargs="*", help="a group, a study, or part of a group/row; * matches anything")
     add("-l", "--list", action=flag, help="name the rows and stop")
-    add("-q", "--quick", action=flag, help="fewer and shorter rounds")
+    add("-q", "--quick", action=flag, help="fewer and shorter rounds; no ceilings or back ends")
     add("-r", "--reuse", action=flag, help="take a peer's time from its last run, if it had one")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="on cuda, CuPy replaces NumPy")
     add("--no-torch", action=flag, help="leave PyTorch out")
     add("--compile", action=flag, help="also time torch.compile, which needs a C++ compiler")
     add("--odd", action=flag, help="change every long axis to a nearby odd length")
-    add("--json", type=Path, metavar="FILE", help="also write the results there")
+    add("--json", type=Path, metavar="FILE", help="add the results to this file")
+    add("--chart", type=Path, metavar="FILE", help="draw the results, and those of --json, as SVG")
     add("--compare", type=Path, metavar="FILE", help="show our times beside an earlier --json")
     return result
 
 
 def matches(case: Case, pattern: str) -> bool:
-    return case.group == pattern if pattern in FLOORS else fnmatch(case.key, f"*{pattern}*")
+    whole = pattern in GROUPS or pattern in STUDIES
+    return case.group == pattern if whole else fnmatch(case.key, f"*{pattern}*")
+
+
+def chosen_cases(options: argparse.Namespace) -> list[Case]:
+    cases = [case for case in CASES if any(matches(case, p) for p in options.filters or ["*"])]
+    if options.device == "cuda":  # Large is ten times larger there. The models run on the CPU only.
+        cases = [c.resized(lambda n: n * 25 // 8) if c.group == "large" else c for c in cases]
+        cases = [case for case in cases if case.group != "models"]
+    return [case.resized(lambda n: n * 15 // 16 | 1) for case in cases] if options.odd else cases
+
+
+def chosen_libraries(options: argparse.Namespace) -> list[str]:
+    libraries = [OURS, "cupy"]
+    if options.device == "cpu":
+        libraries = [OURS, "numpy", "numexpr", "onnxruntime", *(() if options.quick else BACKENDS)]
+    return libraries + ["torch"] * (not options.no_torch) + ["compile"] * options.compile
+
+
+def measure(
+    run: Results, cases: list[Case], studies: list[str], options: argparse.Namespace
+) -> bool:
+    """Fills `run`, and returns whether it got to the end."""
+    rounds, seconds = (3, 0.015) if options.quick else (7, 0.04)
+    runner = Runner(chosen_libraries(options), rounds, seconds, options.reuse, options.device)
+    with tqdm(total=len(cases) + len(studies), leave=False, disable=None, unit="row") as progress:
+        try:
+            if cases and options.device == "cpu" and not options.quick:
+                run["ceilings"] = ceilings.measure()
+            with closing(runner):
+                for case in cases:
+                    progress.set_description(case.key)
+                    results.add_row(run, runner.run(case))
+                    progress.update()
+            for name in studies:
+                progress.set_description(name)
+                run["studies"][name] = STUDIES[name]()
+                progress.update()
+        except (KeyboardInterrupt, Missing, Failed) as cause:
+            progress.write(f"Stopped at {progress.desc} {cause}", sys.stderr)
+            return False
+    return True
 
 
 def main() -> int:
     options = parser().parse_args()
     for pattern in options.filters:
-        if not any(matches(case, pattern) for case in CASES):
+        if pattern not in STUDIES and not any(matches(case, pattern) for case in CASES):
             parser().error(f"no row matches {pattern!r}; --list names them")
-    cases = [case for case in CASES if any(matches(case, p) for p in options.filters or ["*"])]
+    cases = chosen_cases(options)
+    everything = not options.filters and options.device == "cpu" and not options.no_torch
+    studies = [name for name in STUDIES if everything or name in options.filters]
     if options.list:
-        print("\n".join(case.key for case in cases))
+        print("\n".join([*(case.key for case in cases), *studies]))
         return 0
-    if options.odd:
-        cases = [case.with_odd_sizes() for case in cases]
+
+    run = results.start(options.device, options.odd)
+    stored, earlier, path = run, None, options.compare
     try:
-        earlier = json.loads(options.compare.read_text())["rows"] if options.compare else {}
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        parser().error(f"{options.compare} is not an earlier --json: {error}")
+        earlier = results.load(path) if path else None
+        if (path := options.json) and path.exists():
+            stored = results.merged(results.load(path), run)
+    except (OSError, ValueError) as error:
+        parser().error(f"cannot use {path} as an earlier --json: {error}")
 
-    libraries = [OURS, *PEERS, "numexpr"]
-    if options.no_torch:
-        libraries.remove("torch")
-    if options.compile:
-        libraries.append("compile")
-    rounds, round_seconds = (3, 0.015) if options.quick else (7, 0.04)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no stopped process behind.
-    rows = []
-    with (
-        closing(Runner(libraries, rounds, round_seconds, options.reuse)) as runner,
-        tqdm(cases, leave=False, disable=None, unit="row") as progress,
-    ):
-        try:
-            for case in progress:
-                progress.set_description(case.key)
-                rows.append(runner.run(case))
-        except KeyboardInterrupt:
-            progress.write(f"Interrupted after {len(rows)} of {len(cases)} rows.", sys.stderr)
-
-    print("\n".join(report.table(rows, earlier)))
+    finished = measure(run, cases, studies, options)
+    stored = results.merged(stored, run)
+    print(report.text(run | {"ceilings": stored["ceilings"]}, earlier))
     if options.json:
-        options.json.write_text(json.dumps(report.as_json(rows), indent=1) + "\n")
-    return int(len(rows) < len(cases) or any(row.error for row in rows))
+        results.save(stored, options.json)
+    if options.chart:
+        options.chart.write_text(chart.svg(stored))
+    return int(not finished or any(record["error"] for record in run["rows"].values()))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """What a row of the benchmark is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 OURS = "tensorn"
-PEERS = ("numpy", "torch")  # The faster of these sets the ratio.
-EXTRAS = ("numexpr", "compile")  # Only reported. The second is torch.compile.
+PEERS = ("numpy", "cupy", "torch")  # The fastest of those that run sets the ratio.
+BACKENDS = ("native", "openblas")  # Of our products on the CPU.
+EXTRAS = ("numexpr", "compile", "onnxruntime", *BACKENDS)  # Only reported; "compile" is PyTorch's.
 
 # One expression, or several spellings of it, of which the fastest counts.
 Code = str | tuple[str, ...]
@@ -40,16 +41,28 @@ class Case:
     setup: str = ""
     writes: str = ""  # The input that holds the result, for code that works in place.
     tolerance: float = 1e-4  # Relative to an element plus the typical element.
+    terms: str = ""  # Of a product: the multiply-adds for each element, from the inputs' shapes.
+    bounded: bool = True  # Whether it must touch all of its inputs, and so has a ceiling.
     amx: bool = False  # Whether PyTorch uses AMX where there is one; the row then has no floor.
 
     @property
     def key(self) -> str:
         return f"{self.group}/{self.name}"
 
-    def with_odd_sizes(self) -> "Case":
-        """The same case with each long axis a little shorter, and of odd length."""
+    def spelling(self, library: str) -> Code | None:
+        """The code for a library, or None if it sits out."""
+        if library in BACKENDS:
+            return self.code[OURS] if self.terms or self.group == "models" else None
+        if library == "cupy":
+            code = self.code.get("numpy")
+            narrow = any(x.dtype == "bfloat16" for x in self.inputs.values())
+            return None if narrow or "conv2d" in str(code) or "ml_dtypes" in str(code) else code
+        return self.code.get(library)
+
+    def resized(self, change: Callable[[int], int]) -> "Case":
+        """The same case with other lengths for its long axes."""
         inputs = {
-            name: replace(x, shape=tuple(n * 15 // 16 | 1 if n >= 32 else n for n in x.shape))
+            name: replace(x, shape=tuple(change(n) if n >= 32 else n for n in x.shape))
             for name, x in self.inputs.items()
         }
         return replace(self, inputs=inputs)

@@ -8,14 +8,19 @@ from bench import sweep
 from bench.case import OURS, PEERS, Case, Input, operands, row
 
 TARGETS = {
-    "classic": 2.0,
-    "tiny": 2.0,
-    "large": 2.5,
-    "dense": 1.1,
-    "low": 2.5,
-    "fused": 5.0,
-    "models": 1.3,
+    "cpu": {
+        "classic": 2,
+        "tiny": 2,
+        "large": 2.5,
+        "dense": 1.1,
+        "low": 2.5,
+        "fused": 5,
+        "models": 1.3,
+    },
+    "cuda": {"classic": 1.6, "tiny": 1.6, "large": 1.2, "dense": 1, "low": 1.1, "fused": 3},
 }
+INNER = "a.shape[-1]"  # The terms of a matrix product, and of a convolution.
+WINDOW = "w.shape[1] * w.shape[2] * w.shape[3]"
 
 
 def transposed_copy(inputs: Mapping[str, Input]) -> Case:
@@ -32,18 +37,19 @@ def gelu(inputs: Mapping[str, Input]) -> Case:
 
 def conv2d(name: str, inputs: Mapping[str, Input], stride: int, padding: int) -> Case:
     call = f"conv2d(x, w, b, {stride}, {padding})"
-    return row(name, inputs, f"xp.{call}", numpy=f"recipes.{call}", torch=f"F.{call}")
+    return row(name, inputs, f"xp.{call}", numpy=f"recipes.{call}", torch=f"F.{call}", terms=WINDOW)
 
 
 def conv_transpose2d(inputs: Mapping[str, Input], stride: int, padding: int) -> Case:
     call = f"conv_transpose2d(x, w, b, {stride}, {padding})"
-    return row("conv transposed", inputs, f"xp.{call}", numpy=None, torch=f"F.{call}")
+    terms = f"w.shape[0] * w.shape[2] * w.shape[3] / {stride**2}"
+    return row("conv transposed", inputs, f"xp.{call}", numpy=None, torch=f"F.{call}", terms=terms)
 
 
 def classic() -> Iterator[Case]:
     square = operands(a=(512, 512))
-    yield row("matmul", operands(a=(512, 512), b=(512, 512)), "a @ b")
-    yield row("gram", square, "xp.gram(a)", numpy="a @ a.T", torch="a @ a.T")
+    yield row("matmul", operands(a=(512, 512), b=(512, 512)), "a @ b", terms=INNER)
+    yield row("gram", square, "xp.gram(a)", numpy="a @ a.T", torch="a @ a.T", terms=f"{INNER} / 2")
     yield row(
         "bilinear",
         operands(a=(512, 512), x=512, y=512),
@@ -51,7 +57,7 @@ def classic() -> Iterator[Case]:
         numpy=("x @ a @ y", "x.dot(a.dot(y))"),
         torch=("x @ a @ y", "x.dot(a.mv(y))"),
     )
-    yield row("trace", square, "xp.trace(a)", numpy="a.trace()")
+    yield row("trace", square, "xp.trace(a)", numpy="a.trace()", bounded=False)
     yield transposed_copy(square)
     norm = "xp.linalg.norm(a)"
     yield row("frobenius norm", square, "xp.frobenius_norm(a)", numpy=norm, torch=norm)
@@ -134,17 +140,18 @@ def large() -> Iterator[Case]:
 
 
 def dense() -> Iterator[Case]:
-    yield row("matmul large", operands(a=(1536, 1536), b=(1536, 1536)), "a @ b")
+    yield row("matmul large", operands(a=(1536, 1536), b=(1536, 1536)), "a @ b", terms=INNER)
     wide = operands("float64", a=(1024, 1024), b=(1024, 1024))
-    yield row("matmul float64", wide, "a @ b", tolerance=1e-11)
-    yield row("matmul skinny", operands(a=(16, 2048), b=(2048, 2048)), "a @ b")
-    yield row("matmul batched", operands(a=(64, 128, 64), b=(64, 64, 128)), "a @ b")
+    yield row("matmul float64", wide, "a @ b", terms=INNER, tolerance=1e-11)
+    yield row("matmul skinny", operands(a=(16, 2048), b=(2048, 2048)), "a @ b", terms=INNER)
+    yield row("matmul batched", operands(a=(64, 128, 64), b=(64, 64, 128)), "a @ b", terms=INNER)
     einsum = "xp.einsum('bqhd,bkhd->bhqk', a, b"
     yield row(
         "einsum",
         operands(a=(8, 128, 12, 64), b=(8, 128, 12, 64)),
         f"{einsum})",
         numpy=f"{einsum}, optimize=True)",
+        terms=INNER,
     )
     yield conv2d("conv 3x3", operands(x=(4, 64, 56, 56), w=(64, 64, 3, 3), b=64), 1, 1)
     yield conv2d("conv 7x7 strided", operands(x=(4, 3, 224, 224), w=(64, 3, 7, 7), b=64), 2, 3)
@@ -155,6 +162,7 @@ def dense() -> Iterator[Case]:
         f"xp.{call}",
         numpy=None,
         torch=f"F.{call}",
+        terms=WINDOW,
     )
     yield conv_transpose2d(operands(x=(4, 128, 32, 32), w=(128, 64, 4, 4), b=64), 2, 1)
     heads = (1, 12, 512, 64)
@@ -164,6 +172,7 @@ def dense() -> Iterator[Case]:
         "xp.attention(q, k, v, causal=True)",
         numpy=None,
         torch="F.scaled_dot_product_attention(q, k, v, is_causal=True)",
+        terms="k.shape[-2]",
     )
 
 
@@ -173,9 +182,9 @@ def low() -> Iterator[Case]:
     for dtype, tolerance in (("bfloat16", 2e-2), ("float16", 4e-3)):
         options: dict[str, Any] = {"numpy": None, "tolerance": tolerance}
         pair = operands(dtype, a=(512, 512), b=(512, 512))
-        yield row(f"matmul {dtype}", pair, "a @ b", amx=True, **options)
+        yield row(f"matmul {dtype}", pair, "a @ b", terms=INNER, amx=True, **options)
         pair = operands(dtype, a=(4096, 4096), b=4096)
-        yield row(f"matrix-vector {dtype}", pair, "a @ b", amx=True, **options)
+        yield row(f"matrix-vector {dtype}", pair, "a @ b", terms=INNER, amx=True, **options)
         yield row(f"add {dtype}", operands(dtype, a=big, b=big), "a + b", tolerance=0)
         yield row(f"softmax {dtype}", operands(dtype, a=big), "xp.softmax(a, -1)", **options)
     for dtype in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):
@@ -214,9 +223,10 @@ def fused() -> Iterator[Case]:
 def models() -> Iterator[Case]:
     for name in ("minilm", "resnet18", "gpt2"):
         setup = f"from bench import models; run = models.load(models.{name}, xp)"
-        yield row(name, {}, "run()", numpy=None, setup=setup, tolerance=1e-3)
+        libraries = (OURS, "torch", "onnxruntime") if name == "minilm" else (OURS, "torch")
+        yield Case("", name, {}, dict.fromkeys(libraries, "run()"), setup, tolerance=1e-3)
 
 
 _GROUPS = (classic, tiny, large, dense, low, fused, models, *sweep.GROUPS)
 CASES = [replace(case, group=group.__name__) for group in _GROUPS for case in group()]
-FLOORS = {group.__name__: 0.9 for group in _GROUPS} | {"models": 1.0}
+GROUPS = [group.__name__ for group in _GROUPS]

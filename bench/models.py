@@ -25,6 +25,11 @@ def minilm(xp: Any) -> Call:
     """Embeds 8 sentences of 18 to 32 tokens."""
     mask = np.arange(32) < np.arange(18, 34, 2)[:, None]
     ids = np.random.default_rng(0).integers(2000, 20000, mask.shape) * mask
+    if xp.__name__ == "onnxruntime":
+        from bench import onnx_models
+
+        embed = onnx_models.minilm()
+        return lambda: embed(ids, mask)
     inputs = xp.asarray(ids), xp.asarray(mask)
     if xp.__name__ == OURS:
         from minilm import MiniLM

@@ -1,71 +1,13 @@
-"""The table of results, and the same as JSON."""
+"""The tables of results, for a terminal or as Markdown."""
 
-import functools
-import os
-import platform
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
-from bench.case import EXTRAS, OURS, PEERS
-from bench.cases import CASES, FLOORS, TARGETS
-from bench.runner import Row, version
+from bench import ceilings, results
+from bench.case import OURS
+from bench.cases import CASES
+from bench.results import Record, Results
 
-
-@functools.cache
-def cpu_info(key: str) -> str:
-    path = Path("/proc/cpuinfo")
-    lines = path.read_text().splitlines() if path.exists() else []
-    return next((line.partition(":")[2].strip() for line in lines if line.startswith(key)), "")
-
-
-def machine() -> str:
-    return f"{cpu_info('model name') or platform.machine()}, {os.cpu_count()} CPUs"
-
-
-def is_under_floor(row: Row) -> bool:
-    if row.ratio is None or (row.case.amx and "amx_tile" in cpu_info("flags")):
-        return False
-    return row.ratio < FLOORS[row.case.group]
-
-
-def by_group(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    groups = {group: [row for row in rows if row.case.group == group] for group in FLOORS}
-    return {group: members for group, members in groups.items() if members}
-
-
-def summary(group: str, rows: Sequence[Row]) -> dict[str, Any]:
-    ratios = [row.ratio for row in rows if row.ratio is not None]
-    return {
-        "mean": statistics.geometric_mean(ratios) if ratios else None,
-        "target": TARGETS.get(group, 1),
-        "measured": len(ratios),
-        "rows": sum(case.group == group for case in CASES),
-    }
-
-
-def libraries_in(rows: Sequence[Row]) -> list[str]:
-    return [name for name in (*EXTRAS, *PEERS, OURS) if any(name in row.seconds for row in rows)]
-
-
-def as_json(rows: Sequence[Row]) -> dict[str, Any]:
-    return {
-        "machine": machine(),
-        "versions": {name: version(name) for name in libraries_in(rows)},
-        "groups": {group: summary(group, members) for group, members in by_group(rows).items()},
-        "rows": {
-            row.case.key: {
-                "shapes": [x.shape for x in row.case.inputs.values()],
-                "seconds": row.seconds,
-                "ratio": row.ratio,
-                "under_floor": is_under_floor(row),
-                "missing": row.missing,
-                "error": row.error,
-            }
-            for row in rows
-        },
-    }
+Table = list[list[str]]  # The first row is the heading.
 
 
 def duration(seconds: float | None) -> str:
@@ -77,37 +19,77 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.3g} s"
 
 
-def remarks(row: Row, earlier: Mapping[str, Any]) -> Iterator[str]:
-    before = earlier.get(row.case.key)
-    shapes = [list(x.shape) for x in row.case.inputs.values()]
-    if before and before["shapes"] == shapes and OURS in before["seconds"].keys() & row.seconds:
+def remarks(run: Results, group: str, record: Record, before: Record | None) -> Iterator[str]:
+    comparable = before and before["shapes"] == record["shapes"]
+    if before and comparable and OURS in before["seconds"].keys() & record["seconds"]:
         was = before["seconds"][OURS]
-        yield f"was {duration(was)} ({row.seconds[OURS] / was - 1:+.0%})"
-    if is_under_floor(row):
-        yield f"UNDER THE FLOOR of {FLOORS[row.case.group]}"
-    if row.missing:
-        yield f"missing ({row.missing})"
-    if row.error:
-        yield f"ERROR {row.error}"
+        yield f"was {duration(was)} ({record['seconds'][OURS] / was - 1:+.0%})"
+    if results.is_under_floor(run, group, record):
+        yield f"under the floor of {results.floor(run, group)}"
+    if record["missing"]:
+        yield f"missing ({record['missing']})"
+    if record["error"]:
+        yield f"ERROR {record['error']}"
 
 
-def table(rows: Sequence[Row], earlier: Mapping[str, Any]) -> Iterator[str]:
-    """The lines of the report. `earlier` holds the rows of another run's JSON, or nothing."""
-    yield f"{machine()}. Ratio: the faster of NumPy's and PyTorch's times over tensorn's."
-    for group, members in by_group(rows).items():
-        libraries = libraries_in(members)
-        yield ""
-        yield f"{group:<26}{'shape':<14}{''.join(f'{n:>10}' for n in libraries)}{'ratio':>8}"
-        for row in members:
-            shape = next(("x".join(map(str, x.shape)) for x in row.case.inputs.values()), "")
-            times = "".join(f"{duration(row.seconds.get(name)):>10}" for name in libraries)
-            ratio = "-" if row.ratio is None else f"{row.ratio:.2f}"
-            notes = "; ".join(remarks(row, earlier))
-            yield f"  {row.case.name:<24}{shape:<14}{times}{ratio:>8}  {notes}".rstrip()
-        figures = summary(group, members)
-        if figures["mean"] is not None:
-            verdict = "meets" if figures["mean"] >= figures["target"] else "MISSES"
-            yield (
-                f"  geometric mean {figures['mean']:.2f} over {figures['measured']} of "
-                f"{figures['rows']} rows: {verdict} the target of {figures['target']}"
-            )
+def group_table(run: Results, group: str, earlier: Results | None = None) -> Table:
+    records = results.by_group(run)[group]
+    libraries = results.libraries_in(list(records.values()))
+    table = [[group, "shape", *libraries, "ratio", "ceiling", "note"]]
+    for name, record in records.items():
+        share = results.share(run, record)
+        before = earlier["rows"].get(f"{group}/{name}") if earlier else None
+        table.append(
+            [
+                name,
+                "x".join(map(str, record["shapes"][0])) if record["shapes"] else "",
+                *(duration(record["seconds"].get(library)) for library in libraries),
+                f"{record['ratio']:.2f}" if record["ratio"] else "-",
+                f"{share:.0%}" if share else "",
+                "; ".join(remarks(run, group, record, before)),
+            ]
+        )
+    used = [column for column in zip(*table, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*used, strict=True)]
+
+
+def summary_table(run: Results) -> Table:
+    table = [["group", "rows", "geometric mean", "target", "worst row", "under the floor"]]
+    for group, records in results.by_group(run).items():
+        mean, target = results.mean(records), results.target(run, group)
+        if mean is None:
+            continue
+        ratios, total = results.ratios(records), sum(case.group == group for case in CASES)
+        table.append(
+            [
+                group,
+                str(total) if len(ratios) == total else f"{len(ratios)} of {total}",
+                f"{mean:.2f}",
+                f"{target} ({'met' if mean >= target else 'missed'})" if target else "-",
+                f"{min(ratios):.2f}",
+                str(sum(results.is_under_floor(run, group, r) for r in records.values())),
+            ]
+        )
+    return table
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    aligns = ["<" if i == 0 or name == "note" else ">" for i, name in enumerate(table[0])]
+    rows = (zip(row, aligns, widths, strict=True) for row in table)
+    return "\n".join("  ".join(f"{c:{a}{w}}" for c, a, w in row).rstrip() for row in rows)
+
+
+def as_markdown(table: Table) -> str:
+    rule = ["---" if i == 0 or name == "note" else "--:" for i, name in enumerate(table[0])]
+    rows = [table[0], rule, *([cell.replace("*", r"\*") for cell in row] for row in table[1:])]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def text(run: Results, earlier: Results | None) -> str:
+    heading = f"{run['machine']}, on {run['device']}. Ratio: the faster peer's time over tensorn's."
+    if run["ceilings"]:
+        heading += f"\nCeilings: {ceilings.describe(run['ceilings'])}."
+    tables = [group_table(run, group, earlier) for group in results.by_group(run)]
+    tables += [*run["studies"].values(), summary_table(run)]
+    return "\n\n".join([heading, *(as_text(table) for table in tables if len(table) > 1)])

@@ -8,7 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.case import OURS, PEERS, Case
+from bench.case import BACKENDS, OURS, PEERS, Case
+from bench.cases import TARGETS
+from bench.ceilings import work_of
 from bench.digest import Digest
 from bench.session import Missing
 from bench.worker import Failed, Worker
@@ -20,6 +22,7 @@ STORE = Path(__file__).parent.parent / "build" / "bench"
 class Row:
     case: Case
     seconds: dict[str, float] = field(default_factory=dict)  # By library.
+    work: dict[str, float] = field(default_factory=dict)  # Empty if it has no ceiling.
     missing: str = ""  # Why there is no time of ours, through no fault.
     error: str = ""  # What was raised, or how the results differ.
 
@@ -39,17 +42,25 @@ def version(library: str) -> str:
         return ""
 
 
-def stored_path(case: Case, library: str) -> Path:
+def stored_path(case: Case, library: str, device: str) -> Path:
     """Where a peer's last time and result are kept. Changing the case changes the path."""
-    identity = (platform.node(), library, version(library), case.inputs, case.setup)
-    return STORE / hashlib.sha256(repr((identity, case.code[library])).encode()).hexdigest()[:24]
+    identity = (platform.node(), device, library, version(library), case.inputs, case.setup)
+    return (
+        STORE / hashlib.sha256(repr((identity, case.spelling(library))).encode()).hexdigest()[:24]
+    )
 
 
 class Runner:
     def __init__(
-        self, libraries: Collection[str], rounds: int, round_seconds: float, reuse: bool
+        self,
+        libraries: Collection[str],
+        rounds: int,
+        round_seconds: float,
+        reuse: bool,
+        device: str = "cpu",
     ) -> None:
-        self.workers = {name: Worker(name) for name in libraries}
+        self.workers = {name: Worker(name, device) for name in libraries}
+        self.device = device
         self.rounds, self.round_seconds, self.reuse = rounds, round_seconds, reuse
 
     def close(self) -> None:
@@ -60,10 +71,11 @@ class Runner:
         row = Row(case)
         digests = self._prepare(row)
         if OURS in digests and not row.error:
-            peers = (name for name in PEERS if name in digests)
-            for peer in peers:
+            for peer in (name for name in digests if name not in (OURS, "compile", "numexpr")):
                 if mismatch := digests[OURS].mismatch(digests[peer], case.tolerance):
                     row.error = f"differs from {peer}: {mismatch}"
+            if case.bounded and case.group in TARGETS["cpu"].keys() - {"tiny", "models"}:
+                row.work = work_of(case, digests[OURS])
         if not row.error:
             self._time(row, {n: digest for n, digest in digests.items() if n not in row.seconds})
         return row
@@ -72,9 +84,10 @@ class Runner:
         """Collects each library's result, and the stored times that are to be reused."""
         digests = {}
         for name, worker in self.workers.items():
-            if name not in row.case.code:
+            if row.case.spelling(name) is None:
                 continue
-            if name != OURS and self.reuse and (path := stored_path(row.case, name)).exists():
+            path = stored_path(row.case, name, self.device)
+            if name not in (OURS, *BACKENDS) and self.reuse and path.exists():
                 row.seconds[name], digests[name] = pickle.loads(path.read_bytes())
                 continue
             try:
@@ -98,7 +111,7 @@ class Runner:
                     return
         for name, rounds in times.items():
             row.seconds[name] = min(rounds)
-            if name != OURS:
+            if name not in (OURS, *BACKENDS):
                 STORE.mkdir(parents=True, exist_ok=True)
                 stored = pickle.dumps((row.seconds[name], digests[name]))
-                stored_path(row.case, name).write_bytes(stored)
+                stored_path(row.case, name, self.device).write_bytes(stored)

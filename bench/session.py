@@ -1,6 +1,7 @@
 """What runs inside a library's process: making inputs, running a case and timing it."""
 
-import functools
+import statistics
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,6 @@ class Missing(Exception):
     """The library lacks a function that the case calls, or a model cannot be fetched."""
 
 
-@functools.lru_cache(maxsize=4)
 def values(spec: Input, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     if spec.dtype == "bool":
@@ -32,24 +32,32 @@ def values(spec: Input, seed: int) -> Array:
     return (np.abs(x) + 0.1 if spec.positive else x).astype(spec.dtype, copy=False)
 
 
-def batch_timer(code: str, names: dict[str, Any]) -> Callable[[], float]:
+def batch_timer(
+    code: str, names: dict[str, Any], wait: Callable[[], object]
+) -> Callable[[], float]:
     """A function that runs one batch of `code` and returns the seconds that a call took."""
     make_local = "; ".join(f"{name} = _names[{name!r}]" for name in names if name[0] != "_")
 
-    def timer(copies: int) -> timeit.Timer:
-        return timeit.Timer("\n".join([code] * copies), make_local, globals={"_names": names})
+    def timer(copies: int) -> Callable[[int], float]:
+        loop = timeit.Timer("\n".join([code] * copies), make_local, globals={"_names": names})
+
+        def run(turns: int) -> float:
+            wait()
+            return loop.timeit(turns) + timeit.timeit(wait, number=1)
+
+        return run
 
     plain, calls = timer(1), 1
     deadline = timeit.default_timer() + WARM_SECONDS
     for _ in range(WARM_CALLS):
-        if timeit.default_timer() + plain.timeit(1) > deadline:
-            return lambda: plain.timeit(1)
-    while plain.timeit(calls) < BATCH_SECONDS or plain.timeit(calls) < BATCH_SECONDS:
+        if timeit.default_timer() + plain(1) > deadline:
+            return lambda: plain(1)
+    while plain(calls) < BATCH_SECONDS or plain(calls) < BATCH_SECONDS:
         calls *= 2
     if calls < 10 * UNROLL:
-        return lambda: plain.timeit(calls) / calls
+        return lambda: plain(calls) / calls
     unrolled, turns = timer(UNROLL), calls // UNROLL
-    return lambda: unrolled.timeit(turns) / (turns * UNROLL)
+    return lambda: unrolled(turns) / (turns * UNROLL)
 
 
 def best_batch(batch: Callable[[], float], seconds: float) -> float:
@@ -63,14 +71,14 @@ def best_batch(batch: Callable[[], float], seconds: float) -> float:
 class Session:
     """Serves one library. `prepare` chooses the case that `measure` then times."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: str) -> None:
         self.name = name
-        self.library = LOADERS[name]()
+        self.library = LOADERS[name](device)
 
     def prepare(self, case: Case) -> Digest:
         """Runs the case, keeps its fastest spelling and returns what that computed."""
-        names = dict(self.library.names)
-        code = case.code[self.name]
+        self.names = names = dict(self.library.names)
+        code = case.spelling(self.name) or ()
         spellings = (code,) if isinstance(code, str) else code
         try:
             for seed, (name, spec) in enumerate(case.inputs.items()):
@@ -84,6 +92,7 @@ class Session:
         if len(tried) > 1:
             tried.sort(key=lambda pair: best_batch(pair[0], 5 * BATCH_SECONDS))
         self.batch, digest = tried[0]
+        self.code = compile(spellings[0], case.key, "eval")
         return digest
 
     def _run(
@@ -92,8 +101,30 @@ class Session:
         result = eval(code, names)
         digest = Digest.of(self.library.copy_out(names[case.writes] if case.writes else result))
         del result
-        return batch_timer(code, names), digest
+        return batch_timer(code, names, self.library.wait), digest
 
     def measure(self, seconds: float) -> float:
         """The time of one call, in the best batch of a round that lasts about `seconds`."""
         return best_batch(self.batch, seconds)
+
+    def mean(self, seconds: float, between: str = "") -> float:
+        """The mean time of single calls, with NumPy's "matmul" or a "pause" before each.
+
+        After a pause it is the median, as there are few calls.
+        """
+        square = np.ones((256, 256), np.float32)
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
+            if between == "matmul":
+                square @ square
+            elif between == "pause":
+                time.sleep(0.02)
+            began = time.perf_counter()
+            eval(self.code, self.names)
+            times.append(time.perf_counter() - began)
+        time.sleep(0.15 if between == "matmul" else 0)  # Until NumPy's threads have stopped.
+        return statistics.median(times) if between == "pause" else statistics.fmean(times)
+
+    def execute(self, code: str) -> None:
+        exec(code, self.names)

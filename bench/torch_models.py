@@ -12,7 +12,11 @@ def pretrained(auto_class: str, repo: str) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return getattr(transformers, auto_class).from_pretrained(repo, dtype=torch.float32).eval()
+    load = getattr(transformers, auto_class).from_pretrained
+    try:  # So that no time goes to the network.
+        return load(repo, dtype=torch.float32, local_files_only=True).eval()
+    except OSError:
+        return load(repo, dtype=torch.float32).eval()
 
 
 def minilm_embed(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
@@ -24,7 +28,7 @@ def gpt2_generate(model: Any, prompt: list[int], count: int) -> list[int]:
     """Greedy decoding with a key cache, without the bookkeeping of `model.generate`."""
     ids, cache, tokens = prompt, None, []
     for _ in range(count):
-        step = model(torch.tensor([ids]), cache=cache, use_cache=True, logits_to_keep=1)
+        step = model(torch.tensor([ids]), past_key_values=cache, use_cache=True, logits_to_keep=1)
         ids, cache = [int(step.logits[0, -1].argmax())], step.past_key_values
         tokens += ids
     return tokens

@@ -16,7 +16,7 @@ class Failed(Exception):
     """The library raised an error, or its process died."""
 
 
-def serve(library: str, pipe: Connection) -> None:
+def serve(library: str, device: str, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
     session = None
     while True:
@@ -25,7 +25,7 @@ def serve(library: str, pipe: Connection) -> None:
         except EOFError:
             return
         try:
-            session = session or Session(library)
+            session = session or Session(library, device)
             reply = getattr(session, method)(*arguments)
         except Missing as error:
             reply = error
@@ -39,15 +39,15 @@ def serve(library: str, pipe: Connection) -> None:
 class Worker:
     """Calls the methods of a `Session` in another process, which starts on first use."""
 
-    def __init__(self, library: str) -> None:
-        self.library = library
+    def __init__(self, library: str, device: str = "cpu") -> None:
+        self.library, self.device = library, device
         self.process: multiprocessing.process.BaseProcess | None = None
 
     def _start(self) -> int:
         if self.process is None:
             context = multiprocessing.get_context("spawn")
             self.pipe, far_end = context.Pipe()
-            self.process = context.Process(target=serve, args=(self.library, far_end))
+            self.process = context.Process(target=serve, args=(self.library, self.device, far_end))
             self.process.start()
             far_end.close()
         assert self.process.pid is not None
