@@ -60,12 +60,13 @@ def summary_table(run: Results) -> Table:
         if mean is None:
             continue
         ratios, total = results.ratios(records), sum(case.group == group for case in CASES)
+        verdict = "" if len(ratios) < total else " (met)" if mean >= (target or 0) else " (missed)"
         table.append(
             [
                 group,
                 str(total) if len(ratios) == total else f"{len(ratios)} of {total}",
                 f"{mean:.2f}",
-                f"{target} ({'met' if mean >= target else 'missed'})" if target else "-",
+                f"{target}{verdict}" if target else "-",
                 f"{min(ratios):.2f}",
                 str(sum(results.is_under_floor(run, group, r) for r in records.values())),
             ]

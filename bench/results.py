@@ -26,10 +26,10 @@ def cpu_info(key: str) -> str:
 
 def start(device: str, odd: bool) -> Results:
     flags = cpu_info("flags").split()
-    vectors = next((f" with {n}" for n in ("avx512f", "avx2") if n in flags), "")
+    vectors = " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
     name = cpu_info("model name") or platform.machine()
     return {
-        "machine": f"{name}{vectors.upper()}, {ceilings.cpu_count()} CPUs",
+        "machine": f"{name}{vectors}, {ceilings.cpu_count()} CPUs",
         "device": device,
         "odd": odd,
         "versions": {},

@@ -43,7 +43,10 @@ def batch_timer(
 
         def run(turns: int) -> float:
             wait()
-            return loop.timeit(turns) + timeit.timeit(wait, number=1)
+            began = time.perf_counter()
+            loop.timeit(turns)
+            wait()
+            return time.perf_counter() - began
 
         return run
 

@@ -28,7 +28,7 @@ def gpt2_generate(model: Any, prompt: list[int], count: int) -> list[int]:
     """Greedy decoding with a key cache, without the bookkeeping of `model.generate`."""
     ids, cache, tokens = prompt, None, []
     for _ in range(count):
-        step = model(torch.tensor([ids]), past_key_values=cache, use_cache=True, logits_to_keep=1)
+        step = model(torch.tensor([ids]), cache=cache, use_cache=True, logits_to_keep=1)
         ids, cache = [int(step.logits[0, -1].argmax())], step.past_key_values
         tokens += ids
     return tokens

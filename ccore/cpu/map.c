@@ -123,6 +123,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     const int threads = tn_threads_for((double)elements * (j.plan.cost + (double)itemsize / 128));
     int64_t room = j.plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
+    if (packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
     if (transposes)
         room = tn_min(room, TRANSPOSE_BYTES / itemsize);
     else if (j.plan.widest || j.streams)

@@ -104,7 +104,7 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
         for (int k = 0; buffered && k < count; k++)
             if (results[k] == i && in_place >> k & 1) target = k, buffered = steady[i] = false;
         offsets[i] = !buffered ? -1 : steady[i] ? (b.total += size) - size : take_buffer(&b, size);
-        if (buffered) plan->widest = tn_max(plan->widest, size);
+        if (buffered && !steady[i]) plan->widest = tn_max(plan->widest, size);
         for (int a = 0; a < arity; a++) {
             const int arg = step->args[a];
             if (last_use[arg] != i || offsets[arg] < 0 || steady[arg]) continue;

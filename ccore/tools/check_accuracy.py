@@ -2,7 +2,7 @@
 
     python ccore/tools/check_accuracy.py [--stride N] [--part K/N] [--samples N] [function ...]
 
-A function of one float32 sees every `stride`-th bit pattern; --stride 1 is all 2^32, about a minute
+A function of one float32 sees every `stride`-th bit pattern; --stride 1 is all 2^32, a minute or two
 for each function. Functions of two arguments, and float64, see random samples. Set TENSORN_ISA to
 choose the instruction set. The exit status is 1 if a bound is broken.
 """
@@ -31,6 +31,17 @@ def draw(case: Case, dtype: type, count: int) -> Iterator[list[Array]]:
     """Yield blocks of random arguments."""
     for block in range(-(-count // BLOCK)):
         yield [samples(case, dtype, BLOCK // 4, 2 * block + k) for k in range(case.arity)]
+
+
+def misrounded(case: Case, blocks: Iterator[list[Array]]) -> Iterator[list[Array]]:
+    """Leave out the float32 arguments whose result is the nearest to the truth, as most are."""
+    for (x,) in blocks:
+        got = np.asarray(case.ours(x))
+        with np.errstate(all="ignore"):
+            nearest = case.oracle(x.astype(np.float64)).astype(np.float32)
+        wrong = (got != nearest) & ~(np.isnan(got) & np.isnan(nearest))
+        if wrong.any():
+            yield [x[wrong]]
 
 
 def report(name: str, blocks: Iterator[list[Array]]) -> bool:
@@ -64,7 +75,7 @@ def main() -> int:
     for name in options.functions or CASES:
         case = CASES[name]
         if case.arity == 1:
-            passed &= report(name, sweep(options.stride, part, parts))
+            passed &= report(name, misrounded(case, sweep(options.stride, part, parts)))
         else:
             passed &= report(name, draw(case, np.float32, options.samples))
         passed &= report(name, draw(case, np.float64, options.samples))

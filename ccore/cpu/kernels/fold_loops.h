@@ -82,9 +82,13 @@ TN_INLINE void OWN(columns)(tn_accumulators acc, const char *x, int64_t row_stri
     AT *values = (AT *)acc.values + c, *errors = (AT *)acc.extra + c;
     AV v = TERM(LOAD((const IN *)x + c, n));
     if (whole) {
-#pragma GCC unroll 8
-        for (int64_t r = 1; r < ROWS_AT_ONCE; r++)
+        AV other = TERM(LOAD((const IN *)(x + row_stride) + c, n)); /* Halves the chain. */
+#pragma GCC unroll 4
+        for (int64_t r = 2; r < ROWS_AT_ONCE; r += 2) {
             v = ABSORB(v, LOAD((const IN *)(x + r * row_stride) + c, n));
+            other = ABSORB(other, LOAD((const IN *)(x + (r + 1) * row_stride) + c, n));
+        }
+        v = COMBINE(v, other);
     } else {
         for (int64_t r = 1; r < rows; r++)
             v = ABSORB(v, LOAD((const IN *)(x + r * row_stride) + c, n));

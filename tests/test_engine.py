@@ -1,0 +1,128 @@
+"""The CPU engine's special paths: packed rows, repeated operands, wide loads, pieces for threads."""
+
+import ctypes
+import mmap
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tensorn as tn
+
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+
+
+def any_bits(rng, shape, dtype):
+    count = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(rng.bytes(count), dtype).reshape(shape)
+
+
+def before_a_hole(x):
+    """A copy whose last byte is followed by a page that cannot be read."""
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    hole = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(hole, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+@pytest.mark.parametrize("cols", [1, 3, 16, 20, 63, 64, 255, 256, 5001])
+def test_operands_repeated_along_rows_or_columns(cols, rng):
+    rows = 40_000 // cols + 65
+    x = rng.integers(-9, 9, (3, rows, cols)).astype("float32")
+    for shape in (cols,), (3, 1, cols), (rows, 1), (3, rows, 1), (3, 1, 1):
+        for dtype in "float32", "int8":
+            y = rng.integers(-9, 9, shape).astype(dtype)
+            assert_array_equal(tn.asarray(x) - y, x - y)
+            chain = tn.fuse(lambda a, b: (b * 2 + 1) * a - b)
+            assert_array_equal(chain(tn.asarray(x), tn.asarray(y)), (y * 2 + 1) * x - y)
+            for axis in 1, 2:
+                total = tn.fuse(lambda a, b, axis=axis: tn.sum(a * (b + 1), axis=axis))
+                assert_array_equal(total(tn.asarray(x), tn.asarray(y)), (x * (y + 1)).sum(axis))
+
+
+def test_results_too_large_for_the_cache(rng):
+    x = any_bits(rng, (2049, 2051), "int32")
+    y = any_bits(rng, (2051, 2049), "int32")
+    assert_array_equal(tn.asarray(x) + tn.asarray(y).T, x + y.T)
+    assert_array_equal(tn.asarray(x) + x[0], x + x[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("op", [np.add, np.subtract, np.multiply, np.divide])
+def test_16_bit_arithmetic_rounds_once(op, dtype, rng):
+    ours = getattr(tn, op.__name__)
+    for n in 1, 7, 33, 70_001:
+        x, y = (before_a_hole(any_bits(rng, n, dtype)) for _ in range(2))
+        for a, b in (x, y), (x, 0.1), (0.1, y), (x, y[:1]), (x[::-1], y):
+            with np.errstate(all="ignore"):
+                want = op(np.float32(a), np.float32(b)).astype(dtype)
+                assert_array_equal(np.float32(np.asarray(ours(a, b))), np.float32(want))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex64"])
+def test_wide_loads_stay_inside_the_operand(dtype, rng):
+    for rows, cols in (8, 1), (16, 3), (64, 2), (200, 3), (96, 4), (72, 5), (24, 17), (9, 130):
+        x = before_a_hole(rng.integers(0, 99, (rows, cols)).astype(dtype))
+        t = tn.asarray(x)
+        assert_array_equal(t[:, -1].clone(), x[:, -1])
+        for name in "sum", "max", "argmin":
+            for axis in 0, 1, None:
+                assert_array_equal(getattr(t, name)(axis), getattr(x, name)(axis))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_sums_and_quotients_over_the_whole_range(dtype, rng):
+    info = np.iinfo(dtype)
+    for x in any_bits(rng, (3, 20_001), dtype), np.full((3, 20_001), info.max, dtype):
+        assert_array_equal(tn.sum(x, axis=1), x.sum(1))
+    for shift in {0, 13, 14, 15, info.bits - 4} & set(range(info.bits)):
+        x = np.append(any_bits(rng, 4000, dtype) >> shift, np.array([info.min] * 2, dtype))
+        y = any_bits(rng, 4002, dtype) >> rng.integers(shift, info.bits, 4002).astype(dtype)
+        y[-2:] = np.array([0, -1]).astype(dtype)
+        with np.errstate(all="ignore"):
+            assert_array_equal(tn.floor_divide(x, y), x // y)
+            assert_array_equal(tn.remainder(x, y), x % y)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_sums_on_threads(dtype, rng):
+    x = (rng.random((701, 303)) + 1j * rng.random((701, 303))).astype(dtype)
+    for view in x, np.broadcast_to(x[:, :1], x.shape), np.broadcast_to(x[:1], x.shape):
+        for axis in 0, 1, None:
+            want = view.astype(np.clongdouble).sum(axis).astype(dtype)
+            assert_allclose(tn.sum(view, axis=axis), want, rtol=8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("place", [None, 0, 8191, 8192, 400_000, -1])
+def test_any_and_all_find_a_lone_element(place):
+    flags = np.zeros(1_000_003, np.uint8)
+    if place is not None:
+        flags[place] = 2  # Foreign memory may hold any nonzero byte for true.
+    found = np.asarray(tn.any(flags.view(bool)))
+    assert found.view(np.uint8) == (place is not None)
+    assert bool(tn.all((flags ^ 2).view(bool))) == (place is None)
+    assert int(tn.sum(flags.view(bool))) == (place is not None)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 31, 32, 127, 128])
+def test_picking_short_rows(width, rng):
+    for dtype in "uint8", "int32":
+        x = any_bits(rng, (30_011, width), dtype)
+        picks, mask = rng.integers(-len(x), len(x), 20_000), rng.random(x.shape) < 0.7
+        for key in picks, mask[:, 0], mask, mask[::-1]:
+            assert_array_equal(tn.asarray(x)[key], x[key])
+        t, want = tn.Tensor(x), x.copy()
+        t[picks] = want[picks] = x[:20_000]
+        assert_array_equal(t, want)
+
+
+def test_the_first_wrong_index_of_many_is_named():
+    for dtype in "int32", "int64":
+        picks = np.zeros(100_000, dtype)
+        picks[[49_000, 50_001]] = -11, 77
+        with pytest.raises(IndexError, match="-11"):
+            tn.zeros(10)[picks]
