@@ -1,4 +1,4 @@
-"""The CPU engine's special paths: packed rows, repeated operands, wide loads, pieces for threads."""
+"""The special paths of the CPU engine: packed rows, repeated operands, wide loads, threads."""
 
 import ctypes
 import mmap

@@ -2,9 +2,9 @@
 
     python ccore/tools/check_accuracy.py [--stride N] [--part K/N] [--samples N] [function ...]
 
-A function of one float32 sees every `stride`-th bit pattern; --stride 1 is all 2^32, a minute or two
-for each function. Functions of two arguments, and float64, see random samples. Set TENSORN_ISA to
-choose the instruction set. The exit status is 1 if a bound is broken.
+A function of one float32 sees every `stride`-th bit pattern; --stride 1 is all 2^32, which takes
+minutes for each function. Functions of two arguments, and float64, see random samples. Set
+TENSORN_ISA to choose the instruction set. The exit status is 1 if a bound is broken.
 """
 
 import argparse
