@@ -1,13 +1,12 @@
 """Streams, events and graphs, and the pools' promise that a block is not reused too early."""
 
-import os
 import runpy
 import threading
 
 import double
 import numpy as np
 import pytest
-from support import ROOT, assert_matches
+from support import ON_DOUBLE, ROOT, assert_matches
 
 import tensorn as tn
 
@@ -20,7 +19,7 @@ def ones(n=N):
 
 def be_slow():
     """Queues work that a real GPU takes a while over. The double is always slow."""
-    if os.environ["TENSORN_TEST_TARGET"] != "double":
+    if not ON_DOUBLE:
         work = tn.ones((4096, 4096), tn.float32, device="cuda")
         for _ in range(100):
             tn.sin(work, out=work)
@@ -174,7 +173,7 @@ def test_only_reading_a_value_waits():
     tn.cuda.synchronize()
     want = (np.arange(N) * 2 + 1.0).reshape(10, -1).sum(axis=1)
     want[:2] = 0
-    assert_matches(pinned, want + np.arange(10))
+    assert pinned.tolist() == list(want + np.arange(10))
     assert pinned.storage.pool.pinned
 
 
@@ -212,7 +211,7 @@ class TestGraph:
         with tn.cuda.Stream() as stream:
             graph.replay()
         stream.synchronize()
-        assert_matches(result, np.full(N, 5.0))
+        assert result.tolist() == [5] * N
 
     def test_it_may_be_dropped_while_it_runs(self):
         x, a = ones(), tn.cuda.Stream()

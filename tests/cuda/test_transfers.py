@@ -8,7 +8,7 @@ import weakref
 import double
 import numpy as np
 import pytest
-from support import BY_ITEMSIZE, assert_matches, random_array, random_layout, random_shape
+from support import BY_ITEMSIZE, assert_matches, random_array, random_layout, random_shape, tensor
 
 import tensorn as tn
 
@@ -17,13 +17,11 @@ two_gpus = pytest.mark.skipif("tn.cuda.device_count() < 2", reason="needs two GP
 
 def on(device, array):
     """The array's values and layout on a device."""
-    base = array.base if isinstance(array.base, np.ndarray) else array
-    host = tn.asarray(array)
-    if not (array.size and base.flags.c_contiguous):
-        return host.to(device)
-    whole = tn.asarray(base).to(device)
-    offset = array.ctypes.data - base.ctypes.data
-    return tn.Tensor.from_storage(whole.storage, array.dtype, array.shape, array.strides, offset)
+    if device == "cpu":
+        return tn.asarray(array)
+    t = tensor(array)
+    whole = tn.Tensor.from_storage(t.storage, tn.uint8, t.storage.nbytes).to(device)
+    return tn.Tensor.from_storage(whole.storage, t.dtype, t.shape, t.strides, t.offset)
 
 
 @pytest.mark.parametrize("non_blocking", [False, True])
@@ -42,8 +40,8 @@ def test_copies_in_any_layout(rng, route, non_blocking):
         for device in set(route) - {"cpu"}:
             tn.cuda.synchronize(device)
         assert moved.device == target.device == route[1] and moved.is_contiguous
-        assert_matches(moved.to("cpu"), x)
-        assert_matches(target.to("cpu"), np.broadcast_to(x.astype(float), target.shape))
+        assert (moved.dtype, moved.tolist()) == (x.dtype, x.tolist())
+        assert target.tolist() == [x.astype(float).tolist()] * 2
 
 
 @pytest.mark.parametrize("pinned", [False, True])
@@ -157,7 +155,7 @@ def test_shared_memory_is_handed_from_stream_to_stream(lender):
     with ours:
         y = tn.asarray(lender(x, theirs))
         assert (y.device, y.strides, y.storage.is_external) == (x.device, x.strides, True)
-        assert_matches((y + 1).to("cpu"), np.full((4, 3), 4, "f"))
+        assert_matches(y + 1, np.full((4, 3), 4, "f"))
         y.zero_()
     ours.synchronize()
     assert not x.any()
