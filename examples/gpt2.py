@@ -19,10 +19,11 @@ PROMPT = "The best way to learn a new language is"
 class GPT2:
     """The matrices are kept in `dtype`; activations are always float32."""
 
-    def __init__(self, dtype: str = "float32") -> None:
+    def __init__(self, dtype: str = "float32", device: tn.Device | str = "cpu") -> None:
+        self.device = device
         self.tokenizer = Tokenizer.from_file(fetch(REPO, "tokenizer.json"))
         self.weights = {}
-        for name, w in tn.open(fetch(REPO, "model.safetensors")).items():
+        for name, w in tn.open(fetch(REPO, "model.safetensors"), device=device).items():
             if w.ndim == 1:
                 self.weights[name.removeprefix("transformer.")] = w
             elif w.ndim == 2:  # The blocks store their matrices as in x out.
@@ -38,7 +39,9 @@ class GPT2:
 
     def new_cache(self, length: int) -> tn.Tensor:
         """Room for every layer's keys and values of `length` tokens."""
-        return tn.empty((LAYERS, 2, HEADS, length, HEAD_WIDTH), dtype=tn.float32)
+        return tn.empty(
+            (LAYERS, 2, HEADS, length, HEAD_WIDTH), dtype=tn.float32, device=self.device
+        )
 
     def logits(self, ids: list[int], cache: tn.Tensor, start: int) -> tn.Tensor:
         """Scores for the token after `ids`, which follow `start` tokens already in the cache."""
@@ -70,9 +73,10 @@ def main() -> None:
     parser.add_argument("prompt", nargs="?", default=PROMPT)
     parser.add_argument("--tokens", type=int, default=40, help="how many to generate at most")
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
+    parser.add_argument("--device", type=tn.Device, default="cpu", help="cpu, cuda, cuda:1, ...")
     options = parser.parse_args()
     try:
-        model = GPT2(options.dtype)
+        model = GPT2(options.dtype, options.device)
     except Unavailable as reason:
         raise SystemExit(reason) from None
     ids = model.tokenizer.encode(options.prompt).ids or [END_OF_TEXT]

@@ -23,14 +23,20 @@ SENTENCES = [
 ]
 
 
+@tn.fuse
+def masked_sum(x: tn.Tensor, mask: tn.Tensor) -> tn.Tensor:
+    return (x * mask).sum(axis=1)
+
+
 class MiniLM:
     """A BERT encoder, whose outputs are averaged into one unit vector for each sentence."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: tn.Device | str = "cpu") -> None:
+        self.device = device
         self.tokenizer = Tokenizer.from_file(fetch(REPO, "tokenizer.json"))
         self.tokenizer.enable_padding()
         self.tokenizer.enable_truncation(MAX_TOKENS)
-        self.weights = w = dict(tn.open(fetch(REPO, "model.safetensors")))
+        self.weights = w = dict(tn.open(fetch(REPO, "model.safetensors"), device=device))
         for i in range(LAYERS):  # Queries, keys and values come from one product.
             at = f"encoder.layer.{i}.attention.self"
             for kind in ("weight", "bias"):
@@ -51,8 +57,8 @@ class MiniLM:
     def tokenize(self, texts: Sequence[str]) -> tuple[tn.Tensor, tn.Tensor]:
         """Token ids, and which of them are not padding: both (sentences, tokens)."""
         rows = self.tokenizer.encode_batch(texts)
-        mask = tn.asarray([row.attention_mask for row in rows], dtype=tn.bool)
-        return tn.asarray([row.ids for row in rows]), mask
+        mask = tn.asarray([row.attention_mask for row in rows], dtype=tn.bool, device=self.device)
+        return tn.asarray([row.ids for row in rows], device=self.device), mask
 
     def embed(self, ids: tn.Tensor, mask: tn.Tensor) -> tn.Tensor:
         w, (batch, length) = self.weights, ids.shape
@@ -69,17 +75,18 @@ class MiniLM:
             x = self.add_and_norm(x, joined, f"{at}.attention.output")
             hidden = self.linear(x, f"{at}.intermediate.dense", "gelu")
             x = self.add_and_norm(x, hidden, f"{at}.output")
-        total = (x * mask[:, :, None]).sum(axis=1)
-        return total * tn.rsqrt((total * total).sum(axis=1, keepdims=True))
+        total = masked_sum(x, mask[:, :, None])
+        return total / tn.norm(total, axis=1, keepdims=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("query", nargs="?", default=QUERY)
     parser.add_argument("sentences", nargs="*", default=SENTENCES)
+    parser.add_argument("--device", type=tn.Device, default="cpu", help="cpu, cuda, cuda:1, ...")
     options = parser.parse_args()
     try:
-        model = MiniLM()
+        model = MiniLM(options.device)
     except Unavailable as reason:
         print(reason)
         return

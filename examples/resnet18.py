@@ -18,8 +18,8 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ResNet18:
-    def __init__(self) -> None:
-        w = dict(tn.open(fetch(REPO, "model.safetensors")))
+    def __init__(self, device: tn.Device | str = "cpu") -> None:
+        w = dict(tn.open(fetch(REPO, "model.safetensors"), device=device))
         self.head = w["fc.weight"], w["fc.bias"]
         # A batch norm scales and shifts each channel, which the convolution before it can do.
         self.filters = {}
@@ -38,7 +38,7 @@ class ResNet18:
     def block(self, x: tn.Tensor, name: str, stride: int) -> tn.Tensor:
         branch = self.conv(self.conv(x, f"{name}.conv1", stride, "relu"), f"{name}.conv2")
         skip = x if stride == 1 else self.conv(x, f"{name}.downsample.0", stride)
-        return tn.fused_add_relu(branch, skip)
+        return tn.fused_add_relu(branch, skip, out=branch)
 
     def logits(self, images: tn.Tensor) -> tn.Tensor:
         """From (batch, 3, height, width) to (batch, 1000)."""
@@ -69,12 +69,14 @@ def sample_photo() -> Path | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", nargs="?", type=Path, default=sample_photo())
-    photo = parser.parse_args().photo
+    parser.add_argument("--device", type=tn.Device, default="cpu", help="cpu, cuda, cuda:1, ...")
+    options = parser.parse_args()
+    photo = options.photo
     if photo is None:
         parser.error("give the path of a photo, or install scikit-learn for a sample")
     try:
-        images = read_photo(photo)
-        model = ResNet18()
+        images = read_photo(photo).to(options.device)
+        model = ResNet18(options.device)
         labels = json.loads(Path(fetch(LABELS_REPO, "config.json")).read_bytes())["id2label"]
     except (OSError, Unavailable) as reason:
         raise SystemExit(reason) from None

@@ -138,7 +138,7 @@ def test_many_channels_under_three_by_three_filters(rng):
         operands = [pick(rng, [random_values, random_array])(rng, s, dtype) for s in shapes]
         activation = pick(rng, [None, "relu", "silu"])
         with described(*operands, padding):
-            got = tn.conv2d(*operands, padding=padding, activation=activation)
+            got = tn.conv2d(*map(tensor, operands), padding=padding, activation=activation)
             assert_sums(got, partial(conv2d, padding=padding), operands, dtype, activation)
 
 
@@ -157,7 +157,7 @@ def test_a_wide_transposed_convolution(rng, backend):
     options = {"stride": (2, 2), "padding": (1, 1), "dilation": (1, 1), "groups": 2}
     options["output_padding"] = (0, 1)
     operands = [random_values(rng, s, "float32") for s in ((2, 40, 13, 14), (40, 9, 4, 3), (18,))]
-    got = tn.conv_transpose2d(*operands, **options)
+    got = tn.conv_transpose2d(*map(tensor, operands), **options)
     assert_sums(got, partial(conv_transpose2d, **options), operands, "float32")
 
 

@@ -62,7 +62,7 @@ def test_random_subscripts(rng, count):
             want = np.asarray(np.einsum(spec, *arrays))
             assert_matches(tn.einsum(spec, *map(tensor, arrays), optimize=optimize), want)
             out = tensor(random_layout(rng, np.full(want.shape, np.nan)))
-            assert tn.einsum(spec, *arrays, out=out) is out
+            assert tn.einsum(spec, *map(tensor, arrays), out=out) is out
             assert_matches(out, want, "float64")
 
 
@@ -90,7 +90,7 @@ def test_larger_operands(rng, spec, backend):
     for make in (random_values, random_array, random_array):
         arrays = [make(rng, tuple(shape), "float32") for shape in shapes]
         with tn.backend(backend):
-            got = tn.einsum(spec, *arrays)
+            got = tn.einsum(spec, *map(tensor, arrays))
         assert_sums(got, functools.partial(np.einsum, spec), arrays, "float32")
 
 
@@ -206,7 +206,7 @@ def test_tensordot(rng):
         b = random_array(rng, tuple(sizes[i] for i in order), a.dtype.name)
         axes = left, (np.argsort(order)[: len(left)] - b.ndim).tolist()
         with described(a, b, axes):
-            got = tn.tensordot(a, b, axes=axes)
+            got = tn.tensordot(tensor(a), tensor(b), axes=axes)
             assert_sums(got, functools.partial(np.tensordot, axes=axes), (a, b), a.dtype.name)
     x = random_values(rng, (3, 3, 3), "int64")
     for axes in (0, 1, 2, 3, (0, -1)):
@@ -223,7 +223,7 @@ def test_vecdot(rng):
         )
         axis = place - len(shape) - 1
         with described(a, b, axis):
-            got = tn.vecdot(a, b, axis=axis)
+            got = tn.vecdot(tensor(a), tensor(b), axis=axis)
             assert_sums(got, functools.partial(np.vecdot, axis=axis), (a, b), dtype)
 
 

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "core/tensor.h"
+#include "ops/contract.h"
 
 static uint32_t random_below(uint32_t bound) {
     static uint64_t state = 1;
@@ -65,9 +66,10 @@ static const tn_dtype dtypes[] = {TN_FLOAT32, TN_FLOAT64, TN_BFLOAT16,  TN_FLOAT
 enum { DTYPES = sizeof dtypes / sizeof dtypes[0] };
 
 static void matmul_agrees_with_loops(void) {
-    static const int64_t shapes[][3] = {{3, 3, 3},    {1, 1, 77},    {1, 70, 37},   {70, 1, 37},
-                                        {3, 37, 530}, {9, 21, 300},  {29, 67, 530}, {64, 32, 32},
-                                        {5, 300, 1},  {2, 2, 33001}, {7, 5, 0},     {55, 130, 19}};
+    static const int64_t shapes[][3] = {{3, 3, 3},      {1, 1, 77},    {1, 70, 37},   {70, 1, 37},
+                                        {3, 37, 530},   {9, 21, 300},  {29, 67, 530}, {64, 32, 32},
+                                        {5, 300, 1},    {2, 2, 33001}, {7, 5, 0},     {55, 130, 19},
+                                        {11, 261, 131}, {259, 6, 140}};
     for (size_t s = 0; s < sizeof shapes / sizeof shapes[0]; s++) {
         const int64_t m = shapes[s][0], n = shapes[s][1], k = shapes[s][2];
         tn_tensor *a = random_doubles(2, SIZES(m, k)), *b = random_doubles(2, SIZES(k, n));
@@ -91,10 +93,14 @@ static void matmul_agrees_with_loops(void) {
 
 static void convolution_agrees_with_loops(void) {
     for (int round = 0; round < 6 * DTYPES; round++) {
-        const int64_t groups = 1 + random_below(3), in = 1 + random_below(3),
-                      out = 1 + random_below(8);
-        const int64_t height = 3 + random_below(9), width = 3 + random_below(40);
-        const int64_t stride = 1 + random_below(3), padding = random_below(3);
+        /* Winograd's method takes wide layers, and depthwise ones have a path of their own. */
+        const bool wide = round / DTYPES == 0, depthwise = round / DTYPES == 1;
+        const int64_t groups = wide ? 1 : 1 + random_below(depthwise ? 40 : 3);
+        const int64_t in = depthwise ? 1 : (wide ? 33 : 1) + random_below(3);
+        const int64_t out = depthwise ? 1 : (wide ? 32 : 1) + random_below(8);
+        const int64_t height = (wide ? 9 : 3) + random_below(9),
+                      width = (wide ? 9 : 3) + random_below(40);
+        const int64_t stride = wide ? 1 : 1 + random_below(3), padding = random_below(3);
         const int64_t rows = (height + 2 * padding - 3) / stride + 1;
         const int64_t cols = (width + 2 * padding - 3) / stride + 1;
         tn_tensor *x = random_doubles(3, SIZES(groups * in, height, width));
@@ -157,6 +163,43 @@ static void pooling_finds_each_maximum(void) {
     RELEASE(x, got, indices);
 }
 
+/* One operand is summed first and one is copied, since their shared axes are in opposite orders. */
+static void contraction_agrees_with_loops(void) {
+    tn_tensor *a = random_doubles(3, SIZES(5, 3, 4)), *b = random_doubles(4, SIZES(2, 7, 4, 3));
+    tn_tensor *want = allocate(TN_FLOAT64, 2, SIZES(7, 5)), *got = NULL;
+    for (int at = 0; at < 35; at++) {
+        double sum = 0;
+        for (int p = 0; p < 24; p++)
+            sum += doubles(a)[at % 5 * 12 + p % 3 * 4 + p / 3 % 4] *
+                   doubles(b)[(p / 12 * 7 + at / 5) * 12 + p % 12];
+        ((double *)want->data)[at] = sum;
+    }
+    const uint8_t *labels[] = {(const uint8_t *)"ijk", (const uint8_t *)"slkj",
+                               (const uint8_t *)"li"};
+    CHECK_OK(tn_contract(
+        &got,
+        &(tn_contraction){"einsum", {a, b}, {labels[0], labels[1]}, 2, labels[2], TN_FLOAT64}));
+    CHECK(equals(got, want, 0));
+    RELEASE(a, b, want, got);
+}
+
+static void fused_chains_agree_with_loops(void) {
+    tn_tensor *x = random_doubles(2, SIZES(3, 37)), *y = random_doubles(2, SIZES(3, 37));
+    tn_tensor *v = random_doubles(1, SIZES(37)), *before = converted(y, TN_FLOAT64, false);
+    tn_tensor *relu = NULL, *sum = NULL, *normed = NULL;
+    CHECK_OK(tn_add_relu(&relu, tn_operand_tensor(x), tn_operand_tensor(y)));
+    CHECK_OK(tn_mul_add(&sum, tn_operand_tensor(x), tn_operand_int(3), tn_operand_tensor(y)));
+    CHECK_OK(tn_batch_norm(&normed, x, v, v, v, v, 3));
+    CHECK_OK(tn_axpy(y, tn_operand_int(3), x));
+    for (int i = 0; relu && sum && normed && i < 3 * 37; i++) {
+        const double p = doubles(x)[i], q = doubles(before)[i], s = doubles(v)[i % 37];
+        CHECK(doubles(relu)[i] == fmax(p + q, 0));
+        CHECK(doubles(sum)[i] == 3 * p + q && doubles(y)[i] == 3 * p + q);
+        CHECK(fabs(doubles(normed)[i] - (s * (p - s) / sqrt(s + 3) + s)) < 1e-14);
+    }
+    RELEASE(x, y, v, before, relu, sum, normed);
+}
+
 static void failures_leave_the_destination_alone(void) {
     tn_tensor *a = random_doubles(2, SIZES(2, 3)), *got = NULL;
     CHECK_FAILS(tn_matmul(&got, a, a, NULL), TN_ERR_VALUE, "has 3 columns");
@@ -172,6 +215,8 @@ int main(void) {
     run_test(convolution_agrees_with_loops);
     run_test(causal_attention_averages_a_prefix);
     run_test(pooling_finds_each_maximum);
+    run_test(contraction_agrees_with_loops);
+    run_test(fused_chains_agree_with_loops);
     run_test(failures_leave_the_destination_alone);
     return report();
 }
