@@ -7,7 +7,8 @@
 
 struct tn_index_backend {
     /* offsets[i] = indices[i] * stride, a negative index counting from `size`. Both are row-major
-     * int64 and may be the same tensor. An index outside the axis fails as tn_check_index does. */
+     * int64 and may be the same tensor. An index outside the axis fails as tn_check_index does,
+     * or else gets an offset that gathers 0 and scatters nothing, and a later wait fails. */
     tn_status (*index_offsets)(tn_tensor *offsets, const tn_tensor *indices, int axis, int64_t size,
                                int64_t stride);
 
@@ -16,9 +17,11 @@ struct tn_index_backend {
     tn_status (*mask_offsets)(tn_tensor *offsets, const tn_tensor *mask, const int64_t *strides);
 
     /* Element by element over the shape of `base`, to which the others broadcast:
-     * dst = *(&base + offsets), or *(&base + offsets) = values. Of repeats, the last is kept. */
+     * dst = *(&base + offsets), or *(&base + offsets) = values. Of repeats, the last is kept;
+     * `distinct` promises that there are none. */
     tn_status (*gather)(tn_tensor *dst, const tn_tensor *base, const tn_tensor *offsets);
-    tn_status (*scatter)(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values);
+    tn_status (*scatter)(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values,
+                         bool distinct);
 };
 
 #endif

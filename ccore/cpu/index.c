@@ -215,7 +215,9 @@ static tn_status gather(tn_tensor *dst, const tn_tensor *base, const tn_tensor *
     return transfer(dst, base, offsets, false);
 }
 
-static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values) {
+static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values,
+                         bool distinct) {
+    (void)distinct;
     return transfer(values, base, offsets, true);
 }
 

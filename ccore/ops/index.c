@@ -3,6 +3,7 @@
 #include "core/index_backend.h"
 #include "ops/copy.h"
 #include "ops/result.h"
+#include "ops/transfer.h"
 
 /* What an index selects: `view`, at each of `offsets` if there are any. The offsets' axes go
  * before axis `place` of the view. */
@@ -10,6 +11,7 @@ typedef struct {
     tn_tensor view;
     tn_tensor *offsets;
     int place;
+    bool distinct; /* No two offsets can be equal. */
     bool one_element;
 } selection;
 
@@ -31,19 +33,20 @@ static inline tn_status append_axis(tn_tensor *view, int64_t size, int64_t strid
     return TN_OK;
 }
 
-/* These two leave *out for the caller to release, also on failure. */
+/* These three leave *out for the caller to release, also on failure. */
 static tn_status mask_offsets(tn_tensor **out, const tn_tensor *mask, const int64_t *strides) {
     tn_tensor *sum = NULL;
     TN_TRY(tn_reduce(&sum, TN_REDUCE_SUM, mask, NULL));
-    const int64_t count = *(const int64_t *)sum->data;
+    int64_t count;
+    const tn_status status = tn_read_element(&count, sum);
     tn_tensor_release(sum);
+    TN_TRY(status);
     TN_TRY(tn_tensor_new_beside(out, mask, TN_INT64, 1, &count, NULL));
     return count ? tn_backend_of(mask)->indexing->mask_offsets(*out, mask, strides) : TN_OK;
 }
 
-static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
-                            const tn_tensor *index) {
-    TN_TRY(tn_check_devices("index", 2, (const tn_tensor *[]){src, index}));
+static tn_status offsets_beside_index(tn_tensor **out, const tn_tensor *src, int axis,
+                                      const tn_tensor *index) {
     if (index->dtype == TN_BOOL) {
         for (int i = 0; i < index->ndim; i++)
             if (index->sizes[i] && index->sizes[i] != src->sizes[axis + i]) /* 0 fits any. */
@@ -56,7 +59,7 @@ static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
         return tn_fail(TN_ERR_INDEX,
                        "index: a tensor used as an index must be integer or bool, got %s",
                        tn_dtype_name(index->dtype));
-    TN_TRY(tn_tensor_new_beside(out, src, TN_INT64, index->ndim, index->sizes, NULL));
+    TN_TRY(tn_tensor_new_beside(out, index, TN_INT64, index->ndim, index->sizes, NULL));
     if (!index->count) return TN_OK;
     if (index->dtype == TN_UINT64) { /* So that a huge index does not wrap to a negative one. */
         TN_TRY(tn_elementwise(out, TN_OP_minimum,
@@ -66,13 +69,29 @@ static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
         TN_TRY(tn_copy(*out, index));
         index = *out;
     }
-    return tn_backend_of(src)->indexing->index_offsets(*out, index, axis, src->sizes[axis],
-                                                       src->strides[axis]);
+    return tn_backend_of(index)->indexing->index_offsets(*out, index, axis, src->sizes[axis],
+                                                         src->strides[axis]);
+}
+
+/* An index on the host serves any device. It is checked where it is, and so at once. */
+static tn_status offsets_of(tn_tensor **out, const tn_tensor *src, int axis,
+                            const tn_tensor *index) {
+    const tn_device device = src->storage->device;
+    if (device.type == TN_DEVICE_CPU || index->storage->device.type != TN_DEVICE_CPU) {
+        TN_TRY(tn_check_devices("index", 2, (const tn_tensor *[]){src, index}));
+        return offsets_beside_index(out, src, axis, index);
+    }
+    tn_tensor *on_host = NULL;
+    tn_status status = offsets_beside_index(&on_host, src, axis, index);
+    if (status == TN_OK) status = tn_to_device(out, on_host, device, false);
+    tn_tensor_release(on_host);
+    return status;
 }
 
 static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int axis,
                                          const tn_tensor *index) {
     tn_tensor *own = NULL, *before = s->offsets, *sum = NULL;
+    s->distinct = !before && index->dtype == TN_BOOL;
     tn_status status = offsets_of(&own, src, axis, index);
     if (status != TN_OK || !before) {
         if (before)
@@ -204,8 +223,8 @@ static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_o
         given = *copy;
     }
     TN_TRY(tn_fit_value(&values, "assignment", given, s->view.ndim, s->view.sizes));
-    return s->view.count ? tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values)
-                         : TN_OK;
+    if (!s->view.count) return TN_OK;
+    return tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values, s->distinct);
 }
 
 tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items, tn_operand value) {

@@ -25,7 +25,8 @@ enum { TN_MAX_INDEX_ITEMS = 2 * TN_MAX_DIMS + 1 };
 TN_PACKAGE_API tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
                                       const tn_index_item *items);
 
-/* target[items] = value, cast as by tn_fill. Nothing is written unless every index is in range. */
+/* target[items] = value, cast as by tn_fill. Nothing is written unless every index on the host is
+ * in range. Of the indices on a GPU, the good ones are written, and a later wait fails. */
 TN_PACKAGE_API tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
                                       tn_operand value);
 
