@@ -1,10 +1,10 @@
 #include "cuda/runtime.h"
 
 extern const struct tn_program_backend tn_cuda_programs;
-extern const struct tn_index_backend tn_cuda_indexing __attribute__((weak));
-extern const struct tn_row_backend tn_cuda_rows __attribute__((weak));
-extern const struct tn_product_backend tn_cuda_products __attribute__((weak));
-extern const struct tn_sort_backend tn_cuda_sorting __attribute__((weak));
+extern const struct tn_index_backend tn_cuda_indexing;
+extern const struct tn_row_backend tn_cuda_rows;
+extern const struct tn_product_backend tn_cuda_products;
+extern const struct tn_sort_backend tn_cuda_sorting;
 
 const tn_backend tn_cuda_backend = {&tn_cuda_programs, &tn_cuda_indexing, &tn_cuda_rows,
                                     &tn_cuda_products, &tn_cuda_sorting,  tn_cuda_transfer};
