@@ -37,12 +37,12 @@ def test_trace_and_diagonals(rng):
         x = random_array(rng, random_shape(rng, 2), "int16")
         offset, axes = int(rng.integers(-4, 5)), (rng.permutation(x.ndim)[:2] - x.ndim).tolist()
         with described(x, offset, axes):
-            assert_matches(tn.trace(x, offset, *axes), np.trace(x, offset, *axes))
+            assert_matches(tn.trace(tensor(x), offset, *axes), np.trace(x, offset, *axes))
     for dtype in few(BY_ITEMSIZE):
         for shape in ((0,), (5,), (4, 4), (3, 6), (0, 2)):
             x = random_array(rng, shape, dtype)
             for k in (0, 2, -1, 7):
-                assert_matches(tn.diag(x, k), np.diag(x, k))
+                assert_matches(tn.diag(tensor(x), k), np.diag(x, k))
     assert_matches(tn.diag_matrix([np.nan, 2]), [[np.nan, 0], [0, 2]])
     assert tn.trace(tn.eye(3), 10**30).item() == 0
 
@@ -53,7 +53,7 @@ def test_norms_sums_and_products(rng):
         x = random_array(rng, (7, 33, 5), dtype)
         real = {"int8": "float64", "complex64": "float32"}.get(dtype, dtype)
         rtol = 4 * epsilon(real)
-        assert_matches(tn.frobenius_norm(x), np.linalg.norm(precise(x)), real, rtol)
+        assert_matches(tn.frobenius_norm(tensor(x)), np.linalg.norm(precise(x)), real, rtol)
         assert_matches(tn.norm(x[0, 0]), np.linalg.norm(precise(x[0, 0])), real, rtol)
         want = np.linalg.norm(precise(x), axis=1, keepdims=True)
         assert_matches(tn.norm(x, axis=1, keepdims=True), want, real, rtol)
@@ -71,7 +71,7 @@ def test_axpy(rng, backend, dtype):
         x, before = (random_values(rng, shape, dtype) for _ in "xy")
         for y in (tensor(before.copy()), tensor(random_layout(rng, before))):
             with tn.backend(backend), described(x):
-                assert tn.axpy(alpha, x, y) is y
+                assert tn.axpy(alpha, tensor(x), y) is y
                 operands = np.asarray(alpha), x, before
                 assert_sums(y, lambda a, x, y: a * x + y, operands, dtype)
 
@@ -158,7 +158,9 @@ def test_pad(rng, mode):
         values = rng.integers(0, 9, pick(rng, forms))
         options = {"constant_values": values} if mode == "constant" else {}
         with described(x, widths, values):
-            assert_matches(tn.pad(x, widths, mode, **options), np.pad(x, widths, mode, **options))
+            assert_matches(
+                tn.pad(tensor(x), widths, mode, **options), np.pad(x, widths, mode, **options)
+            )
 
 
 @pytest.mark.once

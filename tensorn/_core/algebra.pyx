@@ -35,6 +35,7 @@ from tensorn._core.tensor cimport (
     Tensor,
     as_destination,
     as_tensor,
+    as_tensor_beside,
     elementwise,
     finish,
     pointer,
@@ -111,8 +112,13 @@ def einsum(spec, /, *operands, out=None, optimize=True):
     cdef list tensors = [], key = [
         spec, "auto" if optimize is True else _einsum_plan.as_strategy(optimize)
     ]
+    lead = out
     for operand in operands:
-        a = as_tensor(operand)
+        if type(operand) is Tensor:
+            lead = operand
+            break
+    for operand in operands:
+        a = as_tensor_beside(operand, lead)
         tensors.append(a)
         key.append(shape_of(a))
     cdef tuple step, steps = plan(*key)
@@ -143,7 +149,7 @@ def tensordot(x1, x2, /, axes=2):
 
     The result has x1's other axes, then x2's. Neither operand is conjugated.
     """
-    cdef Tensor a = as_tensor(x1), b = as_tensor(x2)
+    cdef Tensor a = as_tensor_beside(x1, x2), b = as_tensor_beside(x2, x1)
     cdef int left[TN_MAX_DIMS]
     cdef int right[TN_MAX_DIMS]
     cdef int i, count, ndim = 0
@@ -191,7 +197,7 @@ def tensordot(x1, x2, /, axes=2):
 
 def vecdot(x1, x2, /, *, axis=-1, out=None):
     """The sums of conj(x1) * x2 along an axis of each. The other axes broadcast."""
-    cdef Tensor t, a = as_tensor(x1), b = as_tensor(x2)
+    cdef Tensor t, a = as_tensor_beside(x1, x2), b = as_tensor_beside(x2, x1)
     # The summed axis is labelled 0, and the others from 1 up, starting on the right.
     cdef uint8_t labels[3][TN_MAX_DIMS]
     cdef int64_t sizes[TN_MAX_DIMS]
@@ -227,7 +233,7 @@ def contract(x, axes):
 
 def hadamard(a, b, *, out=None):
     """The elementwise product of two tensors of one shape."""
-    cdef Tensor left = as_tensor(a), right = as_tensor(b)
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a)
     if not tn_has_shape(left.ptr, right.ptr.ndim, right.ptr.sizes):
         raise ValueError(f"hadamard: a is {shape_of(left)} but b is {shape_of(right)}")
     return elementwise(TN_OP_multiply, left, right, None, out)
@@ -318,6 +324,12 @@ def diag_matrix(v, /):
 
 # Elementwise chains
 
+cdef inline object beside(object value, object first, object second):
+    if type(value) in (float, int, bool, complex):  # Numbers stay weak.
+        return value
+    return as_tensor_beside(value, first, second)
+
+
 # An upper bound on the count of elements that the operands broadcast to.
 cdef inline double work_of(const tn_operand* operands, int count) noexcept:
     cdef double work = 1
@@ -331,7 +343,7 @@ def axpy(alpha, x, y):
     """Add alpha * x to y in place, and return y. x and y have one shape."""
     cdef tn_operand factor
     alpha = read_operand(&factor, alpha)
-    cdef Tensor target = as_destination(y), src = as_tensor(x)
+    cdef Tensor target = as_destination(y), src = as_tensor_beside(x, y)
     if target is None:
         raise TypeError("axpy: y must be a tensor, not None")
     cdef PyThreadState* gil = release_gil(src.ptr.count)
@@ -344,7 +356,8 @@ def fused_add_relu(a, b, *, out=None):
     """relu(a + b), in one pass."""
     cdef tn_operand operands[2]
     cdef Tensor target = as_destination(out)
-    a, b = read_operand(&operands[0], a), read_operand(&operands[1], b)
+    a = read_operand(&operands[0], beside(a, b, out))
+    b = read_operand(&operands[1], beside(b, a, out))
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(work_of(operands, 2))
     cdef tn_status status = tn_add_relu(&result, operands[0], operands[1])
@@ -356,8 +369,9 @@ def fused_mul_add(a, b, c, *, out=None):
     """a * b + c, in one pass."""
     cdef tn_operand operands[3]
     cdef Tensor target = as_destination(out)
-    a, b = read_operand(&operands[0], a), read_operand(&operands[1], b)
-    c = read_operand(&operands[2], c)
+    a = read_operand(&operands[0], beside(a, b, c))
+    b = read_operand(&operands[1], beside(b, a, c))
+    c = read_operand(&operands[2], beside(c, a, b))
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(work_of(operands, 3))
     cdef tn_status status = tn_mul_add(&result, operands[0], operands[1], operands[2])
@@ -370,9 +384,9 @@ def fused_batchnorm_inference(x, gamma, beta, mean, var, double eps=1e-5, *, out
 
     The other four have one number for each channel.
     """
-    cdef Tensor target = as_destination(out), src = as_tensor(x)
-    cdef Tensor scale = as_tensor(gamma), shift = as_tensor(beta)
-    cdef Tensor centre = as_tensor(mean), spread = as_tensor(var)
+    cdef Tensor target = as_destination(out), src = as_tensor_beside(x, gamma, mean)
+    cdef Tensor scale = as_tensor_beside(gamma, src), shift = as_tensor_beside(beta, src)
+    cdef Tensor centre = as_tensor_beside(mean, src), spread = as_tensor_beside(var, src)
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(src.ptr.count)
     cdef tn_status status = tn_batch_norm(

@@ -22,6 +22,7 @@ from tensorn._core.tensor cimport (
     Tensor,
     as_destination,
     as_tensor,
+    as_tensor_beside,
     elementwise,
     finish,
     pointer,
@@ -120,8 +121,8 @@ cdef int read_choice(object value, tuple choices, str op, str name) except -1:
     raise error(f"{op}: {name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-cdef inline Tensor as_optional(object value):
-    return None if value is None else as_tensor(value)
+cdef inline Tensor as_optional(object value, Tensor other):
+    return None if value is None else as_tensor_beside(value, other)
 
 
 cdef inline tuple shape_of(Tensor t):
@@ -194,14 +195,14 @@ def matmul(a, b, /, *, dtype=None, scale=None, out=None):
     `dtype` is that of the result, and sums are at least as wide. `scale` multiplies the sums
     before they are rounded. Low-precision floats are summed in float32.
     """
-    cdef Tensor left = as_tensor(a), right = as_tensor(b)
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a)
     cdef double factor = 1 if scale is None else read_scale(scale, "matmul")
     return product("matmul", left.ptr, right.ptr, out, dtype_code(dtype, TN_DTYPE_AUTO), factor)
 
 
 def batched_matmul(a, b, *, out=None):
     """The products a[i] @ b[i], for a (batch, m, k) and b (batch, k, n)."""
-    cdef Tensor left = as_tensor(a), right = as_tensor(b)
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a)
     if left.ptr.ndim != 3 or right.ptr.ndim != 3 or left.ptr.sizes[0] != right.ptr.sizes[0]:
         raise ValueError(
             "batched_matmul: a and b must be (batch, m, k) and (batch, k, n), "
@@ -212,7 +213,7 @@ def batched_matmul(a, b, *, out=None):
 
 def fused_matmul_relu(a, b, *, out=None):
     """relu(a @ b), in one pass."""
-    cdef Tensor left = as_tensor(a), right = as_tensor(b)
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a)
     return product(
         "fused_matmul_relu", left.ptr, right.ptr, out, TN_DTYPE_AUTO, 1, TN_ACTIVATION_RELU
     )
@@ -223,7 +224,7 @@ def dot(a, b, out=None):
 
     Neither operand is conjugated, and a 0-d one simply multiplies.
     """
-    cdef Tensor left = as_tensor(a), right = as_tensor(b), result
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a), result
     if left.ptr.ndim == 0 or right.ptr.ndim == 0:
         return elementwise(TN_OP_multiply, left, right, None, out)
     if left.ptr.ndim == 1 or right.ptr.ndim <= 2:
@@ -244,7 +245,7 @@ def dot(a, b, out=None):
 
 def outer(a, b, out=None):
     """The matrix of a[i] * b[j]. Operands that are not vectors are flattened."""
-    cdef Tensor left = as_tensor(a), right = as_tensor(b)
+    cdef Tensor left = as_tensor_beside(a, b), right = as_tensor_beside(b, a)
     left, right = left.reshape(left.ptr.count, 1), right.reshape(1, right.ptr.count)
     return product("outer", left.ptr, right.ptr, out)
 
@@ -265,7 +266,8 @@ def gram(x, *, out=None):
 
 def bilinear(x, a, y):
     """The number x @ a @ y, for x (m,), a (m, n) and y (n,)."""
-    cdef Tensor left = as_tensor(x), matrix = as_tensor(a), right = as_tensor(y)
+    cdef Tensor left = as_tensor_beside(x, a, y), matrix = as_tensor_beside(a, left)
+    cdef Tensor right = as_tensor_beside(y, left)
     if (
         (left.ptr.ndim != 1 or matrix.ptr.ndim != 2 or right.ptr.ndim != 1)
         or left.ptr.count != matrix.ptr.sizes[0]
@@ -287,8 +289,8 @@ def linear(x, weight, bias=None, *, activation=None, out=None):
     `activation` is None, "relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "sigmoid", "silu" or
     "tanh".
     """
-    cdef Tensor src = as_tensor(x), matrix = as_tensor(weight), shift = as_optional(bias)
-    cdef Tensor target = as_destination(out)
+    cdef Tensor src = as_tensor_beside(x, weight, bias), matrix = as_tensor_beside(weight, src)
+    cdef Tensor shift = as_optional(bias, src), target = as_destination(out)
     cdef int code = read_choice(activation, ACTIVATIONS, "linear", "activation")
     cdef tn_tensor* result = pointer(target)
     cdef const tn_tensor* shift_ptr = pointer(shift)
@@ -306,8 +308,9 @@ def attention(q, k, v, mask=None, *, causal=False, scale=None, out=None):
     1 / sqrt(width) by default. With fewer key heads, each serves a run of query heads. A query that
     sees no key gives zeros.
     """
-    cdef Tensor queries = as_tensor(q), keys = as_tensor(k), values = as_tensor(v)
-    cdef Tensor visible = as_optional(mask), target = as_destination(out)
+    cdef Tensor queries = as_tensor_beside(q, k, v, mask)
+    cdef Tensor keys = as_tensor_beside(k, queries), values = as_tensor_beside(v, queries)
+    cdef Tensor visible = as_optional(mask, queries), target = as_destination(out)
     cdef tn_attention_options options = tn_attention_options(
         pointer(visible),
         bool(causal),
@@ -323,8 +326,8 @@ def attention(q, k, v, mask=None, *, causal=False, scale=None, out=None):
 
 # `call` has its name and options.
 cdef Tensor convolve(tn_conv_call* call, x, weight, bias, out):
-    cdef Tensor src = as_tensor(x), filters = as_tensor(weight), shift = as_optional(bias)
-    cdef Tensor target = as_destination(out)
+    cdef Tensor src = as_tensor_beside(x, weight, bias), filters = as_tensor_beside(weight, src)
+    cdef Tensor shift = as_optional(bias, src), target = as_destination(out)
     call.x, call.weight, call.bias, call.residual = src.ptr, filters.ptr, pointer(shift), NULL
     call.dtype = TN_DTYPE_AUTO
     cdef tn_tensor* result = pointer(target)
@@ -335,7 +338,7 @@ cdef Tensor convolve(tn_conv_call* call, x, weight, bias, out):
 
 
 cdef Tensor correlate(str op, x, weight, bias, stride, padding, dilation, groups, activation, out):
-    cdef Tensor filters = as_tensor(weight)
+    cdef Tensor filters = as_tensor_beside(weight, x, bias)
     cdef bytes name = op.encode()
     cdef bint named = isinstance(padding, str)
     cdef tn_conv_call call
@@ -396,8 +399,9 @@ def fused_residual_block(x, w1, w2, b1=None, b2=None):
     For matrices w1 (in, hidden) and w2 (hidden, in), f is x @ w. For 4-d weights with odd kernel
     sizes, it is the `conv2d` that keeps the size of the image.
     """
-    cdef Tensor src = as_tensor(x), first = as_tensor(w1), second = as_tensor(w2)
-    cdef Tensor shift1 = as_optional(b1), shift2 = as_optional(b2)
+    cdef Tensor src = as_tensor_beside(x, w1, w2)
+    cdef Tensor first = as_tensor_beside(w1, src), second = as_tensor_beside(w2, src)
+    cdef Tensor shift1 = as_optional(b1, src), shift2 = as_optional(b2, src)
     cdef const tn_tensor* ptr1 = pointer(shift1)
     cdef const tn_tensor* ptr2 = pointer(shift2)
     cdef tn_tensor* result = NULL
