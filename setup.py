@@ -1,6 +1,7 @@
 """Builds libtensorn with make, then each Cython module as an extension linked to it."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,14 +16,28 @@ LIBRARY = "libtensorn.dylib" if MACOS else "libtensorn.so"
 C_BUILD = Path("build/ccore").resolve()
 JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 HEADERS = [
-    str(path) for part in ("include", "core", "ops", "cuda") for path in Path("ccore", part).rglob("*.h")
+    str(path) for path in Path("ccore").rglob("*.h") if path.parts[1] not in ("cpu", "tests")
 ]
+
+if os.environ.get("SANITIZE"):  # ccore/Makefile reads it too.
+    LINK = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    COMPILE = ["-O1", "-g1", *LINK]
+else:
+    LINK = [] if MACOS else ["-s"]
+    COMPILE = ["-O2", "-g0", *([] if MACOS else ["-fno-plt"])]
 
 
 class BuildWithLibrary(build_ext):  # type: ignore[misc]
     def run(self) -> None:
         make = [os.environ.get("MAKE", "make"), "-s", f"-j{JOBS}", "-C", "ccore"]
-        subprocess.run([*make, "BUILD=../build/ccore"], check=True)
+        if not shutil.which(make[0]):
+            raise SystemExit(
+                "Building tensorn needs GNU make and a C compiler; make was not found."
+            )
+        with subprocess.Popen([*make, "BUILD=../build/ccore"]) as making:
+            self.translate()
+        if making.returncode:
+            raise SystemExit("Building libtensorn failed. It needs GCC 11 or Clang 14, or later.")
         self.parallel = JOBS
         if self.inplace:  # An editable install would start afresh in temporary folders.
             self.build_lib, self.build_temp = "build/inplace", "build/objects"
@@ -31,8 +46,21 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
         beside = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name(LIBRARY)
         beside.unlink(missing_ok=True)  # A running process keeps the old file.
         self.copy_file(str(C_BUILD / LIBRARY), str(beside))
-        if not self.inplace:  # In a checkout the kernels are found where they are.
-            self.copy_tree("cuda", str(beside.parent.with_name("_kernels")))
+        if not self.inplace:  # A checkout keeps its symbols, and finds the kernels where they are.
+            subprocess.run([os.environ.get("STRIP", "strip"), "-x", beside], check=True)
+            kernels = beside.parent.with_name("_kernels")
+            shutil.rmtree(kernels, ignore_errors=True)
+            shutil.copytree("cuda", kernels)
+
+    def translate(self) -> None:
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            quiet=True,
+            compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
+        )
+        for module, in_c in zip(self.extensions, translated, strict=True):
+            module.sources, module.depends = in_c.sources, in_c.depends
 
 
 def extension(source: Path) -> Extension:
@@ -46,22 +74,14 @@ def extension(source: Path) -> Extension:
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
             ("CYTHON_CLINE_IN_TRACEBACK", "0"),
         ],
-        extra_compile_args=["-O2", "-g0", *([] if MACOS else ["-fno-plt"])],
+        extra_compile_args=COMPILE,
         libraries=["tensorn"],
         library_dirs=[str(C_BUILD)],
-        extra_link_args=["-Wl,-rpath,@loader_path"] if MACOS else ["-Wl,-rpath,$ORIGIN", "-s"],
+        extra_link_args=["-Wl,-rpath," + ("@loader_path" if MACOS else "$ORIGIN"), *LINK],
     )
 
 
 # The largest first, so that the parallel build ends evenly.
 SOURCES = sorted(Path("tensorn/_core").glob("*.pyx"), key=lambda path: path.stem != "tensor")
 
-setup(
-    cmdclass={"build_ext": BuildWithLibrary},
-    ext_modules=cythonize(
-        [extension(source) for source in SOURCES],
-        build_dir="build/cython",
-        quiet=True,
-        compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
-    ),
-)
+setup(cmdclass={"build_ext": BuildWithLibrary}, ext_modules=[*map(extension, SOURCES)])

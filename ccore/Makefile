@@ -1,10 +1,13 @@
 # Builds libtensorn, without Python.
 #   make            the shared library       SANITIZE=1  with ASan and UBSan
 #   make test       the C tests and example  OPENMP=0    single-threaded
-#                                            WERROR=1    warnings are errors
+#   make install    under DESTDIR and PREFIX WERROR=1    warnings are errors
+#                                            RUN=...     an emulator that runs the tests
 BUILD ?= ../build/ccore$(if $(SANITIZE),-sanitize)
-CFLAGS ?= -O2
-OPENMP ?= $(shell echo '\#include <omp.h>' | $(CC) -fopenmp -E -x c - >/dev/null 2>&1 && echo 1)
+PREFIX ?= /usr/local
+ifndef OPENMP
+OPENMP := $(shell $(CC) -fopenmp -include omp.h -E -x c /dev/null >/dev/null 2>&1 && echo 1)
+endif
 TARGET := $(shell $(CC) -dumpmachine)
 
 # Results must not depend on what the compiler chooses to contract.
@@ -12,7 +15,9 @@ FLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread
 	-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fopenmp-simd -I. -Iinclude -I../cuda
 FLAGS += $(if $(filter 1,$(OPENMP)),-fopenmp) $(if $(WERROR),-Werror)
 ifdef SANITIZE
-CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+override CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all $(CFLAGS)
+else
+override CFLAGS := -O2 $(CFLAGS)
 endif
 
 # Each file of cpu/kernels is compiled once for each instruction set.
@@ -38,7 +43,7 @@ OBJECTS := $(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/%.$(isa).o)) \
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 LIBS := -lm -ldl
 
-.PHONY: all test clean
+.PHONY: all test install clean
 all: $(LIBRARY)
 
 $(LIBRARY): $(OBJECTS)
@@ -69,6 +74,16 @@ test: $(TESTS) $(BUILD)/strided
 		printf '%s, up to %s: ' $$(basename $$test) $$isa; TENSORN_ISA=$$isa $(RUN) $$test; \
 	done; done
 	$(RUN) $(BUILD)/strided | diff - tests/strided.expected
+
+VERSION = $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' ../tensorn/__init__.py)
+INSTALLED = $(DESTDIR)$(PREFIX)
+
+install: $(LIBRARY)
+	install -d "$(INSTALLED)/include/tensorn" "$(INSTALLED)/lib/pkgconfig"
+	install -m 644 include/tensorn/*.h "$(INSTALLED)/include/tensorn"
+	install -m 755 $(LIBRARY) "$(INSTALLED)/lib"
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@VERSION@|$(VERSION)|' tensorn.pc.in \
+		> "$(INSTALLED)/lib/pkgconfig/tensorn.pc"
 
 clean:
 	rm -rf $(BUILD)

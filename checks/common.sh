@@ -1,0 +1,17 @@
+# What the checks share. PYTHON is an interpreter with the build and test groups installed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+ROOT=$PWD
+PYTHON=${PYTHON:-$([ -x .venv/bin/python ] && echo "$ROOT/.venv/bin/python" || echo python3)}
+JOBS=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
+
+step() { printf '\n== %s\n' "$*"; }
+build() { make -s -j"$JOBS" "$@"; }
+
+# The tracked and new files, with their times, so that a later build does only what has changed.
+copy_tree() {
+    mkdir -p "$1"
+    find "$1" -path "$1/build" -prune -o -type f -exec rm {} +
+    git ls-files -z --cached --others --exclude-standard |
+        tar --create --null --files-from - --ignore-failed-read --format posix | tar -x -C "$1"
+}

@@ -1,0 +1,85 @@
+#!/usr/bin/env bash
+# Builds the packages of HEAD, and installs each into a clean environment outside the checkout.
+# Needs Linux. Arguments choose among these; the first leaves dist/ for the next three.
+#   wheel   the sdist, a wheel built from it, auditwheel, and the wheel in use
+#   cuda    the wheel with [cuda]: NVRTC compiles its kernels, and the double runs them
+#   peers   the wheel imported before and after PyTorch, SciPy and scikit-learn
+#   oldest  the sdist, built and tested with the oldest dependencies that pyproject.toml allows
+#   git     pip install git+file://, and the tests, on NEWEST (by default python3.13)
+. "$(dirname "$0")/common.sh"
+WORK=$(mktemp -d)
+trap 'rm -rf "$WORK"' EXIT
+unset PYTHONPATH
+cd "$WORK"
+
+environment() {
+    rm -rf env
+    "${1:-$PYTHON}" -m venv env
+}
+install() { env/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
+declared() { # Prints an expression of pyproject.toml, which is t.
+    "$PYTHON" -c "import tomllib; t = tomllib.load(open('$ROOT/pyproject.toml', 'rb')); print(*$1)"
+}
+use() {
+    env/bin/python "$ROOT/checks/installed.py" | tail -1 | grep "$WORK/env"
+    env/bin/tensorn --version
+    diff -r source/cuda env/lib/*/site-packages/tensorn/_kernels
+}
+run_tests() {
+    install "$@" $(declared 't["dependency-groups"]["test"]')
+    rm -rf source/tensorn
+    (cd source && ../env/bin/pytest --quiet -n "$JOBS" --ignore tests/test_docs.py)
+}
+
+for check in ${*:-wheel cuda peers oldest git}; do
+    step "$check"
+    rm -rf source
+    git clone --quiet "$ROOT" source
+    case $check in
+    wheel)
+        environment
+        install build auditwheel patchelf
+        rm -rf "$ROOT/dist"
+        time env/bin/python -m build --outdir built source >log 2>&1 || { cat log; exit 1; }
+        PATH=$WORK/env/bin:$PATH auditwheel repair --wheel-dir "$ROOT/dist" built/*.whl 2>&1 | tail -1
+        cp built/*.tar.gz "$ROOT/dist"
+        wc -c "$ROOT"/dist/*
+        [ "$(wc -c <"$ROOT"/dist/*.whl)" -lt 6000000 ]
+        environment
+        install "$ROOT"/dist/*.whl
+        use
+        ;;
+    cuda)
+        environment
+        install "$(echo "$ROOT"/dist/*.whl)[cuda]"
+        TENSORN_DOUBLE_DIR=$WORK/double env/bin/python source/tests/double \
+            "$ROOT/checks/installed.py" cuda | tail -1 | grep "$WORK/env"
+        ;;
+    peers)
+        environment
+        install "$ROOT"/dist/*.whl pytest mpmath scipy scikit-learn \
+            $(declared '[r for r in t["dependency-groups"]["peers"] if r.startswith("torch")]')
+        rm -rf source/tensorn
+        (cd source && ../env/bin/pytest --quiet tests/peers/test_runtimes.py)
+        ;;
+    oldest)
+        environment
+        declared '(t["build-system"]["requires"] + t["project"]["dependencies"])' |
+            tr ' ' '\n' | sed 's/>=/==/; s/,.*//' | sort -u | tee oldest.txt
+        install -r oldest.txt
+        install --no-build-isolation -c oldest.txt "$ROOT"/dist/*.tar.gz
+        use
+        run_tests -c oldest.txt
+        ;;
+    git)
+        environment "${NEWEST:-python3.13}"
+        install "git+file://$ROOT"
+        use
+        run_tests
+        ;;
+    *)
+        echo "There is no check called $check." >&2
+        exit 2
+        ;;
+    esac
+done

@@ -1,0 +1,58 @@
+"""The manual's examples run as they stand, and its links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+from support import ROOT
+
+pytestmark = pytest.mark.once
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(f"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.M | re.S)
+
+
+def output_of(command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_examples_run_in_order(page, tmp_path):
+    code = "\n".join(blocks(page, "python"))
+    needed = set(re.findall(r"^\s*(?:import|from) (\w+)", code, re.M))
+    on_a_gpu = page == "cuda.md"
+    if missing := [
+        name for name in needed | ({"cuda"} if on_a_gpu else set()) if not find_spec(name)
+    ]:
+        pytest.skip(f"needs {', '.join(missing)}")
+    (tmp_path / "examples.py").write_text(code, "utf-8")
+    double = [ROOT / "tests" / "double"] if on_a_gpu else []
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    output_of([sys.executable, *double, "examples.py"], cwd=tmp_path, env=env)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files(page):
+    text = re.sub(r"```.*?```|`[^`]*`", "", PAGES[page].read_text("utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", text)
+    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+
+
+@pytest.mark.skipif(not shutil.which("pkg-config"), reason="needs pkg-config")
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="another library is preloaded")
+def test_the_c_program_builds_against_the_installed_library(tmp_path):
+    output_of(["make", "-s", "-C", ROOT / "ccore", "install", f"PREFIX={tmp_path}"])
+    (program,), (printed,) = blocks("c-api.md", "c"), blocks("c-api.md", "text")
+    (tmp_path / "layer.c").write_text(program)
+    env = os.environ | {"PREFIX": str(tmp_path)}
+    commands = blocks("c-api.md", "sh")[-1]
+    assert output_of(["sh", "-ec", commands], cwd=tmp_path, env=env) == printed

@@ -1,0 +1,139 @@
+"""Small calls into every part of the package, for tests that repeat or disturb them."""
+
+import copy
+import pickle
+
+import numpy as np
+
+import tensorn as tn
+
+WORKING = """
+a + b
+a.T * 2
+a + i
+h * a
+tn.exp(a[::2])
+tn.where(a > 0, a, 0.0)
+a.clip(-1, 1)
+tn.add(a, b, out=tn.empty(a.shape))
+(t := a.clone()).add_(t.T)
+a.astype(tn.float8_e4m3fn, saturate=True)
+a.T.reshape(-1)
+a.T.contiguous()
+a.view(tn.uint8)[1:, ::-3]
+tn.broadcast_to(a[0], a.shape)
+a[k]
+a[k, k]
+a[a > 0]
+((t := a.clone()).__setitem__(k, t[:3]), t)[1]
+((t := a.clone()).__setitem__(t > 0, 1), t)[1]
+tn.take_along_axis(a, tn.argsort(a), axis=1)
+tn.concat([a, h, i])
+tn.stack([a, b], axis=1)
+tn.pad(a, 1)
+tn.roll(a, 2, axis=0)
+tn.repeat(a, 2, axis=0)
+tn.tril(a)
+tn.nonzero(a > 0)[1]
+tn.unique_values(i)
+tn.searchsorted(tn.sort(a[0]), b[0])
+a.sum()
+h.mean(axis=0)
+a.var(axis=1)
+a.argmax(axis=0)
+tn.logsumexp(a, axis=1)
+tn.cumsum(i, axis=0)
+tn.softmax(h, axis=0)
+tn.layer_norm(a, h[0], b[1])
+tn.rms_norm(a, b[0])
+tn.topk(a, 2)[1]
+a @ b
+h @ a.T
+i @ i
+z @ z
+tn.matmul(t := a.clone(), b, out=t)
+tn.linear(a, h, b[0], activation="gelu")
+tn.einsum("ij,jk,kl,l->i", a, b, h, a[0])
+tn.tensordot(a, b, 1)
+tn.outer(a[0], b[0])
+tn.trace(a)
+tn.norm(a)
+tn.conv2d(image, weight, a[0, :2], padding=1)
+tn.conv_transpose2d(image, weight, stride=2)
+tn.max_pool2d(image, 2)
+tn.avg_pool2d(image, 2)
+tn.attention(image, image, image, a > 0, causal=True)
+tn.linear_attention(image, image, image, causal=True)
+tn.fused_residual_block(image, weight, weight)
+tn.fused_batchnorm_inference(a, b[0], b[1], b[2], b[3] ** 2)
+fused(a, b)
+a.clone().apply_(lambda x: x * x + 1)
+tn.linalg.solve(a, b)
+tn.fft.rfft(a)
+tn.Tensor([[1, 2.5], [3, 4]])
+tn.asarray(array[::2])
+tn.asarray(a.tolist())
+tn.asarray(memoryview(a))
+tn.from_dlpack(a)
+np.from_dlpack(a)
+np.exp(a)
+a.numpy()
+tn.arange(5)
+tn.full((2, 3), 7, dtype=tn.bfloat16)
+tn.from_pool((3, 3), tn.MemoryPool())
+tn.Tensor.from_storage(tn.Storage.from_buffer(bytearray(16)), tn.int32, (4,))
+tn.Tensor.deserialize(h.serialize())
+pickle.loads(pickle.dumps(a))
+copy.deepcopy(a)
+""".strip().splitlines()
+
+FAILING = """
+a + image[..., :5]
+a @ image[..., :5, :]
+a[9]
+a[k + 9]
+a.clone().__setitem__(k, b)
+a.sum(axis=4)
+a.reshape(5)
+a.T.view(36)
+i.clone().add_(a)
+i + 2**70
+a & b
+tn.concat([a, image])
+tn.Tensor([[1], [2, 3]])
+tn.einsum("ij,jk,kl->il", a, b, image[0, 0, :3])
+tn.conv2d(image, weight, groups=4)
+tn.attention(image, image, image, i)
+fused(a, image[..., :5])
+tn.Tensor.deserialize(b"nonsense")
+""".strip().splitlines()
+
+ERRORS = (ValueError, TypeError, IndexError, OverflowError)
+
+
+def operands(side=6):
+    rng = np.random.default_rng(0)
+
+    def random(*shape):
+        return tn.Tensor(rng.standard_normal(shape, np.float32))
+
+    a, b = random(side, side), random(side, side)
+    return {
+        **{"tn": tn, "np": np, "copy": copy, "pickle": pickle, "a": a, "b": b},
+        "h": b.astype(tn.bfloat16),
+        "i": (a * 3).astype(tn.int32),
+        "z": a + 1j * b,
+        "k": tn.Tensor([2, 0, 1]),
+        "array": np.array(a),
+        "image": random(1, 2, side, side),
+        "weight": random(2, 2, 3, 3),
+        "fused": tn.fuse(lambda x, y: (tn.tanh(x - y) ** 2).sum(axis=-1)),
+    }
+
+
+def calls(lines, names):
+    return {line: eval(f"lambda: {line}", names) for line in lines}
+
+
+def bits(result):
+    return np.asarray(result).tobytes()
