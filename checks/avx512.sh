@@ -19,8 +19,7 @@ replace cpu/kernels/gemm_template.h '__asm__("" : "+v"(x));' ''
 
 step "Building"
 cd "$WORK/ccore"
-objects=$(for f in cpu/kernels/*.c; do echo "../build/ccore/${f%.c}.avx512.o"; done)
-build CC=clang OPENMP=0 CFLAGS=-O1 $objects FLAGS_avx512='$(FLAGS_avx2) -Wno-psabi \
+build CC=clang OPENMP=0 CFLAGS=-O1 $(avx512_objects) FLAGS_avx512='$(FLAGS_avx2) -Wno-psabi \
     -Wno-pass-failed -include tests/emulated_avx512.h'
 build all
 

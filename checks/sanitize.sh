@@ -7,6 +7,9 @@ WORK=$ROOT/build/sanitize
 step "Building"
 copy_tree "$WORK"
 cd "$WORK"
+if [ "$(uname -m)" = x86_64 ] && ! grep -q avx512vl /proc/cpuinfo; then
+    build -C ccore $(avx512_objects) # They cannot run, and compile much faster plain.
+fi
 SANITIZE=1 "$PYTHON" setup.py --quiet build_ext --inplace
 
 step "Python tests"

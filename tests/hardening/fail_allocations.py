@@ -12,8 +12,9 @@ import workload
 
 import tensorn as tn
 
+SHIM = ctypes.CDLL(None)
 watching, asked, first, end, live = (
-    ctypes.c_int.in_dll(ctypes.CDLL(None), name) for name in ["watching", "asked", "first", "end", "live"]
+    ctypes.c_int.in_dll(SHIM, name) for name in ["watching", "asked", "first", "end", "live"]
 )
 
 
