@@ -6,7 +6,7 @@ static const tn_kernel tiles_kernel = {"convolve.cu", "tn_convolve", "COMPUTE A_
 static const tn_kernel filter_kernel = {"filter.cu", "tn_filter", "COMPUTE A_DTYPE B_DTYPE", NULL};
 static const tn_kernel patches_kernel = {"patches.cu", "tn_patches", "DTYPE", NULL};
 
-enum { PATCHES_BYTES = 32 << 20, LEAST_PIXELS = 32 };
+enum { LEAST_PIXELS = 32 };
 
 static int64_t pixels_of(const tn_convolution_params *p) {
     return p->down.positions * p->across.positions;
@@ -37,7 +37,7 @@ static tn_status convolve_by_kernels(const tn_convolution_params *p) {
         return filter(p, dtypes, uses);
     const int64_t across = tn_ceil_div(product->n, 4 * TN_TILE_SIDE) * p->groups;
     const bool tall = tn_itemsize(product->compute) == 4 && product->m % (8 * TN_TILE_SIDE) == 0 &&
-                      across >= tn_gpu_of(storages[0])->multiprocessors;
+                      across >= tn_multiprocessors_for(product);
     const int rows = product->m <= TN_TILE_SIDE ? 1 : tall ? 8 : 4;
     return tn_launch_blocks(&tiles_kernel, TN_VARIANT(dtypes.compute, dtypes.a, dtypes.b, rows),
                             tn_ceil_div(product->m, rows * TN_TILE_SIDE) * across, p, uses);
@@ -92,7 +92,7 @@ static bool is_pointwise(const tn_convolution_params *p) {
 static bool patches_pay(const tn_convolution_params *p) {
     const tn_gpu_product *whole = &p->product;
     const int64_t size = tn_itemsize(whole->b.dtype);
-    if (whole->k < 32 || whole->k > PATCHES_BYTES / LEAST_PIXELS / size / p->groups ||
+    if (whole->k < 32 || whole->k > tn_panel_bytes(whole) / LEAST_PIXELS / size / p->groups ||
         pixels_of(p) < LEAST_PIXELS || !is_flat(&whole->out.residual, p))
         return false;
     const int64_t row = tn_round_up(pixels_of(p) * size, 16);
@@ -117,7 +117,7 @@ static tn_status multiply_chunk(const tn_patches_params *chunk) {
 static tn_status multiply_chunks(const tn_convolution_params *p) {
     const tn_matrices *x = &p->product.b;
     const int64_t pixel_bytes = p->groups * p->product.k * tn_itemsize(x->dtype);
-    const int64_t most = PATCHES_BYTES / pixel_bytes / 16 * 16, pixels = pixels_of(p);
+    const int64_t most = tn_panel_bytes(&p->product) / pixel_bytes / 16 * 16, pixels = pixels_of(p);
     const int64_t images = tn_min(tn_max(most / tn_round_up(pixels, 16), 1), p->images);
     const tn_repeat repeat = tn_repeat_of(p->groups, images);
     tn_patches_params chunk = {.convolution = *p};

@@ -12,12 +12,9 @@ enum {
     BUSY_THREADS = 1024,  /* On each multiprocessor, enough to hide the memory's delay. */
     LONG_CHAIN = 1 << 15, /* Longer single-precision sums are cut into runs... */
     RUN = 1 << 13,        /* ...of this length. */
+    MANY_PARTS = 64,      /* More are added in double precision. */
     PARTS_BYTES = 128 << 20
 };
-
-static int64_t multiprocessors(const tn_gpu_product *p) {
-    return tn_gpu_of(p->out.c.storage)->multiprocessors;
-}
 
 /* Dots */
 
@@ -57,7 +54,7 @@ static dots_plan plan_dots(const tn_gpu_product *p, tn_factor_dtypes dtypes) {
     const int64_t most = TN_PRODUCT_THREADS / (plan.adjacent ? 1 : tn_min(columns, 8));
     while (2 * plan.lanes <= most && 4 * plan.lanes <= loads &&
            ((plan.adjacent && plan.lanes < 32) ||
-            plan.items < multiprocessors(p) * BUSY_THREADS / plan.lanes))
+            plan.items < tn_multiprocessors_for(p) * BUSY_THREADS / plan.lanes))
         plan.lanes *= 2;
     return plan;
 }
@@ -81,7 +78,7 @@ static tn_status multiply_dots(const tn_gpu_product *p) { return launch_dots(p, 
 static tn_status split_dots(const tn_gpu_product *p) {
     const dots_plan plan = plan_dots(p, dtypes_of(p));
     const int64_t chain = p->k / plan.lanes;
-    const int64_t room = multiprocessors(p) * BUSY_THREADS / plan.lanes / plan.items;
+    const int64_t room = tn_multiprocessors_for(p) * BUSY_THREADS / plan.lanes / plan.items;
     return tn_multiply_in_parts(p, tn_min(room, chain / plan.along / 32), chain, multiply_dots);
 }
 
@@ -101,7 +98,7 @@ static tiles_plan tiles_of(const tn_gpu_product *p, int rows, int cols) {
 static tiles_plan plan_tiles(const tn_gpu_product *p) {
     const tiles_plan large = tiles_of(p, 8, 8);
     if (tn_itemsize(p->compute) == 4 && dtypes_of(p).a != TN_ANY_DTYPE &&
-        tn_min(p->m, p->n) > 4 * TN_TILE_SIDE && large.count >= multiprocessors(p))
+        tn_min(p->m, p->n) > 4 * TN_TILE_SIDE && large.count >= tn_multiprocessors_for(p))
         return large;
     return tiles_of(p, p->m <= TN_TILE_SIDE ? 1 : 4, 4);
 }
@@ -116,7 +113,7 @@ static tn_status multiply_tiles(const tn_gpu_product *p) {
 }
 
 static tn_status split_tiles(const tn_gpu_product *p) {
-    const int64_t room = 2 * multiprocessors(p) / plan_tiles(p).count;
+    const int64_t room = 2 * tn_multiprocessors_for(p) / plan_tiles(p).count;
     return tn_multiply_in_parts(p, tn_min(room, p->k / 256), p->k, multiply_tiles);
 }
 
@@ -156,7 +153,10 @@ static tn_status multiply_runs(const tn_gpu_product *p, tn_gpu_product runs,
         rest.out.c.data += whole * total.b.row;
         TN_TRY(multiply(&rest));
     }
-    return launch_dots(&total, (tn_factor_dtypes){p->compute, TN_ONES, p->compute}, runs.out.c.row);
+    if (total.k > MANY_PARTS && tn_is_inexact(p->compute))
+        total.compute = tn_dtype_promote(p->compute, TN_FLOAT64);
+    return launch_dots(&total, (tn_factor_dtypes){total.compute, TN_ONES, p->compute},
+                       runs.out.c.row);
 }
 
 tn_status tn_multiply_in_parts(const tn_gpu_product *p, int64_t parts, int64_t chain,

@@ -7,8 +7,7 @@
 enum {
     MOST_SIDE = 1 << 20, /* Of the result of one call; well inside its limits. */
     MOST_BATCH = 65535,
-    PANEL_BYTES = 32 << 20, /* For the copy of a factor. */
-    SUMS_BYTES = 256 << 20
+    PANELS_OF_SUMS = 8 /* The scratch for sums that the library cannot write to c. */
 };
 
 /* The dtypes in which the library is to read the factors. */
@@ -86,7 +85,7 @@ bool tn_library_suits(const tn_gpu_product *p) {
     if (factor_fits(p->a, p->m, p->k, in.a) &&
         factor_fits(tn_matrices_transposed(p->b), p->n, p->k, in.b))
         return true;
-    return tn_min(shorter, p->k) >= 32 && p->k * tn_itemsize(in.a) <= PANEL_BYTES / 32;
+    return tn_min(shorter, p->k) >= 32 && p->k * tn_itemsize(in.a) <= tn_panel_bytes(p) / 32;
 }
 
 /* One call */
@@ -166,7 +165,7 @@ static panels plan_panels(const tn_gpu_product *p, int64_t count) {
                    tn_min(p->n, MOST_SIDE),
                    tn_min(count, MOST_BATCH)};
     const int64_t line = tn_round_up(p->k * tn_itemsize(in.a), 16);
-    const int64_t lines = tn_max(PANEL_BYTES / line / 16 * 16, 16);
+    const int64_t lines = tn_max(tn_panel_bytes(p) / line / 16 * 16, 16);
     if (plan.copies_a) plan.rows = tn_min(plan.rows, lines);
     if (plan.copies_b) plan.cols = tn_min(plan.cols, lines);
     if (plan.copies_a && p->a.steps[0]) plan.count = tn_min(plan.count, lines / plan.rows);
@@ -174,7 +173,9 @@ static panels plan_panels(const tn_gpu_product *p, int64_t count) {
     const bool plain = !p->out.bias.data && !p->out.residual.data && !p->out.activation;
     const tn_dtype c = as_stored(p->out.c.dtype);
     if (!writes_c(p, in, c) || (is_half(c) && !plain)) {
-        const int64_t rows = SUMS_BYTES / tn_round_up(plan.cols * tn_itemsize(p->compute), 16);
+        const int64_t sums = PANELS_OF_SUMS * tn_panel_bytes(p) / tn_itemsize(p->compute);
+        plan.cols = tn_min(plan.cols, sums / 64);
+        const int64_t rows = sums / tn_round_up(plan.cols, 4);
         plan.rows = tn_min(plan.rows, rows);
         plan.count = tn_min(plan.count, rows / plan.rows);
     }

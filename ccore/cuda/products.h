@@ -36,6 +36,15 @@ static inline bool tn_product_is_tiny(const tn_gpu_product *p) {
     return tn_product_work(p) <= 32768;
 }
 
+static inline int64_t tn_multiprocessors_for(const tn_gpu_product *p) {
+    return tn_gpu_of(p->out.c.storage)->multiprocessors;
+}
+
+/* The most bytes of a factor to copy at a time: enough to keep the GPU busy. */
+static inline int64_t tn_panel_bytes(const tn_gpu_product *p) {
+    return tn_min(tn_multiprocessors_for(p) << 19, 32 << 20);
+}
+
 /* Operands */
 
 static inline tn_matrices tn_matrices_of(tn_matrix x, tn_storage *storage) {
