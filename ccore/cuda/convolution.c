@@ -157,6 +157,15 @@ static tn_status multiply_into_any(const tn_convolution_params *p) {
     return status;
 }
 
+/* The weights as a matrix of taps for each channel, filter and group. */
+static tn_matrices by_taps(tn_matrices weights, int64_t down, int64_t across) {
+    weights.steps[0] = weights.col;
+    weights.steps[1] = weights.row;
+    weights.row = down;
+    weights.col = across;
+    return weights;
+}
+
 /* Each filter must be one run of weights, in the patches' order. If it is not, it is copied. */
 static tn_status convolve_by_patches(tn_convolution_params p) {
     tn_matrices *a = &p.product.a;
@@ -167,22 +176,14 @@ static tn_status convolve_by_patches(tn_convolution_params p) {
         a->col = size;
         return multiply_into_any(&p);
     }
-    const tn_matrices given = *a;
-    tn_repeat repeat = {p.groups, {1, 1, p.groups, 1}, 3};
-    TN_TRY(tn_new_matrices(a, given.storage, given.dtype, p.product.m, p.product.k, &repeat));
-    const tn_matrices from = {given.data,
-                              given.storage,
-                              p.weight_down,
-                              p.weight_across,
-                              {given.col, given.row, given.steps[TN_BY_GROUP]},
-                              given.dtype};
-    const tn_matrices to = {
-        a->data, a->storage, line, size, {p.down.taps * line, a->row, a->steps[TN_BY_GROUP]},
-        a->dtype};
-    repeat =
-        (tn_repeat){p.channels * p.product.m * p.groups, {p.channels, p.product.m, p.groups, 1}, 3};
-    tn_status status =
-        tn_finish_sums(&(tn_epilogue){.c = to}, &from, p.down.taps, p.across.taps, &repeat);
+    const tn_matrices from = by_taps(*a, p.weight_down, p.weight_across);
+    const tn_repeat groups = {p.groups, {1, 1, p.groups, 1}, 3};
+    const tn_repeat all = {
+        p.channels * p.product.m * p.groups, {p.channels, p.product.m, p.groups, 1}, 3};
+    TN_TRY(tn_new_matrices(a, from.storage, from.dtype, p.product.m, p.product.k, &groups));
+    tn_epilogue copy = {.c = by_taps(*a, line, size)};
+    copy.c.steps[0] = p.down.taps * line;
+    tn_status status = tn_finish_sums(&copy, &from, p.down.taps, p.across.taps, &all);
     if (status == TN_OK) status = multiply_into_any(&p);
     tn_storage_release(a->storage);
     return status;

@@ -1,4 +1,6 @@
 /* The epilogue of a product that the library could not finish, as an elementwise program. */
+#include <string.h>
+
 #include "core/program.h"
 #include "cuda/products.h"
 
@@ -46,7 +48,7 @@ static int input(pass *s, const tn_matrices *x) {
 static int constant(tn_program *program, double value, tn_dtype dtype) {
     tn_step step = {.kind = TN_STEP_CONSTANT, .dtype = dtype, .constant = {0}};
     if (dtype == TN_FLOAT32)
-        *(float *)step.constant = (float)value;
+        memcpy(step.constant, &(float){(float)value}, sizeof(float));
     else
         step.constant[0] = value;
     return add_step(program, step);
