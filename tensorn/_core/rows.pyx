@@ -8,7 +8,15 @@ from tensorn._core.arguments cimport check, dtype_code, read_axis
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor, tn_tensor_release,
 )
-from tensorn._core.tensor cimport Tensor, as_destination, as_tensor, finish, pointer, wrap
+from tensorn._core.tensor cimport (
+    Tensor,
+    as_destination,
+    as_tensor,
+    as_tensor_beside,
+    finish,
+    pointer,
+    wrap,
+)
 
 
 cdef extern from "tensorn/rows.h" nogil:
@@ -53,9 +61,9 @@ def log_softmax(x, axis=-1, *, out=None):
 
 
 cdef Tensor run_norm(x, weight, bias, eps, out, bint centred):
-    cdef Tensor src = as_tensor(x), target = as_destination(out)
-    cdef Tensor scale = None if weight is None else as_tensor(weight)
-    cdef Tensor shift = None if bias is None else as_tensor(bias)
+    cdef Tensor src = as_tensor_beside(x, weight, bias), target = as_destination(out)
+    cdef Tensor scale = None if weight is None else as_tensor_beside(weight, src)
+    cdef Tensor shift = None if bias is None else as_tensor_beside(bias, src)
     cdef double small
     try:
         small = eps
