@@ -21,26 +21,35 @@ TN_INLINE M EXTREME(_improves)(V best, V x) {
 #define COMPENSATED 0
 #include "cpu/kernels/fold_loops.h"
 
-/* A bit for each byte of the lanes that hold `best`. Only a NaN best can stand beside a NaN. */
-TN_INLINE uint64_t EXTREME(_matches)(V v, T best, bool nan) {
+/* The lanes that hold `best`. Only a NaN best can stand beside a NaN. */
+TN_INLINE vi8 EXTREME(_matches)(V v, T best, bool nan) {
     const V same = v;
-    return tn_mask_bits(nan ? (vi8)(v != same) : (vi8)(v == best));
+    return nan ? (vi8)(v != same) : (vi8)(v == best);
 }
 
 /* The first place of `best`, which is among the n elements. */
 TN_INLINE int64_t EXTREME(_find)(const T *x, int64_t n, T best, bool nan) {
-    enum { LANES = TN_LANES(T), IN_WORD = 64 / TN_VBYTES };
+    enum { LANES = TN_LANES(T) };
     int64_t i = 0;
     uint64_t bits = 0;
-    for (; i + IN_WORD * LANES <= n; i += IN_WORD * LANES) {
+    for (; i + 4 * LANES <= n; i += 4 * LANES) {
+        vi8 found[4];
 #pragma GCC unroll 4
-        for (int k = 0; k < IN_WORD; k++)
-            bits |= EXTREME(_matches)(F(load)(x + i + k * LANES), best, nan) << k * TN_VBYTES;
-        if (bits) break;
+        for (int k = 0; k < 4; k++)
+            found[k] = EXTREME(_matches)(F(load)(x + i + k * LANES), best, nan);
+        if (!tn_any(found[0] | found[1] | found[2] | found[3])) continue;
+        uint64_t vectors[4], which = 0; /* Chosen without a branch. */
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++)
+            which |= (uint64_t)((vectors[k] = tn_mask_bits(found[k])) != 0) << k;
+        bits = vectors[__builtin_ctzll(which)];
+        i += __builtin_ctzll(which) * LANES;
+        break;
     }
-    for (; !bits && i < n; i += bits ? 0 : LANES)
-        bits = EXTREME(_matches)((V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T)),
-                                 best, nan);
+    for (; !bits && i < n; i += bits ? 0 : LANES) {
+        const V v = (V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T));
+        bits = tn_mask_bits(EXTREME(_matches)(v, best, nan));
+    }
     /* It is missing only if another thread has just changed the elements. */
     return bits ? tn_min(i + __builtin_ctzll(bits) / (int)sizeof(T), n - 1) : 0;
 }
