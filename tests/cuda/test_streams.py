@@ -214,6 +214,7 @@ class TestGraph:
         assert result.tolist() == [5] * N
 
     def test_it_may_be_dropped_while_it_runs(self):
+        before = tn.default_pool("cuda").stats().in_use
         x, a = ones(), tn.cuda.Stream()
         with tn.cuda.Graph() as graph:
             y = x * 2 + 1
@@ -225,7 +226,7 @@ class TestGraph:
             assert all(tn.full(N, 9, tn.float32, device="cuda").all() for _ in range(3))
         assert_matches(y, np.full(N, 3, "f"))
         del y
-        assert tn.default_pool("cuda").stats().in_use == 0
+        assert tn.default_pool("cuda").stats().in_use == before
 
     @pytest.mark.parametrize(
         "forbidden",
