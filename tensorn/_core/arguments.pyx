@@ -192,7 +192,9 @@ cdef inline tuple as_items(object value, str op):
 cdef int read_shape(int64_t* sizes, object shape, str op) except -1:
     cdef int overflow, ndim = 0
     for size in as_items(shape, op):
-        sizes[ndim] = PyLong_AsLongLongAndOverflow(as_integer(size, op, "a size"), &overflow)
+        if type(size) is not int:
+            size = as_integer(size, op, "a size")
+        sizes[ndim] = PyLong_AsLongLongAndOverflow(size, &overflow)
         if overflow:
             raise ValueError(f"{op}: a size of {size} is too large")
         ndim += 1

@@ -239,8 +239,10 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """The same memory in another shape or dtype. Raises if that would take a copy."""
         return viewed(readable(self), shape_or_dtype)
 
-    def reshape(self, *shape):
-        """The elements in another shape, of which one size may be -1. A view where possible."""
+    def reshape(self, *shape, copy=None):
+        """The elements in another shape, as `tensorn.reshape` gives them. A view where possible."""
+        if copy is not None:
+            return reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
         return reshaped(readable(self), shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes):
