@@ -7,7 +7,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest --quiet
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(shell find ccore cuda examples tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
@@ -37,7 +37,7 @@ test-c:
 	$(MAKE) -s -j$(JOBS) -C ccore test
 
 test-peers: build $(VENV)/group-test $(VENV)/group-peers $(VENV)/extra-examples $(VENV)/extra-dask
-	$(PYTEST) tests/peers
+	$(PYTEST) tests/peers tests/test_docs.py
 
 lint: build $(VENV)/group-lint
 	$(BIN)/ruff format --check .
@@ -60,7 +60,8 @@ $(BIN)/python:
 	@$(PIP) 'pip>=25.1'
 
 $(VENV)/group-%: pyproject.toml | $(BIN)/python
-	$(PIP) --group $*
+	@echo "Installing the $* tools."
+	@$(PIP) --group $*
 	@touch $@
 
 $(VENV)/installed: $(VENV)/group-build
@@ -69,7 +70,8 @@ $(VENV)/installed: $(VENV)/group-build
 	@touch $@
 
 $(VENV)/extra-%: $(VENV)/installed
-	$(PIP) --no-build-isolation --editable '.[$*]'
+	@echo "Installing the extra [$*]."
+	@$(PIP) --no-build-isolation --editable '.[$*]'
 	@touch $@
 
 .PRECIOUS: $(VENV)/group-% $(VENV)/extra-%

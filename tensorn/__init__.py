@@ -69,7 +69,7 @@ if TYPE_CHECKING:
     bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _as_dtype("bfloat16")
 else:
     del TYPE_CHECKING
-    __all__ = sorted([*(name for name in dir() if not name.startswith("_")), *_DTYPES])
+    __all__ = sorted({name for name in [*dir(), *_DTYPES] if name[0] != "_"} - {*_SUBMODULES})
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:

@@ -438,7 +438,7 @@ class TestApply:
             (math.sqrt, TypeError),
             (lambda v: int(v) * 100, OverflowError),
             (lambda v: None, TypeError),
-            (lambda v: [int(v)] * 2, ValueError),
+            (lambda v: [int(v)] * 2, TypeError),
             (lambda v: tn.ones((2, 4), "int8") + v, ValueError),
             (3, TypeError),
         ],
@@ -453,3 +453,31 @@ class TestApply:
     def test_a_read_only_tensor(self):
         with pytest.raises(ValueError, match="read-only"):
             tn.broadcast_to(tn.ones(1), (3,)).apply_(math.sin)
+
+    def test_the_error_of_a_function_that_was_written_for_tensors(self):
+        with pytest.raises((ValueError, TypeError)) as caught:
+            tn.arange(5.0).apply_(lambda v: v + tn.ones(3))
+        assert "(5,) and (3,)" in str(caught.value.__cause__ or caught.value)
+
+
+@pytest.mark.parametrize("dtype", LOW)
+def test_a_narrow_extreme_equals_one_of_the_values(rng, dtype):
+    a = random_values(rng, (3, 700), dtype)
+    want = a.astype(np.float32) * np.float32(1.1)
+
+    @tn.fuse
+    def f(a):
+        y = a * 1.1
+        return y == y.max(axis=1, keepdims=True), y.min()
+
+    where, least = f(tensor(a, dtype))
+    assert_matches(where, want == want.max(axis=1, keepdims=True))
+    assert_matches(least, want.min(), dtype)
+
+
+def test_results_lie_in_memory_as_they_do_unfused():
+    def f(x):
+        return x.T / 2, x * 2, x.T - x[0]
+
+    x = np.ones((40, 40))
+    assert [t.strides for t in tn.fuse(f)(tensor(x))] == [a.strides for a in f(x)]

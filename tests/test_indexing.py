@@ -1,5 +1,6 @@
 """Reading and writing through every form of NumPy index."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -204,3 +205,18 @@ def test_iteration_length_and_membership(rng: Generator) -> None:
 def test_an_empty_mask_fits_an_axis_of_any_size() -> None:
     x, mask = np.ones((2, 3)), np.zeros((0, 3), bool)
     assert_matches(tn.asarray(x)[mask], x[mask])
+
+
+def test_integers_are_assigned_by_value() -> None:
+    t, labels = tn.zeros(3, "uint64"), tn.asarray([5, -1])
+    t[:] = [0, 1, 2**63 + 1]
+    t[0], t[1] = np.int64(3), labels[0]
+    assert t.tolist() == [3, 5, 2**63 + 1]
+    with pytest.raises(OverflowError):
+        t[0] = labels[1]
+
+
+def test_a_0_d_tensor_rounds_as_its_number_does() -> None:
+    for number in (-1.5, 2**60 + 1):
+        for rounding in (math.trunc, math.floor, math.ceil):
+            assert rounding(tn.asarray(number)) == rounding(number)

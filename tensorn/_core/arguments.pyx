@@ -125,7 +125,7 @@ cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
             raise TypeError(f"{dtype!r} is not a dtype") from None
     cdef tn_dtype code = code_of_numpy(dtype)
     if code == TN_DTYPE_AUTO:
-        raise TypeError(f"tensorn has no dtype {dtype}: elements are bools or numbers")
+        raise TypeError(f"tensorn has no dtype {dtype}, only bools and numbers of up to 64 bits")
     return code
 
 

@@ -145,20 +145,35 @@ def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
     return finish(status, result, None)
 
 
-# Reads a value that is to be written into elements of `dtype`, by the same_kind rule. Python's
-# integers, alone or in lists, go wherever their values fit.
+# Whether a list holds only integers. NumPy parses those on both sides of 2**63 as floats.
+cdef bint lists_integers(object value, const tn_tensor* parsed, tn_dtype target) except -1:
+    if tn_is_integer(parsed.dtype) or parsed.count == 0:
+        return True
+    if parsed.dtype != TN_FLOAT64 or not tn_is_integer(target):
+        return False
+    for item in np.array(value, object).flat:
+        if not isinstance(item, (int, np.integer)):
+            return False
+    return True
+
+
+# Reads a value that is to be written into elements of `dtype`, by the same_kind rule. Integers, be
+# they single or in lists, go wherever their values fit.
 cdef object read_value(tn_operand* operand, const char* op, tn_dtype dtype, object value):
     cdef bint listed = isinstance(value, (list, tuple, range))
     kept = read_operand(operand, value)
-    if operand.tensor == NULL:
+    cdef const tn_tensor* t = operand.tensor
+    if t == NULL:
         if operand.kind >= TN_SCALAR_FLOAT:
             check(tn_check_same_kind(
                 op, dtype, TN_FLOAT64 if operand.kind == TN_SCALAR_FLOAT else TN_COMPLEX128
             ))
-    elif listed and (tn_is_integer(operand.tensor.dtype) or operand.tensor.count == 0):
+    elif listed and lists_integers(value, t, dtype):
         kept = read_operand(operand, import_values(value, dtype))
+    elif t.ndim == 0 and tn_is_integer(t.dtype) and tn_kind_of(dtype) < tn_kind_of(t.dtype):
+        kept = read_operand(operand, to_number(kept))
     else:
-        check(tn_check_same_kind(op, dtype, operand.tensor.dtype))
+        check(tn_check_same_kind(op, dtype, t.dtype))
     return kept
 
 

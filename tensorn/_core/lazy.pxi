@@ -139,7 +139,9 @@ cdef Node admit(Node node):
     for arg in node.args:
         if type(arg) is not Node:
             at_once |= is_exposed(arg)
+            node.strided |= type(arg) is Tensor and not (<Tensor>arg).ptr.contiguous
             continue
+        node.strided |= (<Node>arg).strided
         at_once |= is_exposed((<Node>arg).stored)
         if (
             (<Node>arg).header.count <= node.header.count // STORE_FROM_REPEATS
@@ -251,6 +253,19 @@ cdef Tensor record_cast(Tensor t, tn_dtype dtype, bint copy):
     return None
 
 
+# The least or greatest of narrow values stays float32 as they do, so that it equals one of them.
+cdef Tensor reduce_lazy(tn_reduction reduction, str op, Tensor t, const tn_reduce_options* options,
+                        Tensor out):
+    cdef tn_dtype dtype = t.ptr.dtype
+    cdef bint extreme = reduction == TN_REDUCE_MIN or reduction == TN_REDUCE_MAX
+    if not (extreme and tn_is_narrow(dtype) and out is None and is_recording()):
+        return reduce_node(reduction, op, t.node, dtype, options, out)
+    cdef Tensor exact = reduce_node(reduction, op, t.node, TN_FLOAT32, options, None)
+    cdef Node node = new_node(exact.ptr, dtype, ())
+    node.stored, node.steps, node.inputs = exact, 1, 1
+    return new_lazy(node)
+
+
 cdef int settle_own(Recording state) except -1:
     if pending:
         settle([t for t in lazy_tensors() if (<Node>(<Tensor>t).node).recording == state.serial])
@@ -322,21 +337,29 @@ cdef Tensor apply(Tensor t, object f):
         return t
     try:
         result = while_recording(call_on_copy, f, t, None, None)
-    except (TypeError, ValueError) as error:
-        if t.ptr.storage.device.type != TN_DEVICE_CPU:
+    except (TypeError, ValueError, AttributeError) as error:
+        if not is_on_host(t.ptr):
             raise TypeError(
                 f"apply_: on {t.device} the function must work on whole tensors; write tn.where "
                 "for an `if`, and tn.sin and the like for the math module's functions"
             ) from error
-    else:
-        if result is None:
-            raise TypeError("apply_: the function returned None")
-        if type(result) is Node and assign_node(t, result) is not None:
-            return t
-        return assign("apply_", t, new_lazy(result) if type(result) is Node else result)
+        return apply_to_each(t, f, error)
+    if result is None:
+        raise TypeError("apply_: the function returned None")
+    if type(result) is Node and assign_node(t, result) is not None:
+        return t
+    return assign("apply_", t, new_lazy(result) if type(result) is Node else result)
+
+
+# `error` is what `f` raised on a tensor.
+cdef Tensor apply_to_each(Tensor t, object f, object error):
     cdef tn_operand unused
-    cdef Tensor values = read_value(&unused, "apply_", t.ptr.dtype,
-                                    [f(x) for x in t.flatten().tolist()])
-    if values.ptr.ndim != 1:
-        raise ValueError(f"apply_: the function must return numbers, got shape {values.shape[1:]}")
-    return assign("apply_", t, values.reshape(t.shape))
+    cdef list results = []
+    for x in t.flatten().tolist():
+        result = f(x)
+        if type(result) is Tensor and (<Tensor>result).ptr.ndim:
+            raise error  # It was written for tensors after all.
+        if not isinstance(result, (int, float, complex, np.generic, Tensor)):
+            raise TypeError(f"apply_: the function must return a number, got {result!r:.60}")
+        results.append(result)
+    return assign("apply_", t, read_value(&unused, "apply_", t.ptr.dtype, results).reshape(t.shape))

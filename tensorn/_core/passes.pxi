@@ -59,6 +59,7 @@ cdef class Node:
     cdef Tensor stored  # Replaces the arguments once computed; float32 for an unrounded value.
     cdef int steps, inputs  # At most this many compute it.
     cdef int runs
+    cdef bint strided  # Whether some input is, so that the result may not be row-major.
     cdef uint64_t recording  # The serial of the fused call that made it.
     cdef uint64_t visit  # The last walk that came here, and what it found.
     cdef tn_term term
@@ -231,7 +232,7 @@ cdef int store(Node node) except -1:
     return run_new(work, [node], &term.step)
 
 
-# Computes the nodes in their own dtypes; those of one shape and device share a pass.
+# Computes the nodes in their own dtypes, in as few passes as it can.
 cdef int compute(list nodes) except -1:
     cdef int steps[MOST_OUTPUTS]
     cdef tn_term term
@@ -248,7 +249,7 @@ cdef int compute(list nodes) except -1:
         steps[0] = tn_build_store(&work.program, term, term.dtype)
         group = [first]
         for other in nodes[:i]:
-            if is_computed(other) or not same_extent(&other.header, &first.header):
+            if is_computed(other) or not may_share_pass(other, first):
                 continue
             if len(group) == MOST_OUTPUTS or not work.add(&term, other):
                 break
@@ -256,6 +257,10 @@ cdef int compute(list nodes) except -1:
             group.append(other)
         run_new(work, group, steps)
     return 0
+
+
+cdef inline bint may_share_pass(Node a, Node b) noexcept:
+    return a.strided == b.strided and same_extent(&a.header, &b.header)
 
 
 cdef inline bint same_extent(const tn_tensor* a, const tn_tensor* b) noexcept:
@@ -282,11 +287,13 @@ cdef int write_node(tn_tensor* target, Node node) except -1:
     return check(status)
 
 
-cdef Tensor reduce_node(tn_reduction reduction, str op, Node node, const tn_reduce_options* options,
-                        Tensor out):
+# `dtype` is what the node's value counts as: its own dtype, or float32 if that is narrow.
+cdef Tensor reduce_node(tn_reduction reduction, str op, Node node, tn_dtype dtype,
+                        const tn_reduce_options* options, Tensor out):
     cdef tn_term term
     cdef Pass work = plan(&term, node, &node.header, True)
     cdef tn_tensor* result = pointer(out)
+    term.dtype = dtype
     cdef PyThreadState* gil = release_gil(work.launch(op, [term.step], node.header.count))
     cdef tn_status status = tn_reduce_term(&result, reduction, &work.program, term, options)
     restore_gil(gil)

@@ -9,7 +9,7 @@ cdef Tensor reduce(tn_reduction reduction, str op, object x, object axis, object
     )
     cdef Tensor target = as_destination(out)
     if is_lazy(x):
-        return reduce_node(reduction, op, (<Tensor>x).node, &options, target)
+        return reduce_lazy(reduction, op, x, &options, target)
     cdef Tensor src = as_tensor(x)
     cdef tn_tensor* result = pointer(target)
     cdef PyThreadState* gil = release_gil(src.ptr.count)

@@ -12,6 +12,7 @@ from tensorn._core.arguments cimport *
 from tensorn._core.capi cimport *
 from tensorn._core.memory cimport *
 
+import math
 import operator
 from contextlib import suppress
 from importlib import import_module
@@ -41,6 +42,9 @@ cdef tn_tensor* NOTHING
 cdef int64_t no_elements = 0
 check(tn_tensor_new(&NOTHING, TN_FLOAT64, 1, &no_elements, NULL))
 
+
+# How the names of devices start, other libraries' too, which tells them from those of dtypes.
+cdef tuple DEVICE_STARTS = ("cp", "cu", "gp", "mp", "xp")
 
 # The parts written in Python import this module, and load on first use.
 cdef dict modules = {}
@@ -311,7 +315,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         With `non_blocking`, pinned memory is read or written later, in the stream's order, and a
         result on the CPU is pinned. Wait for the stream before you touch either.
         """
-        if isinstance(target, Device) or (isinstance(target, str) and target[:2] in ("cp", "cu")):
+        if isinstance(target, Device) or (isinstance(target, str) and target[:2] in DEVICE_STARTS):
             device = target
         elif target is not None:
             dtype = target
@@ -506,6 +510,15 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def __round__(self, ndigits=None):
         return round(to_number(self), ndigits)
+
+    def __trunc__(self):
+        return math.trunc(to_number(self))
+
+    def __floor__(self):
+        return math.floor(to_number(self))
+
+    def __ceil__(self):
+        return math.ceil(to_number(self))
 
     def __hash__(self):
         if self.ptr.ndim != 0:
