@@ -1,5 +1,6 @@
 // Convolution by its definition, for groups with too few filters to fill a tile, as depthwise ones.
 // A thread computes TN_FILTER_ROWS pixels of one column, and its neighbours the next columns.
+#include "grid.cuh"
 #include "operands.cuh"
 #include "window.cuh"
 
@@ -11,8 +12,7 @@ extern "C" __global__ void __launch_bounds__(TN_PRODUCT_THREADS)
     const tn_matrices &weights = p.product.a, &x = p.product.b;
     const int64_t bands = ceil_div(p.down.positions, ROWS);
     const int64_t items = p.images * p.groups * p.product.m * bands * p.across.positions;
-    for (int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; item < items;
-         item += (int64_t)gridDim.x * blockDim.x) {
+    for (int64_t item = thread_in_grid(); item < items; item += threads_in_grid()) {
         int64_t image = item;
         const int64_t j = take(image, p.across.positions), first = take(image, bands) * ROWS;
         const int64_t filter = take(image, p.product.m), group = take(image, p.groups);

@@ -1,5 +1,6 @@
 // Unfolds some of a convolution's input, of dtype DTYPE, into matrices for cuBLAS (im2col). A
 // thread copies one channel of one window, and its neighbours those of the next pixels.
+#include "grid.cuh"
 #include "window.cuh"
 
 extern "C" __global__ void tn_patches(const tn_patches_params params) {
@@ -7,8 +8,7 @@ extern "C" __global__ void tn_patches(const tn_patches_params params) {
     const tn_convolution_params &p = params.convolution;
     const tn_matrices &x = p.product.b, &patches = params.patches;
     const int64_t items = p.images * p.groups * p.channels * params.pixels;
-    for (int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; item < items;
-         item += (int64_t)gridDim.x * blockDim.x) {
+    for (int64_t item = thread_in_grid(); item < items; item += threads_in_grid()) {
         int64_t image = item;
         const int64_t pixel = take(image, params.pixels), channel = take(image, p.channels);
         const int64_t group = take(image, p.groups);

@@ -1,6 +1,7 @@
 // Max and average pooling of DTYPE into RESULT, by way of COMPUTE. A window is the work of a
 // thread, or of a warp, whose lanes take every 32nd cell and then combine in a fixed tree. Blocks
 // hold whole warps.
+#include "grid.cuh"
 #include "window.cuh"
 
 using T = If<sizeof(Value<COMPUTE>) < 4, int32_t, Value<COMPUTE>>;
@@ -45,8 +46,8 @@ struct Pooled {
 
 extern "C" __global__ void tn_pool(const tn_pooling_params p) {
     const int shift = p.lanes == 1 ? 0 : 5, lane = threadIdx.x & (p.lanes - 1);
-    for (int64_t item = ((int64_t)blockIdx.x * blockDim.x + threadIdx.x) >> shift; item < p.count;
-         item += (int64_t)gridDim.x * blockDim.x >> shift) {
+    for (int64_t item = thread_in_grid() >> shift; item < p.count;
+         item += threads_in_grid() >> shift) {
         int64_t image = item;
         const int64_t j = take(image, p.across.positions), i = take(image, p.down.positions);
         const int64_t channel = take(image, p.channels);
