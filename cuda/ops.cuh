@@ -93,8 +93,14 @@ template <typename T> struct RealMath : Ordered<T> {
 
     // x times a gate that tends to 0 at minus infinity, where the product is -0.
     static TN_DEVICE T gated(T x, T gate) { return x == -TN_INFINITY ? T(-0.0) : x * gate; }
-    static TN_DEVICE T silu(T x) { return gated(x, sigmoid(x)); }
-    static TN_DEVICE T gelu(T x) { return gated(x, ::erfc(x * T(-0.7071067811865476)) / 2); }
+    static TN_DEVICE T silu(T x) {
+        // Far down the gate is exp(x), and is applied in halves, lest it be subnormal.
+        if (x < (sizeof(T) == 4 ? -80 : -700)) return gated(x, exp(x / 2)) * exp(x / 2);
+        return gated(x, sigmoid(x));
+    }
+    static TN_DEVICE T gelu(T x) {
+        return gated(x, sizeof(T) == 4 ? T(::normcdff(float(x))) : T(::normcdf(double(x))));
+    }
     static TN_DEVICE T gelu_tanh(T x) {
         constexpr double slope = 1.5957691216057308; // 2 sqrt(2 / pi)
         return gated(x, sigmoid(x * (x * x * T(slope * 0.044715) + T(slope))));
