@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 from on_device import tn
-from support import host
+from support import DEVICE, host
 
 Array = NDArray[Any]
 
@@ -56,6 +56,7 @@ class Case:
     high: float
     arity: int = 1
     least: float = 0  # Smaller results are measured in the last place of this.
+    gpu_floor: int = 1  # Likewise on a GPU, in units of the smallest normal number.
     slack: Callable[[Array], Array] | None = None  # Added to the bound.
 
 
@@ -81,7 +82,7 @@ CASES = {
     "erf": Case(tn.erf, _erf, 2, -7, 7),
     "sigmoid": Case(tn.sigmoid, _sigmoid, 3, -750, 60),
     "silu": Case(tn.silu, lambda x: np.maximum(x, -2000) * _sigmoid(x), 4, -760, 60),
-    "gelu": Case(tn.gelu, _gelu, 8, -40, 10),
+    "gelu": Case(tn.gelu, _gelu, 8, -40, 10, gpu_floor=40),  # x times a subnormal gate.
     "gelu_tanh": Case(
         lambda x: tn.gelu(x, approximate="tanh"),
         lambda x: np.maximum(x, -50) * _sigmoid(2 * _gelu_tanh_angle(x)),
@@ -95,6 +96,31 @@ CASES = {
     "pow": Case(tn.pow, np.power, 1, -150, 150, arity=2),
     "logaddexp": Case(tn.logaddexp, np.logaddexp, 2, -100, 100, arity=2, least=1),
 }
+
+# A GPU uses NVIDIA's functions. These are the bounds that the CUDA programming guide gives, in ULP
+# from the correctly rounded result, for float32 and float64, where they are looser than ours.
+NVIDIA_BOUNDS = {
+    "exp": (1.5, 1),  # For float32 it gives 2, and we promise 2 from the exact result.
+    "log10": (2, 1),
+    "tan": (4, 2),
+    "asin": (2, 2),
+    "acos": (2, 2),
+    "atan": (2, 2),
+    "atan2": (3, 2),
+    "sinh": (3, 2),
+    "cosh": (2, 1),
+    "asinh": (3, 3),
+    "acosh": (4, 3),
+    "atanh": (3, 2),
+    "hypot": (3, 2),
+    "pow": (4, 2),
+}
+
+
+def bound(name: str, dtype: Any) -> float:
+    if DEVICE == "cpu" or name not in NVIDIA_BOUNDS:
+        return CASES[name].bound
+    return max(CASES[name].bound, NVIDIA_BOUNDS[name][dtype == np.float64] + 0.5)
 
 
 def samples(case: Case, dtype: Any, n: int, seed: int) -> Array:
@@ -115,7 +141,10 @@ def errors(case: Case, *arguments: Array) -> Array:
     with np.errstate(all="ignore"):
         wide = [x.astype(np.float64 if info.bits == 32 else np.longdouble) for x in arguments]
         want = case.oracle(*wide)
-        size = np.maximum(np.abs(want), max(float(info.smallest_normal), case.least))
+        if DEVICE != "cpu":  # There the last bit's error may take the largest number to infinity.
+            got = np.where(np.isinf(got) & (np.abs(want) == info.max), np.sign(got) * info.max, got)
+        normal = float(info.smallest_normal) * (case.gpu_floor if DEVICE != "cpu" else 1)
+        size = np.maximum(np.abs(want), max(normal, case.least))
         error = np.ldexp(np.abs(got - want), info.nmant + 1 - np.frexp(size)[1])
         if case.slack:
             error -= case.slack(wide[0])

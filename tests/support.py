@@ -262,10 +262,10 @@ def assert_matches(
         raise AssertionError(f"{wrong}; at {at} got {mine[at]!r}, want {want[at]!r}")
 
 
-def run_python(code: str, **variables: str) -> str:
+def run_python(code: str, timeout: int = 120, **variables: str) -> str:
     """Runs code in a new interpreter, which must succeed silently but for what it prints."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     env = os.environ | variables
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=env)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=env)
     assert (done.returncode, done.stderr) == (0, ""), f"exit {done.returncode}\n{done.stderr}"
     return done.stdout.strip()

@@ -79,9 +79,7 @@ class TestAliasing:
             order = rng.permutation(n)
             want = {"out": out.copy(), "x": x.copy(), "y": y.copy()}
             exec(code, {"xp": np, "order": order, **want})
-            with described(
-                out, x, y
-            ):  # On the CPU they share memory but no Storage.
+            with described(out, x, y):  # On the CPU they share memory but no Storage.
                 ours = dict(zip(want, tensors_over(base, out, x, y), strict=True))
                 exec(code, {"xp": tn, "order": order, **ours})
                 assert_matches(ours["out"], want["out"])

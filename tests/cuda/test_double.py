@@ -4,6 +4,7 @@ import ctypes
 from functools import cache
 
 import double
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
@@ -107,7 +108,7 @@ def test_integers(rng):
     np.testing.assert_array_equal(run(body, x, "long long"), [*want, np.vecdot(left, right) + 5])
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("f16", "float16"), ("bf16", "bfloat16")])
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
 def test_conversions_to_16_bits_and_back(name, dtype, rng):
     x = rng.integers(0, 2**32, 4096, np.uint32).view(np.float32)
     x[:2048] = rng.integers(-4096, 4096, 2048) * 2.0 ** rng.integers(-30, 8, 2048)

@@ -1,0 +1,32 @@
+"""Every family of kernels compiles to cubins in every dtype, for an old, a usual and a new GPU.
+
+With --cases 0 each kernel is compiled for all three. Otherwise they take turns, so that each family
+still meets each of them, in a third of the dtypes.
+"""
+
+from functools import cache
+
+import pytest
+from support import CASES, DTYPES, ROOT, run_python
+
+pytestmark = pytest.mark.needs_double
+
+ARCHITECTURES = ["75", "90", "120"]
+
+
+@cache
+def compiled_files(dtype):
+    arguments = [dtype, *["rotate"] * bool(CASES), *ARCHITECTURES]
+    code = f"import dry_run; dry_run.main(*{arguments})"
+    paths = [ROOT, ROOT / "tests", ROOT / "tests/cuda"]
+    return set(run_python(code, timeout=900, PYTHONPATH=":".join(map(str, paths))).split())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_kernels_compile(dtype):
+    assert compiled_files(dtype) >= {"map.cu", "reduce.cu", "gather.cu", "scan.cu", "dots.cu"}
+
+
+def test_no_file_of_kernels_is_left_out():
+    files = {path.name for path in (ROOT / "cuda").glob("*.cu")}
+    assert compiled_files("float32") | compiled_files("bfloat16") == files
