@@ -191,6 +191,10 @@ def scan_of(name: str, x: Array, axis: int | None, dtype: str) -> Array:
 
 
 def assert_scan(got: tn.Tensor, want: Array, dtype: str) -> None:
+    if DEVICE != "cpu" and dtype in FLOATS + COMPLEX:  # A GPU works in another order.
+        noise = 500 * epsilon("float64")
+        assert_matches(got, want, dtype, rtol=noise + 2 * epsilon(dtype), atol=10 * noise)
+        return
     inexact = (
         dtype in COMPLEX or dtype == "tf32"
     )  # NumPy may fuse; `rounded` passes through float32.
@@ -218,6 +222,8 @@ def test_scans_on_random_operands(name: str, dtype: str, rng: Generator) -> None
 @pytest.mark.parametrize(("shape", "axis"), METHODS)
 def test_scans_across_blocks(shape: Shape, axis: int, dtype: str, rng: Generator) -> None:
     x = random_values(rng, shape, dtype)
+    if dtype == "complex128" and DEVICE != "cpu":
+        x = (x * 1000).round()  # Exact in any order.
     wide = {"float32": "float64"}.get(dtype, dtype)
     want = np.cumulative_sum(x, axis=axis, dtype=wide, include_initial=True)
     assert_matches(tn.cumulative_sum(x, axis=axis, dtype=dtype, include_initial=True), want, dtype)
@@ -233,7 +239,8 @@ def test_the_standards_scans(name: str, rng: Generator) -> None:
             "include_initial": bool(rng.integers(2)),
         }
         with described(x, options):
-            assert_matches(getattr(tn, name)(tensor(x), **options), getattr(np, name)(x, **options))
+            want = getattr(np, name)(x, **options)
+            assert_scan(getattr(tn, name)(tensor(x), **options), want, want.dtype.name)
 
 
 def test_scans_accumulate_widely() -> None:

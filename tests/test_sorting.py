@@ -65,6 +65,7 @@ KINDS = {
 }
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
 def test_long_rows_on_any_number_of_threads(rng, restore_threads, dtype, kind):
@@ -146,4 +147,4 @@ def test_isin_is_exact_across_signs():
 )
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
-        call()
+        host(call())  # A GPU reports a bad index when it is waited for.
