@@ -17,6 +17,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -149,15 +150,13 @@ def dequantise_times(library: str, path: Path) -> list[tuple[float, int]]:
 
     calls: list[Callable[[], Any]]
     if library == "gguf":
-        calls = [
-            lambda t=t: gguf.dequantize(t.data, t.tensor_type)
-            for t in gguf.GGUFReader(path).tensors
-        ]
+        tensors = gguf.GGUFReader(path).tensors
+        calls = [partial(gguf.dequantize, t.data, t.tensor_type) for t in tensors]
     else:
         import tensorn as tn
 
         file = tn.open(path)
-        calls = [lambda t=name: file[t].numpy() for name in file]
+        calls = [partial(lambda name: file[name].numpy(), name) for name in file]
     return [(best(call), zlib.crc32(call())) for call in calls]
 
 
@@ -189,20 +188,28 @@ def write_model(path: Path) -> None:
     tn.save(path, {f"layers.{index}.weight": weight for index in range(12)})
 
 
+def write_text(path: Path) -> None:
+    import tensorn as tn
+
+    tn.save(path, tn.arange(4_000_000) / 8)
+
+
 def memory(folder: Path) -> None:
     apart(write_model, source := folder / "source.safetensors")
-    for target, *options in (
-        ["model.gguf"],
-        ["model.pth", "--dtype", "bfloat16"],
-        ["model.safetensors", "--max-shard-size", "200MB"],
+    apart(write_text, text := folder / "source.json")
+    for path, size, target, *options in (
+        (source, "12 x 67 MB", "model.gguf"),
+        (source, "12 x 67 MB", "model.pth", "--dtype", "bfloat16"),
+        (source, "12 x 67 MB", "model.safetensors", "--max-shard-size", "200MB"),
+        (text, "32 MB as JSON", "numbers.npy"),
     ):
-        paths = [str(source), str(folder / target)]
+        paths = [str(path), str(folder / target)]
         command = [sys.executable, "-m", "tensorn", "convert", *paths, *options]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        print(f"memory 12 x 67 MB to {' '.join([target, *options])}: peak {peak:.0f} MB")
+        print(f"memory {size} to {' '.join([target, *options])}: peak {peak:.0f} MB")
 
 
 def main() -> None:

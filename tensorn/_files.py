@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+from tensorn._core.memory import Device
 from tensorn.io._errors import FormatError
 
 if TYPE_CHECKING:
-    from tensorn import Device, Tensor, TensorDesc
+    from tensorn import Tensor, TensorDesc
     from tensorn.io._entries import Contents
 
 __all__ = ["FormatError", "TensorFile", "load", "open", "save"]
@@ -71,6 +72,16 @@ class TensorFile(Mapping[str, "Tensor"]):
         return f"<TensorFile {self._contents.path!r}: {self.format}, {len(self)} tensors>"
 
 
+def _as_path(op: str, path: object) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        hint = "; for bytes in memory, use Tensor.serialize and Tensor.deserialize"
+        raise TypeError(
+            f"{op}: the first argument must be a path, got {type(path).__name__}"
+            f"{hint if hasattr(path, 'read') else ''}"
+        )
+    return os.fsdecode(path)
+
+
 def open(
     path: str | os.PathLike[str],
     *,
@@ -83,11 +94,14 @@ def open(
     """Read a file's header and return a lazy, read-only mapping of its tensors.
 
     The arguments are those of `load`. Passing the result to `save` converts the file piece by
-    piece, so it need not fit in memory.
+    piece, so it need not fit in memory. Its metadata goes along, unless `metadata` is given.
     """
     from tensorn.io._reading import read
 
-    return TensorFile(read(path, format, dtype, mmap, gguf_dims, lazy=True), device)
+    device = None if device is None else Device(device)
+    return TensorFile(
+        read(_as_path("open", path), format, dtype, mmap, gguf_dims, lazy=True), device
+    )
 
 
 def load(
@@ -112,7 +126,7 @@ def load(
     """
     from tensorn.io._reading import read
 
-    contents = read(path, format, dtype, mmap, gguf_dims, lazy=name is not None)
+    contents = read(_as_path("load", path), format, dtype, mmap, gguf_dims, lazy=name is not None)
     try:
         tensors = contents.read(contents.entries if name is None else [name], device)
     finally:
@@ -140,7 +154,10 @@ def save(
     What the format cannot hold raises FormatError. A failed save changes nothing; a good one
     replaces the old file, shards and index of that name.
     """
-    from tensorn.io._writing import gather, write
+    from tensorn.io._writing import format_for, gather, write
 
+    path = _as_path("save", path)
+    format = format_for(path, format)
     given = tensors._contents if isinstance(tensors, TensorFile) else tensors
-    write(path, gather(given, metadata), format, max_shard_size, shard_names, gguf_dims, compress)
+    contents = gather(given, metadata, format)
+    write(path, contents, format, max_shard_size, shard_names, gguf_dims, compress)

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 
 import tensorn
 from tensorn._core.tensor import Tensor, asarray
@@ -73,6 +74,11 @@ def _overrides(kind: type, protocol: str) -> bool:
     return getattr(kind, protocol, inherited) is not inherited
 
 
+def _is_numpys_case(error: Exception, args: tuple[Any, ...]) -> bool:
+    """Whether NumPy may take what ours refused. It lets a 0-d array have an axis 0 or -1."""
+    return isinstance(error, TypeError) or (bool(args) and getattr(args[0], "ndim", None) == 0)
+
+
 def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     ours = UFUNCS.get(ufunc) if method == "__call__" else FOLDS.get((ufunc, method))
     outputs = kwargs.get("out", ())
@@ -84,8 +90,9 @@ def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         options = {**kwargs, "out": outputs[0]} if outputs else kwargs
         try:
             result = ours(*inputs, **options)
-        except TypeError:
-            pass
+        except (TypeError, AxisError) as error:
+            if not _is_numpys_case(error, inputs):
+                raise
         else:
             return outputs[0] if outputs else result
     return _run_numpy(getattr(ufunc, method), inputs, kwargs, ours is not None)
@@ -103,8 +110,9 @@ def array_function(
     if ours is not None and not others:
         try:
             result = ours(*args, **{key: v for key, v in kwargs.items() if v is not _NOT_GIVEN})
-        except TypeError:
-            pass
+        except (TypeError, AxisError) as error:
+            if not _is_numpys_case(error, args):
+                raise
         else:
             return result if kwargs.get("out") is None else kwargs["out"]
     # The undispatched form cannot come back here through a container that was not unwrapped.

@@ -63,3 +63,7 @@ def from_file(path: str | os.PathLike[str], name: str | None = None, chunks: Any
         for place, index in zip(places, itertools.product(*ranges), strict=True)
     }
     return da.Array(graph, key, sizes, meta=tn.empty((0,) * len(desc.shape), desc.dtype))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -148,3 +148,7 @@ def fftshift(x: ArrayLike, /, axes: Axes = None) -> Tensor:
 def ifftshift(x: ArrayLike, /, axes: Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _half_turn("ifftshift", x, axes, -1)
+
+
+def __dir__() -> list[str]:
+    return __all__

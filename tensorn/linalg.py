@@ -162,3 +162,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "
     else:
         norms = _greatest(sizes, -1) if ord > 0 else sizes.min(-1)
     return _narrowed(norms[..., None, None] if keepdims else norms, t)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -163,3 +163,15 @@ def test_numpy_testing_compares_tensors():
     np.testing.assert_array_equal(tn.asarray(X), tn.asarray(X))
     with pytest.raises(AssertionError):
         np.testing.assert_allclose(tn.asarray(X), X + 1)
+
+
+@pytest.mark.parametrize("function", [np.sum, np.max, np.argmax, np.add.reduce, np.cumsum])
+def test_numpy_gives_a_0d_tensor_an_axis(function):
+    assert function(tn.asarray(2.0), 0).tolist() == function(np.asarray(2.0), 0).tolist()
+    with pytest.raises(np.exceptions.AxisError):
+        function(tn.ones(2), 1)
+
+
+def test_extensions_show_only_their_own_names():
+    for module in (tn.fft, tn.linalg):
+        assert not {"np", "Tensor", "asarray"} & set(dir(module))

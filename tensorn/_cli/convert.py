@@ -1,7 +1,5 @@
 """`convert`, and the subcommands of the C++ TensorN's converter."""
 
-import json
-import math
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +11,19 @@ import tensorn as tn
 from tensorn._cli.listing import opened
 from tensorn._cli.numbers import count
 from tensorn._cli.terminal import Progress, counted, say, warn
-from tensorn.io._entries import Cast, Contents, Derived, Entry, Strings, Unreadable, is_float
-from tensorn.io._errors import Refusal, listing, quote
+from tensorn.io._entries import (
+    FLOATS,
+    INTEGERS,
+    Cast,
+    Contents,
+    Derived,
+    Entry,
+    Strings,
+    Unreadable,
+)
+from tensorn.io._errors import listing, quote
 from tensorn.io._formats import FORMATS, module_of
-from tensorn.io._text import INTEGERS
-from tensorn.io._writing import format_for, write
+from tensorn.io._writing import carried_metadata, format_for, write
 
 
 class Watched(Derived):
@@ -25,24 +31,24 @@ class Watched(Derived):
 
     __slots__ = ("lost", "progress")
 
-    def __init__(self, inner: Entry, dtype: Any, progress: Progress) -> None:
-        super().__init__(inner, dtype)
+    def __init__(self, inner: Entry, kind: str, progress: Progress) -> None:
+        super().__init__(inner, kind)
         self.progress, self.lost = progress, 0
 
     def pieces(self) -> Iterator[tn.Tensor]:
         for piece in self.progress.track(self.inner.pieces()):
-            if piece.dtype == self.dtype:
+            if self.inner.kind == self.kind:
                 yield piece
             else:
-                cast = piece.astype(self.dtype)
+                cast = piece.astype(self.kind)
                 self.lost += self._overflows(piece, cast)
                 yield cast
 
     def _overflows(self, piece: tn.Tensor, cast: tn.Tensor) -> int:
         if self.kind in INTEGERS:
-            limits, whole = np.iinfo(self.dtype), tn.trunc(piece.astype(tn.float64))
+            limits, whole = np.iinfo(self.kind), tn.trunc(piece.astype(tn.float64))
             return piece.size - count((whole >= float(limits.min)) & (whole < limits.max + 1.0))
-        if not is_float(self.dtype):
+        if self.kind not in FLOATS:
             return 0
         odd = cast.size - count(tn.isfinite(cast))
         if not odd:
@@ -51,55 +57,21 @@ class Watched(Derived):
         return odd - count(tn.isnan(piece)) - count(tn.isinf(piece) & tn.isinf(cast))
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return json.dumps(value, default=str)
-
-
-def _carried_metadata(source: Contents, format: str) -> dict[str, Any]:
-    """Return the metadata that a format can hold, as text if need be, and warn of the rest."""
-
-    def fits(key: str, value: Any) -> bool:
-        try:
-            module_of(format).check_metadata(key, value)
-        except Refusal:
-            return False
-        return True
-
-    kept, texts, dropped = {}, [], []
-    for key, value in source.metadata.items():
-        if not FORMATS[format].metadata:
-            dropped.append(quote(key))
-        elif fits(key, value):
-            kept[key] = value
-        elif fits(key, text := _as_text(value)):
-            kept[key] = text
-            texts.append(quote(key))
-        else:
-            dropped.append(quote(key))
-    if texts:
-        warn(f"{format} has no type for this metadata, which becomes JSON text: {listing(texts)}")
-    if dropped:
-        warn(f"{format} cannot hold this metadata, which is dropped: {listing(dropped)}")
-    return kept
-
-
 def _write(args: Namespace, contents: Contents, format: str, dtype: Any = None) -> None:
     """Write contents to the target, casting float tensors to `dtype`, and report what was lost."""
     progress = Progress("writing", sum(entry.size for entry in contents.entries.values()))
     watched = {
         name: Watched(
-            entry, entry.dtype if dtype is None or not is_float(entry.dtype) else dtype, progress
+            entry,
+            dtype.name if dtype is not None and entry.kind in FLOATS else entry.kind,
+            progress,
         )
         for name, entry in contents.entries.items()
         if not isinstance(entry, Strings | Unreadable)
     }
-    metadata = _carried_metadata(contents, format)
     quantised = [entry for entry in watched.values() if entry.stored()[0] != entry.inner.kind]
-    if format == "gguf" and (quantised or dtype is not None):
-        metadata.pop("general.file_type", None)  # It names the types that the tensors had.
-    target = Contents({**contents.entries, **watched}, metadata, contents.bare)
+    target = Contents({**contents.entries, **watched}, contents.metadata, contents.bare)
+    target.metadata = carried_metadata(target, format)
     with progress:
         limit = getattr(args, "max_shard_size", None)
         write(args.target, target, format, limit, gguf_dims=args.gguf_dims)
@@ -131,7 +103,8 @@ def _report(args: Namespace, contents: Contents | None = None) -> None:
 def convert(args: Namespace) -> None:
     format = format_for(args.target, args.format)
     # Text must be parsed straight into an integer dtype. All other casts are watched.
-    with opened(args.source, args, None if is_float(args.dtype) else args.dtype) as source:
+    exact = args.dtype is not None and args.dtype.name not in FLOATS
+    with opened(args.source, args, args.dtype if exact else None) as source:
         entries = {
             name: entry.inner if isinstance(entry, Cast) else entry
             for name, entry in source.entries.items()
@@ -153,7 +126,7 @@ def _pt2np(args: Namespace) -> None:
     with opened(args.source, args) as source:
         contents = _only(source, "npy holds one")
         (entry,) = contents.entries.values()
-        widen = is_float(entry.dtype) and entry.kind not in module_of("npy").DTYPES
+        widen = entry.kind in FLOATS and entry.kind not in module_of("npy").DTYPES
         if widen:
             warn(f"npy has no {entry.kind}, so the values are written, exactly, as float32")
         _write(args, contents, "npy", tn.float32 if widen else None)

@@ -11,14 +11,20 @@ import tensorn as tn
 from tensorn import Tensor
 from tensorn._cli.listing import opened
 from tensorn._cli.terminal import Progress, counted, say, table, warn
-from tensorn.io._entries import Contents, Entry, Strings, Unreadable
-from tensorn.io._text import INTEGERS
+from tensorn.io._entries import INTEGERS, Contents, Entry, Strings, Unreadable
 
 _BINS = 8
 
 
 def count(mask: Tensor) -> int:
     return int(tn.sum(mask))
+
+
+def _pieces(entry: Entry, progress: Progress | None = None) -> Iterator[Tensor]:
+    """Yield an entry's pieces, in a dtype that NumPy has without a slow import."""
+    narrow = entry.kind.startswith(("bfloat", "float8"))
+    for piece in entry.pieces() if progress is None else progress.track(entry.pieces()):
+        yield piece.astype(tn.float32) if narrow else piece
 
 
 def _widened(piece: Tensor) -> Tensor:
@@ -37,7 +43,7 @@ class Summary:
         self.finite = self.nans = self.infinities = 0
         self.low: float = math.inf
         self.high: float = -math.inf
-        for piece in self._pieces(entry, progress):
+        for piece in self._values(entry, progress):
             kept = self._finite(piece)
             if kept.size < piece.size:
                 nans = count(tn.isnan(piece))
@@ -48,11 +54,11 @@ class Summary:
                 self.low = min(self.low, tn.min(kept).item())
                 self.high = max(self.high, tn.max(kept).item())
         if self.finite:
-            self._spread(map(self._finite, self._pieces(entry, progress)))
+            self._spread(map(self._finite, self._values(entry, progress)))
 
     @staticmethod
-    def _pieces(entry: Entry, progress: Progress) -> Iterator[Tensor]:
-        for piece in progress.track(entry.pieces()):
+    def _values(entry: Entry, progress: Progress) -> Iterator[Tensor]:
+        for piece in _pieces(entry, progress):
             if entry.kind.startswith("complex"):
                 yield tn.abs(_widened(piece))
             else:
@@ -124,7 +130,7 @@ class Difference:
     def measure(self, a: Entry, b: Entry, args: Namespace, progress: Progress) -> None:
         integers = a.kind in INTEGERS and b.kind in INTEGERS
         start = 0
-        for x, y in zip(progress.track(a.pieces()), b.pieces(), strict=True):
+        for x, y in zip(_pieces(a, progress), _pieces(b), strict=True):
             if x.dtype != y.dtype or count(x != y):
                 self._add(x, y, start, integers, args)
             start += x.size

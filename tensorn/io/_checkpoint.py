@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tensorn as tn
-from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
-from tensorn.io._entries import UNNAMED, Contents, Entry, Shape, Stored, Unreadable
+from tensorn.io._entries import ITEMSIZES, UNNAMED, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, listing, quote
 from tensorn.io._pickle import Call, Global, Persistent, Table
 from tensorn.io._source import Span
@@ -34,13 +33,13 @@ UNTYPED = ("uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2")
 UNTYPED_CLASS = "torch.storage.UntypedStorage"
 METADATA_ATTRIBUTE = "metadata"
 
-_DTYPES = {f"torch.{name}": as_dtype(name) for name in (*STORAGE_CLASSES, *UNTYPED)}
-_ELEMENTS = {kind: as_dtype(name) for name, kind in STORAGE_CLASSES.items()} | {
-    UNTYPED_CLASS: tn.uint8,
-    "torch.UntypedStorage": tn.uint8,
+_DTYPES = {f"torch.{name}": name for name in (*STORAGE_CLASSES, *UNTYPED)}
+_ELEMENTS = {kind: name for name, kind in STORAGE_CLASSES.items()} | {
+    UNTYPED_CLASS: "uint8",
+    "torch.UntypedStorage": "uint8",
     # Quantised tensors are left out, but the older stream needs the size of every storage.
-    "torch.QInt32Storage": tn.int32,
-    **{f"torch.Q{kind}Storage": tn.uint8 for kind in ("Int8", "UInt8", "UInt4x2", "UInt2x4")},
+    "torch.QInt32Storage": "int32",
+    **{f"torch.Q{kind}Storage": "uint8" for kind in ("Int8", "UInt8", "UInt4x2", "UInt2x4")},
 }
 _MAPPINGS = ("collections.OrderedDict", "collections.defaultdict", "collections.Counter")
 _SCALARS = (type(None), bool, int, float, str, bytes)
@@ -49,7 +48,7 @@ _NOT_PLAIN = object()
 
 class StorageRef(NamedTuple):
     key: str
-    dtype: Any
+    dtype: str
     nbytes: int
     start: int  # In bytes; very old files have storages that are views of others.
 
@@ -63,9 +62,11 @@ def storage_ref(reference: Persistent) -> StorageRef | None:
                 raise Refusal(f"the storage class {quote(kind)} is not known")
             match view:
                 case [] | [None]:
-                    return StorageRef(key, dtype, count * dtype.itemsize, 0)
+                    return StorageRef(key, dtype, count * ITEMSIZES[dtype], 0)
                 case [(_, int(start), int())] if start >= 0:
-                    return StorageRef(key, dtype, count * dtype.itemsize, start * dtype.itemsize)
+                    return StorageRef(
+                        key, dtype, count * ITEMSIZES[dtype], start * ITEMSIZES[dtype]
+                    )
     return None
 
 
@@ -75,7 +76,7 @@ class Signed(Entry):
     __slots__ = ("flags", "inner")
 
     def __init__(self, inner: Entry, flags: set[str]) -> None:
-        self.dtype, self.shape, self.inner, self.flags = inner.dtype, inner.shape, inner, flags
+        self.kind, self.shape, self.inner, self.flags = inner.kind, inner.shape, inner, flags
 
     def read(self) -> tn.Tensor:
         tensor: tn.Tensor = self.inner.read()
@@ -288,7 +289,7 @@ class Flattener:
         self,
         span: Span,
         ref: StorageRef,
-        dtype: Any,
+        dtype: str,
         start: int,
         shape: Shape,
         steps: Shape | None,
@@ -297,7 +298,7 @@ class Flattener:
         """`start` and `steps` count elements. An empty tensor has no steps."""
         if steps is None:
             return Stored(span.part(0, 0), dtype, shape)
-        width = dtype.itemsize
+        width = ITEMSIZES[dtype]
         offset = ref.start + start * width
         extent = width * (1 + sum((n - 1) * step for n, step in zip(shape, steps, strict=True)))
         if offset + extent > span.nbytes or offset % width:

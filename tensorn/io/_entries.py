@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -22,14 +22,16 @@ PIECE = 1 << 19  # Elements; a multiple of every quantised block.
 UNNAMED = "tensor"
 STRINGS = np.dtypes.StringDType()
 
+# A dtype goes by its name, its "kind", since the objects of bfloat16 and fp8 are slow to import.
+INTEGERS = {f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)}
+FLOATS = {"float8_e4m3fn": 1, "float8_e5m2": 1, "float16": 2, "bfloat16": 2, "tf32": 4}
+FLOATS |= {"float32": 4, "float64": 8}
+ITEMSIZES = {"bool": 1, **INTEGERS, **FLOATS, "complex64": 8, "complex128": 16}
+
 
 @cache  # NumPy takes microseconds to work out a name.
-def _name_of(dtype: Any) -> str:
-    return "string" if dtype is STRINGS else dtype.name
-
-
-def is_float(dtype: Any) -> bool:
-    return dtype is not None and ("float" in _name_of(dtype) or dtype is tn.tf32)
+def name_of(dtype: Any) -> str:
+    return str(dtype.name)
 
 
 def _copy_run(target: Tensor, source: Tensor, start: int) -> None:
@@ -51,15 +53,14 @@ def _copy_run(target: Tensor, source: Tensor, start: int) -> None:
 class Entry:
     """A tensor that can be read whole, or in pieces that take little memory."""
 
-    __slots__ = ("dtype", "shape")
+    __slots__ = ("kind", "shape")
 
-    dtype: Any
+    kind: str
     shape: Shape
 
     @property
-    def kind(self) -> str:
-        """The name of its dtype."""
-        return _name_of(self.dtype)
+    def itemsize(self) -> int:
+        return ITEMSIZES[self.kind]
 
     @property
     def size(self) -> int:
@@ -68,14 +69,14 @@ class Entry:
     @property
     def nbytes(self) -> int:
         """The bytes that it takes once read."""
-        return int(math.prod(self.shape) * self.dtype.itemsize)
+        return math.prod(self.shape) * ITEMSIZES[self.kind]
 
     def stored(self) -> tuple[str, int]:
         """Return the name of its type in the file, and its bytes as that type."""
         return self.kind, self.nbytes
 
     def desc(self) -> tn.TensorDesc:
-        return tn.TensorDesc(self.dtype, self.shape)
+        return tn.TensorDesc(self.kind, self.shape)
 
     def identity(self) -> Hashable:
         """Return a key that is equal for entries of the same elements, such as tied weights."""
@@ -97,7 +98,7 @@ class Entry:
             if flat is not None:
                 yield flat[start : start + PIECE]
             else:
-                piece = tn.empty(min(PIECE, tensor.size - start), dtype=tensor.dtype)
+                piece = tn.empty(min(PIECE, tensor.size - start), dtype=self.kind)
                 _copy_run(piece, tensor, start)
                 yield piece
 
@@ -112,7 +113,7 @@ class Held(Entry):
     __slots__ = ("tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
-        self.dtype, self.shape, self.tensor = tensor.dtype, tensor.shape, tensor
+        self.kind, self.shape, self.tensor = name_of(tensor.dtype), tensor.shape, tensor
 
     @property
     def nbytes(self) -> int:
@@ -151,13 +152,13 @@ class Stored(Entry):
     def __init__(
         self,
         span: Span,
-        dtype: Any,
+        kind: str,
         shape: Shape,
         strides: Shape | None = None,
         offset: int = 0,
         big_endian: bool = False,
     ) -> None:
-        self.span, self.dtype, self.shape = span, dtype, shape
+        self.span, self.kind, self.shape = span, kind, shape
         self.strides, self.offset, self.big_endian = strides, offset, big_endian
 
     def identity(self) -> Hashable:
@@ -166,19 +167,19 @@ class Stored(Entry):
         return self.span.source, self.span.offset + self.offset, self.kind, self.shape, self.strides
 
     def _swapped(self, storage: tn.Storage) -> tn.Storage:
-        width = self.dtype.itemsize // (2 if self.kind.startswith("complex") else 1)
+        width = self.itemsize // (2 if self.kind.startswith("complex") else 1)
         np.frombuffer(memoryview(storage), f"u{width}").byteswap(inplace=True)
         return storage
 
     def read(self) -> Tensor:
         if 0 in self.shape:
-            return tn.empty(self.shape, dtype=self.dtype)
+            return tn.empty(self.shape, dtype=self.kind)
         if self.big_endian:
             storage, start = self._swapped(self.span.copy()), 0
         else:
-            storage, start = self.span.place(self.dtype.itemsize)
+            storage, start = self.span.place(self.itemsize)
         start += self.offset
-        return Tensor.from_storage(storage, self.dtype, self.shape, self.strides, start)
+        return Tensor.from_storage(storage, self.kind, self.shape, self.strides, start)
 
     def rows(self, start: int, stop: int) -> Tensor:
         if self.strides is not None or 0 in self.shape:
@@ -186,15 +187,15 @@ class Stored(Entry):
         row = self.nbytes // self.shape[0]
         span = self.span.part(self.offset + start * row, (stop - start) * row)
         shape = (stop - start, *self.shape[1:])
-        return Stored(span, self.dtype, shape, big_endian=self.big_endian).read()
+        return Stored(span, self.kind, shape, big_endian=self.big_endian).read()
 
     def pieces(self) -> Iterator[Tensor]:
         if self.strides is not None or self.span.nbytes != self.nbytes:
             yield from super().pieces()
             return
-        for chunk in self.span.chunks(PIECE * self.dtype.itemsize):
+        for chunk in self.span.chunks(PIECE * self.itemsize):
             storage = self._swapped(chunk) if self.big_endian else chunk
-            yield Tensor.from_storage(storage, self.dtype, (chunk.nbytes // self.dtype.itemsize,))
+            yield Tensor.from_storage(storage, self.kind, (chunk.nbytes // self.itemsize,))
 
 
 class Derived(Entry):
@@ -202,8 +203,8 @@ class Derived(Entry):
 
     __slots__ = ("inner",)
 
-    def __init__(self, inner: Entry, dtype: Any) -> None:
-        self.dtype, self.shape, self.inner = dtype, inner.shape, inner
+    def __init__(self, inner: Entry, kind: str) -> None:
+        self.kind, self.shape, self.inner = kind, inner.shape, inner
 
     def stored(self) -> tuple[str, int]:
         return self.inner.stored()
@@ -219,19 +220,19 @@ class Cast(Derived):
 
     def read(self) -> Tensor:
         if self.size <= PIECE:
-            whole: Tensor = self.inner.read().astype(self.dtype)
+            whole: Tensor = self.inner.read().astype(self.kind)
             return whole
-        result = tn.empty(self.shape, dtype=self.dtype)
+        result = tn.empty(self.shape, dtype=self.kind)
         flat = result.view(self.size)
         for index, piece in enumerate(self.pieces()):
             flat[index * PIECE : (index + 1) * PIECE].copy_(piece)
         return result
 
     def rows(self, start: int, stop: int) -> Tensor:
-        return self.inner.rows(start, stop).astype(self.dtype)
+        return self.inner.rows(start, stop).astype(self.kind)
 
     def pieces(self) -> Iterator[Tensor]:
-        return (piece.astype(self.dtype) for piece in self.inner.pieces())
+        return (piece.astype(self.kind) for piece in self.inner.pieces())
 
 
 class Strings(Entry):
@@ -240,7 +241,7 @@ class Strings(Entry):
     __slots__ = ("array",)
 
     def __init__(self, array: np.ndarray[Any, Any]) -> None:
-        self.dtype, self.shape, self.array = STRINGS, array.shape, array
+        self.kind, self.shape, self.array = "string", array.shape, array
 
     def stored(self) -> tuple[str, int]:
         return "string", sum(len(text.encode()) for text in self.array.ravel().tolist())
@@ -253,23 +254,23 @@ class Strings(Entry):
 
 
 class Unreadable(Entry):
-    """A tensor of a type that can only be listed. `dtype` is what it stands for, if anything."""
+    """A tensor of a type that can only be listed. `kind` is what it stands for, if anything."""
 
     __slots__ = ("_stored", "message")
 
     def __init__(
-        self, source: Source, name: str, kind: str, shape: Shape, nbytes: int, dtype: Any = None
+        self, source: Source, name: str, stored: str, shape: Shape, nbytes: int, kind: str = ""
     ) -> None:
-        self.dtype, self.shape, self._stored = dtype, shape, (kind, nbytes)
+        self.kind, self.shape, self._stored = kind, shape, (stored, nbytes)
         self.message = (
-            f"{source.path}: {quote(name)} has type {quote(kind)}, which cannot be loaded"
+            f"{source.path}: {quote(name)} has type {quote(stored)}, which cannot be loaded"
         )
 
     def stored(self) -> tuple[str, int]:
         return self._stored
 
     def desc(self) -> tn.TensorDesc:
-        if self.dtype is None:
+        if not self.kind:
             raise FormatError(self.message)
         return super().desc()
 
@@ -338,7 +339,12 @@ def entry_of(value: Any, what: str) -> Entry:
         array = np.asarray(value, dtype=object)
         if all(isinstance(item, str) for item in array.flat):
             return Strings(array.astype(STRINGS))
+    if isinstance(value, Mapping):
+        raise TypeError(f'{what} is a mapping, not a tensor; flatten the names, as in "a.b"')
     try:
         return Held(tn.asarray(value))
+    except (BufferError, ValueError) as error:
+        error.add_note(f"{what} cannot be read as a tensor")
+        raise
     except TypeError as error:
         raise TypeError(f"{what} is a {type(value).__name__}, not a tensor: {error}") from None

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import tensorn as tn
-from tensorn._core.arguments import as_dtype
 from tensorn._core.files import dequantize
 from tensorn.io import _gguf_metadata, _limits
-from tensorn.io._entries import PIECE, Contents, Entry, Shape, Stored, Unreadable
+from tensorn.io._entries import ITEMSIZES, PIECE, Contents, Entry, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote, warn
 from tensorn.io._formats import Options, expect_magic
 from tensorn.io._source import Cursor, Source, Span, check_apart, decode
@@ -26,7 +25,6 @@ _PLAIN = {
     30: "bfloat16",
 }
 DTYPES = {name: code for code, name in _PLAIN.items()} | {"tf32": 0}
-_BY_CODE = {code: as_dtype(name) for code, name in _PLAIN.items()}
 
 
 class Block(NamedTuple):
@@ -66,7 +64,7 @@ _LISTED = {
     41: Block("Q1_0", 128, 18),
 }
 _BLOCKS = {
-    **{code: Block(dtype.name, 1, dtype.itemsize) for code, dtype in _BY_CODE.items()},
+    **{code: Block(kind, 1, ITEMSIZES[kind]) for code, kind in _PLAIN.items()},
     **_DECODED,
     **_LISTED,
 }
@@ -83,7 +81,7 @@ class Quantised(Entry):
     __slots__ = ("code", "span")
 
     def __init__(self, span: Span, code: int, shape: Shape) -> None:
-        self.span, self.code, self.dtype, self.shape = span, code, tn.float32, shape
+        self.span, self.code, self.kind, self.shape = span, code, "float32", shape
 
     def stored(self) -> tuple[str, int]:
         return _DECODED[self.code].name, self.span.nbytes
@@ -167,12 +165,12 @@ def _repair_offsets(rows: list[Row], alignment: int) -> list[Row]:
 
 def _entry_of(source: Source, start: int, row: Row, shape: Shape) -> Entry:
     span = Span(source, start + row.offset, row.nbytes)
-    if row.code in _BY_CODE:
-        return Stored(span, _BY_CODE[row.code], shape)
+    if row.code in _PLAIN:
+        return Stored(span, _PLAIN[row.code], shape)
     if row.code in _DECODED:
         return Quantised(span, row.code, shape)
     kind = _LISTED[row.code].name if row.code in _LISTED else f"GGUF type {row.code}"
-    return Unreadable(source, row.name, kind, shape, row.nbytes, tn.float32)
+    return Unreadable(source, row.name, kind, shape, row.nbytes, "float32")
 
 
 def read(source: Source, options: Options) -> Contents:

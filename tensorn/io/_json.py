@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, BinaryIO
 
@@ -13,8 +15,14 @@ from tensorn.io._errors import Refusal, listing, quote
 from tensorn.io._formats import Options
 from tensorn.io._source import Source
 
+Array = np.ndarray[Any, Any]
+
 DTYPES = _text.REALS
 _NUMBERS = {int, float, bool, Decimal, type(None)}
+_WINDOW = 1 << 17  # Characters that are Python objects at a time.
+_SPACE = " \t\n"
+# What comes before the list of numbers, which must not lie in an inner object.
+_HEAD = re.compile(r'(?:\{[^{}]*?(?<!\\)"data"\s*:\s*)?(?=\[)')
 
 
 def _place(index: int, shape: Shape) -> str:
@@ -48,13 +56,98 @@ def _size(value: Any) -> Any:
     return int(value) if whole else value
 
 
-def read(source: Source, options: Options) -> Contents:
-    exact = _text.is_exact(options.dtype)
-    root = _text.parse_json(_text.read_text(source), "the file", Decimal if exact else None)
+def _parse(text: str, dtype: Any) -> Any:
+    return _text.parse_json(text, "the file", Decimal if _text.is_exact(dtype) else None)
+
+
+def _array(lists: Any, dtype: Any) -> tuple[Array, Shape]:
+    """Return the numbers in nested lists as a vector, and their shape."""
+    values, shape = _flatten(lists)
+    if _text.is_exact(dtype):
+        numbers = [math.nan if value is None else value for value in values]
+        return _text.exact_array(numbers, dtype, lambda index: _place(index, shape)), shape
+    try:
+        return np.array(values, np.float64), shape  # null becomes NaN.
+    except OverflowError:
+        raise Refusal("an integer is too large for float64") from None
+
+
+class _Stream:
+    """Parses nested lists a window at a time. Its refusals do not say where the fault is."""
+
+    def __init__(self, source: Source, dtype: Any) -> None:
+        self.parts, self.dtype = _text.text_of(source), dtype
+        self.text = ""  # Read, and not yet parsed.
+        self.data = bytearray()
+
+    def window(self) -> str:
+        self.text = self.text.lstrip(_SPACE)
+        while len(self.text) < _WINDOW and (part := next(self.parts, None)) is not None:
+            self.text = (self.text + part).lstrip(_SPACE)
+        return self.text[:_WINDOW]
+
+    def take(self, marks: str) -> str:
+        mark, self.text = self.window()[:1], self.text[1:]
+        if not mark or mark not in marks:
+            raise Refusal("a bracket or a comma is missing")
+        return mark
+
+    def whole_items(self) -> str:
+        """Take as many items of the current list as end within the window."""
+        window = self.window()
+        codes = np.frombuffer(window.encode("ascii", "replace"), np.uint8)
+        depths = np.cumsum((codes == ord("[")).view(np.int8) - (codes == ord("]")), dtype=np.int32)
+        ends = np.flatnonzero(depths < 0)[:1]
+        if not ends.size:
+            ends = np.flatnonzero((codes == ord(",")) & (depths == 0))[-1:]
+        end = ends[0] if ends.size else 0
+        self.text = self.text[end:]
+        return window[:end]
+
+    def read_list(self, rank: int) -> Shape:
+        """Add the numbers of a list that is not empty to `data`, and return its shape."""
+        _limits.check(rank, _limits.RANK, "the nesting of the lists")
+        self.take("[")
+        length, inner = 0, set()
+        while not length or self.take(",]") == ",":
+            if items := self.whole_items():
+                values, shape = _array(_parse(f"[{items}]", self.dtype), self.dtype)
+                self.data += values.data
+            else:
+                shape = (1, *self.read_list(rank + 1))
+            length += shape[0]
+            inner.add(shape[1:])
+        if len(inner) > 1 or rank + len(shape) - 1 > _limits.RANK:
+            raise Refusal("the lists do not have one shape that a tensor can have")
+        return length, *inner.pop()
+
+
+def _read_streaming(source: Source, dtype: Any) -> tuple[Any, Array, Shape]:
+    """Return what `_read_whole` does, in little more memory than the numbers take."""
+    stream = _Stream(source, dtype)
+    head = _HEAD.match(stream.window())
+    if head is None:
+        raise Refusal("no list comes early in the file")
+    stream.text = stream.text[head.end() :]
+    shape = stream.read_list(1)
+    root = _parse("".join([head[0], "[]", stream.text, *stream.parts]), dtype)
+    return root, np.frombuffer(stream.data, dtype if _text.is_exact(dtype) else np.float64), shape
+
+
+def _read_whole(source: Source, dtype: Any) -> tuple[Any, Array, Shape]:
+    """Return the file's value, its numbers and their shape, or say exactly what is wrong."""
+    root = _parse(_text.read_text(source), dtype)
     if isinstance(root, dict) and "data" not in root:
         keys = listing([quote(key) for key in root]) or "none"
         raise Refusal(f"a JSON object needs the keys 'data' and 'shape'; this one has {keys}")
-    values, found = _flatten(root["data"] if isinstance(root, dict) else root)
+    return root, *_array(root["data"] if isinstance(root, dict) else root, dtype)
+
+
+def read(source: Source, options: Options) -> Contents:
+    parsed = None
+    with suppress(Refusal):
+        parsed = _read_streaming(source, options.dtype)
+    root, values, found = parsed or _read_whole(source, options.dtype)
     shape = found
     if isinstance(root, dict):
         if type(root.get("shape")) is not list:
@@ -63,15 +156,7 @@ def read(source: Source, options: Options) -> Contents:
         count = _limits.count_elements(shape, UNNAMED)
         if count != len(values) or (len(found) > 1 and found != shape):
             raise Refusal(f"shape {shape} takes {count} numbers, but the data has shape {found}")
-    if exact:
-        numbers = [math.nan if value is None else value for value in values]
-        array = _text.exact_array(numbers, options.dtype, lambda index: _place(index, found))
-    else:
-        try:
-            array = np.array(values, np.float64)  # null becomes NaN.
-        except OverflowError:
-            raise Refusal("an integer is too large for float64") from None
-    return _text.contents_of(source, array, shape, options.dtype)
+    return _text.contents_of(source, values, shape, options.dtype)
 
 
 def write(out: BinaryIO, contents: Contents, options: Options) -> None:

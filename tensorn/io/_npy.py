@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tensorn.io import _limits
-from tensorn.io._entries import UNNAMED, Contents, Entry, Stored, Unreadable
+from tensorn.io._entries import UNNAMED, Contents, Entry, Stored, Unreadable, name_of
 from tensorn.io._errors import Refusal, quote, warn
 from tensorn.io._formats import Options, expect_magic
 from tensorn.io._source import Source, Span
@@ -63,7 +63,9 @@ def read_array(span: Span, name: str) -> tuple[Entry, int]:
     strides = None
     if fortran and len(shape) > 1:
         strides = tuple(itertools.accumulate(shape[:-1], operator.mul, initial=dtype.itemsize))
-    entry = Stored(span.part(start, nbytes), dtype, shape, strides, big_endian=descr[0] == ">")
+    entry = Stored(
+        span.part(start, nbytes), name_of(dtype), shape, strides, big_endian=descr[0] == ">"
+    )
     return entry, available - nbytes
 
 

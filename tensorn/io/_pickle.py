@@ -64,6 +64,19 @@ class Persistent:
         self.key = key
 
 
+class Filled:
+    """For writing: a call that many values share, and the text that stands for its one BLANK."""
+
+    __slots__ = ("form", "text")
+
+    def __init__(self, form: Call, text: str) -> None:
+        self.form, self.text = form, text
+
+
+BLANK = object()
+_BLANK_CODE = b"\xff"  # No opcode, and no UTF-8.
+
+
 def _text(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
 
@@ -248,7 +261,7 @@ def dumps(root: Any) -> bytes:
     parts = [_CODES["PROTO"], b"\2"]
     emit = parts.append
     known: dict[str, bytes] = {}
-    leaves: dict[int | str, bytes] = {}  # Every tensor repeats the same few.
+    forms: dict[Call, tuple[bytes, bytes]] = {}  # What comes before and after the blank.
 
     def put(name: str, argument: float) -> None:
         emit(_CODES[name] + _ARGUMENTS[name].pack(argument))
@@ -257,15 +270,22 @@ def dumps(root: Any) -> bytes:
         _limits.check(depth, _limits.NESTING, "the nesting of metadata")
         emit(_CODES["MARK"])
         for item in items:
-            if type(item) is not int and type(item) is not str:
-                save(item, depth + 1)
-            elif item in leaves:
-                emit(leaves[item])
-            else:
-                start = len(parts)
-                save(item, depth + 1)
-                leaves[item] = b"".join(parts[start:])
+            save(item, depth + 1)
         emit(_CODES[closing])
+
+    def save_filled(value: Filled, depth: int) -> None:
+        halves = forms.get(value.form)
+        if halves is None:
+            start, names = len(parts), len(known)
+            save(value.form, depth)
+            blank = parts.index(_BLANK_CODE, start)
+            halves = b"".join(parts[start:blank]), b"".join(parts[blank + 1 :])
+            del parts[start:]
+            if len(known) == names:  # Else it spells out a name that later ones refer back to.
+                forms[value.form] = halves
+        emit(halves[0])
+        save(value.text, depth)
+        emit(halves[1])
 
     def save(value: Any, depth: int) -> None:
         if value is None or value is True or value is False:
@@ -281,6 +301,10 @@ def dumps(root: Any) -> bytes:
         elif isinstance(value, str):
             put("BINUNICODE", len(data := value.encode()))
             emit(data)
+        elif isinstance(value, Filled):
+            save_filled(value, depth)
+        elif value is BLANK:
+            emit(_BLANK_CODE)
         elif isinstance(value, tuple):
             save_marked(value, "TUPLE", depth)
         elif isinstance(value, Global):

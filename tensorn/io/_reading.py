@@ -1,18 +1,17 @@
 """From a path to Contents: finds the files, tells their formats and joins shards."""
 
-import os
 from typing import Any
 
 from tensorn._core.arguments import as_dtype
 from tensorn.io import _formats, _limits, _shards
-from tensorn.io._entries import Cast, Contents, Unreadable, is_float
+from tensorn.io._entries import FLOATS, Cast, Contents, Unreadable, name_of
 from tensorn.io._errors import Refusal, listing, naming, quote, warn
 from tensorn.io._formats import Options
 from tensorn.io._source import Source
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: str,
     format: str | None = None,
     dtype: Any = None,
     mmap: bool = True,
@@ -21,7 +20,6 @@ def read(
     lazy: bool = True,
 ) -> Contents:
     """Return the contents of a file or of a set of shards. The caller closes them."""
-    path = os.fsdecode(path)
     _formats.check_name("load", format)
     dtype = None if dtype is None else as_dtype(dtype)
     options = Options(dtype, _formats.reverses_dims("load", gguf_dims))
@@ -52,9 +50,10 @@ def read(
         raise
     contents.path, contents.sources = path, sources
     if dtype is not None:
+        kind = name_of(dtype)
         for name, entry in contents.entries.items():
-            if is_float(entry.dtype) and entry.dtype != dtype and not isinstance(entry, Unreadable):
-                contents.entries[name] = Cast(entry, dtype)
+            if entry.kind in FLOATS and entry.kind != kind and not isinstance(entry, Unreadable):
+                contents.entries[name] = Cast(entry, kind)
     return contents
 
 

@@ -4,9 +4,8 @@ import json
 from operator import itemgetter
 from typing import Any, BinaryIO
 
-from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
-from tensorn.io._entries import Contents, Stored, Unreadable
+from tensorn.io._entries import ITEMSIZES, Contents, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options
 from tensorn.io._source import Source, Span, decode
@@ -31,7 +30,6 @@ _NAMES = {
     "C64": "complex64",
 }
 DTYPES = {name: code for code, name in _NAMES.items()} | {"tf32": "F32"}
-_BY_CODE = {code: as_dtype(name) for code, name in _NAMES.items()}
 _METADATA = "__metadata__"
 
 
@@ -68,12 +66,12 @@ def read(source: Source, options: Options) -> Contents:
         if type(begin) is not int or type(end) is not int or not 0 <= begin <= end < 1 << 64:
             raise Refusal(f"the data_offsets of {quote(name)} are not a range of bytes")
         count = _limits.count_elements(shape, name)
-        dtype = _BY_CODE.get(code)
-        if dtype is None:
+        kind = _NAMES.get(code)
+        if kind is None:
             contents.entries[name] = Unreadable(source, name, code, tuple(shape), end - begin)
-        elif count * dtype.itemsize == end - begin:
+        elif count * ITEMSIZES[kind] == end - begin:
             span = Span(source, start + begin, end - begin)
-            contents.entries[name] = Stored(span, dtype, tuple(shape))
+            contents.entries[name] = Stored(span, kind, tuple(shape))
         else:
             raise Refusal(f"{quote(name)} is {code} of shape {shape}, but has {end - begin} bytes")
         extents.append((begin, end, name))
@@ -101,7 +99,7 @@ def write(out: BinaryIO, contents: Contents, options: Options) -> None:
     # The header keeps the caller's order. Payloads go widest first, which aligns them all.
     header: dict[str, Any] = {_METADATA: contents.metadata} if contents.metadata else {}
     header.update(dict.fromkeys(contents.entries))
-    rows = [(-entry.dtype.itemsize, name, entry) for name, entry in contents.entries.items()]
+    rows = [(-entry.itemsize, name, entry) for name, entry in contents.entries.items()]
     rows.sort(key=itemgetter(0))
     end = 0
     for _, name, entry in rows:

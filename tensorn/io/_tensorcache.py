@@ -7,9 +7,8 @@ from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
-from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
-from tensorn.io._entries import STRINGS, Contents, Entry, Shape, Stored, Strings
+from tensorn.io._entries import ITEMSIZES, STRINGS, Contents, Entry, Shape, Stored, Strings
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options, expect_magic
 from tensorn.io._source import Cursor, Source, decode
@@ -33,11 +32,7 @@ DTYPES = {
     "bfloat16": 16,
     "tf32": 1,
 }
-_BY_CODE = {
-    code: STRINGS if name == "string" else as_dtype(name)
-    for name, code in DTYPES.items()
-    if name != "tf32"
-}
+_BY_CODE = {code: kind for kind, code in DTYPES.items() if kind != "tf32"}
 _MOST = (1 << 31) - 1
 
 
@@ -91,12 +86,12 @@ def read(source: Source, options: Options) -> Contents:
     cursor = Cursor(source, len(_MAGIC))
     contents = Contents()
     for _ in range(read_count(cursor)):
-        name, dtype, shape, size = read_head(cursor)
-        if dtype is STRINGS:
+        name, kind, shape, size = read_head(cursor)
+        if kind == "string":
             contents.add(name, Strings(read_strings(cursor, shape, size)))
         else:
             contents.add(
-                name, Stored(cursor.skip(size * dtype.itemsize, quote(name)), dtype, shape)
+                name, Stored(cursor.skip(size * ITEMSIZES[kind], quote(name)), kind, shape)
             )
     source.require_end(cursor.position)
     return contents

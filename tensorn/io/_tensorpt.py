@@ -1,11 +1,10 @@
 """TENSORPT, the C++ TensorN's container. Version 1 holds one tensor, version 2 named ones."""
 
 import struct
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits
-from tensorn.io._entries import UNNAMED, Contents, Entry, Shape, Stored
+from tensorn.io._entries import ITEMSIZES, UNNAMED, Contents, Entry, Shape, Stored
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options, expect_magic
 from tensorn.io._source import Cursor, Source, Span, check_apart, decode
@@ -16,17 +15,16 @@ DTYPES = (
     *("float32", "float64", "int32", "int64", "uint8", "int16"),
     *("float16", "bfloat16", "tf32", "float8_e4m3fn", "float8_e5m2"),
 )
-_BY_CODE = [as_dtype(name) for name in DTYPES]
 _SMALLEST_ENTRY = 25
 
 
-def _read_desc(cursor: Cursor, name: str) -> tuple[Any, Shape, int]:
-    """Return a dtype, a shape and the bytes that they take."""
+def _read_desc(cursor: Cursor, name: str) -> tuple[str, Shape, int]:
+    """Return a dtype's name, a shape and the bytes that they take."""
     code = cursor.integer(1)
-    if code >= len(_BY_CODE):
+    if code >= len(DTYPES):
         raise Refusal(f"{quote(name)} has the unknown dtype code {code}")
-    dtype, shape = _BY_CODE[code], cursor.shape()
-    return dtype, shape, _limits.count_elements(shape, name) * dtype.itemsize
+    kind, shape = DTYPES[code], cursor.shape()
+    return kind, shape, _limits.count_elements(shape, name) * ITEMSIZES[kind]
 
 
 def read(source: Source, options: Options) -> Contents:
@@ -34,9 +32,9 @@ def read(source: Source, options: Options) -> Contents:
     cursor = Cursor(source, len(_MAGIC))
     version = cursor.integer(4)
     if version == 1:
-        dtype, shape, nbytes = _read_desc(cursor, UNNAMED)
+        kind, shape, nbytes = _read_desc(cursor, UNNAMED)
         source.require_end(cursor.position + nbytes)
-        return Contents.of_one(Stored(Span(source, cursor.position, nbytes), dtype, shape))
+        return Contents.of_one(Stored(Span(source, cursor.position, nbytes), kind, shape))
     if version != 2:
         raise Refusal(f"TENSORPT version {version} is not supported")
     count = cursor.integer(8)
@@ -45,16 +43,16 @@ def read(source: Source, options: Options) -> Contents:
     rows = []
     for _ in range(count):
         name = decode(cursor.take(cursor.integer(4)))
-        dtype, shape, nbytes = _read_desc(cursor, name)
+        kind, shape, nbytes = _read_desc(cursor, name)
         offset, recorded = struct.unpack("<QQ", cursor.take(16))
         if recorded != nbytes:
-            raise Refusal(f"{quote(name)} is {dtype.name} {shape}, but has {recorded} bytes")
-        rows.append((offset, nbytes, name, dtype, shape))
+            raise Refusal(f"{quote(name)} is {kind} {shape}, but has {recorded} bytes")
+        rows.append((offset, nbytes, name, kind, shape))
     start = cursor.position
     source.require_end(start + check_apart([row[:3] for row in rows]))
     contents = Contents()
-    for offset, nbytes, name, dtype, shape in rows:
-        contents.add(name, Stored(Span(source, start + offset, nbytes), dtype, shape))
+    for offset, nbytes, name, kind, shape in rows:
+        contents.add(name, Stored(Span(source, start + offset, nbytes), kind, shape))
     return contents
 
 

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
-from tensorn.io._entries import Contents, Entry, Held, Parsed, Shape
+from tensorn.io._entries import FLOATS, INTEGERS, Contents, Entry, Held, Parsed, Shape
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._source import Source
 
-INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-FLOATS = ["float16", "float32", "float64", "bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"]
 REALS = {"bool", *INTEGERS, *FLOATS}
 
 RUN = 1 << 15  # How many numbers are Python objects at a time.
@@ -112,9 +110,7 @@ def contents_of(source: Source, values: np.ndarray[Any, Any], shape: Shape, dtyp
 
 def numbers_of(entry: Entry) -> Iterator[list[Any]]:
     """Yield the elements in runs of Python numbers, whose repr gives exactly the same values."""
-    wide = (
-        entry.dtype if entry.kind in INTEGERS else tn.uint8 if entry.kind == "bool" else tn.float64
-    )
+    wide = entry.kind if entry.kind in INTEGERS else "uint8" if entry.kind == "bool" else "float64"
     for piece in entry.pieces():
         for start in range(0, piece.size, RUN):
             yield piece[start : start + RUN].astype(wide).tolist()

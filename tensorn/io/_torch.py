@@ -1,15 +1,17 @@
 """PyTorch checkpoints: the zip archive, and for reading also the older stream of pickles."""
 
 import itertools
+import math
 import operator
+from functools import cache
 from typing import Any, BinaryIO
 
 from tensorn.io import _checkpoint, _limits, _pickle, _zip
 from tensorn.io._checkpoint import STORAGE_CLASSES, UNTYPED, Flattener, StorageRef
-from tensorn.io._entries import Contents, Entry
+from tensorn.io._entries import ITEMSIZES, Contents, Entry, Shape
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._formats import Options
-from tensorn.io._pickle import Call, Global, Machine, Persistent
+from tensorn.io._pickle import BLANK, Call, Filled, Global, Machine, Persistent
 from tensorn.io._source import Source, Span
 from tensorn.io._zip_writer import ZipWriter
 
@@ -81,7 +83,7 @@ def _read_stream(source: Source) -> Contents:
     storages, position = {}, machine.position
     for key in keys:
         count = int.from_bytes(source.read(position, 8, "a storage"), "little")
-        if count * refs[key].dtype.itemsize != refs[key].nbytes:
+        if count * ITEMSIZES[refs[key].dtype] != refs[key].nbytes:
             raise Refusal(f"the storage {quote(key)} is given two sizes")
         storages[key] = Span(source, position + 8, refs[key].nbytes)
         position += 8 + refs[key].nbytes
@@ -109,25 +111,28 @@ def check_metadata(key: str, value: Any) -> None:
         raise Refusal(f"the metadata {quote(key)} is not valid Unicode") from None
 
 
-def _rebuild_call(entry: Entry, key: str) -> Call:
-    kind = "float32" if entry.kind == "tf32" else entry.kind
-    sizes = (max(size, 1) for size in entry.shape[:0:-1])
-    steps = tuple(itertools.accumulate(sizes, operator.mul, initial=1))[::-1] if entry.shape else ()
-    view = (0, entry.shape, steps, False, Call(_ORDERED_DICT, ()))
+def _rebuild_call(kind: str, shape: Shape) -> Call:
+    """Return the call that makes a tensor, with a blank for the key of its storage."""
+    kind = "float32" if kind == "tf32" else kind
+    sizes = (max(size, 1) for size in shape[:0:-1])
+    steps = tuple(itertools.accumulate(sizes, operator.mul, initial=1))[::-1] if shape else ()
+    count = math.prod(shape)
+    view = (0, shape, steps, False, Call(_ORDERED_DICT, ()))
     if kind in STORAGE_CLASSES:
-        stored = Persistent(("storage", Global(STORAGE_CLASSES[kind]), key, "cpu", entry.size))
+        stored = Persistent(("storage", Global(STORAGE_CLASSES[kind]), BLANK, "cpu", count))
         return Call(Global("torch._utils._rebuild_tensor_v2"), (stored, *view))
-    stored = Persistent(("storage", Global(_checkpoint.UNTYPED_CLASS), key, "cpu", entry.nbytes))
+    nbytes = count * ITEMSIZES[kind]
+    stored = Persistent(("storage", Global(_checkpoint.UNTYPED_CLASS), BLANK, "cpu", nbytes))
     return Call(Global("torch._utils._rebuild_tensor_v3"), (stored, *view, Global(f"torch.{kind}")))
 
 
 def write(out: BinaryIO, contents: Contents, options: Options) -> None:
     # Tied weights are written once, and stay tied.
     storages: dict[object, tuple[str, Entry]] = {}
-    root = Call(_ORDERED_DICT, ())
+    root, form_for = Call(_ORDERED_DICT, ()), cache(_rebuild_call)
     for name, entry in contents.entries.items():
         key, _ = storages.setdefault(entry.identity(), (str(len(storages)), entry))
-        root.items += [name, _rebuild_call(entry, key)]
+        root.items += [name, Filled(form_for(entry.kind, entry.shape), key)]
     if contents.metadata:
         # As an attribute, it stays out of the keys, which load_state_dict checks.
         root.state = {_checkpoint.METADATA_ATTRIBUTE: contents.metadata}

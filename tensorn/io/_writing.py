@@ -1,5 +1,6 @@
 """From tensors to files: checks what the format can hold, splits shards and replaces the old."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -7,14 +8,54 @@ from typing import Any
 
 from tensorn.io import _formats, _limits, _replace, _shards
 from tensorn.io._entries import Contents, Unreadable, entry_of
-from tensorn.io._errors import FormatError, Refusal, naming, quote
+from tensorn.io._errors import FormatError, Refusal, listing, naming, quote, warn
 from tensorn.io._formats import FORMATS, Options
 
 
-def gather(tensors: Any, metadata: Mapping[str, Any] | None) -> Contents:
+def _as_text(value: Any) -> str:
+    import json
+
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return json.dumps(value, default=str)
+
+
+def carried_metadata(source: Contents, format: str) -> dict[str, Any]:
+    """Return the metadata that a format can hold, as text if need be, and warn of the rest."""
+
+    def fits(key: str, value: Any) -> bool:
+        try:
+            _formats.module_of(format).check_metadata(key, value)
+        except Refusal:
+            return False
+        return True
+
+    kept, texts, dropped = {}, [], []
+    for key, value in source.metadata.items():
+        if not FORMATS[format].metadata:
+            dropped.append(quote(key))
+        elif fits(key, value):
+            kept[key] = value
+        elif fits(key, text := _as_text(value)):
+            kept[key] = text
+            texts.append(quote(key))
+        else:
+            dropped.append(quote(key))
+    if texts:
+        warn(f"{format} has no type for this metadata, which becomes JSON text: {listing(texts)}")
+    if dropped:
+        warn(f"{format} cannot hold this metadata, which is dropped: {listing(dropped)}")
+    if format == "gguf" and any(e.stored()[0] != e.kind for e in source.entries.values()):
+        kept.pop("general.file_type", None)  # It names the types that the tensors had.
+    return kept
+
+
+def gather(tensors: Any, metadata: Mapping[str, Any] | None, format: str) -> Contents:
     """Return what `save` was given as Contents."""
     if isinstance(tensors, Contents):
         contents = Contents(tensors.entries, bare=tensors.is_single())
+        if metadata is None:
+            contents.metadata = carried_metadata(tensors, format)
     elif isinstance(tensors, Mapping):
         contents = Contents()
         for name, value in tensors.items():
@@ -70,17 +111,15 @@ def _index_of(shards: dict[str, Contents], whole: Contents) -> _replace.Writer:
 
 
 def write(
-    path: str | os.PathLike[str],
+    path: str,
     contents: Contents,
-    format: str | None = None,
+    format: str,
     max_shard_size: int | str | None = None,
     shard_names: str = "huggingface",
     gguf_dims: str = "gguf",
     compress: bool = False,
 ) -> None:
     """Do what `save` does."""
-    path = os.fsdecode(path)
-    format = format_for(path, format)
     traits = FORMATS[format]
     options = Options(None, _formats.reverses_dims("save", gguf_dims), compress)
     if shard_names not in ("huggingface", "tensorn"):

@@ -53,11 +53,11 @@ class _Input:
         return data
 
     def value(self) -> _Value:
-        name, dtype, shape, size = _tensorcache.read_head(self)
-        if dtype is _entries.STRINGS:
+        name, kind, shape, size = _tensorcache.read_head(self)
+        if kind == "string":
             return name, _tensorcache.read_strings(self, shape, size)
-        payload = self.take(size * dtype.itemsize)
-        tensor = _tn.empty(shape, dtype=dtype)
+        payload = self.take(size * _entries.ITEMSIZES[kind])
+        tensor = _tn.empty(shape, dtype=kind)
         _raw_bytes(tensor)[:] = payload
         tensor.name = name or None
         return name, tensor

@@ -244,3 +244,17 @@ def test_converting_takes_little_memory(run: Run) -> None:
     peak = int(subprocess.check_output([sys.executable, "-c", code]).split()[-1]) * 1024
     assert len(tn.open("b.pth")) == 12
     assert peak < 2 * size + 100_000_000 or "ASAN_OPTIONS" in os.environ
+
+
+def test_no_command_imports_ml_dtypes_unasked(run):
+    names = [f"b.{suffix}" for suffix in ("safetensors", "pth", "gguf", "pt", "tensorcache")]
+    tn.save(names[0], {"w": tn.ones(3, "bfloat16"), "v": tn.ones(3, "float32")})
+    lines = [f"convert {names[0]} {name}" for name in names[1:]]
+    lines += [f"{word} {name}" for name in names for word in ("info", "ls", "stats", "diff b.pt")]
+    code = (
+        "import sys, tensorn; from tensorn._cli import main\n"
+        f"assert not any(main(line.split()) for line in {lines})\n"
+        f"assert all(tensorn.load(name)['w'].sum() == 3 for name in {names})\n"
+        "assert 'ml_dtypes' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)

@@ -102,3 +102,32 @@ def test_a_killed_save_leaves_one_whole_set(old: Any, new: Any, tmp_path: Path) 
         tn.save(moment / "model.safetensors", {"z": 1})
         assert [name for name in os.listdir(moment) if not name.endswith(".tmp")] == [path.name]
     assert seen == sorted(seen) and seen.count(False) >= 5
+
+
+def test_saving_an_open_file_keeps_its_metadata(tmp_path):
+    tn.save(source := tmp_path / "a.pth", {"w": tn.ones(2)}, metadata={"by": "me", "epoch": 3})
+    with tn.open(source) as file:
+        tn.save(tmp_path / "b.gguf", file)
+        tn.save(tmp_path / "c.gguf", file, metadata={})
+        with pytest.warns(UserWarning, match="becomes JSON text: 'epoch'"):
+            tn.save(tmp_path / "b.safetensors", file)
+        with pytest.warns(UserWarning, match="dropped: 'by', 'epoch'"):
+            tn.save(tmp_path / "b.npz", file)
+    assert tn.open(tmp_path / "b.gguf").metadata["epoch"] == 3
+    assert "epoch" not in tn.open(tmp_path / "c.gguf").metadata
+    assert tn.open(tmp_path / "b.safetensors").metadata == {"by": "me", "epoch": "3"}
+
+
+def test_wrong_arguments_are_named(tmp_path):
+    path = tmp_path / "a.npz"
+    with pytest.raises(TypeError, match="save: the first argument must be a path, got Tensor"):
+        tn.save(tn.ones(2), path)
+    with pytest.raises(TypeError, match="'a' is a mapping"):
+        tn.save(path, {"a": {"b": tn.ones(2)}})
+    with pytest.raises(ValueError, match="'ragged' cannot be read"):
+        tn.save(path, {"ragged": [[1], [2, 3]]})
+    tn.save(path, tn.ones(2))
+    with path.open("rb") as file, pytest.raises(TypeError, match="load: the first argument"):
+        tn.load(file)
+    with pytest.raises(ValueError, match="unknown device"):
+        tn.open(path, device="gpu")

@@ -10,6 +10,7 @@ from file_support import assert_same, refused
 from numpy.random import Generator
 
 import tensorn as tn
+from tensorn.io import _json
 
 pytestmark = pytest.mark.once
 NAN = float("nan")
@@ -120,6 +121,32 @@ def test_json_forms(text: str, encoding: str, tmp_path: Path) -> None:
 )
 def test_json_errors(text: str, words: str, tmp_path: Path) -> None:
     refused(tmp_path / "x.json", words, text.encode())
+
+
+@pytest.mark.parametrize("shape", [(70_000,), (2, 1, 30_000), (9000, 2, 3), (1, 20, 2000)])
+@pytest.mark.parametrize("form", ["{0}", '{{"shape": {1}, "data": {0}, "note": {{"data": 1}}}}'])
+def test_long_json_is_not_parsed_whole(shape, form, tmp_path, rng, monkeypatch):
+    x = rng.integers(-(2**63), 2**63, shape)
+    text = form.format(json.dumps(x.tolist(), indent=len(shape) % 2 or None), list(shape))
+    (path := tmp_path / "x.json").write_text(text)
+    monkeypatch.delattr(_json, "_read_whole")
+    assert_same(tn.load(path), x.astype("d"))
+    assert_same(tn.load(path, dtype="int64"), x)
+
+
+def test_json_means_the_same_in_any_window(tmp_path, rng, monkeypatch):
+    path = tmp_path / "x.json"
+    for _ in range(400):
+        text = json.dumps(rng.integers(0, 99, rng.integers(1, 4, rng.integers(1, 4))).tolist())
+        at, change = rng.integers(1, len(text)), rng.choice(["", "[", "]", ",", " ", "[]", "1"])
+        path.write_text(text := text[:at] + change + text[at + rng.integers(2) :])
+        monkeypatch.setattr(_json, "_WINDOW", int(rng.integers(4, 30)))
+        try:
+            want = np.array(json.loads(text), "d")
+        except ValueError:
+            refused(path, "JSON|list")
+        else:
+            assert_same(tn.load(path), want)
 
 
 def test_other_programs_read_our_text(tmp_path: Path, rng: Generator) -> None:
