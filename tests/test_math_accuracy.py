@@ -55,6 +55,13 @@ def test_float32_is_within_its_bound_in_every_binade(name: str) -> None:
     assert_within_bound(name, np.arange(0, 2**32, 16381).astype(np.uint32).view(np.float32))
 
 
+@pytest.mark.cpu_only
+def test_float32_log_of_every_number_near_one() -> None:
+    """There a table's value and the polynomial's cancel most."""
+    first, last = np.array([0.94, 1.06], np.float32).view(np.uint32)
+    assert_within_bound("log", np.arange(first, last, dtype=np.uint32).view(np.float32))
+
+
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_angles_nearest_to_multiples_of_half_pi(name: str, dtype: str) -> None:

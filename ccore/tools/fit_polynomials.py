@@ -305,7 +305,8 @@ def log_table() -> Iterator[str]:
     inverses, logs = [1] * 32, [0] * 32
     for k in range(24, 49):
         if k != 32:
-            near = [rounded(mp.mpf(32) / k, 24) + mp.ldexp(i, -23) for i in range(-200, 200)]
+            # A step moves the logarithm by nearly a whole number of ULP, so the search is wide.
+            near = [rounded(mp.mpf(32) / k, 24) + mp.ldexp(i, -23) for i in range(-2000, 2000)]
             best = min(near, key=lambda c: abs(rounded(mp.log(c), 24) - mp.log(c)))
             inverses[k % 32], logs[k % 32] = best, -rounded(mp.log(best), 24)
     yield array("log_inverses", 32, inverses, "Entry k % 32 is about 32 / k, for k from 24 to 48")

@@ -28,22 +28,22 @@ static const double tn_exp_values_terms_f64[] = {0x1p+0,
 
 /* Entry k % 32 is about 32 / k, for k from 24 to 48 */
 static const float tn_log_inverses_terms_f32[] = {
-    0x1p+0f,        0x1.f079p-1f,   0x1.e1e1e2p-1f, 0x1.d41d3ep-1f, 0x1.c71c72p-1f, 0x1.bacc76p-1f,
-    0x1.af286cp-1f, 0x1.a41a42p-1f, 0x1.99999ap-1f, 0x1.8f98f8p-1f, 0x1.861adep-1f, 0x1.7d02d4p-1f,
-    0x1.745d18p-1f, 0x1.6c16b6p-1f, 0x1.642c86p-1f, 0x1.5c987ap-1f, 0x1.555556p-1f, 0x1p+0f,
+    0x1p+0f,        0x1.f06b94p-1f, 0x1.e1f452p-1f, 0x1.d43636p-1f, 0x1.c6fe16p-1f, 0x1.badefep-1f,
+    0x1.af433cp-1f, 0x1.a43452p-1f, 0x1.99b1a2p-1f, 0x1.8f9708p-1f, 0x1.8624d2p-1f, 0x1.7d12acp-1f,
+    0x1.746c6cp-1f, 0x1.6c0c5ep-1f, 0x1.643eaap-1f, 0x1.5c7e0ap-1f, 0x1.5565e2p-1f, 0x1p+0f,
     0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,        0x1p+0f,
-    0x1.555556p+0f, 0x1.47ae14p+0f, 0x1.3b13bp+0f,  0x1.2f69dap+0f, 0x1.2490bap+0f, 0x1.1a7b98p+0f,
-    0x1.111112p+0f, 0x1.08408p+0f};
+    0x1.5545b6p+0f, 0x1.47bbccp+0f, 0x1.3b20d8p+0f, 0x1.2f63fap+0f, 0x1.248eeep+0f, 0x1.1a814ap+0f,
+    0x1.11031cp+0f, 0x1.083b62p+0f};
 
 /* Minus the logarithms of those */
 static const float tn_log_values_terms_f32[] = {
-    0x0p+0f,         0x1.f890b2p-6f,  0x1.f0a30ap-5f,  0x1.6f0d4ap-4f,  0x1.e27074p-4f,
-    0x1.29638ep-3f,  0x1.5ff306p-3f,  0x1.9525a8p-3f,  0x1.c8ff7ap-3f,  0x1.fba19p-3f,
-    0x1.166f44p-2f,  0x1.2e9692p-2f,  0x1.4618bap-2f,  0x1.5d1bfcp-2f,  0x1.739d7ep-2f,
-    0x1.89a352p-2f,  0x1.9f323cp-2f,  0x0p+0f,         0x0p+0f,         0x0p+0f,
-    0x0p+0f,         0x0p+0f,         0x0p+0f,         0x0p+0f,         -0x1.269624p-2f,
-    -0x1.f991c4p-3f, -0x1.a93eccp-3f, -0x1.5bfe86p-3f, -0x1.116dfep-3f, -0x1.933602p-4f,
-    -0x1.08599ap-4f, -0x1.03e558p-5f};
+    0x0p+0f,         0x1.fa4ba6p-6f,  0x1.ef69ap-5f,   0x1.6e32d6p-4f,  0x1.e381bap-4f,
+    0x1.290ddap-3f,  0x1.5f73aep-3f,  0x1.94a69ep-3f,  0x1.c88756p-3f,  0x1.fbab7ep-3f,
+    0x1.165524p-2f,  0x1.2e6bfep-2f,  0x1.45ee94p-2f,  0x1.5d3914p-2f,  0x1.736958p-2f,
+    0x1.89f0fep-2f,  0x1.9f009ap-2f,  0x0p+0f,         0x0p+0f,         0x0p+0f,
+    0x0p+0f,         0x0p+0f,         0x0p+0f,         0x0p+0f,         -0x1.266742p-2f,
+    -0x1.f9e78p-3f,  -0x1.a9944ep-3f, -0x1.5bd6dep-3f, -0x1.11616ap-3f, -0x1.938896p-4f,
+    -0x1.07882ap-4f, -0x1.0346b4p-5f};
 
 /* tanh, in 32 pieces; error 3.3e-08 */
 static const float tn_tanh_pieces_terms_f32[] = {
