@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorn._core.tensor import Tensor
-from tensorn._selection import take
 
 _IMPLIED = {"bool", "int64", "float64", "complex128"}
 
@@ -23,10 +22,8 @@ def _printable(t: Tensor) -> tuple[NDArray[Any], int | None]:
     if t.size <= options["threshold"]:
         return t.to("cpu", dtype).numpy(), None
     edge = options["edgeitems"]
-    for axis, size in enumerate(t.shape):
-        if size > 2 * edge + 1:
-            t = take(t, [*range(edge + 1), *range(size - edge, size)], axis)
-    return t.to("cpu", dtype).numpy(), 0
+    shown = [sorted({*range(size)[: edge + 1], *range(size)[size - edge :]}) for size in t.shape]
+    return t[np.ix_(*shown)].to("cpu", dtype).numpy(), 0
 
 
 def to_str(t: Tensor) -> str:

@@ -46,7 +46,7 @@ def test_an_empty_tensor_shows_its_shape() -> None:
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_huge_tensor_is_summarised_without_a_copy(dtype: str) -> None:
-    text = repr(tn.broadcast_to(tn.ones((), dtype=dtype), (2**25, 2**25)))
+    text = repr(tn.broadcast_to(tn.ones((), dtype=dtype), (4, 2**55)))
     assert "..." in text and len(text) < 1000
 
 
