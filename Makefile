@@ -1,6 +1,8 @@
 # make run          set up, build, run the quick start, and rank sentences with MiniLM
 # make test         the tests that need neither PyTorch, a GPU nor a download
 # make test-peers   the tests against PyTorch, other libraries and real models
+# make test-double  the CUDA tests on a stand-in for a GPU; ARGS is passed on
+# make test-gpu     the CUDA tests on a GPU, then under compute-sanitizer
 # make lint         formatters, linters and type checks
 # make bench        the benchmark; ARGS is passed on
 # make conformance  the Array API test suite; SUITE is the path of its checkout
@@ -13,7 +15,7 @@ JOBS := $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(shell find ccore cuda examples tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \
 	-o -name '*.cpp' 2>/dev/null)
 
-.PHONY: run build test test-python test-c test-peers lint bench conformance clean
+.PHONY: run build test test-python test-c test-peers test-double test-gpu lint bench conformance clean
 
 run: build $(VENV)/extra-examples
 	@$(BIN)/python examples/quickstart.py
@@ -38,6 +40,17 @@ test-c:
 
 test-peers: build $(VENV)/group-test $(VENV)/group-peers $(VENV)/extra-examples $(VENV)/extra-dask
 	$(PYTEST) tests/peers tests/test_docs.py
+
+test-double: build $(VENV)/group-test $(VENV)/extra-cuda $(VENV)/group-double
+	$(PYTEST) -n auto --maxprocesses 8 --device double $(ARGS)
+
+# compute-sanitizer comes with NVIDIA's toolkit. It is slow, hence the few cases.
+test-gpu: build $(VENV)/group-test $(VENV)/extra-cuda $(VENV)/group-double
+	$(PYTEST) --device cuda $(ARGS)
+	set -e; for tool in memcheck racecheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+			$(PYTEST) --device cuda --cases 3 --variants 2 $(ARGS); \
+	done
 
 lint: build $(VENV)/group-lint
 	$(BIN)/ruff format --check .
