@@ -54,9 +54,8 @@ def matches(case: Case, pattern: str) -> bool:
 
 def chosen_cases(options: argparse.Namespace) -> list[Case]:
     cases = [case for case in CASES if any(matches(case, p) for p in options.filters or ["*"])]
-    if options.device == "cuda":  # Large is ten times larger there. The models run on the CPU only.
+    if options.device == "cuda":  # Large is ten times larger there.
         cases = [c.resized(lambda n: n * 25 // 8) if c.group == "large" else c for c in cases]
-        cases = [case for case in cases if case.group != "models"]
     return [case.resized(lambda n: n * 15 // 16 | 1) for case in cases] if options.odd else cases
 
 

@@ -17,7 +17,15 @@ TARGETS = {
         "fused": 5,
         "models": 1.3,
     },
-    "cuda": {"classic": 1.6, "tiny": 1.6, "large": 1.2, "dense": 1, "low": 1.1, "fused": 3},
+    "cuda": {
+        "classic": 1.6,
+        "tiny": 1.6,
+        "large": 1.2,
+        "dense": 1,
+        "low": 1.1,
+        "fused": 3,
+        "models": 1.5,
+    },
 }
 INNER = "a.shape[-1]"  # The terms of a matrix product, and of a convolution.
 WINDOW = "w.shape[1] * w.shape[2] * w.shape[3]"
@@ -222,7 +230,7 @@ def fused() -> Iterator[Case]:
 
 def models() -> Iterator[Case]:
     for name in ("minilm", "resnet18", "gpt2"):
-        setup = f"from bench import models; run = models.load(models.{name}, xp)"
+        setup = f"from bench import models; run = models.load(models.{name}, xp, device)"
         libraries = (OURS, "torch", "onnxruntime") if name == "minilm" else (OURS, "torch")
         yield Case("", name, {}, dict.fromkeys(libraries, "run()"), setup, tolerance=1e-3)
 

@@ -77,6 +77,7 @@ class Session:
     def __init__(self, name: str, device: str) -> None:
         self.name = name
         self.library = LOADERS[name](device)
+        self.library.names["device"] = device
 
     def prepare(self, case: Case) -> Digest:
         """Runs the case, keeps its fastest spelling and returns what that computed."""

@@ -28,14 +28,16 @@ def gpt2_generate(model: Any, prompt: list[int], count: int) -> list[int]:
     """Greedy decoding with a key cache, without the bookkeeping of `model.generate`."""
     ids, cache, tokens = prompt, None, []
     for _ in range(count):
-        step = model(torch.tensor([ids]), cache=cache, use_cache=True, logits_to_keep=1)
+        batch = torch.tensor([ids], device=model.device)
+        step = model(batch, cache=cache, use_cache=True, logits_to_keep=1)
         ids, cache = [int(step.logits[0, -1].argmax())], step.past_key_values
         tokens += ids
     return tokens
 
 
-def resnet18_weights(path: str) -> dict[str, torch.Tensor]:
-    return {name: w.clone() for name, w in load_file(path).items()}  # Aligned, unlike the file.
+def resnet18_weights(path: str, device: str = "cpu") -> dict[str, torch.Tensor]:
+    """Copies, which are aligned, unlike the file."""
+    return {name: w.to(device, copy=True) for name, w in load_file(path).items()}
 
 
 def resnet18_logits(w: dict[str, torch.Tensor], images: torch.Tensor) -> torch.Tensor:

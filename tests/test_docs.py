@@ -25,19 +25,23 @@ def output_of(command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def with_examples():
+    """The CUDA page also runs under --device, whose driver a child process inherits."""
+    for page in PAGES:
+        if blocks(page, "python"):
+            yield pytest.param(page, marks=[pytest.mark.any_device] * (page == "cuda.md"))
+
+
+@pytest.mark.parametrize("page", list(with_examples()))
 def test_python_examples_run_in_order(page, tmp_path):
     code = "\n".join(blocks(page, "python"))
     needed = set(re.findall(r"^\s*(?:import|from) (\w+)", code, re.M))
-    on_a_gpu = page == "cuda.md"
-    if missing := [
-        name for name in needed | ({"cuda"} if on_a_gpu else set()) if not find_spec(name)
-    ]:
+    needed |= set(re.findall(r"tensorn\.(dask)", code))
+    if missing := [name for name in needed if not find_spec(name)]:
         pytest.skip(f"needs {', '.join(missing)}")
     (tmp_path / "examples.py").write_text(code, "utf-8")
-    double = [ROOT / "tests" / "double"] if on_a_gpu else []
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    output_of([sys.executable, *double, "examples.py"], cwd=tmp_path, env=env)
+    output_of([sys.executable, "examples.py"], cwd=tmp_path, env=env)
 
 
 @pytest.mark.parametrize("page", PAGES)

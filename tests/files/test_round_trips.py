@@ -147,7 +147,7 @@ def test_a_file_larger_than_memory_opens_and_maps(tmp_path: Path) -> None:
 def test_tensors_of_several_pieces(suffix: str, tmp_path: Path, rng: Generator) -> None:
     x = rng.random((3, 701, PIECE // 1000), "f").transpose(2, 0, 1)[::-1]
     tn.save(first := tmp_path / f"a{suffix}", x)
-    tn.save(second := tmp_path / "b.npy", tn.open(first, dtype="float64"))
+    tn.save(second := tmp_path / "b.npy", tn.open(first, dtype="float64"), metadata={})
     assert_same(np.load(second), x.astype("d"))
     assert_same(tn.load(first, dtype="float16"), x.astype("e"))
 

@@ -136,7 +136,7 @@ def test_the_interpreter_ends_cleanly_with_tensors_alive(tmp_path):
 
 
 def test_ctrl_c_stops_an_einsum_between_its_steps():
-    a = tn.eye(400, dtype=tn.int64)
+    a = tn.eye(600, dtype=tn.int64)
     labels = "abcdefghijklmnopqrstuvwxy"
     spec, operands = ",".join(map("".join, itertools.pairwise(labels))), [a] * (len(labels) - 1)
     tn.einsum(spec, *operands)  # Now it is planned.
@@ -144,17 +144,14 @@ def test_ctrl_c_stops_an_einsum_between_its_steps():
     gc.collect()
     before = pool.stats()
 
-    def interrupt_once_it_has_begun():
-        while pool.stats().in_use == before.in_use and not finished.is_set():
-            pass
-        signal.raise_signal(signal.SIGINT)
-
-    finished, watcher = threading.Event(), threading.Thread(target=interrupt_once_it_has_begun)
-    watcher.start()
-    with pytest.raises(KeyboardInterrupt):
-        tn.einsum(spec, *operands, out=out)
-        finished.set()
-        watcher.join()
-    watcher.join()
+    # Ctrl-C's handler, on a timer: a runner may ignore SIGINT, and a thread may send it too late.
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
+            tn.einsum(spec, *operands, out=out)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
     assert not out.any()
     assert pool.stats().in_use == before.in_use

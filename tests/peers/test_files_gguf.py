@@ -7,8 +7,7 @@ import gguf
 import numpy as np
 import pytest
 from file_support import assert_same, refused
-from gguf import GGMLQuantizationType as Kind
-from gguf import GGUFValueType as Value
+from gguf import GGMLQuantizationType as Kind, GGUFValueType as Value
 from numpy.random import Generator
 from support import random_values, rounded
 
