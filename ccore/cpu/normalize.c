@@ -30,7 +30,10 @@ typedef struct {
 static char *element(const job *j, char *data, int64_t i) {
     return data + i * tn_itemsize(j->dtype);
 }
-static char *scratch_of(const job *j, int slot) { return j->scratch + slot * j->slot_count * 4; }
+
+/* A gap follows each thread's floats, or fetching ahead would take lines from the next thread. */
+static int64_t slot_bytes(const job *j) { return 2 * j->slot_count * 4; }
+static char *scratch_of(const job *j, int slot) { return j->scratch + slot * slot_bytes(j); }
 
 static void run_slabs(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
@@ -188,7 +191,7 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
 
     const int64_t state =
         tn_round_up(shape.outer * j.chunks * j.width * tn_itemsize(j.compute), 64);
-    const int64_t scratch = tn_is_narrow(j.dtype) ? threads * j.slot_count * 4 : 0;
+    const int64_t scratch = tn_is_narrow(j.dtype) ? threads * slot_bytes(&j) : 0;
     tn_storage *memory = NULL;
     if (state || scratch) {
         TN_TRY(tn_storage_new(&memory, (size_t)(2 * state + scratch), NULL));

@@ -15,7 +15,7 @@
 #include "cpu/tile.h"
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
-enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384 };
+enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
 
 typedef struct {
     tn_iter kept, folded; /* The inputs, then the output. Tiles are cut from axis 0 of each. */
@@ -260,6 +260,7 @@ static void choose_tiles(job *j, bool crosses) {
     const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
     int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
     if (j->plan.widest) room = tn_min(room, TILE_BYTES / j->plan.widest);
+    if (j->along && j->plan.fetched) room = tn_min(room, FETCHED_TILE_BYTES / j->plan.widest);
     if (j->along) {
         j->depth = tn_even_piece(
             folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));

@@ -2,6 +2,9 @@
 
 #include "cpu/cast.h"
 
+/* Inputs this large come from the last cache or from memory. */
+enum { FETCH_FROM_BYTES = 8 << 20 };
+
 /* Hands out buffers, and takes each back after the last step that reads it. */
 typedef struct {
     int total, free_count;
@@ -87,6 +90,9 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
     plan->packed = packed;
     plan->widest = 0;
     plan->cost = 0;
+    int passes = 0;
+    int64_t bytes = 0;
+    unsigned contiguous = 0;
     for (int i = 0; i < program->step_count; i++) {
         if (last_use[i] == UNUSED) continue;
         const tn_step *step = &steps[i];
@@ -100,6 +106,8 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
             buffered = !tn_tile_takes(input, size, cols, packed);
             steady[i] = !input.row_stride && (rows > 1 || !input.col_stride);
             if (buffered && !steady[i]) plan->cost += 0.15;
+            if (!steady[i] && input.col_stride == size)
+                contiguous |= 1u << step->args[0], bytes += size;
         }
         for (int k = 0; buffered && k < count; k++)
             if (results[k] == i && in_place >> k & 1) target = k, buffered = steady[i] = false;
@@ -112,12 +120,13 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_blo
             b.free[b.free_count++].size = (int)tn_itemsize(steps[arg].dtype);
             last_use[arg] = KEPT;
         }
-        if (!steady[i]) plan->cost += cost_of(steps, step);
+        if (!steady[i]) plan->cost += cost_of(steps, step), passes += arity > 0;
         plan->order[plan->count].step = (uint8_t)i;
         plan->order[plan->count].target = (int8_t)target;
         plan->order[plan->count].steady = steady[i];
         plan->order[plan->count++].offset = offsets[i];
     }
+    plan->fetched = passes > 1 && bytes && rows * cols >= FETCH_FROM_BYTES / bytes ? contiguous : 0;
     /* A power of two, so that buffers are aligned; at least 16, since steps are bounded. */
     plan->capacity =
         b.total ? 1 << (31 - __builtin_clz((unsigned)(TN_ARENA_BYTES / b.total))) : INT32_MAX;
@@ -226,6 +235,19 @@ static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols
     }
 }
 
+/* Before each call, asks for a share of the inputs two tiles on, into the second-level cache. The
+ * hardware would fetch only during the calls that read them. */
+static void fetch_share(const tn_tile *tile, int call) {
+    const int64_t share = tn_ceil_div(tile->cols, tile->call_count);
+    for (unsigned left = tile->plan->fetched; left; left &= left - 1) {
+        const tn_block input = tile->inputs[__builtin_ctz(left)];
+        const uintptr_t first =
+            (uintptr_t)input.data + (uintptr_t)((2 * tile->cols + call * share) * input.col_stride);
+        for (int64_t i = 0; i < share * input.col_stride; i += 64)
+            __builtin_prefetch((const void *)(first + (uintptr_t)i), 0, 2);
+    }
+}
+
 void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols) {
     bool fresh = rows != tile->rows || cols != tile->cols;
     if (fresh) bind(tile, rows, cols);
@@ -236,6 +258,7 @@ void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols) {
     for (int i = 0; i < tile->call_count; i++) {
         const tn_tile_call *call = &tile->calls[i];
         if (call->steady && !fresh) continue;
+        if (tile->plan->fetched && rows == 1) fetch_share(tile, i);
         if (!call->plain) {
             call_by_rows(call, cols);
             continue;

@@ -19,6 +19,7 @@ typedef struct {
     bool packed; /* Whether a tile's rows are put end to end, so that one call does them all. */
     int64_t capacity; /* The most elements in a tile. */
     int64_t widest;   /* The largest item size among the values that pass through the arena. */
+    unsigned fetched; /* The inputs that are fetched ahead, as a bit set. */
     double cost;      /* Nanoseconds for one element on one thread, roughly. */
     struct {
         uint8_t step;

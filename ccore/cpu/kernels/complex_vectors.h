@@ -2,10 +2,16 @@
 
 /* In each pair of lanes, (real, imaginary) becomes the parts numbered `first` and `second`. */
 TN_INLINE VEC FN(parts)(VEC v, int first, int second) {
+#if defined(__AVX512F__) && TN_WIDTH == 32 /* GCC does not see a shuffle in a loop this long. */
+    const vi32 even = {0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 10, 10, 12, 12, 14, 14};
+    const vi32 part = (vi32)tn_splat_u64((uint64_t)first | (uint64_t)second << 32);
+    return (VEC)tn_permute_words((vi32)v, even + part);
+#else
     VEC result = v;
 #pragma GCC unroll 16
     for (int i = 0; i < TN_LANES(REAL); i++) result[i] = v[(i & ~1) + (i % 2 ? second : first)];
     return result;
+#endif
 }
 
 TN_INLINE VEC FN(pairs_of)(const REAL *pair) {
