@@ -14,6 +14,7 @@ import signal
 import sys
 from contextlib import closing
 from fnmatch import fnmatch
+from itertools import groupby
 from pathlib import Path
 
 from tqdm import tqdm
@@ -74,13 +75,14 @@ def measure(
     runner = Runner(chosen_libraries(options), rounds, seconds, options.reuse, options.device)
     with tqdm(total=len(cases) + len(studies), leave=False, disable=None, unit="row") as progress:
         try:
-            if cases and options.device == "cpu" and not options.quick:
-                run["ceilings"] = ceilings.measure()
             with closing(runner):
-                for case in cases:
-                    progress.set_description(case.key)
-                    results.add_row(run, runner.run(case))
-                    progress.update()
+                for _, group in groupby(cases, lambda case: case.group):
+                    if options.device == "cpu" and not options.quick:
+                        run["ceilings"] = ceilings.best_of(run["ceilings"], ceilings.measure())
+                    for case in group:
+                        progress.set_description(case.key)
+                        results.add_row(run, runner.run(case))
+                        progress.update()
             for name in studies:
                 progress.set_description(name)
                 run["studies"][name] = STUDIES[name]()

@@ -15,7 +15,7 @@
 enum {
     MAX_THREADS = 1024,
     /* A thread's share must outlast the cost of a region and of handing its job over. */
-    NANOSECONDS_PER_THREAD = 2400
+    NANOSECONDS_PER_THREAD = 2000
 };
 
 static atomic_int thread_count; /* 0 until first asked for. */

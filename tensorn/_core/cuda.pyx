@@ -184,7 +184,7 @@ It is ordered with the default stream, in both directions, but not with other st
         cdef tn_stream* unused
         cdef list blocks = entered()
         if not blocks or blocks[-1][0] is not self:
-            raise RuntimeError("streams must be left in the reverse order of entering, on one thread")
+            raise RuntimeError("streams must be left in reverse order of entering, on one thread")
         check(tn_stream_swap(&unused, <tn_stream*><uintptr_t>blocks[-1][1]))
         blocks.pop()
 
@@ -210,7 +210,9 @@ It is ordered with the default stream, in both directions, but not with other st
         check(tn_stream_follow(self.ptr, stream.ptr))
 
     def __eq__(self, other):
-        return isinstance(other, Stream) and (self.device, self.handle) == (other.device, other.handle)
+        if not isinstance(other, Stream):
+            return False
+        return (self.device, self.handle) == (other.device, other.handle)
 
     def __hash__(self):
         return hash((self.device, self.handle))
@@ -246,7 +248,7 @@ A point in a stream's work. Until it is recorded, it counts as reached."""
         tn_event_destroy(&self.value)
 
     def record(self, Stream stream=None):
-        """Mark the end of the work queued so far on a stream, or on the current one; return self."""
+        """Mark the end of the work queued so far on a stream, or the current one; return self."""
         check(tn_event_record(&self.value, (<Stream>(stream or current_stream())).ptr))
         return self
 

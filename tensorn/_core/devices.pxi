@@ -105,7 +105,7 @@ cdef Tensor import_cuda_array(object owner, object interface):
         raise ValueError(f"asarray: strides {given} do not match shape {interface['shape']}")
     for i in reversed(range(ndim)):
         if given is not None and sizes[i] > 1 and strides[i] % itemsize:
-            raise ValueError(f"asarray: the CUDA array's strides {given} are misaligned for {dtype}")
+            raise ValueError(f"asarray: CUDA array strides {given} are misaligned for {dtype}")
         strides[i] = dense if given is None else strides[i] // itemsize
         dense *= sizes[i]
     stream = interface.get("stream")
