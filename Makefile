@@ -55,7 +55,7 @@ test-gpu: build $(VENV)/group-test $(VENV)/extra-cuda $(VENV)/group-double
 lint: build $(VENV)/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
-	$(BIN)/cython-lint tensorn/_core/*.pyx tensorn/_core/*.pxd tensorn/_core/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint $(addprefix tensorn/_core/*.,pyx pxd pxi)
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 
