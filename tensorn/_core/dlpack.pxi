@@ -181,6 +181,8 @@ def from_dlpack(x, /, *, device=None, copy=None):
     """A tensor that shares memory with any object that has `__dlpack__`."""
     if type(x) is Tensor:
         return asarray(x[...], device=device, copy=copy)
+    if hasattr(x, "resolve_neg") and x.is_neg():  # PyTorch would export it with the wrong sign.
+        raise BufferError("from_dlpack: the tensor has its negative bit set; use resolve_neg()")
     kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (DL_CPU, 0)
     # The producer makes our stream wait for its own.
     order = {}
