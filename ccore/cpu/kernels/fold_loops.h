@@ -44,8 +44,9 @@ TN_INLINE AV OWN(row)(const IN *x, int64_t n, int parts) {
     if (i < n)
         v = COMBINE(v, (AV)tn_select_u8(first_bytes((n - i) * (int64_t)sizeof(AT)),
                                         (vu8)TERM(LOAD(x + i, n - i)), (vu8)identity));
+    const int halvings = __builtin_ctz(LANES / parts);
 #pragma GCC unroll 6
-    for (int halving = 1; halving <= __builtin_ctz(LANES / parts); halving++)
+    for (int halving = 1; halving <= halvings; halving++)
         v = COMBINE(v, (AV)tn_upper_bytes((vu8)v, TN_VBYTES >> halving));
     return v;
 }
