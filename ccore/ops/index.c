@@ -111,9 +111,10 @@ static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int
     return status;
 }
 
-/* Leaves s->offsets for the caller to release, also on failure. */
+/* Leaves s->offsets for the caller to release, also on failure. Given `mask_at`, the one tensor
+ * among the items is a mask that is not applied: its axes stay in the view, from *mask_at on. */
 TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
-                                 const tn_index_item *items) {
+                                 const tn_index_item *items, int *mask_at) {
     int taken = 0, ellipses = 0;
     s->offsets = NULL;
     for (int k = 0; k < count; k++) {
@@ -145,6 +146,10 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
         } else if (item->kind == TN_INDEX_ELLIPSIS) {
             for (int left = src->ndim - taken; left; left--, axis++)
                 TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
+        } else if (mask_at && item->kind == TN_INDEX_TENSOR) {
+            *mask_at = view->ndim;
+            for (int i = axis; i < axis + item->tensor->ndim; i++)
+                TN_TRY(append_axis(view, src->sizes[i], src->strides[i]));
         } else {
             /* Integers and tensors that stand together keep their place; apart, they go first. */
             if (last_pick < 0)
@@ -198,7 +203,7 @@ static tn_status gather(tn_tensor **out, selection *s) {
 tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
                        const tn_index_item *items) {
     selection s;
-    tn_status status = select_items(&s, src, count, items);
+    tn_status status = select_items(&s, src, count, items, NULL);
     if (TN_LIKELY(status == TN_OK && !s.offsets)) {
         if (!s.one_element) return tn_tensor_own(out, &s.view);
         tn_tensor_refresh(&s.view);
@@ -227,10 +232,60 @@ static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_o
     return tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values, s->distinct);
 }
 
+/* The only tensor among the items, if it is a mask on the target's device. */
+static const tn_tensor *only_mask(const tn_tensor *target, int count, const tn_index_item *items) {
+    const tn_tensor *mask = NULL;
+    for (int k = 0; k < count; k++) {
+        if (items[k].kind != TN_INDEX_TENSOR) continue;
+        if (mask || items[k].tensor->dtype != TN_BOOL) return NULL;
+        mask = items[k].tensor;
+    }
+    return mask && tn_device_equal(mask->storage->device, target->storage->device) ? mask : NULL;
+}
+
+/* view = where(mask, value, view), on the bits, so that the other elements keep theirs. */
+static tn_status blend(tn_tensor *view, const tn_tensor *mask, tn_tensor *value) {
+    static const tn_dtype bits[] = {
+        [1] = TN_UINT8, [2] = TN_UINT16, [4] = TN_UINT32, [8] = TN_UINT64};
+    if (!tn_is_complex(view->dtype)) view->dtype = value->dtype = bits[tn_itemsize(view->dtype)];
+    return tn_elementwise(
+        &view, TN_OP_where,
+        (tn_operand[]){tn_operand_tensor(mask), tn_operand_tensor(value), tn_operand_tensor(view)});
+}
+
+/* Assigns one value through a mask without counting its elements, which would wait for a GPU.
+ * Other assignments, and masks that do not fit, are not `done`. */
+static TN_NOINLINE tn_status fill_by_mask(bool *done, tn_tensor *target, int count,
+                                          const tn_index_item *items, tn_operand value) {
+    const tn_tensor *given = only_mask(target, count, items);
+    if (!given || (value.tensor && value.tensor->count != 1)) return TN_OK;
+    selection s;
+    tn_tensor mask, *element;
+    int at = 0;
+    TN_TRY(select_items(&s, target, count, items, &at));
+    for (int i = 0; i < given->ndim; i++)
+        if (given->sizes[i] != s.view.sizes[at + i]) return TN_OK;
+    *done = true;
+    tn_tensor_refresh(&s.view);
+    tn_tensor_borrow(&mask, given);
+    while (at + mask.ndim < s.view.ndim) append_axis(&mask, 1, 0);
+    TN_TRY(tn_check_writable("assignment", target));
+    TN_TRY(tn_tensor_new_beside(&element, target, target->dtype, 0, NULL, NULL));
+    tn_status status = tn_assign("assignment", element, value);
+    if (status == TN_OK) status = blend(&s.view, &mask, element);
+    tn_tensor_release(element);
+    return status;
+}
+
 tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items, tn_operand value) {
+    if (target->storage->device.type != TN_DEVICE_CPU) {
+        bool done = false;
+        TN_TRY(fill_by_mask(&done, target, count, items, value));
+        if (done) return TN_OK;
+    }
     selection s;
     tn_tensor *copy = NULL;
-    tn_status status = select_items(&s, target, count, items);
+    tn_status status = select_items(&s, target, count, items, NULL);
     if (status == TN_OK && !s.offsets) {
         tn_tensor_refresh(&s.view);
         return tn_assign("assignment", &s.view, value);

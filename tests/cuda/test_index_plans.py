@@ -99,3 +99,32 @@ def test_indexing_by_integers_does_not_wait():
     with double.counting() as counts:
         t[index] = t[index]
     assert counts["synchronizations"] == 0
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "int64", "complex128"])
+def test_one_value_goes_through_a_mask_without_a_wait(dtype):
+    x = np.arange(60).reshape(3, 4, 5).astype(dtype)
+    mask = np.arange(60).reshape(x.shape) % 7 < 3
+    keys = [
+        (mask,),
+        (mask[:, :, 0],),
+        (..., mask[0, 0]),
+        (1, None, slice(None, None, -2), mask[0, 1]),
+        (mask[:, 0, 0], slice(1, 3), -1),
+        (np.array(True),),
+        (0, 0, 0, np.array(False)),
+    ]
+    for key in keys:
+        t, expected = tensor(x.copy()), x.copy()
+        placed = tuple(tensor(each) if isinstance(each, np.ndarray) else each for each in key)
+        with tn.cuda.Graph() as graph:  # It refuses to wait.
+            t[placed] = True
+            t[placed] = t[0, :1, 0]
+        graph.replay()
+        expected[key] = True
+        expected[key] = expected[0, 0, 0]
+        assert_matches(t, expected)
+    with pytest.raises(IndexError, match="does not match"):
+        t[tensor(mask[0])] = True
+    with pytest.raises(ValueError, match="read-only"):
+        tn.broadcast_to(t[0], x.shape)[tensor(mask)] = True
