@@ -6,6 +6,7 @@ from tensorn._core.functions import abs, equal, isfinite, isnan, rint, signbit, 
 from tensorn._core.tensor import Tensor, asarray
 from tensorn._dtypes import finfo, float16, float32, float64, kind_of, result_type, tf32
 from tensorn._selection import pair
+from tensorn._shaping import among
 from tensorn._typing import ArrayLike
 
 __all__ = ["allclose", "array_equal", "isclose", "nextafter", "round"]
@@ -26,7 +27,7 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tens
 
 def nextafter(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """The next value of the dtype after `x1`, in the direction of `x2`."""
-    operands = [each if type(each) in (bool, int, float) else asarray(each) for each in (x1, x2)]
+    operands = [v if type(v) in (bool, int, float) else among(v, x1, x2, out) for v in (x1, x2)]
     dtype = result_type(*operands)
     if kind_of(dtype) == "c":
         raise TypeError(f"nextafter: needs real numbers, got {dtype}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
+from tensorn._shaping import among
 
 _CHUNK = 64
 _LEAST_TOTAL = 1e-8
@@ -19,7 +20,7 @@ def linear_attention(phi: Any, psi: Any, v: Any, *, causal: bool = False) -> tn.
     Each row of weights is divided by its sum, or by 1e-8 if that is greater. With `causal`, a query
     sees no later key; the last query lines up with the last key.
     """
-    phi, psi, v = tn.asarray(phi), tn.asarray(psi), tn.asarray(v)
+    phi, psi, v = among(phi, psi, v), among(psi, phi, v), among(v, phi, psi)
     batch = _check_shapes(phi.shape, psi.shape, v.shape)
     dtype = tn.result_type(phi, psi, v)
     if dtype in (tn.complex64, tn.complex128):

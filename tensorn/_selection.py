@@ -8,7 +8,7 @@ from tensorn._core.functions import concat, not_equal, subtract
 from tensorn._core.tensor import Tensor, asarray, broadcast_to, flatnonzero
 from tensorn._creation import arange
 from tensorn._dtypes import int64, kind_of, result_type
-from tensorn._shaping import along
+from tensorn._shaping import along, among
 from tensorn._typing import ArrayLike, Axes
 
 __all__ = ["count_nonzero", "diff", "nonzero", "take", "take_along_axis"]
@@ -31,9 +31,9 @@ def pair(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:
     return first, beside(b, first)
 
 
-def as_integers(value: ArrayLike, t: Tensor, what: str) -> Tensor:
-    """Indices or counts that go with `t`."""
-    result = beside(value, t)
+def as_integers(value: ArrayLike, what: str) -> Tensor:
+    """Indices or counts. Those on the host stay there, where they are checked without a wait."""
+    result = asarray(value)
     if kind_of(result.dtype) not in "biu" and result.size:
         raise TypeError(f"{what} must be integers, got {result.dtype}")
     return result if kind_of(result.dtype) in "iu" else result.astype(int64)
@@ -41,10 +41,10 @@ def as_integers(value: ArrayLike, t: Tensor, what: str) -> Tensor:
 
 def take(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = None) -> Tensor:
     """The elements at some positions along an axis, or of the flattened tensor."""
-    t = asarray(x)
+    t = among(x, indices)
     if axis is None:
         t, axis = t.flatten(), 0
-    axis, index = as_axis(axis, t.ndim, "take"), as_integers(indices, t, "take: the indices")
+    axis, index = as_axis(axis, t.ndim, "take"), as_integers(indices, "take: the indices")
     if index.ndim == 0:  # It would give a view.
         return t[along(axis, index[None])].squeeze(axis)
     return t[along(axis, index)]
@@ -52,11 +52,11 @@ def take(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = None)
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = -1) -> Tensor:
     """Elements along an axis, with indices of their own for each line, such as `argsort` gives."""
-    t = asarray(x)
+    t = among(x, indices)
     if axis is None:
         t, axis = t.flatten(), 0
     axis = as_axis(axis, t.ndim, "take_along_axis")
-    index = as_integers(indices, t, "take_along_axis: the indices")
+    index = as_integers(indices, "take_along_axis: the indices")
     if index.ndim != t.ndim:
         raise ValueError(
             f"take_along_axis: indices of shape {index.shape} need as many axes as shape {t.shape}"
@@ -96,7 +96,7 @@ def diff(
 
     `prepend` and `append` are joined to the ends of the axis first.
     """
-    t = asarray(x)
+    t = among(x, prepend, append)
     axis = as_axis(axis, t.ndim, "diff")
     if operator.index(n) < 0:
         raise ValueError(f"diff: n must not be negative, got {n}")

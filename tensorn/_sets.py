@@ -83,12 +83,16 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
     wanted, known = pair(x1, x2)
     if {kind_of(wanted.dtype), kind_of(known.dtype)} == {"i", "u"}:  # float64 would merge some.
-        limits = iinfo(wanted)
-        known = known[(known >= limits.min) & (known <= limits.max)].astype(wanted.dtype)
+        limits = iinfo(known)
+        fits = (wanted >= limits.min) & (wanted <= limits.max)
+        found = isin(wanted.astype(known.dtype), known) & fits
+        return ~found if invert else found
     if known.size == 0:
         return full(wanted.shape, bool(invert), device=wanted.device)
     if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.
-        labels = unique_inverse(concat([wanted, known], None)).inverse_indices
+        both = concat([wanted, known], None)
+        ascending, order = ordered(both, None, False, True, True)
+        labels = _run_numbers(both, _run_starts(ascending), order)
         wanted, known = labels[: wanted.size].view(wanted.shape), labels[wanted.size :]
     table = sort(known, None)
     nearest = table[minimum(searchsorted(table, wanted), table.size - 1)]

@@ -19,6 +19,15 @@ def along(axis: int, index: object) -> tuple[object, ...]:
     return (slice(None),) * axis + (index, ...)
 
 
+def among(value: ArrayLike, *others: object) -> Tensor:
+    """An operand. Unless it is a tensor, it goes to the first GPU that one of the others is on."""
+    if not isinstance(value, Tensor):
+        for other in others:
+            if isinstance(other, Tensor) and other.device.type != "cpu":
+                return asarray(value, device=other.device)
+    return asarray(value)
+
+
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     return transpose(x, axes)
@@ -69,7 +78,7 @@ def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
     """Views of the tensors, all in one shape."""
-    tensors = [asarray(each) for each in arrays]
+    tensors = [among(each, *arrays) for each in arrays]
     shape = broadcast_shapes(*(t.shape for t in tensors))
     return tuple(t if t.shape == shape else broadcast_to(t, shape) for t in tensors)
 

@@ -7,6 +7,7 @@ from tensorn._core.sorting import search_real, sort_real
 from tensorn._core.tensor import Tensor, asarray
 from tensorn._dtypes import kind_of
 from tensorn._selection import beside, take, take_along_axis
+from tensorn._shaping import among
 from tensorn._typing import ArrayLike
 
 __all__ = ["argsort", "searchsorted", "sort"]
@@ -55,7 +56,7 @@ def searchsorted(
     """
     if side not in ("left", "right"):
         raise ValueError(f'searchsorted: side must be "left" or "right", got {side!r}')
-    table = asarray(x1)
+    table = among(x1, x2, sorter)
     if sorter is not None:
         order = beside(sorter, table)
         if order.shape != table.shape:

@@ -11,7 +11,7 @@ from tensorn._creation import arange
 from tensorn._dtypes import int64
 from tensorn._rows import cumsum
 from tensorn._selection import as_integers
-from tensorn._shaping import along, broadcast_arrays, expand_dims
+from tensorn._shaping import along, among, broadcast_arrays, expand_dims
 from tensorn._sorting import searchsorted
 from tensorn._typing import ArrayLike, Axes, Shape
 
@@ -30,11 +30,11 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tens
 
     `repeats` is one count, or a vector with a count for each element.
     """
-    t = asarray(x)
+    t = among(x, repeats)
     if axis is None:
         t, axis = t.flatten(), 0
     axis = as_axis(axis, t.ndim, "repeat")
-    counts = as_integers(repeats, t, "repeat: the counts").astype(int64, copy=False)
+    counts = as_integers(repeats, "repeat: the counts").astype(int64, copy=False)
     if counts.shape not in ((), (1,), (t.shape[axis],)):
         raise ValueError(
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {t.shape}"
@@ -46,7 +46,8 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tens
     if counts.sum(dtype=float) >= 2**62:
         raise ValueError("repeat: the result would be too large")
     places = arange(counts.sum(), device=t.device)
-    return t[along(axis, searchsorted(cumsum(counts), places, "right"))]
+    ends = cumsum(counts).to(t.device)
+    return t[along(axis, searchsorted(ends, places, "right"))]
 
 
 def tile(x: ArrayLike, repetitions: Shape, /) -> Tensor:
@@ -93,7 +94,7 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Tensor, ...]:
         raise ValueError(f'meshgrid: indexing must be "xy" or "ij", got {indexing!r}')
     ndim = len(arrays)
     lines = []
-    for i, vector in enumerate(map(asarray, arrays)):
+    for i, vector in enumerate(among(each, *arrays) for each in arrays):
         axis = 1 - i if indexing == "xy" and i < 2 <= ndim else i
         lines.append(vector.reshape(vector.size, *[1] * (ndim - axis - 1)))
     return tuple(grid.clone() for grid in broadcast_arrays(*lines))

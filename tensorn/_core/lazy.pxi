@@ -309,13 +309,21 @@ cdef object shared(object value):
     return value
 
 
+cdef bint any_on_gpu(tuple args, dict keywords) except -1:
+    for arg in (*args, *keywords.values()):
+        if is_on_gpu(arg):
+            return True
+    return False
+
+
 def call_fused(f, tuple args not None, dict keywords not None, list log=None):
     """Call `f` on lazy tensors. `log` is given a tuple for each pass over memory."""
     for arg in args:
         if cnp.PyArray_CheckExact(arg):
-            args = tuple([shared(arg) for arg in args])
+            if not any_on_gpu(args, keywords):  # There an array is uploaded, and a tensor is not.
+                args = tuple([shared(arg) for arg in args])
             break
-    if keywords:
+    if keywords and not any_on_gpu(args, keywords):
         keywords = {name: shared(arg) for name, arg in keywords.items()}
     if is_recording() and log is None:
         return call(f, args, keywords)

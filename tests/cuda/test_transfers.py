@@ -100,6 +100,48 @@ def test_lists_and_arrays_join_a_device_and_tensors_do_not():
             wrong()
 
 
+def assert_as_on_the_cpu_without_a_wait(call):
+    values = np.array([[2, 0], [1, 1]])
+    x = tn.asarray(values, device="cuda")
+    with tn.cuda.Graph() as graph:  # It refuses to wait.
+        result = call(x, values)
+    graph.replay()
+    assert result.device == "cuda"
+    assert_matches(result, call(tn.asarray(values), values).numpy())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, a: tn.broadcast_arrays(x, a[0])[1],
+        lambda x, a: tn.meshgrid([1, 2, 3], x[0])[0],
+        lambda x, a: tn.take(a, x),
+        lambda x, a: tn.take_along_axis(a, x // 2),
+        lambda x, a: tn.diff(a, append=x),
+        lambda x, a: tn.searchsorted([0, 1], x),
+        lambda x, a: tn.nextafter(a + 0.5, x),
+        lambda x, a: tn.linear_attention(a, a, x),
+        lambda x, a: tn.fuse(lambda u, v: u * v + 1)(x, a),
+        lambda x, a: tn.fuse(lambda u, v: u * v + 1)(x, v=a),
+    ],
+)
+def test_an_array_joins_the_device_in_any_place(call):
+    assert_as_on_the_cpu_without_a_wait(call)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, a: tn.repeat(x, 2),
+        lambda x, a: tn.repeat(x, [3, 0], axis=1),
+        lambda x, a: tn.isin(x - 1, (x - 1).astype("uint64"), invert=True),
+        lambda x, a: tn.isin(x * 1j, x[0] * 1j),
+    ],
+)
+def test_a_shape_that_the_host_knows_needs_no_wait(call):
+    assert_as_on_the_cpu_without_a_wait(call)
+
+
 def test_a_pool_on_the_device():
     pool = tn.MemoryPool("cuda", limit=5000)
     tensors = [tn.from_pool(512, pool, tn.float32) + 0 for _ in range(2)]
