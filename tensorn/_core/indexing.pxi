@@ -48,7 +48,10 @@ cdef inline bint read_slice_part(Py_ssize_t* part, PyObject* value) noexcept:
 
 cdef Tensor index_tensor(object key):
     if isinstance(key, (list, tuple, range)):
-        array = np.array(key)
+        try:
+            array = np.array(key)
+        except TypeError:  # A tensor in the list is on a GPU.
+            return as_tensor(key)
         key = array if array.size else array.astype(np.int64)
     try:
         if isinstance(key, (Tensor, np.ndarray, np.bool_, bool)) or hasattr(key, "__len__"):

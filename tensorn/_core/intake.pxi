@@ -111,18 +111,32 @@ cdef Tensor import_array(cnp.ndarray array, bint must_share):
 cdef object with_arrays(object data):
     if isinstance(data, (list, tuple)):
         return [with_arrays(item) for item in data]
-    return to_numpy(moved(data, HOST)) if type(data) is Tensor else data
+    return to_numpy(data) if type(data) is Tensor else data
 
 
-# The device of the tensor that a nested list starts with, if it starts with one.
-cdef tn_device first_device(object data) except *:
-    cdef int depth = 0
-    while isinstance(data, (list, tuple)) and len(data) and depth <= TN_MAX_DIMS:
-        data, depth = data[0], depth + 1
-    return (<Tensor>data).ptr.storage.device if type(data) is Tensor else HOST
+# The device of the first tensor in nested lists that is on a GPU, or None.
+cdef object gpu_within(object data, int depth):
+    if not isinstance(data, (list, tuple)):
+        return data.device if is_on_gpu(data) else None
+    if depth > TN_MAX_DIMS:
+        raise ValueError(f"asarray: the lists are nested more than {TN_MAX_DIMS} deep")
+    for item in data:
+        device = gpu_within(item, depth + 1)
+        if device is not None:
+            return device
+    return None
 
 
-# Numbers and nested lists, parsed by NumPy into a tensor of our own.
+cdef Tensor stacked(object data, object dtype, object device, int depth):
+    from tensorn._core.functions import stack
+
+    if type(data) is Tensor or gpu_within(data, depth) is None:
+        return asarray(data, dtype, device=device)
+    return stack([stacked(item, dtype, device, depth + 1) for item in data])
+
+
+# Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold a GPU's
+# tensors are joined there.
 cdef Tensor import_values(object data, tn_dtype code):
     cdef object dtype = None
     if code != TN_DTYPE_AUTO:
@@ -131,6 +145,9 @@ cdef Tensor import_values(object data, tn_dtype code):
     try:
         array = np.array(data)
     except TypeError:  # A tensor in the list is on a GPU, or ml_dtypes takes it for no number.
+        device = gpu_within(data, 0)
+        if device is not None:
+            return stacked(data, None if dtype is None else dtype_object(code), device, 0)
         data = with_arrays(data)
         array = np.array(data)
     if code_of_numpy(array.descr) == TN_DTYPE_AUTO:
@@ -198,9 +215,8 @@ def asarray(obj, dtype=None, *, device=None, copy=None):
     if result is None:
         if must_share:
             raise ValueError(f"asarray: a copy is needed to convert {type(obj).__name__}")
-        if device is None:
-            place = first_device(obj)
-        return moved(import_values(obj, code), place)
+        result = import_values(obj, code)
+        return result if device is None else moved(result, place)
     if code == TN_DTYPE_AUTO:
         code = result.ptr.dtype
     if device is not None and not tn_device_equal(place, result.ptr.storage.device):

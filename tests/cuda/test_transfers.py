@@ -142,6 +142,19 @@ def test_a_shape_that_the_host_knows_needs_no_wait(call):
     assert_as_on_the_cpu_without_a_wait(call)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, a: tn.asarray([x[1], x[0]]),
+        lambda x, a: tn.asarray([[0.5, 1], (x[0, 0], 2)], "float16"),
+        lambda x, a: tn.exp([1.0, x[0, 0]]),
+        lambda x, a: x[[x[0, 1], x[1, 1]]],
+    ],
+)
+def test_a_list_of_tensors_is_joined_on_their_device(call):
+    assert_as_on_the_cpu_without_a_wait(call)
+
+
 def test_a_pool_on_the_device():
     pool = tn.MemoryPool("cuda", limit=5000)
     tensors = [tn.from_pool(512, pool, tn.float32) + 0 for _ in range(2)]
