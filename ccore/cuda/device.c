@@ -112,17 +112,21 @@ tn_gpu *tn_gpu_after(const tn_gpu *gpu) {
     return NULL;
 }
 
+static char no_context;
+
+/* A thread that had no context keeps the first GPU's, which spares the next call a switch. Another
+ * GPU's would become the current device of every library that uses NVIDIA's runtime. */
 tn_status tn_gpu_enter(void **outer, const tn_gpu *gpu) {
     TN_TRY(check_not_forked());
     TN_TRY(TN_CU(cuCtxGetCurrent, outer));
+    if (!*outer && gpu->index) *outer = &no_context;
     if (*outer != gpu->context) return TN_CU(cuCtxSetCurrent, gpu->context);
     *outer = NULL;
     return TN_OK;
 }
 
-/* A thread that had no context keeps ours, which spares the next call a switch. */
 void tn_gpu_leave(void *outer) {
-    if (outer) tn_driver.cuCtxSetCurrent(outer);
+    if (outer) tn_driver.cuCtxSetCurrent(outer == &no_context ? NULL : outer);
 }
 
 tn_status tn_gpu_report_fault(tn_gpu *gpu) {

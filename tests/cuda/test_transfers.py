@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import double
 import numpy as np
@@ -245,6 +246,21 @@ def test_a_block_waits_for_a_consumer_s_stream():
     tn.full(500, 9.0, device="cuda").sum().item()
     driver.cuStreamSynchronize(stream)
     assert copied.tolist() == [1] * 500
+
+
+@two_gpus
+def test_the_second_gpu_does_not_become_other_libraries_current_device():
+    from cuda.bindings import driver
+
+    def work():
+        x = tn.ones((40, 40), device="cuda:1")
+        with tn.cuda.Graph("cuda:1") as graph:
+            y = x @ x
+        graph.replay()
+        return tn.from_dlpack(y).max().item(), int(driver.cuCtxGetCurrent()[1])
+
+    with ThreadPoolExecutor(1) as new_thread:
+        assert new_thread.submit(work).result() == (40, 0)
 
 
 def test_dlpack_to_the_host():
