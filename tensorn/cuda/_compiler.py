@@ -68,7 +68,7 @@ def _compile(file: str, source: str, options: tuple[str, ...]) -> bytes:
         flags = [*map(str.encode, options), b"-I" + os.fsencode(_kernel_folder())]
         (result,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         if result:
-            log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
             nvrtc.nvrtcGetProgramLog(program, log)
             _, major, minor = nvrtc.nvrtcVersion()
             raise RuntimeError(
