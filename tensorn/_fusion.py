@@ -26,8 +26,9 @@ def fuse(f: Callable[P, R_co]) -> Fused[P, R_co]:
 
     `f` runs on every call, on lazy tensors. Any other operation, or a value that `f` looks at,
     computes what it depends on, so `f` means what it means unfused, except that low-precision
-    intermediates stay float32. NumPy arrays among the arguments become tensors over their memory.
-    The result has a method `explain(*args, **kwargs)`, which calls it and returns the plan as text.
+    intermediates stay float32. NumPy arrays among the arguments become tensors over their memory,
+    unless another argument is on a GPU. The result has a method `explain(*args, **kwargs)`, which
+    calls it and returns the plan as text.
     """
     if not callable(f):
         raise TypeError(f"fuse: needs a function, got {type(f).__name__}")
