@@ -46,8 +46,10 @@ def linear_attention(phi: Any, psi: Any, v: Any, *, causal: bool = False) -> tn.
 
     # Within a chunk the weights are formed and masked; earlier keys act through their summary.
     visible = tn.asarray(np.tri(_CHUNK, dtype=bool), device=phi.device)
-    for start in range(max(-lead, 0), queries, _CHUNK):
-        size = min(queries - start, _CHUNK)
+    # A weight of 0 does not hide a value that is not finite. A GPU would have to wait to be asked.
+    chunk = 1 if v.device.type == "cpu" and not tn.isfinite(v.sum(dtype=wide)) else _CHUNK
+    for start in range(max(-lead, 0), queries, chunk):
+        size = min(queries - start, chunk)
         rows, seen = slice(start, start + size), slice(start + lead, start + lead + size)
         features = phi[..., rows, :]
         weights = tn.where(visible[:size, :size], product(features, psi[..., seen, :].mT), 0)

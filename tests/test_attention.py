@@ -96,6 +96,24 @@ def test_extreme_scores(rng, queries):
     assert_matches(tn.attention(q, k[:100], v[:100], scale=1e6)[0], v[best])
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("function", [tn.attention, tn.linear_attention])
+def test_causal_queries_ignore_later_values_that_are_not_finite(rng, function, dtype):
+    for queries, keys in [(3, 3), (5, 5), (150, 150), (20, 110), (30, 9)]:
+        q, k, v = (rounded(rng.random((n, 6)), dtype) for n in (queries, keys, keys))
+        v[-1, 0], v[-2, 3], v[keys // 2, 5] = np.nan, np.inf, -np.inf
+        weights = precise(q) @ precise(k).T
+        if function is tn.attention:
+            weights = np.exp(weights / np.sqrt(6))
+        want = np.zeros((queries, 6))
+        for i in range(max(queries - keys, 0), queries):
+            seen = weights[i, : i + keys - queries + 1]
+            want[i] = seen @ precise(v[: len(seen)]) / seen.sum()
+        with described(q, k, v):
+            assert_close(function(*(tensor(x, dtype) for x in (q, k, v)), causal=True), want, dtype)
+
+
 def test_empty_attention():
     x = tn.ones
     assert tn.attention(x((2, 0, 4)), x((2, 5, 4)), x((2, 5, 3))).shape == (2, 0, 3)

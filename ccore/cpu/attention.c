@@ -65,10 +65,17 @@ static tn_block widened(const attender *a, tn_matrix x, int64_t rows, int64_t co
     return to;
 }
 
+static bool first_column_has_nan(tn_block x, int64_t rows) {
+    for (int64_t i = 0; i < rows; i++) {
+        const void *at = x.data + i * x.row_stride;
+        if (x.col_stride == 4 ? isnan(*(const float *)at) : isnan(*(const double *)at)) return true;
+    }
+    return false;
+}
+
 static void attend_panel(const attender *a, const tn_attention_problem *p, int64_t first,
-                         char *const *at) {
-    const int64_t size = a->size, count = tn_min(p->queries - first, a->panel);
-    const int64_t cols = tn_round_up(count, a->gemm->lanes), stride = cols * size;
+                         int64_t count, char *const *at) {
+    const int64_t size = a->size, cols = tn_round_up(count, a->gemm->lanes), stride = cols * size;
     const tn_block queries = {at[QUERIES], stride, size}, scores = {at[SCORES], stride, size};
     const tn_block out = {at[OUT], stride, size};
     const tn_softmax_state state = start_softmax(a, at, cols);
@@ -103,6 +110,11 @@ static void attend_panel(const attender *a, const tn_attention_problem *p, int64
                                          .c = out.data,
                                          .c_stride = stride,
                                          .accumulate = key > 0});
+    }
+    /* A later value that is not finite, times its weight of 0, spoils the queries before it. */
+    if (p->causal && count > 1 && first_column_has_nan(out, p->out_width)) {
+        for (int64_t i = 0; i < count; i++) attend_panel(a, p, first + i, 1, at);
+        return;
     }
     a->softmax->normalize(out, p->out_width, cols, state.total, false);
     tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, first, 0)), p->out.dtype,
@@ -176,7 +188,10 @@ static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
         p.out.data += offsets[3];
         if (p.mask.data) p.mask.data += offsets[4];
         const int64_t first = (a->panels - 1 - item % a->panels) * a->panel;
-        (a->panel == 1 ? attend_single : attend_panel)(a, &p, first, at);
+        if (a->panel == 1)
+            attend_single(a, &p, first, at);
+        else
+            attend_panel(a, &p, first, tn_min(p.queries - first, a->panel), at);
     }
 }
 
