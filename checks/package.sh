@@ -51,9 +51,11 @@ for check in ${*:-wheel cuda peers oldest git}; do
         ;;
     cuda)
         environment
-        install "$(echo "$ROOT"/dist/*.whl)[cuda]"
-        TENSORN_DOUBLE_DIR=$WORK/double env/bin/python source/tests/double \
-            "$ROOT/checks/installed.py" cuda | tail -1 | grep "$WORK/env"
+        install "$(echo "$ROOT"/dist/*.whl)[cuda]" $(declared 't["dependency-groups"]["double"]')
+        double() { TENSORN_DOUBLE_DIR=$WORK/double env/bin/python source/tests/double "$@"; }
+        double -c pass # Once it is built, its headers go: the kernels must not need them.
+        env/bin/python -m pip uninstall --quiet --yes nvidia-cuda-crt nvidia-cuda-cccl
+        double "$ROOT/checks/installed.py" cuda | tail -1 | grep "$WORK/env"
         ;;
     peers)
         environment
