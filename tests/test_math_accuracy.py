@@ -56,10 +56,10 @@ def test_float32_is_within_its_bound_in_every_binade(name: str) -> None:
 
 
 @pytest.mark.cpu_only
-def test_float32_log_of_every_number_near_one() -> None:
-    """There a table's value and the polynomial's cancel most."""
-    first, last = np.array([0.94, 1.06], np.float32).view(np.uint32)
-    assert_within_bound("log", np.arange(first, last, dtype=np.uint32).view(np.float32))
+@pytest.mark.parametrize(("name", "ends"), [("log", [0.94, 1.06]), ("sigmoid", [-3.3, -3.5])])
+def test_every_float32_where_the_error_is_greatest(name: str, ends: list[float]) -> None:
+    first, last = np.array(ends, np.float32).view(np.uint32)
+    assert_within_bound(name, np.arange(first, last, dtype=np.uint32).view(np.float32))
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)

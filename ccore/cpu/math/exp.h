@@ -23,6 +23,12 @@ typedef struct {
     VEC value, n;
 } FN(scaled);
 
+TN_INLINE FN(scaled) FN(exp_without_table)(VEC x) {
+    const VEC n = FMA(x, TERM(log2e, 0), NUM(SHIFTER)) - SHIFTER;
+    const VEC r = FMA(n, -TERM(ln2, 1), FMA(n, -TERM(ln2, 0), x));
+    return (FN(scaled)){FMA(r * r, POLY(exp, r), r) + 1, n};
+}
+
 TN_INLINE FN(scaled) FN(exp_scaled)(VEC x) {
 #ifdef __AVX512F__
     /* n is in sixteenths. A table gives the power of its fraction, and scaling takes its floor. */
@@ -36,9 +42,7 @@ TN_INLINE FN(scaled) FN(exp_scaled)(VEC x) {
 #endif
     return (FN(scaled)){FMA(power * r, FMA(POLY(exp_near, r), r, NUM(1)), power), n};
 #else
-    const VEC n = FMA(x, TERM(log2e, 0), NUM(SHIFTER)) - SHIFTER;
-    const VEC r = FMA(n, -TERM(ln2, 1), FMA(n, -TERM(ln2, 0), x));
-    return (FN(scaled)){FMA(r * r, POLY(exp, r), r) + 1, n};
+    return FN(exp_without_table)(x);
 #endif
 }
 
@@ -67,9 +71,11 @@ TN_INLINE VEC FN(clamp_for_sigmoid)(VEC x) {
     return FN(at_most)(FN(at_least)(x, -FN(exp_limit)), 50);
 }
 
-/* Method: e / (1 + e) with e = exp(x), which stays exact in the negative tail. Error: 3. */
+/* Method: e / (1 + e) with e = exp(x), which stays exact in the negative tail. Error: 3, which
+ * a table's rounding would pass where e is just above a power of two and the result just below. */
 TN_INLINE VEC FN(sigmoid)(VEC x) {
-    const VEC e = FN(exp_bounded)(FN(clamp_for_sigmoid)(x));
+    const FN(scaled) parts = FN(exp_without_table)(FN(clamp_for_sigmoid)(x));
+    const VEC e = FN(scale)(parts.value, parts.n);
     return e / (e + 1);
 }
 
