@@ -71,7 +71,12 @@ for check in ${*:-wheel cuda peers oldest git}; do
         install -r oldest.txt
         install --no-build-isolation -c oldest.txt "$ROOT"/dist/*.tar.gz
         use
+        # These are the old oracles' faults: ml_dtypes rounds twice, NumPy takes ** 0.5 for a
+        # square root, and its from_dlpack is read-only.
+        faulty='every_cast_equals or pow-pow or from_dlpack or (exports_share and dlpack)'
+        export PYTEST_ADDOPTS="-k 'not ($faulty)'"
         run_tests -c oldest.txt
+        unset PYTEST_ADDOPTS
         ;;
     git)
         environment "${NEWEST:-python3.13}"

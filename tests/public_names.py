@@ -13,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from types import WrapperDescriptorType
 
+import tensorn
 from tensorn._cli import _parser
 
 ROOT = Path(__file__).parent.parent
@@ -68,7 +69,7 @@ def read_functions(path):
 
 def exports(module):
     if module == "tensorn.dask":  # Read without importing, because it needs an extra.
-        return read_functions(ROOT / "tensorn" / "dask.py")
+        return read_functions(Path(tensorn.__file__).with_name("dask.py"))
     module = import_module(module)
     found = {name: getattr(module, name) for name in sorted(module.__all__)}
     return {name: value for name, value in found.items() if not inspect.ismodule(value)}
