@@ -11,7 +11,7 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
-from types import WrapperDescriptorType
+from types import MethodDescriptorType, WrapperDescriptorType
 
 import tensorn
 from tensorn._cli import _parser
@@ -26,6 +26,8 @@ MODULES = [
     "tensorn.io.codec",
     "tensorn.dask",
 ]
+
+SLOTS = (MethodDescriptorType, WrapperDescriptorType)  # Their signatures are Python's.
 
 # Python and Cython put these in a class, and differ between their versions.
 INCIDENTAL = re.compile(
@@ -81,7 +83,7 @@ def python_promises():
             yield f"{module}.{name}{signature(value) if is_ours(value) else ''}"
             if inspect.isclass(value):
                 for member, found in members(value).items():
-                    own = callable(found) and not isinstance(found, WrapperDescriptorType)
+                    own = callable(found) and not isinstance(found, SLOTS)
                     yield f"{module}.{name}.{member}{signature(found, True) if own else ''}"
 
 

@@ -6,6 +6,7 @@ test_allocation_failures.py runs this with failing_malloc.c preloaded.
 import ctypes
 import gc
 import itertools
+import operator
 import sys
 
 import workload
@@ -65,9 +66,12 @@ def main(where, side):
     expected = {line: workload.bits(call()) for line, call in calls.items()}
     if where == "python":
         calls = {line: call for line, call in calls.items() if stays_in_compiled_code(call)}
+    tensors = [value for value in names.values() if isinstance(value, tn.Tensor)]
+    gc.collect()
     gc.freeze()
     refusals = 0
     for line, call in calls.items():
+        references = [*map(sys.getrefcount, tensors)]
         for start in itertools.count():
             # One failure, which a retry may survive; then failures for as long as the call asks.
             for stop in (start + 1, start + (2**20 if where == "c" else 3)):
@@ -77,6 +81,9 @@ def main(where, side):
             if result == expected[line]:
                 break
             refusals += 1
+        # They may rise: Python 3.11's list() keeps its argument when it fails.
+        if any(map(operator.lt, [*map(sys.getrefcount, tensors)], references)):
+            print(f"{line}: an operand was released too often")
     print(refusals)
 
 
