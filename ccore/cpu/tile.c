@@ -236,8 +236,9 @@ static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols
 }
 
 /* Before each call, asks for a share of the inputs two tiles on, into the second-level cache. The
- * hardware would fetch only during the calls that read them. */
-static void fetch_share(const tn_tile *tile, int call) {
+ * hardware would fetch only during the calls that read them. Unless it is inlined, GCC takes it
+ * for a function without effects and drops it. */
+TN_INLINE void fetch_share(const tn_tile *tile, int call) {
     const int64_t share = tn_ceil_div(tile->cols, tile->call_count);
     for (unsigned left = tile->plan->fetched; left; left &= left - 1) {
         const tn_block input = tile->inputs[__builtin_ctz(left)];

@@ -34,7 +34,8 @@ TN_INLINE AV OWN(row)(const IN *x, int64_t n, int parts) {
         for (i = CHAINS * LANES; i + CHAINS * LANES <= n; i += CHAINS * LANES)
 #pragma GCC unroll 8
             for (int k = 0; k < CHAINS; k++) {
-                if (k * LANES * sizeof(IN) % 64 == 0) tn_fetch(x + i + k * LANES, FETCH_AHEAD);
+                if (FETCH_AHEAD > 0 && k * LANES * sizeof(IN) % 64 == 0)
+                    tn_fetch(x + i + k * LANES, FETCH_AHEAD);
                 chains[k] = ABSORB(chains[k], LOAD(x + i + k * LANES, LANES));
             }
         v = COMBINE(COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3])),

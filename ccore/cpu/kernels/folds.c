@@ -7,8 +7,9 @@
 
 /* Few enough streams for the prefetchers, and enough to make the accumulators' traffic small. */
 enum { ROWS_AT_ONCE = 8 };
-/* Along a row, chains hide each other's latency, and one stream alone needs help to be fetched. */
-enum { CHAINS = 8, FETCH_AHEAD = 2048 };
+/* Along a row, chains hide each other's latency. One stream alone needs help to be fetched on Zen
+ * 3; on Zen 4, with loads of whole lines, the help costs a fifth. */
+enum { CHAINS = 8, FETCH_AHEAD = TN_VBYTES < 64 ? 2048 : 0 };
 
 /* The lanes after a row's end are never used, so they may be loaded from the rows below. Returns
  * how many rows at the bottom have less than `nbytes` of the block after them. */
