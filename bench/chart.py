@@ -39,6 +39,6 @@ def svg(run: Results) -> str:
             label(LEFT - 10, y + 4, group, "end"),
             f'<path d="M{x_of(1)} {y}H{x_of(mean)}" stroke="#9cc3e6" stroke-width="16"/>',
             f'<path d="{dots}" stroke="#14406b" stroke-width="5" stroke-linecap="round"/>',
-            label(WIDTH - 8, y + 4, f"{mean:.1f}&#215;", "end"),
+            label(WIDTH - 8, y + 4, f"{mean:.2f}&#215;", "end"),
         ]
     return "\n".join([*parts, "</svg>\n"])
