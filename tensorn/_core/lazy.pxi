@@ -318,12 +318,12 @@ cdef bint any_on_gpu(tuple args, dict keywords) except -1:
 
 def call_fused(f, tuple args not None, dict keywords not None, list log=None):
     """Call `f` on lazy tensors. `log` is given a tuple for each pass over memory."""
+    cdef bint may_hold_arrays = len(keywords) > 0
     for arg in args:
-        if cnp.PyArray_CheckExact(arg):
-            if not any_on_gpu(args, keywords):  # There an array is uploaded, and a tensor is not.
-                args = tuple([shared(arg) for arg in args])
-            break
-    if keywords and not any_on_gpu(args, keywords):
+        may_hold_arrays |= cnp.PyArray_CheckExact(arg)
+    # Beside a GPU's tensor an array is uploaded, and a tensor is not.
+    if may_hold_arrays and not any_on_gpu(args, keywords):
+        args = tuple([shared(arg) for arg in args])
         keywords = {name: shared(arg) for name, arg in keywords.items()}
     if is_recording() and log is None:
         return call(f, args, keywords)

@@ -4,7 +4,7 @@ from cpython.pystate cimport PyThreadState
 
 from tensorn._core.arguments cimport check, read_axis
 from tensorn._core.capi cimport release_gil, restore_gil, tn_status, tn_tensor, tn_tensor_release
-from tensorn._core.tensor cimport Tensor, as_tensor, as_tensor_beside, finish, wrap
+from tensorn._core.tensor cimport Tensor, as_tensor, finish, wrap
 
 
 cdef extern from "ops/sort.h" nogil:
@@ -37,7 +37,7 @@ def sort_real(x, axis, bint descending, bint want_values, bint want_indices):
 
 def search_real(table, wanted, bint right):
     """Where each wanted element would go in an ascending vector."""
-    cdef Tensor known = as_tensor_beside(table, wanted), probes = as_tensor_beside(wanted, known)
+    cdef Tensor known = as_tensor(table), probes = as_tensor(wanted)
     cdef tn_tensor* result = NULL
     cdef PyThreadState* gil = release_gil(16.0 * probes.ptr.count)
     cdef tn_status status = tn_searchsorted(&result, known.ptr, probes.ptr, right)
