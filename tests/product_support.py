@@ -17,7 +17,7 @@ ACTIVATIONS = {
 }
 
 
-def assert_sums(got, function, operands, dtype, activation=None):
+def assert_sums(got, function, operands, dtype, activation=None, roundings=16):
     """`got` is the activation of `function(*operands)`, which only multiplies and adds.
 
     Integers must be exact. Floats may be off by a few roundings of the terms' magnitudes in the
@@ -31,8 +31,6 @@ def assert_sums(got, function, operands, dtype, activation=None):
     want = activate(np.asarray(function(*map(precise, operands))))
     magnitude = function(*(np.abs(precise(x)) for x in operands))
     compute = "float64" if dtype in ("float64", "complex128") else "float32"
-    # Broadcast operands can make all terms equal, and then their roundings do not cancel.
-    roundings = 128 if all(0 in np.asarray(x).strides for x in operands) else 16
     atol = roundings * epsilon(compute) * (magnitude + 1)
     if dtype.startswith("float8"):  # Near the largest value, a tie may round either way.
         near = np.abs(np.abs(want) - (464 if "e4m3" in dtype else 61440)) <= atol

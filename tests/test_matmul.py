@@ -61,9 +61,12 @@ def backend(request):
 
 def check_matmul(a, b, first, second):
     dtype = promoted(first, second)
+    # If both are broadcast along the sum, its terms are equal and their roundings do not cancel.
+    equal_terms = a.strides[-1] == b.strides[max(b.ndim - 2, 0)] == 0
+    roundings = max(16, min(a.shape[-1], 128)) if equal_terms else 16
     with described(a, b, first, second):
         got = tensor(a, first) @ tensor(b, second)
-        assert_sums(got, np.matmul, (a, b), dtype)
+        assert_sums(got, np.matmul, (a, b), dtype, roundings=roundings)
 
 
 def random_operands(rng, first, second):

@@ -76,7 +76,7 @@ def test_nextafter(rng, dtype):
 def test_nextafter_of_numbers_and_tf32():
     assert tn.nextafter(tn.ones(1, tn.tf32), 2).tolist() == [1 + 2**-10]
     assert_matches(tn.nextafter(np.ones(2, "float32"), 0), np.nextafter(np.ones(2, "float32"), 0))
-    assert tn.nextafter(0, -1).item() == np.nextafter(0, -1)
+    assert_matches(tn.asarray(tn.nextafter(0, -1)), np.nextafter(0, -1))  # Moved to the device.
 
 
 @pytest.mark.cpu_only
