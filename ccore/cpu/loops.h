@@ -2,7 +2,7 @@
 #ifndef TN_CPU_LOOPS_H
 #define TN_CPU_LOOPS_H
 
-#include "core/op_info.h"
+#include "core/program.h"
 #include "cpu/isa.h"
 
 /* out[i] = op(in[0][i], ...) for n >= 1 elements. Where bit k of `uniform` is set, in[k] points to
@@ -36,6 +36,12 @@ static inline tn_loop tn_cpu_loop(tn_op op, tn_dtype compute) {
 static inline tn_loop tn_cpu_narrow_loop(tn_op op, tn_dtype dtype) {
     if (dtype != TN_FLOAT16 && dtype != TN_BFLOAT16) return NULL;
     return TN_ISA_PICK(tn_narrow_loops)->of_dtype[dtype == TN_BFLOAT16][op];
+}
+
+/* The loop of an operation on `from`. A low-precision step means a narrow loop. */
+static inline tn_loop tn_cpu_step_loop(const tn_step *step, tn_dtype from) {
+    return tn_is_narrow(step->dtype) ? tn_cpu_narrow_loop(step->op, step->dtype)
+                                     : tn_cpu_loop(step->op, from);
 }
 
 #endif

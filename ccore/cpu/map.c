@@ -106,7 +106,8 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     }
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols);
     unsigned in_place = 0;
-    j.streams = footprint >= STREAM_FROM_BYTES;
+    extern int tn_knob[8];
+    j.streams = footprint >= (int64_t)tn_knob[3] << 20;
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
             j.streams &= operands[k]->data != outputs[0]->data;
@@ -115,8 +116,9 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
         else
             j.streams = false;
     }
-    tn_tile_prepare(&j.plan, program, layout + count, rows, cols, packed, count, results,
-                    j.streams ? 0 : in_place);
+    tn_tile_prepare(&j.plan, program,
+                    &(tn_tiling){layout + count, rows, cols, packed, transposes, true, count, results,
+                                 in_place, j.streams});
     j.outputs = count;
     j.results = results;
 
@@ -126,7 +128,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     if (packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
     if (transposes)
         room = tn_min(room, TRANSPOSE_BYTES / itemsize);
-    else if (j.plan.widest || j.streams)
+    else if (j.plan.widest || (j.streams && !j.plan.chained))
         room = tn_min(room, VALUE_BYTES / (j.plan.widest ? j.plan.widest : itemsize));
     /* From memory, long runs of the result pay better than square tiles. */
     const int64_t square = footprint >= STREAM_FROM_BYTES ? tn_max(64 / itemsize, 16) : 64;

@@ -310,7 +310,8 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     /* The kernels take a row at a time, so only a step before them gains from packing. */
     const bool packed =
         program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
-    tn_tile_prepare(&j.plan, program, layout, rows, cols, packed, 1, &j.result, 0);
+    tn_tile_prepare(&j.plan, program,
+                    &(tn_tiling){layout, rows, cols, packed, crosses, j.along, 1, &j.result, 0, false});
     choose_tiles(&j, crosses);
 
     const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),

@@ -1,13 +1,11 @@
 /* Running a program on one tile: a two-dimensional piece of its shape, small enough for every value
  * that is not read in place to stay in the first-level cache. Steps run one after another over the
- * whole tile, each as a loop of the op table or a cast. */
+ * whole tile, each as a loop of the op table or a cast. Where it pays, those that differ in every
+ * element come last, together, as a chain. */
 #ifndef TN_CPU_TILE_H
 #define TN_CPU_TILE_H
 
-#include "core/program.h"
-#include "cpu/cast_loops.h"
-#include "cpu/loops.h"
-#include "cpu/move.h"
+#include "cpu/chain.h"
 
 enum {
     TN_ARENA_BYTES = 32768, /* Each thread's buffers, on its stack. */
@@ -19,24 +17,28 @@ typedef struct {
     bool packed; /* Whether a tile's rows are put end to end, so that one call does them all. */
     int64_t capacity; /* The most elements in a tile. */
     int64_t widest;   /* The largest item size among the values that pass through the arena. */
+    bool chained;
     unsigned fetched; /* The inputs that are fetched ahead, as a bit set. */
     double cost;      /* Nanoseconds for one element on one thread, roughly. */
     struct {
         uint8_t step;
         int8_t target; /* The result that this step may write in place, or -1. */
         bool steady;   /* The same in every row: kept from tile to tile while its inputs stay. */
+        bool linked;   /* A result of the chain. */
         int offset;    /* Of its buffer, in bytes for each element of capacity; -1 for none. */
     } order[TN_MAX_STEPS];
     /* The program's. An operation of a low-precision dtype here means a tn_cpu_narrow_loop. */
     tn_step steps[TN_MAX_STEPS];
+    tn_chain chain;
 } tn_tile_plan;
 
-/* The size of the fewest even pieces of at most `most`, a multiple of 64 where that fits. */
+/* The size of the fewest even pieces of at most `most`: whole turns of a chain, or else whole
+ * vectors, where that fits. */
 static inline int64_t tn_even_piece(int64_t size, int64_t most) {
     if (size <= most) return size;
-    if (most >= 64) most -= most % 64;
-    return tn_min(most,
-                  tn_round_up(tn_ceil_div(size, tn_ceil_div(size, most)), most >= 64 ? 64 : 1));
+    const int64_t unit = most >= 512 ? 128 : most >= 64 ? 64 : 1;
+    most &= -unit;
+    return tn_min(most, (tn_ceil_div(size, tn_ceil_div(size, most)) + unit - 1) & -unit);
 }
 
 /* Whether packing the rows of these operands costs less than a call for each row. */
@@ -48,12 +50,20 @@ static inline bool tn_tile_takes(tn_block block, int64_t itemsize, int64_t cols,
     return block.col_stride == itemsize || !block.col_stride;
 }
 
-/* `layout` has each input's strides along two axes of `rows` and `cols` elements, from which the
- * tiles will be cut. The results in the bit set `in_place` will be given targets that the loops
- * take. */
-void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_block *layout,
-                     int64_t rows, int64_t cols, bool packed, int count, const int *results,
-                     unsigned in_place);
+/* What the tiles will be cut from, and where their results go. */
+typedef struct {
+    const tn_block *layout; /* Each input's strides along two axes, */
+    int64_t rows, cols;     /* of these sizes. */
+    bool packed;
+    bool narrow; /* The tiles' rows will be much shorter than `cols`. */
+    bool onward; /* Each tile will start where the last one's row ended. */
+    int count;
+    const int *results;
+    unsigned in_place; /* The results, as a bit set, that will have targets which the loops take. */
+    bool streams;      /* Stores to those targets should go round the cache. Only a chain's can. */
+} tn_tiling;
+
+void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_tiling *tiling);
 
 /* A step as it is run on tiles of one size: an operation, a cast, or else a move. */
 typedef struct {
