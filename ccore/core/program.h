@@ -59,13 +59,16 @@ struct tn_program_backend {
     tn_status (*reduce)(const tn_program *program, int result, tn_axes axes, tn_fold fold,
                         double divisor, tn_tensor *output);
 
-    /* The short way for one operation on a few contiguous elements of a compute
-     * dtype; the arguments are those of tn_loop. NULL where the host cannot reach the memory. */
-    void (*small)(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
-                  unsigned uniform);
+    /* The short way for one operation on contiguous elements of a compute dtype, TN_FLAT_BYTES of
+     * each operand at most; the arguments are those of tn_loop. NULL where the host cannot reach
+     * the memory. */
+    void (*flat)(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
+                 unsigned uniform);
 };
 
-/* Up to this many elements times the operation's cost, threads never pay. */
-enum { TN_SMALL_WORK = 16384 };
+enum {
+    TN_SMALL_WORK = 16384,  /* Up to this many elements times their cost, threads never pay. */
+    TN_FLAT_BYTES = 2 << 20 /* Beyond this, a plan costs nothing beside the work. */
+};
 
 #endif

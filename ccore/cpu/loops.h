@@ -38,6 +38,17 @@ static inline tn_loop tn_cpu_narrow_loop(tn_op op, tn_dtype dtype) {
     return TN_ISA_PICK(tn_narrow_loops)->of_dtype[dtype == TN_BFLOAT16][op];
 }
 
+/* Nanoseconds for one element on one thread, roughly. A cache delivers about 80 bytes in a
+ * nanosecond, and a loop that costs 1 keeps up with it. Dearer ones have their costs given for
+ * AVX-512. */
+static inline double tn_access_cost(int64_t bytes) { return (double)bytes / 128; }
+
+static inline double tn_loop_cost(int units, tn_dtype from, tn_dtype to) {
+    if (units > 1) units <<= TN_ISA_AVX512 - tn_isa_level;
+    if (tn_is_complex(from)) units *= 3;
+    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(to)) / 96;
+}
+
 /* The loop of an operation on `from`. A low-precision step means a narrow loop. */
 static inline tn_loop tn_cpu_step_loop(const tn_step *step, tn_dtype from) {
     return tn_is_narrow(step->dtype) ? tn_cpu_narrow_loop(step->op, step->dtype)

@@ -122,7 +122,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     j.outputs = count;
     j.results = results;
 
-    const int threads = tn_threads_for((double)elements * (j.plan.cost + (double)itemsize / 128));
+    const int threads = tn_threads_for((double)elements * (j.plan.cost + tn_access_cost(itemsize)));
     int64_t room = j.plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
     if (packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
@@ -142,9 +142,50 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     return TN_OK;
 }
 
-static void run_small(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
-                      unsigned uniform) {
-    tn_cpu_loop(op, dtype)(out, in, n, uniform);
+/* One cache line, which is all that another thread waits for before it starts. */
+typedef struct {
+    _Alignas(64) tn_loop loop;
+    char *out;
+    const char *in[TN_MAX_ARITY];
+    int64_t n;
+    uint8_t out_size, in_sizes[TN_MAX_ARITY], uniform;
+} flat_job;
+
+enum { FLAT_UNIT = 256 };
+
+static void run_flat_units(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const flat_job *j = context;
+    const int64_t first = begin * FLAT_UNIT;
+    const void *in[TN_MAX_ARITY];
+    for (int k = 0; k < TN_MAX_ARITY; k++) in[k] = j->in[k] + first * j->in_sizes[k];
+    j->loop(j->out + first * j->out_size, in, tn_min(end * FLAT_UNIT, j->n) - first, j->uniform);
 }
 
-const struct tn_program_backend tn_cpu_programs = {tn_cpu_map, tn_cpu_reduce, run_small};
+static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in,
+                                   int64_t n, unsigned uniform) {
+    const tn_dtype result = tn_op_output_dtype(op, dtype);
+    flat_job j = {.loop = tn_cpu_loop(op, dtype),
+                  .out = out,
+                  .n = n,
+                  .out_size = (uint8_t)tn_itemsize(result),
+                  .uniform = (uint8_t)uniform};
+    int64_t bytes = j.out_size;
+    for (int k = 0; k < TN_MAX_ARITY; k++) {
+        const bool given = k < tn_op_infos[op].arity;
+        j.in[k] = in[given ? k : 0];
+        bytes += j.in_sizes[k] = given && !(uniform >> k & 1) ? (uint8_t)tn_itemsize(dtype) : 0;
+    }
+    const double each = tn_loop_cost(tn_op_infos[op].cost, dtype, result) + tn_access_cost(bytes);
+    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), tn_threads_for((double)n * each), run_flat_units, &j);
+}
+
+static void run_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
+                     unsigned uniform) {
+    if (TN_LIKELY(n * tn_op_infos[op].cost <= TN_SMALL_WORK))
+        tn_cpu_loop(op, dtype)(out, in, n, uniform);
+    else
+        share_flat(op, dtype, out, in, n, uniform);
+}
+
+const struct tn_program_backend tn_cpu_programs = {tn_cpu_map, tn_cpu_reduce, run_flat};

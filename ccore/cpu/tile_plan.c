@@ -22,16 +22,11 @@ static int take_buffer(buffers *b, int size) {
     return (b->total += size) - size;
 }
 
-/* A cache delivers about 80 bytes in a nanosecond, and a loop that costs 1 keeps up with it. Dearer
- * ones have their costs given for AVX-512. */
 static double cost_of(const tn_step *steps, const tn_step *step) {
     if (step->kind == TN_STEP_CONSTANT) return 0;
-    if (step->kind == TN_STEP_INPUT) return (double)tn_itemsize(step->dtype) / 128;
-    const tn_dtype from = steps[step->args[0]].dtype;
-    int units = step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1;
-    if (units > 1) units <<= TN_ISA_AVX512 - tn_isa_level;
-    if (tn_is_complex(from)) units *= 3;
-    return units * (double)tn_max(tn_itemsize(from), tn_itemsize(step->dtype)) / 96;
+    if (step->kind == TN_STEP_INPUT) return tn_access_cost(tn_itemsize(step->dtype));
+    return tn_loop_cost(step->kind == TN_STEP_OP ? tn_op_infos[step->op].cost : 1,
+                        steps[step->args[0]].dtype, step->dtype);
 }
 
 bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols) {

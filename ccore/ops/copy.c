@@ -10,7 +10,7 @@
  * Returns false, having done nothing, for any other call. */
 static inline bool try_small(tn_tensor *target, const tn_operand *value) {
     const tn_tensor *src = value->tensor;
-    if (!tn_backend_of(target)->programs->small || !target->contiguous ||
+    if (!tn_backend_of(target)->programs->flat || !target->contiguous ||
         target->count > TN_SMALL_WORK)
         return false;
     const size_t nbytes = (size_t)(target->count * tn_itemsize(target->dtype));

@@ -3,14 +3,13 @@
 #include "ops/result.h"
 #include "ops/transfer.h"
 
-/* The short way: few elements, contiguous, one shape and one dtype that needs no cast. Returns
+/* The short way: contiguous, not large, one shape and one dtype that needs no cast. Returns
  * false, having done nothing, for any other call, the wrong ones included. */
-static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
+static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
                              const tn_operand *operands) {
     const tn_op_info *info = &tn_op_infos[op];
     const tn_tensor *lead = operands[info->arity > 1 && !operands[0].tensor].tensor;
-    if (!lead || lead->count < 1 || lead->count > TN_SMALL_WORK ||
-        lead->count * info->cost > TN_SMALL_WORK)
+    if (!lead || lead->count < 1 || lead->count * tn_itemsize(lead->dtype) > TN_FLAT_BYTES)
         return false;
     const tn_dtype dtype = lead->dtype;
     const tn_kind kind = tn_kind_of(dtype);
@@ -18,7 +17,7 @@ static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
     const bool stays = kind >= TN_KIND_FLOAT ? !tn_is_narrow(dtype)
                                              : kind != TN_KIND_BOOL || info->rule != TN_RULE_NUMBER;
     if (!stays || !info->has_form[kind] || info->rule == TN_RULE_SELECT || op == TN_OP_pow ||
-        !backend->small)
+        !backend->flat)
         return false;
 
     tn_tensor *target = *dst;
@@ -52,7 +51,7 @@ static inline bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
         in[k] = t->data;
     }
     *status = target ? TN_OK : tn_tensor_new(dst, result, lead->ndim, lead->sizes, NULL);
-    if (*status == TN_OK) backend->small(op, dtype, (*dst)->data, in, lead->count, uniform);
+    if (*status == TN_OK) backend->flat(op, dtype, (*dst)->data, in, lead->count, uniform);
     return true;
 }
 
@@ -99,5 +98,5 @@ tn_status tn_elementwise(tn_tensor **dst, tn_op op, const tn_operand *operands) 
     if (TN_UNLIKELY((unsigned)op >= TN_OP_COUNT_))
         return tn_fail(TN_ERR_VALUE, "elementwise: %d is no operation", op);
     tn_status status;
-    return try_small(&status, dst, op, operands) ? status : run_program(dst, op, operands);
+    return try_flat(&status, dst, op, operands) ? status : run_program(dst, op, operands);
 }
