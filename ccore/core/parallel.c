@@ -135,6 +135,66 @@ static void note_region(caller *c, int64_t began, int64_t share) {
     c->rest_until = ended + c->patience * c->stall;
 }
 
+/* Cores differ in speed, if only because some are shared. So a long share is cut into pieces. Its
+ * owner takes them from the front, and threads that have done their own take them from the back. */
+enum { NANOSECONDS_PER_PIECE = 12000, LEAST_PIECES = 8, MOST_PIECES = 32, MOST_HELPED = 128 };
+
+typedef struct {
+    _Alignas(64) atomic_int claimed;
+    atomic_int helped;
+} claims;
+
+/* What the team is told, in one cache line. */
+typedef struct {
+    _Alignas(64) tn_parallel_body body;
+    void *context;
+    int64_t count;
+    claims *shares;
+    int threads, pieces, home;
+    bool one_by_one;
+    _Alignas(64) _Atomic int64_t next;
+    int64_t own_time;
+} loop;
+
+static void run_part(const loop *l, int64_t part, int64_t parts, int slot) {
+    const int64_t size = l->count / parts, extra = l->count % parts;
+    const int64_t begin = part * size + tn_min(part, extra);
+    l->body(l->context, begin, begin + size + (part < extra), slot);
+}
+
+static bool claim(claims *share, int pieces) {
+    return atomic_load_explicit(&share->claimed, memory_order_relaxed) < pieces &&
+           atomic_fetch_add(&share->claimed, 1) < pieces;
+}
+
+static void take_part(loop *l, int slot, int working) {
+    const int pieces = l->pieces, parts = working * pieces;
+    if (l->one_by_one) {
+        for (int64_t item; (item = atomic_fetch_add(&l->next, 1)) < l->count;)
+            l->body(l->context, item, item + 1, slot);
+    } else if (pieces == 1) {
+        run_part(l, slot, working, slot);
+    } else {
+        for (int piece = 0; claim(&l->shares[slot], pieces); piece++)
+            run_part(l, slot * pieces + piece, parts, slot);
+        for (int other = (slot + 1) % working; other != slot; other = (other + 1) % working)
+            while (claim(&l->shares[other], pieces))
+                run_part(l, (other + 1) * pieces - 1 - atomic_fetch_add(&l->shares[other].helped, 1),
+                         parts, slot);
+    }
+}
+
+static void join_in(loop *l) {
+    const int slot = omp_get_thread_num(), working = (int)tn_min(l->threads, omp_get_num_threads());
+    if (slot && l->home >= 0 && current_cpu() == l->home) leave_cpu(l->home);
+    if (slot >= working) return;
+    const int64_t started = slot ? 0 : now();
+    own.inside_body = true;
+    take_part(l, slot, working);
+    own.inside_body = false;
+    if (!slot) l->own_time = now() - started;
+}
+
 static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_body body,
                      void *context) {
     caller *c = &own;
@@ -145,32 +205,18 @@ static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_bo
         c->inside_body = false;
         return;
     }
-    _Atomic int64_t next = 0;
-    int64_t own_share = 0;
-    const int home = current_cpu();
+    claims shares[MOST_HELPED];
+    loop l = {body, context, count, shares, threads, 1, current_cpu(), one_by_one, 0, 0};
+    const double pieces = c->expected / NANOSECONDS_PER_PIECE / threads;
+    if (pieces >= LEAST_PIECES && threads <= MOST_HELPED) {
+        l.pieces = (int)tn_min(pieces < MOST_PIECES ? (int)pieces : MOST_PIECES, count / threads);
+        for (int k = 0; k < threads; k++) shares[k].claimed = shares[k].helped = 0;
+    }
     /* The team always has the same size, because GNU OpenMP ends the threads that a smaller team
      * leaves out, and has to create them again for the next large one. */
 #pragma omp parallel num_threads(tn_get_num_threads())
-    {
-        const int slot = omp_get_thread_num();
-        const int64_t working = tn_min(threads, omp_get_num_threads());
-        if (slot && home >= 0 && current_cpu() == home) leave_cpu(home);
-        if (slot < working) {
-            const int64_t started = slot ? 0 : now();
-            own.inside_body = true;
-            if (one_by_one) {
-                for (int64_t item; (item = atomic_fetch_add(&next, 1)) < count;)
-                    body(context, item, item + 1, slot);
-            } else {
-                const int64_t share = count / working, extra = count % working;
-                const int64_t begin = slot * share + tn_min(slot, extra);
-                body(context, begin, begin + share + (slot < extra), slot);
-            }
-            own.inside_body = false;
-            if (!slot) own_share = now() - started;
-        }
-    }
-    note_region(c, began, own_share);
+    join_in(&l);
+    note_region(c, began, l.own_time);
 }
 #else
 bool tn_has_openmp(void) { return false; }
