@@ -1,32 +1,14 @@
 """The special paths of the CPU engine: packed rows, repeated operands, wide loads, threads."""
 
-import ctypes
-import mmap
-
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from raw_memory import any_bits, before_a_hole
 
 import tensorn as tn
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
-
-
-def any_bits(rng, shape, dtype):
-    count = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.frombuffer(rng.bytes(count), dtype).reshape(shape)
-
-
-def before_a_hole(x):
-    """A copy whose last byte is followed by a page that cannot be read."""
-    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    hole = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(hole, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
 
 
 @pytest.mark.parametrize("cols", [1, 3, 16, 20, 63, 64, 255, 256, 5001])

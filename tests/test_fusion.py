@@ -28,7 +28,7 @@ from support import (
 pytestmark = pytest.mark.any_device
 
 N = 3001  # Smaller operations are not recorded.
-SHAPES = [(N,), (53, 67), (1500, 3), (5, 17, 33), (7,), ()]
+SHAPES = [(N,), (53, 67), (1500, 3), (5, 17, 33), (7,), (), (4301,), (4, 1100), (33, 128)]
 
 # Each is exact or correctly rounded, so NumPy gives the same bits.
 UNARY = ["-{}", "abs({})", "xp.square({})", "xp.floor({})", "xp.sign({})", "({} > 0)", "({} * 3)"]

@@ -179,7 +179,8 @@ static void take_part(loop *l, int slot, int working) {
             run_part(l, slot * pieces + piece, parts, slot);
         for (int other = (slot + 1) % working; other != slot; other = (other + 1) % working)
             while (claim(&l->shares[other], pieces))
-                run_part(l, (other + 1) * pieces - 1 - atomic_fetch_add(&l->shares[other].helped, 1),
+                run_part(l,
+                         (other + 1) * pieces - 1 - atomic_fetch_add(&l->shares[other].helped, 1),
                          parts, slot);
     }
 }

@@ -22,7 +22,8 @@ typedef struct {
 
 static tn_link *add_link(linker *l, tn_link_code code, int to, int from) {
     tn_link *link = &l->chain->links[l->links++];
-    *link = (tn_link){code, .to = (uint8_t)to, .from = {(uint8_t)from, (uint8_t)from, (uint8_t)from}};
+    *link =
+        (tn_link){code, .to = (uint8_t)to, .from = {(uint8_t)from, (uint8_t)from, (uint8_t)from}};
     return link;
 }
 
@@ -141,12 +142,14 @@ static void simplify(linker *l, tn_step *step) {
 bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const uint8_t *roles) {
     linker l;
     int lead = 0; /* Of the float64 steps over the float32 ones. */
+    bool dear = false;
     for (int i = 0; i < count; i++) {
         l.steps[i] = steps[i];
         l.last_use[i] = roles[i] & TN_ROLE_RESULT ? i : NONE;
         l.home[i] = NONE;
-        if (roles[i] & TN_ROLE_LINKED)
-            lead += (steps[i].dtype == TN_FLOAT64) - (steps[i].dtype == TN_FLOAT32);
+        if (!(roles[i] & TN_ROLE_LINKED)) continue;
+        lead += (steps[i].dtype == TN_FLOAT64) - (steps[i].dtype == TN_FLOAT32);
+        dear |= steps[i].kind == TN_STEP_OP && tn_op_infos[steps[i].op].cost > 2;
     }
     l.chain = chain;
     l.dtype = lead > 0 ? TN_FLOAT64 : TN_FLOAT32;
@@ -156,6 +159,9 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
     l.idle = 0;
     l.full = false;
     chain->kernels = lead > 0 ? TN_ISA_PICK(tn_float64_links) : TN_ISA_PICK(tn_float32_links);
+    /* Behind a long computation the processor does not see the next loads. Otherwise one line in a
+     * turn keeps it ahead, and asking for all of them slows it by a quarter. */
+    const tn_link_code fetch = dear ? chain->kernels->fetch_all : chain->kernels->fetch_first;
 
     for (int i = count - 1; i >= 0; i--) {
         if (l.last_use[i] == NONE) continue;
@@ -170,7 +176,7 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
         chain->outer++;
         if (!(roles[i] & TN_ROLE_LINKED)) l.home[i] = l.outer[i];
         if (roles[i] & TN_ROLE_STREAMS) chain->streamed = l.outer[i];
-        if (roles[i] & TN_ROLE_FETCHED) add_link(&l, chain->kernels->fetch, 0, l.outer[i]);
+        if (roles[i] & TN_ROLE_FETCHED) add_link(&l, fetch, 0, l.outer[i]);
     }
 
     for (int i = 0; i < count; i++) {

@@ -8,6 +8,7 @@
 
 /* As many as the calling conventions pass in registers. */
 enum { TN_TURN_VECTORS = 8 };
+enum { TN_LONGEST_TURN = 128 }; /* In elements. Every turn divides it. */
 
 /* Element i is at data + i * step. The step is 0 for one value, and for one turn's scratch. */
 typedef struct {
@@ -38,10 +39,10 @@ typedef struct {
     const tn_link_code (*ops)[4];
     tn_link_code load[TN_DTYPE_COUNT_]; /* From this dtype; NULL where that takes a `cast`. */
     tn_link_code load_one, store;
-    tn_link_code stream;      /* A store that goes round the cache, if it is aligned. */
-    tn_link_code stream_copy; /* Likewise, from scratch. */
-    tn_link_code fetch;       /* Asks for a later turn's elements. */
-    tn_link_code loop, cast;  /* Call one, between places. They lose the registers. */
+    tn_link_code stream;                 /* A store that goes round the cache, if it is aligned. */
+    tn_link_code stream_copy;            /* Likewise, from scratch. */
+    tn_link_code fetch_all, fetch_first; /* Ask for the cache lines of a later turn. */
+    tn_link_code loop, cast;             /* Call one, between places. They lose the registers. */
     tn_link_code end;
 } tn_link_kernels;
 TN_ISA_DECLARE(tn_link_kernels, tn_float32_links);

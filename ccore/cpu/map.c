@@ -3,9 +3,6 @@
 #include "cpu/programs.h"
 #include "cpu/tile.h"
 
-/* With operands this large a result would push itself out of the cache, so its stores go round it,
- * which also saves reading each line before it is written. */
-enum { STREAM_FROM_BYTES = 32 << 20 };
 /* Of one value in a tile: several fit in the first-level cache, and each call outlasts its cost. */
 enum { VALUE_BYTES = 4096, TRANSPOSE_BYTES = 16384 };
 
@@ -82,6 +79,41 @@ static bool choose_rows(tn_iter *iter) {
     return false;
 }
 
+/* Plans the steps and sizes the tiles. Returns the number of threads. */
+static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, const tn_tensor *output,
+                     int64_t footprint) {
+    const int64_t itemsize = tn_itemsize(output->dtype);
+    tn_tile_prepare(&j->plan, program, t);
+    const int threads =
+        tn_threads_for((double)output->count * (j->plan.cost + tn_access_cost(itemsize)));
+    int64_t room = j->plan.capacity;
+    if (threads > 1) room = tn_min(room, tn_max(output->count / (8 * threads), 256));
+    if (t->packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
+    if (t->narrow)
+        room = tn_min(room, TRANSPOSE_BYTES / itemsize);
+    else if (j->plan.widest || (j->streams && !j->plan.chained))
+        room = tn_min(room, VALUE_BYTES / (j->plan.widest ? j->plan.widest : itemsize));
+    /* From memory, long runs of the result pay better than square tiles. */
+    const int64_t square = footprint >= TN_MEMORY_BYTES ? tn_max(64 / itemsize, 16) : 64;
+    const int64_t least_height =
+        t->narrow && !t->packed ? tn_min(t->rows, tn_min(square, room / 16)) : 1;
+    j->width = tn_even_piece(t->cols, tn_max(room / tn_max(least_height, 1), 1));
+    j->height = tn_even_piece(t->rows, room / j->width);
+    j->across = tn_ceil_div(t->cols, j->width);
+    j->down = tn_ceil_div(t->rows, j->height);
+    return threads;
+}
+
+/* Whether a chain would often do a part of a turn. Among streamed stores that costs a microsecond,
+ * so such results are better buffered. */
+static bool is_ragged(const job *j) {
+    const int64_t run = j->plan.packed ? j->width * j->height : j->width;
+    const int64_t cols = j->iter.sizes[0], row_stride = j->iter.strides[1][0];
+    if (run >= TN_LONG_RUN && cols >= TN_LONG_RUN) return false;
+    if (run % TN_LONGEST_TURN || (uintptr_t)j->iter.data[0] % 64) return true;
+    return !j->plan.packed && cols < TN_LONG_RUN && (cols % TN_LONGEST_TURN || row_stride % 64);
+}
+
 tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
                      const int *results) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
@@ -94,8 +126,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     tn_iter_sort(iter);
     tn_iter_merge(iter, 2);
     const bool transposes = choose_rows(iter);
-    const int64_t cols = iter->sizes[0], rows = iter->sizes[1], elements = outputs[0]->count;
-    const int64_t itemsize = tn_itemsize(outputs[0]->dtype);
+    const int64_t cols = iter->sizes[0], rows = iter->sizes[1];
 
     tn_block layout[TN_MAX_OPERANDS];
     int64_t footprint = 0;
@@ -106,8 +137,9 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     }
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols);
     unsigned in_place = 0;
-    extern int tn_knob[8];
-    j.streams = footprint >= (int64_t)tn_knob[3] << 20;
+    /* A result that would push itself out of the cache goes round it, which also saves reading
+     * each line before it is written. */
+    j.streams = footprint >= TN_MEMORY_BYTES;
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
             j.streams &= operands[k]->data != outputs[0]->data;
@@ -116,28 +148,23 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
         else
             j.streams = false;
     }
-    tn_tile_prepare(&j.plan, program,
-                    &(tn_tiling){layout + count, rows, cols, packed, transposes, true, count, results,
-                                 in_place, j.streams});
     j.outputs = count;
     j.results = results;
-
-    const int threads = tn_threads_for((double)elements * (j.plan.cost + tn_access_cost(itemsize)));
-    int64_t room = j.plan.capacity;
-    if (threads > 1) room = tn_min(room, tn_max(elements / (8 * threads), 256));
-    if (packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
-    if (transposes)
-        room = tn_min(room, TRANSPOSE_BYTES / itemsize);
-    else if (j.plan.widest || (j.streams && !j.plan.chained))
-        room = tn_min(room, VALUE_BYTES / (j.plan.widest ? j.plan.widest : itemsize));
-    /* From memory, long runs of the result pay better than square tiles. */
-    const int64_t square = footprint >= STREAM_FROM_BYTES ? tn_max(64 / itemsize, 16) : 64;
-    const int64_t least_height =
-        transposes && !packed ? tn_min(rows, tn_min(square, room / 16)) : 1;
-    j.width = tn_even_piece(cols, room / least_height);
-    j.height = tn_even_piece(rows, room / j.width);
-    j.across = tn_ceil_div(cols, j.width);
-    j.down = tn_ceil_div(rows, j.height);
+    tn_tiling tiling = {.layout = layout + count,
+                        .rows = rows,
+                        .cols = cols,
+                        .packed = packed,
+                        .narrow = transposes,
+                        .onward = true,
+                        .count = count,
+                        .results = results,
+                        .in_place = in_place,
+                        .streams = j.streams};
+    int threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
+    if (j.streams && j.plan.chained && is_ragged(&j)) {
+        tiling.in_place = tiling.streams = 0;
+        threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
+    }
     tn_parallel_for(j.across * j.down * tn_iter_count(iter, 2), threads, run_tiles, &j);
     return TN_OK;
 }
@@ -177,7 +204,8 @@ static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const vo
         bytes += j.in_sizes[k] = given && !(uniform >> k & 1) ? (uint8_t)tn_itemsize(dtype) : 0;
     }
     const double each = tn_loop_cost(tn_op_infos[op].cost, dtype, result) + tn_access_cost(bytes);
-    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), tn_threads_for((double)n * each), run_flat_units, &j);
+    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), tn_threads_for((double)n * each), run_flat_units,
+                    &j);
 }
 
 static void run_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,

@@ -311,7 +311,14 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     const bool packed =
         program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
     tn_tile_prepare(&j.plan, program,
-                    &(tn_tiling){layout, rows, cols, packed, crosses, j.along, 1, &j.result, 0, false});
+                    &(tn_tiling){.layout = layout,
+                                 .rows = rows,
+                                 .cols = cols,
+                                 .packed = packed,
+                                 .narrow = crosses,
+                                 .onward = j.along,
+                                 .count = 1,
+                                 .results = &j.result});
     choose_tiles(&j, crosses);
 
     const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),

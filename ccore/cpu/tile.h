@@ -8,8 +8,10 @@
 #include "cpu/chain.h"
 
 enum {
-    TN_ARENA_BYTES = 32768, /* Each thread's buffers, on its stack. */
-    TN_SHORT_ROW = 16       /* Rows shorter than this leave vectors too empty. */
+    TN_ARENA_BYTES = 32768,    /* Each thread's buffers, on its stack. */
+    TN_SHORT_ROW = 16,         /* Rows shorter than this leave vectors too empty. */
+    TN_LONG_RUN = 65536,       /* Beside this many elements, what their ends cost is nothing. */
+    TN_MEMORY_BYTES = 32 << 20 /* Operands this large do not stay in the last cache. */
 };
 
 typedef struct {
@@ -36,7 +38,7 @@ typedef struct {
  * vectors, where that fits. */
 static inline int64_t tn_even_piece(int64_t size, int64_t most) {
     if (size <= most) return size;
-    const int64_t unit = most >= 512 ? 128 : most >= 64 ? 64 : 1;
+    const int64_t unit = most >= 512 ? TN_LONGEST_TURN : most >= 64 ? 64 : 1;
     most &= -unit;
     return tn_min(most, (tn_ceil_div(size, tn_ceil_div(size, most)) + unit - 1) & -unit);
 }

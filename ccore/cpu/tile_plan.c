@@ -1,7 +1,7 @@
 /* Planning how a program runs on tiles: which steps are needed, how often, and in which buffer. */
 #include "cpu/tile.h"
 
-/* Inputs this large come from the last cache or from memory. */
+/* Inputs this large come from the last cache, or from memory. */
 enum { FETCH_FROM_BYTES = 8 << 20 };
 
 /* Hands out buffers, and takes each back after the last step that reads it. */
@@ -120,14 +120,13 @@ static double classify(survey *s, const tn_step *steps, int i, const tn_tiling *
     return steady ? 0 : cost;
 }
 
-extern int tn_knob[8];
 /* A chain saves passes over the cache, and hides memory's delay behind the work. Its calls to
  * loops are short, though, and the end of a row is dear. */
 static bool try_chain(tn_tile_plan *plan, survey *s, int count, const tn_tiling *t, bool far) {
     enum { LEAST_ELEMENTS = 4096, LEAST_RUN = 1024 };
-    const bool from_memory = far || t->streams;
-    if (tn_knob[1] || s->linked < (from_memory ? 1 : 2) || t->narrow || t->rows * t->cols < LEAST_ELEMENTS ||
-        (!t->packed && t->cols < LEAST_RUN && t->cols % 128))
+    const int least_steps = t->streams || (far && t->cols >= TN_LONG_RUN) ? 1 : 2;
+    if (s->linked < least_steps || t->narrow || t->rows * t->cols < LEAST_ELEMENTS ||
+        (!t->packed && t->cols < LEAST_RUN && t->cols % TN_LONGEST_TURN))
         return false;
     for (int i = 0; i < count; i++) {
         const tn_step *step = &plan->steps[i];
@@ -138,7 +137,7 @@ static bool try_chain(tn_tile_plan *plan, survey *s, int count, const tn_tiling 
             s->roles[i] |= TN_ROLE_FETCHED;
     }
     return tn_chain_prepare(&plan->chain, plan->steps, count, s->roles) &&
-           (from_memory || 3 * plan->chain.calls <= s->linked);
+           (far || 3 * plan->chain.calls <= s->linked);
 }
 
 /* Returns the bytes that the buffers take for each element. */
@@ -184,10 +183,11 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_til
     find_uses(&s, plan->steps, program, t);
     for (int i = 0; i < program->step_count; i++)
         if (s.last_use[i] != UNUSED) plan->cost += classify(&s, plan->steps, i, t);
-    const bool far =
-        t->onward && (double)(t->rows * t->cols) * (double)s.bytes >= tn_knob[2] * 1048576.0;
+    const double read = t->onward ? (double)(t->rows * t->cols) * (double)s.bytes : 0;
+    const bool far = t->streams || read >= TN_MEMORY_BYTES;
     plan->chained = try_chain(plan, &s, program->step_count, t, far);
-    plan->fetched = far && (s.passes > 1 || plan->chained) ? s.contiguous : 0;
+    plan->fetched =
+        (plan->chained ? far : s.passes > 1 && read >= FETCH_FROM_BYTES) ? s.contiguous : 0;
     const int bytes = place_values(plan, &s, program->step_count, t);
     /* A power of two, so that buffers are aligned; at least 8, since steps are bounded. */
     const int room = TN_ARENA_BYTES - (plan->chained ? TN_CHAIN_SCRATCH_BYTES : 0);

@@ -6,7 +6,7 @@
 /* The short way: contiguous, not large, one shape and one dtype that needs no cast. Returns
  * false, having done nothing, for any other call, the wrong ones included. */
 static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
-                             const tn_operand *operands) {
+                            const tn_operand *operands) {
     const tn_op_info *info = &tn_op_infos[op];
     const tn_tensor *lead = operands[info->arity > 1 && !operands[0].tensor].tensor;
     if (!lead || lead->count < 1 || lead->count * tn_itemsize(lead->dtype) > TN_FLAT_BYTES)

@@ -4,18 +4,19 @@
 #include "cpu/links.h"
 
 enum { TURN_BYTES = TN_TURN_VECTORS * TN_VBYTES, TURN_LENGTH = TURN_BYTES / sizeof(T) };
-enum { FETCH_AHEAD_BYTES = 2048 };
+enum { FETCH_AHEAD_BYTES = 8192 };
 
-#define LINK_PARAMETERS \
-    const tn_link *link, const tn_place *places, int64_t at, V v0, V v1, V v2, V v3, V v4, V v5, V v6, V v7
+#define LINK_PARAMETERS                                                                          \
+    const tn_link *link, const tn_place *places, int64_t at, V v0, V v1, V v2, V v3, V v4, V v5, \
+        V v6, V v7
 typedef void (*link_code)(LINK_PARAMETERS);
 
 /* The body works on the array v. */
-#define LINK(name, ...)                                                                 \
-    static void name(LINK_PARAMETERS) {                                                 \
-        V v[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                       \
-        __VA_ARGS__;                                                                    \
-        link++;                                                                         \
+#define LINK(name, ...)                                                                            \
+    static void name(LINK_PARAMETERS) {                                                            \
+        V v[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                  \
+        __VA_ARGS__;                                                                               \
+        link++;                                                                                    \
         ((link_code)link->code)(link, places, at, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]); \
     }
 #define PLACE(index) (places[index].data + at * places[index].step)
@@ -37,19 +38,22 @@ TN_INLINE V operand(const char *p, int vector, bool one) {
     return F(load)(p + vector * TN_VBYTES);
 }
 
-#define APPLY(name, rule, x, y, z)                                   \
+#define APPLY(name, rule, x, y, z)                                       \
     (TN_RULE_##rule == TN_RULE_COMPARE || TN_RULE_##rule == TN_RULE_TEST \
-         ? (V)(form_##name(x, y, z) & (vu8)K(1))                     \
+         ? (V)(form_##name(x, y, z) & (vu8)K(1))                         \
          : (V)form_##name(x, y, z))
-#define LINK_1(name, rule, k) LINK(link_##name##_##k, EACH_VECTOR(i) v[i] = APPLY(name, rule, v[i], K(0), K(0)))
-#define LINK_2(name, rule, k) \
-    LINK(link_##name##_##k, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) { \
-        const V other = operand(p, i, k & 1); \
-        v[i] = APPLY(name, rule, k & 2 ? other : v[i], k & 2 ? v[i] : other, K(0)); \
-    })
-#define LINK_3(name, rule, k) \
+#define LINK_1(name, rule, k) \
+    LINK(link_##name##_##k, EACH_VECTOR(i) v[i] = APPLY(name, rule, v[i], K(0), K(0)))
+#define LINK_2(name, rule, k)                                                           \
+    LINK(                                                                               \
+        link_##name##_##k, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) {       \
+            const V other = operand(p, i, k & 1);                                       \
+            v[i] = APPLY(name, rule, k & 2 ? other : v[i], k & 2 ? v[i] : other, K(0)); \
+        })
+#define LINK_3(name, rule, k)                                                                \
     LINK(link_##name##_##k, const char *p = PLACE(link->from[0]), *q = PLACE(link->from[1]); \
-         EACH_VECTOR(i) v[i] = APPLY(name, rule, v[i], operand(p, i, k & 1), operand(q, i, k & 2)))
+         EACH_VECTOR(i) v[i] =                                                               \
+             APPLY(name, rule, v[i], operand(p, i, k & 1), operand(q, i, k & 2)))
 #define VARIANTS_1(X, ...) X(__VA_ARGS__, 0)
 #define VARIANTS_2(X, ...) X(__VA_ARGS__, 0) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3)
 #define VARIANTS_3 VARIANTS_2
@@ -73,23 +77,29 @@ LINK(load, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) v[i] = operand(p
 LINK(load_one, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) v[i] = operand(p, i, true))
 LINK(store, char *p = PLACE(link->to); EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false))
 
-#define WIDENING_LINK(narrow, dtype, bytes) \
+#define WIDENING_LINK(narrow, dtype, bytes)                   \
     LINK(load_##narrow, const char *p = PLACE(link->from[0]); \
          EACH_VECTOR(i) v[i] = tn_load_##narrow(p + i * TN_LANES(T) * bytes))
 NARROW_FLOATS(WIDENING_LINK)
 
-LINK(stream, char *p = PLACE(link->to);
-     if ((uintptr_t)p % TN_VBYTES) { EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false); }
-     else { EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], true); })
+LINK(
+    stream, char *p = PLACE(link->to); if ((uintptr_t)p % TN_VBYTES) {
+        EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false);
+    } else { EACH_VECTOR(i)
+             put(p + i * TN_VBYTES, v[i], true); })
 
 LINK(stream_copy, char *p = PLACE(link->to); const char *from = places[link->from[0]].data;
      for (int64_t i = 0, n = TURN_LENGTH * places[link->to].step; i < n; i += TN_VBYTES)
          put(p + i, F(load)(from + i), (uintptr_t)p % TN_VBYTES == 0))
 
-extern int tn_knob[8];
-LINK(fetch, const uintptr_t p = (uintptr_t)PLACE(link->from[0]) + tn_knob[0];
-     for (int64_t i = 0; i < TURN_LENGTH * places[link->from[0]].step; i += 64)
-         __builtin_prefetch((const void *)(p + (uintptr_t)i), 0, 2))
+/* Into the second-level cache. The address may be past the operand's end. */
+TN_INLINE void fetch_lines(const char *p, int64_t nbytes) {
+    for (int64_t i = 0; i < nbytes; i += 64)
+        __builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)(FETCH_AHEAD_BYTES + i)), 0, 2);
+}
+
+LINK(fetch_all, fetch_lines(PLACE(link->from[0]), TURN_LENGTH *places[link->from[0]].step))
+LINK(fetch_first, fetch_lines(PLACE(link->from[0]), 1))
 
 static TN_NOINLINE void call_loop(const tn_link *link, const tn_place *places, int64_t at) {
     const void *in[] = {PLACE(link->from[0]), PLACE(link->from[1]), PLACE(link->from[2])};
@@ -97,7 +107,8 @@ static TN_NOINLINE void call_loop(const tn_link *link, const tn_place *places, i
 }
 
 LINK(loop, call_loop(link, places, at); EACH_VECTOR(i) v[i] = K(0))
-LINK(cast, link->cast(PLACE(link->to), PLACE(link->from[0]), TURN_LENGTH); EACH_VECTOR(i) v[i] = K(0))
+LINK(cast, link->cast(PLACE(link->to), PLACE(link->from[0]), TURN_LENGTH);
+     EACH_VECTOR(i) v[i] = K(0))
 
 static void end(LINK_PARAMETERS) {
     (void)link, (void)places, (void)at;
@@ -110,9 +121,17 @@ static void run_turns(const tn_link *links, const tn_place *places, int64_t n) {
 }
 
 #define LIST_WIDENING(narrow, dtype, bytes) [dtype] = (tn_link_code)load_##narrow,
-#define LINK_KERNELS \
-    {.turn = TURN_LENGTH, .run = run_turns, .ops = op_links, \
+#define LINK_KERNELS                                                           \
+    {.turn = TURN_LENGTH,                                                      \
+     .run = run_turns,                                                         \
+     .ops = op_links,                                                          \
      .load = {[OWN_DTYPE] = (tn_link_code)load, NARROW_FLOATS(LIST_WIDENING)}, \
-     .load_one = (tn_link_code)load_one, .store = (tn_link_code)store, .stream = (tn_link_code)stream, \
-     .stream_copy = (tn_link_code)stream_copy, .fetch = (tn_link_code)fetch, .loop = (tn_link_code)loop, \
-     .cast = (tn_link_code)cast, .end = (tn_link_code)end}
+     .load_one = (tn_link_code)load_one,                                       \
+     .store = (tn_link_code)store,                                             \
+     .stream = (tn_link_code)stream,                                           \
+     .stream_copy = (tn_link_code)stream_copy,                                 \
+     .fetch_all = (tn_link_code)fetch_all,                                     \
+     .fetch_first = (tn_link_code)fetch_first,                                 \
+     .loop = (tn_link_code)loop,                                               \
+     .cast = (tn_link_code)cast,                                               \
+     .end = (tn_link_code)end}

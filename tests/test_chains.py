@@ -1,0 +1,113 @@
+"""Steps that run together in registers give the bits of the same steps run one by one."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracles import ORACLES
+from raw_memory import any_bits, before_a_hole
+
+import tensorn as tn
+
+N = 4096 + 77  # Long enough for a chain, and no whole number of its turns.
+FLOATS = ["float32", "float64"]
+
+
+def assert_same_bits(got, want):
+    """Any NaN will do for another."""
+    got, want = np.asarray(got), np.asarray(want)
+    assert got.dtype == want.dtype
+    numbers = want == want
+    assert_array_equal(got == got, numbers)
+    assert got[numbers].tobytes() == want[numbers].tobytes()
+
+
+def floats(rng, dtype):
+    x = rng.standard_normal(N).astype(dtype) * 3
+    x[::5] = any_bits(rng, N, dtype)[::5]
+    x[rng.integers(N, size=60)] = [0, -0.0, 1, np.inf, -np.inf, np.nan] * 10
+    return tn.asarray(before_a_hole(x))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", [name for name in ORACLES if not name.startswith("bitwise")])
+def test_each_operation_with_its_operands_in_each_place(name, dtype, rng):
+    """An operand is in the registers, in memory, or one number."""
+    oracle = ORACLES[name]
+    operation = oracle.call or getattr(tn, name)
+    inputs = [floats(rng, dtype) for _ in range(3)]
+    number = tn.asarray(0.75, dtype=dtype)
+    for kinds in np.ndindex((3,) * oracle.arity):
+
+        def f(*xs, kinds=kinds):
+            operands = [(-(-x * 1), x, number)[kind] for x, kind in zip(xs, kinds, strict=False)]
+            return -(operation(*operands).astype(dtype) * 1)
+
+        assert_same_bits(tn.fuse(f)(*inputs), f(*inputs))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("live", [2, 9, 40])
+def test_values_that_wait_for_a_later_step(live, dtype, rng):
+    def f(x, y):
+        terms = [x * (k + 2) - y for k in range(live)]
+        total = terms[-1] - terms[-1] / terms[0]
+        for term in reversed(terms):
+            total = term - total
+        return total, terms[0], terms[1] > 0
+
+    x, y = rng.standard_normal((2, N)).astype(dtype)
+    for got, want in zip(tn.fuse(f)(x, y), f(x, y), strict=True):
+        assert_same_bits(got, want)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "int64", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
+)
+def test_other_dtypes_at_both_ends(dtype, rng):
+    dtype = getattr(ml_dtypes, dtype, dtype)
+
+    def f(x):
+        return (abs(((x.astype("float32") + 1) * 0.5 - 3) * 1.5) + 0.25 - 1).astype(dtype)
+
+    x = before_a_hole((rng.standard_normal(N) * 4).astype(dtype))
+    assert_same_bits(tn.fuse(f)(tn.asarray(x)), f(x))
+
+
+@pytest.mark.parametrize("cols", [N, 1100, 256, 3])
+def test_a_chain_writes_over_its_input_and_nowhere_else(cols, rng):
+    want = rng.standard_normal((40_000 // cols, cols + 2)).astype("float32")
+    t = tn.Tensor(want)
+    t[:, 1:-1].apply_(lambda x: (x * x - 1) * x)
+    inner = want[:, 1:-1]
+    inner[...] = (inner * inner - 1) * inner
+    assert_same_bits(t, want)
+
+
+@pytest.mark.parametrize("shape", [(1, 4_300_001), (5600, 768), (3900, 1101), (1_430_001, 3)])
+def test_results_that_go_round_the_cache(shape, rng):
+    def f(x, row):
+        y = x * row + 1
+        return y, y > 1, (y * y).astype("float16")
+
+    x, row = rng.random(shape, "float32"), rng.random(shape[1], "float32")
+    for got, want in zip(tn.fuse(f)(x, row), f(x, row), strict=True):
+        assert np.array_equal(got, want)
+    memory = np.zeros(x.size + 4, "float32")
+    tn.subtract(x, row, out=tn.asarray(memory[3:-1].reshape(shape)))
+    assert np.array_equal(memory, np.pad((x - row).ravel(), (3, 1)))
+    whole = x.view("int32")
+    assert np.array_equal(tn.asarray(whole) >> 3, whole >> 3)
+
+
+def test_a_thread_that_helps_another_changes_nothing(rng, restore_threads):
+    x = rng.standard_normal((1500, 2001), "float32")
+    results = []
+    for threads in 1, 2, 7:
+        tn.set_num_threads(threads)
+        t = tn.Tensor(x)
+        t += 1  # An element that is done twice or never would show.
+        assert np.array_equal(t, x + 1)
+        results.append([tn.sum(tn.sin(t)), tn.var(t, axis=1), tn.softmax(t, 0), tn.sort(t[:300])])
+    for other in results[1:]:
+        assert all(map(np.array_equal, results[0], other))
