@@ -102,6 +102,44 @@ def test_picking_short_rows(width, rng):
         assert_array_equal(t, want)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.8, 0.995, 1])
+def test_masks_of_every_density(dtype, share, rng):
+    for n in 63, 64, 129, 70_001:
+        x = before_a_hole(any_bits(rng, n, dtype))
+        flags = (rng.random(n) < share) * rng.integers(1, 256, n, np.uint8)
+        for mask in before_a_hole(flags).view(bool), flags.view(bool)[::-1]:
+            chosen = mask.view(np.uint8) != 0
+            assert np.asarray(tn.asarray(x)[mask]).tobytes() == x[chosen].tobytes()
+            t, want = tn.Tensor(x), x.copy()
+            t[mask] = want[chosen] = x[: chosen.sum()]
+            assert np.asarray(t).tobytes() == want.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(300_000,), (900, 384), (40, 5000), (0,)])
+def test_indices_are_checked_as_they_are_used(shape, rng):
+    x, n = before_a_hole(any_bits(rng, shape, "int32")), shape[0]
+    picks = before_a_hole(rng.integers(-n, n, 400) if n else np.zeros(400, np.int64))
+    for view in x, x[::-1], x[..., ::2]:
+        t, size = tn.asarray(view), len(view)
+        inside = picks % size - size * (picks < 0) if size else picks[:0]
+        assert_array_equal(t[inside], view[inside])
+        for wrong in size, -size - 1, -(2**63), 2**63 - 1:
+            with pytest.raises(IndexError, match=f"index {wrong} is out"):
+                t[np.append(inside, wrong)]
+            target = tn.Tensor(view)
+            with pytest.raises(IndexError, match=f"index {wrong} is out"):
+                target[np.append(inside, wrong)] = 0
+            assert_array_equal(target, view)
+
+
+def test_a_tensor_that_indexes_itself_is_read_before_it_is_written(rng):
+    want = rng.permutation(5000)
+    t = tn.Tensor(want)
+    t[t] = want[want.copy()] = np.arange(5000)
+    assert_array_equal(t, want)
+
+
 def test_the_first_wrong_index_of_many_is_named():
     for dtype in "int32", "int64":
         picks = np.zeros(100_000, dtype)

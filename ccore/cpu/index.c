@@ -1,15 +1,16 @@
 /* Gather, scatter, and turning indices into offsets. */
 #include <stdatomic.h>
+#include <string.h>
 
 #include "core/index_backend.h"
 #include "core/iter.h"
 #include "core/parallel.h"
+#include "cpu/masks.h"
 #include "cpu/move.h"
-#include "cpu/simd/simd.h"
 
 typedef struct {
     const int64_t *indices;
-    int64_t *offsets, size, stride;
+    int64_t *offsets, size, stride; /* Without offsets, the indices are only checked. */
     _Atomic int64_t first_wrong;
 } index_job;
 
@@ -18,7 +19,8 @@ static void scale_indices(void *context, int64_t begin, int64_t end, int slot) {
     index_job *j = context;
     const int64_t *indices = j->indices, size = j->size, stride = j->stride;
     int64_t *offsets = j->offsets, i = begin;
-    for (; i < end; i++) {
+    while (!offsets && i < end && (uint64_t)indices[i] + (uint64_t)size < 2 * (uint64_t)size) i++;
+    for (; offsets && i < end; i++) {
         const int64_t index = indices[i] < 0 ? indices[i] + size : indices[i];
         if (TN_UNLIKELY((uint64_t)index >= (uint64_t)size)) break;
         offsets[i] = index * stride;
@@ -38,125 +40,87 @@ static tn_status index_offsets(tn_tensor *offsets, const tn_tensor *indices, int
     return tn_check_index(&wrong, axis, size);
 }
 
-/* A mask is cut into pieces. Their true elements are counted, and then each writes its own range.
- */
-enum { MOST_PIECES = 64 };
-
-typedef struct {
-    tn_iter iter; /* The mask, and the steps of the offsets. */
-    int64_t pieces, *offsets;
-    int64_t starts[MOST_PIECES + 1];
-    bool counting;
-} mask_job;
-
-/* A bit for each of n <= 64 flags. */
-static inline uint64_t true_bits(const char *flags, int64_t step, int64_t n) {
-    uint64_t bits = 0;
-    if (step == 1 && n == 64) {
-#pragma GCC unroll 4
-        for (int i = 0; i < 64; i += TN_VBYTES)
-            bits |= tn_mask_bits((vi8)(tn_load_i8(flags + i) == 0)) << i;
-        return ~bits;
-    }
-    for (int64_t i = 0; i < n; i++) bits |= (uint64_t)(flags[i * step] != 0) << i;
-    return bits;
-}
-
-static void scan_piece(mask_job *j, int64_t piece) {
-    const tn_iter *iter = &j->iter;
-    const int64_t length = iter->sizes[0], mask_step = iter->strides[0][0],
-                  step = iter->strides[0][1];
-    const int64_t total = tn_iter_count(iter, 0), share = tn_ceil_div(total, j->pieces);
-    const int64_t begin = tn_min(piece * share, total);
-    int64_t found = j->counting ? 0 : j->starts[piece], *offsets = j->offsets;
-    const int64_t room = j->counting ? 0 : j->starts[piece + 1];
-    tn_cursor outer;
-    tn_cursor_seek(&outer, iter, 1, begin / length);
-    for (int64_t at = begin % length, left = tn_min(share, total - begin); left;) {
-        const int64_t n = tn_min(tn_min(64, left), length - at),
-                      first = outer.offset[1] + at * step;
-        uint64_t bits = true_bits(iter->data[0] + outer.offset[0] + at * mask_step, mask_step, n);
-        if (j->counting) found += __builtin_popcountll(bits);
-        for (; bits && found < room; bits &= bits - 1)
-            offsets[found++] = first + __builtin_ctzll(bits) * step;
-        left -= n;
-        if ((at += n) == length) at = 0, tn_cursor_next(&outer, iter);
-    }
-    if (j->counting) j->starts[piece + 1] = found;
-    while (found < room) offsets[found++] = 0; /* Another thread has changed the mask meanwhile. */
-}
-
-static void scan_pieces(void *context, int64_t begin, int64_t end, int slot) {
-    (void)slot;
-    for (int64_t piece = begin; piece < end; piece++) scan_piece(context, piece);
-}
-
-static tn_status mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const int64_t *strides) {
-    tn_tensor steps;
-    tn_tensor_borrow(&steps, mask);
-    tn_copy_sizes(steps.strides, strides, mask->ndim);
-    mask_job j;
-    tn_iter_init(&j.iter, mask->ndim, mask->sizes, TN_ALL_AXES, 2,
-                 (const tn_tensor *[]){mask, &steps});
-    tn_iter_merge(&j.iter, 1);
-    const int threads = tn_threads_for(0.5 * (double)offsets->count);
-    j.pieces = tn_min(threads, MOST_PIECES);
-    j.offsets = (int64_t *)offsets->data;
-    j.starts[0] = 0;
-    j.counting = true;
-    if (j.pieces > 1) tn_parallel_for(j.pieces, threads, scan_pieces, &j);
-    for (int64_t k = 1; k < j.pieces; k++)
-        j.starts[k] = tn_min(j.starts[k] + j.starts[k - 1], offsets->count);
-    j.starts[j.pieces] = offsets->count;
-    j.counting = false;
-    tn_parallel_for(j.pieces, threads, scan_pieces, &j);
-    return TN_OK;
-}
-
 enum { PLAIN, BASE, OFFSETS };
-enum { SHORT_BYTES = 128 };
+enum { LONGEST_UNIT = 16384, FETCH_AHEAD = 64, FAR_BYTES = 1 << 20 };
 
 typedef struct {
     tn_iter iter;
     int64_t itemsize;
-    int64_t unit; /* The bytes that move together: an element, or a short contiguous row. */
+    int64_t unit;   /* The bytes that move together: an element, or a contiguous row. */
+    int64_t stride; /* The bytes that an offset counts. */
+    int64_t size;   /* If the offsets are indices that have yet to be checked: of their axis. */
+    atomic_bool wrong;
     bool scatters;
+    bool far; /* Whether the picked units are too far apart to stay in the cache. */
+    int64_t
+        next_bytes; /* Of the next row of `base`, if nearly all its cache lines will be picked. */
 } job;
 
-/* `piece` is the unit's highest bit. A longer unit moves as two pieces that overlap. */
-TN_INLINE void move_units(const job *j, char *const *at, int64_t n, bool scatters, bool twice,
-                          size_t piece) {
-    const int64_t *steps = j->iter.strides[0], itemsize = j->itemsize,
-                  last = j->unit - (int64_t)piece;
-    const int64_t plain_step = steps[PLAIN], base_step = steps[BASE], offset_step = steps[OFFSETS];
+/* Reads an offset once, since another thread may change an index. False if it is a wrong one. */
+TN_INLINE bool read_offset(int64_t *offset, const char *at, bool checks, int64_t size) {
+    *offset = *(const volatile int64_t *)at;
+    if (!checks || TN_LIKELY((uint64_t)*offset < (uint64_t)size)) return true;
+    if (*offset >= 0 || *offset < -size) return false;
+    *offset += size;
+    return true;
+}
+
+/* `piece` is the unit's highest bit, or 0 for a long unit; a unit that is longer than its piece
+ * moves as two that overlap. If `dense`, each step is the usual one: the fewer instructions a unit
+ * takes, the more of them wait for memory together. */
+TN_INLINE void move_units(job *j, char *const *at, int64_t n, bool scatters, bool checks,
+                          int64_t piece, bool twice, bool dense) {
+    const int64_t *steps = j->iter.strides[0], size = j->size, unit = j->unit, last = unit - piece;
+    const int64_t plain_step = steps[PLAIN], stride = dense ? piece : j->stride;
+    const int64_t base_step = dense ? 0 : steps[BASE], offset_step = dense ? 8 : steps[OFFSETS];
+    const int64_t ahead = piece ? FETCH_AHEAD : 2, fetched = j->far ? n - ahead : 0;
     char *plain = at[PLAIN], *base = at[BASE];
     const char *offsets = at[OFFSETS];
-    for (int64_t i = 0; i < n; i++) {
-        char *picked =
-            base + i * base_step + *(const int64_t *)(offsets + i * offset_step) * itemsize;
+    for (int64_t i = 0, offset; i < n; i++) {
+        if (i < fetched) {
+            const uint64_t later = *(const uint64_t *)(offsets + (i + ahead) * offset_step);
+            __builtin_prefetch((const void *)((uintptr_t)base + later * (uint64_t)stride), 0, 2);
+        }
+        if (!read_offset(&offset, offsets + i * offset_step, checks, size)) {
+            j->wrong = true;
+            return;
+        }
+        char *picked = base + i * base_step + offset * stride;
         char *to = scatters ? picked : plain + i * plain_step;
         const char *from = scatters ? plain + i * plain_step : picked;
-        memcpy(to, from, piece);
-        if (twice) memcpy(to + last, from + last, piece);
+        memcpy(to, from, (size_t)(piece ? piece : unit));
+        if (twice) memcpy(to + last, from + last, (size_t)piece);
     }
 }
 
-TN_INLINE void move_pieces(const job *j, char *const *at, int64_t n, size_t piece) {
-    if (j->unit != (int64_t)piece)
-        move_units(j, at, n, j->scatters, true, piece);
+TN_INLINE void move_pieces(job *j, char *const *at, int64_t n, int64_t piece) {
+    const int64_t *steps = j->iter.strides[0];
+    if (j->unit != piece || j->stride != piece || steps[BASE] || steps[OFFSETS] != 8)
+        move_units(j, at, n, j->scatters, j->size, piece, piece && j->unit != piece, false);
     else if (j->scatters)
-        move_units(j, at, n, true, false, piece);
+        move_units(j, at, n, true, j->size, piece, false, true);
+    else if (j->size)
+        move_units(j, at, n, false, true, piece, false, true);
     else
-        move_units(j, at, n, false, false, piece);
+        move_units(j, at, n, false, false, piece, false, true);
 }
 
-static void move_run(const job *j, char *const *at, int64_t n) {
+/* A run that one offset serves. */
+static void move_row(job *j, char *const *at, int64_t n) {
     const int64_t *steps = j->iter.strides[0];
-    if (!steps[OFFSETS] && j->unit == j->itemsize && n >= 8) {
-        const tn_block plain = {at[PLAIN], 0, steps[PLAIN]};
-        const tn_block picked = {at[BASE] + *(const int64_t *)at[OFFSETS] * j->itemsize, 0,
-                                 steps[BASE]};
-        tn_cpu_move(j->scatters ? picked : plain, j->scatters ? plain : picked, 1, n, j->itemsize);
+    int64_t offset;
+    if (!read_offset(&offset, at[OFFSETS], j->size, j->size)) {
+        j->wrong = true;
+        return;
+    }
+    const tn_block plain = {at[PLAIN], 0, steps[PLAIN]};
+    const tn_block picked = {at[BASE] + offset * j->stride, 0, steps[BASE]};
+    tn_cpu_move(j->scatters ? picked : plain, j->scatters ? plain : picked, 1, n, j->itemsize);
+}
+
+static void move_run(job *j, char *const *at, int64_t n) {
+    if (!j->iter.strides[0][OFFSETS] && j->unit == j->itemsize && n >= 8) {
+        move_row(j, at, n);
         return;
     }
     switch (63 - __builtin_clzll((uint64_t)j->unit)) {
@@ -166,14 +130,15 @@ static void move_run(const job *j, char *const *at, int64_t n) {
     case 3: move_pieces(j, at, n, 8); break;
     case 4: move_pieces(j, at, n, 16); break;
     case 5: move_pieces(j, at, n, 32); break;
-    default: move_pieces(j, at, n, 64);
+    case 6: move_pieces(j, at, n, 64); break;
+    default: move_pieces(j, at, n, 0);
     }
 }
 
 /* Units [begin, end), in row-major order. */
 static void move_range(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
-    const job *j = context;
+    job *j = context;
     const tn_iter *iter = &j->iter;
     tn_cursor outer;
     tn_cursor_seek(&outer, iter, 1, begin / iter->sizes[0]);
@@ -183,42 +148,76 @@ static void move_range(void *context, int64_t begin, int64_t end, int slot) {
         char *at[3];
         for (int k = 0; k < 3; k++)
             at[k] = iter->data[k] + outer.offset[k] + first * iter->strides[0][k];
+        for (int64_t i = 0; i < j->next_bytes; i += 64)
+            __builtin_prefetch(
+                (const void *)((uintptr_t)at[BASE] + (uintptr_t)(iter->strides[1][BASE] + i)), 0,
+                2);
         move_run(j, at, n);
         begin += n;
     }
 }
 
-static tn_status transfer(const tn_tensor *plain, const tn_tensor *base, const tn_tensor *offsets,
-                          bool scatters) {
-    job j;
-    j.itemsize = tn_itemsize(base->dtype);
-    j.scatters = scatters;
-    tn_iter_init(&j.iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
+/* The caller has set `stride`, `size` and `scatters`. */
+static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
+                     const tn_tensor *offsets, bool distinct) {
+    j->unit = j->itemsize = tn_itemsize(base->dtype);
+    atomic_init(&j->wrong, false);
+    tn_iter *iter = &j->iter;
+    tn_iter_init(iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
                  (const tn_tensor *[]){plain, base, offsets});
-    tn_iter_merge(&j.iter, 1);
-    const int64_t *steps = j.iter.strides[0];
-    j.unit = j.itemsize;
-    if (!steps[OFFSETS] && steps[PLAIN] == j.itemsize && steps[BASE] == j.itemsize &&
-        j.iter.sizes[0] * j.itemsize < SHORT_BYTES && j.iter.ndim > 1) {
-        j.unit *= j.iter.sizes[0];
-        tn_iter_move_axis(&j.iter, j.iter.ndim - 1, 0);
-        j.iter.ndim--;
+    tn_iter_merge(iter, 1);
+    const int64_t *steps = iter->strides[0];
+    if (!steps[OFFSETS] && steps[PLAIN] == j->itemsize && steps[BASE] == j->itemsize &&
+        iter->sizes[0] * j->itemsize <= LONGEST_UNIT && iter->ndim > 1) {
+        j->unit *= iter->sizes[0];
+        tn_iter_move_axis(iter, iter->ndim - 1, 0);
+        iter->ndim--;
     }
-    const int64_t units = tn_iter_count(&j.iter, 0);
-    const double each = steps[OFFSETS] || j.iter.sizes[0] < 8 ? 1 : (double)j.unit / 32;
-    /* A scatter stays on one thread, so that the last of repeated indices wins. */
-    tn_parallel_for(units, scatters ? 1 : tn_threads_for((double)units * each), move_range, &j);
-    return TN_OK;
+    const int64_t units = tn_iter_count(iter, 0);
+    const int64_t reach = j->size ? tn_abs(j->size * j->stride) : (int64_t)base->storage->nbytes;
+    j->far = reach >= FAR_BYTES && !steps[BASE] && !distinct;
+    const bool by_rows = j->size && j->stride > 0 && steps[OFFSETS] && iter->ndim > 1;
+    j->next_bytes = by_rows && !j->far && reach <= 32 * iter->sizes[0] ? reach : 0;
+    const double each = (steps[OFFSETS] || iter->sizes[0] < 8) + (double)j->unit / 32;
+    /* Where a scatter's offsets may repeat, one thread does all, so that the last wins. */
+    tn_parallel_for(units, j->scatters && !distinct ? 1 : tn_threads_for((double)units * each),
+                    move_range, j);
 }
 
 static tn_status gather(tn_tensor *dst, const tn_tensor *base, const tn_tensor *offsets) {
-    return transfer(dst, base, offsets, false);
+    job j;
+    j.stride = tn_itemsize(base->dtype), j.size = 0, j.scatters = false;
+    transfer(&j, dst, base, offsets, false);
+    return TN_OK;
+}
+
+static bool take(tn_tensor *dst, const tn_tensor *base, const tn_tensor *indices, int64_t size,
+                 int64_t stride) {
+    job j;
+    j.stride = stride * tn_itemsize(base->dtype), j.size = size, j.scatters = false;
+    transfer(&j, dst, base, indices, false);
+    return !j.wrong;
 }
 
 static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_tensor *values,
                          bool distinct) {
-    (void)distinct;
-    return transfer(values, base, offsets, true);
+    job j;
+    j.stride = tn_itemsize(base->dtype), j.size = 0, j.scatters = true;
+    transfer(&j, values, base, offsets, distinct);
+    return TN_OK;
 }
 
-const struct tn_index_backend tn_cpu_indexing = {index_offsets, mask_offsets, gather, scatter};
+static bool put(tn_tensor *base, const tn_tensor *indices, const tn_tensor *values, int64_t size,
+                int64_t stride) {
+    const int64_t count = indices->count;
+    index_job check = {(const int64_t *)indices->data, NULL, size, stride, count};
+    tn_parallel_for(count, tn_threads_for(0.3 * (double)count), scale_indices, &check);
+    if (check.first_wrong != count) return false;
+    job j;
+    j.stride = stride * tn_itemsize(base->dtype), j.size = size, j.scatters = true;
+    transfer(&j, values, base, indices, false);
+    return !j.wrong;
+}
+
+const struct tn_index_backend tn_cpu_indexing = {
+    index_offsets, tn_cpu_mask_offsets, gather, scatter, take, put, tn_cpu_compress};

@@ -147,4 +147,7 @@ static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_ten
     return status;
 }
 
-const struct tn_index_backend tn_cuda_indexing = {index_offsets, mask_offsets, gather, scatter};
+const struct tn_index_backend tn_cuda_indexing = {.index_offsets = index_offsets,
+                                                  .mask_offsets = mask_offsets,
+                                                  .gather = gather,
+                                                  .scatter = scatter};

@@ -15,6 +15,12 @@ typedef struct {
     bool one_element;
 } selection;
 
+/* Where an index tensor that was not applied belongs. */
+typedef struct {
+    int axis;  /* Of the source. */
+    int place; /* Of the view. */
+} spot;
+
 static int axes_taken(const tn_index_item *item) {
     if (item->kind != TN_INDEX_TENSOR) return item->kind <= TN_INDEX_SLICE;
     return item->tensor->dtype == TN_BOOL ? item->tensor->ndim : 1;
@@ -33,14 +39,18 @@ static inline tn_status append_axis(tn_tensor *view, int64_t size, int64_t strid
     return TN_OK;
 }
 
-/* These three leave *out for the caller to release, also on failure. */
-static tn_status mask_offsets(tn_tensor **out, const tn_tensor *mask, const int64_t *strides) {
+static tn_status count_true(int64_t *count, const tn_tensor *mask) {
     tn_tensor *sum = NULL;
     TN_TRY(tn_reduce(&sum, TN_REDUCE_SUM, mask, NULL));
-    int64_t count;
-    const tn_status status = tn_read_element(&count, sum);
+    const tn_status status = tn_read_element(count, sum);
     tn_tensor_release(sum);
-    TN_TRY(status);
+    return status;
+}
+
+/* These three leave *out for the caller to release, also on failure. */
+static tn_status mask_offsets(tn_tensor **out, const tn_tensor *mask, const int64_t *strides) {
+    int64_t count;
+    TN_TRY(count_true(&count, mask));
     TN_TRY(tn_tensor_new_beside(out, mask, TN_INT64, 1, &count, NULL));
     return count ? tn_backend_of(mask)->indexing->mask_offsets(*out, mask, strides) : TN_OK;
 }
@@ -111,10 +121,10 @@ static TN_NOINLINE tn_status add_offsets(selection *s, const tn_tensor *src, int
     return status;
 }
 
-/* Leaves s->offsets for the caller to release, also on failure. Given `mask_at`, the one tensor
- * among the items is a mask that is not applied: its axes stay in the view, from *mask_at on. */
+/* Leaves s->offsets for the caller to release, also on failure. Given `spared`, the one tensor
+ * among the items is not applied, and a mask's axes stay in the view. */
 TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
-                                 const tn_index_item *items, int *mask_at) {
+                                 const tn_index_item *items, spot *spared) {
     int taken = 0, ellipses = 0;
     s->offsets = NULL;
     for (int k = 0; k < count; k++) {
@@ -146,8 +156,8 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
         } else if (item->kind == TN_INDEX_ELLIPSIS) {
             for (int left = src->ndim - taken; left; left--, axis++)
                 TN_TRY(append_axis(view, src->sizes[axis], src->strides[axis]));
-        } else if (mask_at && item->kind == TN_INDEX_TENSOR) {
-            *mask_at = view->ndim;
+        } else if (spared && item->kind == TN_INDEX_TENSOR && item->tensor->dtype == TN_BOOL) {
+            *spared = (spot){axis, view->ndim};
             for (int i = axis; i < axis + item->tensor->ndim; i++)
                 TN_TRY(append_axis(view, src->sizes[i], src->strides[i]));
         } else {
@@ -157,7 +167,9 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
             else if (last_pick != k - 1)
                 s->place = 0;
             last_pick = k;
-            if (item->kind == TN_INDEX_TENSOR) {
+            if (spared && item->kind == TN_INDEX_TENSOR) {
+                *spared = (spot){axis, view->ndim};
+            } else if (item->kind == TN_INDEX_TENSOR) {
                 TN_TRY(add_offsets(s, src, axis, item->tensor));
             } else {
                 int64_t index = item->start;
@@ -175,14 +187,13 @@ TN_INLINE tn_status select_items(selection *s, const tn_tensor *src, int count,
 }
 
 /* Gives the view the offsets' axes, with stride 0, and borrows the offsets aligned with them. */
-static tn_status spread(selection *s, tn_tensor *offsets) {
+static tn_status spread(selection *s, tn_tensor *offsets, const tn_tensor *given) {
     tn_tensor *view = &s->view;
-    tn_tensor_borrow(offsets, s->offsets);
+    tn_tensor_borrow(offsets, given);
     if (view->ndim + offsets->ndim > TN_MAX_DIMS)
         return tn_fail(TN_ERR_INDEX, "index: the result would have more than %d axes", TN_MAX_DIMS);
     for (int after = view->ndim - s->place; after; after--) append_axis(offsets, 1, 0);
-    for (int i = 0; i < s->offsets->ndim; i++)
-        tn_insert_axis(view, s->place + i, offsets->sizes[i], 0);
+    for (int i = 0; i < given->ndim; i++) tn_insert_axis(view, s->place + i, offsets->sizes[i], 0);
     TN_TRY(tn_check_shape("index", view->dtype, view->ndim, view->sizes));
     tn_tensor_refresh(view);
     return TN_OK;
@@ -190,7 +201,7 @@ static tn_status spread(selection *s, tn_tensor *offsets) {
 
 static tn_status gather(tn_tensor **out, selection *s) {
     tn_tensor offsets, *result, *done = NULL;
-    TN_TRY(spread(s, &offsets));
+    TN_TRY(spread(s, &offsets, s->offsets));
     const tn_tensor *base = &s->view;
     TN_TRY(tn_tensor_new_beside(&result, base, base->dtype, base->ndim, base->sizes, NULL));
     TN_TRY(tn_result_end(&done, result,
@@ -200,8 +211,77 @@ static tn_status gather(tn_tensor **out, selection *s) {
     return TN_OK;
 }
 
+/* The only tensor among the items, if it is on the device of `t`. */
+static inline const tn_tensor *only_tensor(const tn_tensor *t, int count,
+                                           const tn_index_item *items) {
+    const tn_tensor *index = NULL;
+    for (int k = 0; k < count; k++) {
+        if (items[k].kind != TN_INDEX_TENSOR) continue;
+        if (index) return NULL;
+        index = items[k].tensor;
+    }
+    return index && tn_device_equal(index->storage->device, t->storage->device) ? index : NULL;
+}
+
+static bool mask_fits(const tn_tensor *mask, const tn_tensor *view, int place) {
+    return tn_has_shape(mask, mask->ndim, view->sizes + place);
+}
+
+static tn_status compress(tn_tensor **out, tn_tensor *view, const tn_tensor *mask, int place) {
+    tn_tensor_refresh(view);
+    if (place || !mask->ndim || !view->contiguous || !view->count || !mask_fits(mask, view, 0))
+        return TN_OK;
+    const int ndim = 1 + view->ndim - mask->ndim;
+    int64_t sizes[TN_MAX_DIMS];
+    TN_TRY(count_true(&sizes[0], mask));
+    tn_copy_sizes(sizes + 1, view->sizes + mask->ndim, ndim - 1);
+    TN_TRY(tn_tensor_new_beside(out, view, view->dtype, ndim, sizes, NULL));
+    if (sizes[0]) tn_backend_of(view)->indexing->compress(*out, view, mask);
+    return TN_OK;
+}
+
+static tn_status take(tn_tensor **out, selection *s, const tn_tensor *index, int64_t size,
+                      int64_t stride) {
+    tn_tensor indices, *result;
+    TN_TRY(spread(s, &indices, index));
+    const tn_tensor *base = &s->view;
+    if (!base->count || !size) return TN_OK;
+    TN_TRY(tn_tensor_new_beside(&result, base, base->dtype, base->ndim, base->sizes, NULL));
+    if (tn_backend_of(base)->indexing->take(result, base, &indices, size, stride))
+        *out = result;
+    else
+        tn_tensor_release(result);
+    return TN_OK;
+}
+
+/* Gives NULL for what the back end has no short way for, and for any error: the long way finds it
+ * again, and names the first. */
+static TN_NOINLINE tn_tensor *get_without_offsets(const tn_tensor *src, int count,
+                                                  const tn_index_item *items,
+                                                  const tn_tensor *index) {
+    const struct tn_index_backend *backend = tn_backend_of(src)->indexing;
+    const bool masks = index->dtype == TN_BOOL && backend->compress;
+    selection s;
+    spot at = {0, 0};
+    tn_tensor *result = NULL;
+    if (!(masks || (index->dtype == TN_INT64 && backend->take)) ||
+        select_items(&s, src, count, items, &at) != TN_OK)
+        return NULL;
+    if (masks)
+        compress(&result, &s.view, index, at.place);
+    else
+        take(&result, &s, index, src->sizes[at.axis], src->strides[at.axis]);
+    return result;
+}
+
 tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
                        const tn_index_item *items) {
+    const tn_tensor *index = only_tensor(src, count, items);
+    tn_tensor *result = index ? get_without_offsets(src, count, items, index) : NULL;
+    if (result) {
+        *out = result;
+        return TN_OK;
+    }
     selection s;
     tn_status status = select_items(&s, src, count, items, NULL);
     if (TN_LIKELY(status == TN_OK && !s.offsets)) {
@@ -214,11 +294,10 @@ tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
     return status;
 }
 
-/* Leaves *copy for the caller to release. */
-static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_operand value) {
-    tn_tensor offsets, values;
+/* Borrows values that fit the spread view. Leaves *copy for the caller to release. */
+static tn_status fit_values(tn_tensor *values, tn_tensor **copy, tn_tensor *target,
+                            const selection *s, tn_operand value) {
     TN_TRY(tn_check_writable("assignment", target));
-    TN_TRY(spread(s, &offsets));
     const tn_tensor *given = value.tensor;
     TN_TRY(tn_check_devices("assignment", 2, (const tn_tensor *[]){target, given}));
     if (!given || given->dtype != target->dtype || tn_tensors_overlap(target, given)) {
@@ -227,20 +306,35 @@ static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_o
         TN_TRY(tn_assign("assignment", *copy, value));
         given = *copy;
     }
-    TN_TRY(tn_fit_value(&values, "assignment", given, s->view.ndim, s->view.sizes));
+    return tn_fit_value(values, "assignment", given, s->view.ndim, s->view.sizes);
+}
+
+/* Leaves *copy for the caller to release. */
+static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_operand value) {
+    tn_tensor offsets, values;
+    TN_TRY(spread(s, &offsets, s->offsets));
+    TN_TRY(fit_values(&values, copy, target, s, value));
     if (!s->view.count) return TN_OK;
     return tn_backend_of(target)->indexing->scatter(&s->view, &offsets, &values, s->distinct);
 }
 
-/* The only tensor among the items, if it is a mask on the target's device. */
-static const tn_tensor *only_mask(const tn_tensor *target, int count, const tn_index_item *items) {
-    const tn_tensor *mask = NULL;
-    for (int k = 0; k < count; k++) {
-        if (items[k].kind != TN_INDEX_TENSOR) continue;
-        if (mask || items[k].tensor->dtype != TN_BOOL) return NULL;
-        mask = items[k].tensor;
-    }
-    return mask && tn_device_equal(mask->storage->device, target->storage->device) ? mask : NULL;
+/* False, having written nothing, wherever get_without_offsets would give NULL. */
+static TN_NOINLINE bool set_without_offsets(tn_tensor *target, int count,
+                                            const tn_index_item *items, const tn_tensor *index,
+                                            tn_operand value) {
+    const struct tn_index_backend *backend = tn_backend_of(target)->indexing;
+    selection s;
+    spot at = {0, 0};
+    tn_tensor indices, values, *copy = NULL;
+    const bool done =
+        backend->put && index->dtype == TN_INT64 && index->contiguous &&
+        !tn_tensors_overlap(target, index) &&
+        select_items(&s, target, count, items, &at) == TN_OK &&
+        spread(&s, &indices, index) == TN_OK && s.view.count && target->sizes[at.axis] &&
+        fit_values(&values, &copy, target, &s, value) == TN_OK &&
+        backend->put(&s.view, &indices, &values, target->sizes[at.axis], target->strides[at.axis]);
+    tn_tensor_release(copy);
+    return done;
 }
 
 /* view = where(mask, value, view), on the bits, so that the other elements keep theirs. */
@@ -257,18 +351,18 @@ static tn_status blend(tn_tensor *view, const tn_tensor *mask, tn_tensor *value)
  * Other assignments, and masks that do not fit, are not `done`. */
 static TN_NOINLINE tn_status fill_by_mask(bool *done, tn_tensor *target, int count,
                                           const tn_index_item *items, tn_operand value) {
-    const tn_tensor *given = only_mask(target, count, items);
-    if (!given || (value.tensor && value.tensor->count != 1)) return TN_OK;
+    const tn_tensor *given = only_tensor(target, count, items);
+    if (!given || given->dtype != TN_BOOL || (value.tensor && value.tensor->count != 1))
+        return TN_OK;
     selection s;
     tn_tensor mask, *element;
-    int at = 0;
+    spot at = {0, 0};
     TN_TRY(select_items(&s, target, count, items, &at));
-    for (int i = 0; i < given->ndim; i++)
-        if (given->sizes[i] != s.view.sizes[at + i]) return TN_OK;
+    if (!mask_fits(given, &s.view, at.place)) return TN_OK;
     *done = true;
     tn_tensor_refresh(&s.view);
     tn_tensor_borrow(&mask, given);
-    while (at + mask.ndim < s.view.ndim) append_axis(&mask, 1, 0);
+    while (at.place + mask.ndim < s.view.ndim) append_axis(&mask, 1, 0);
     TN_TRY(tn_check_writable("assignment", target));
     TN_TRY(tn_tensor_new_beside(&element, target, target->dtype, 0, NULL, NULL));
     tn_status status = tn_assign("assignment", element, value);
@@ -283,6 +377,8 @@ tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
         TN_TRY(fill_by_mask(&done, target, count, items, value));
         if (done) return TN_OK;
     }
+    const tn_tensor *index = only_tensor(target, count, items);
+    if (index && set_without_offsets(target, count, items, index, value)) return TN_OK;
     selection s;
     tn_tensor *copy = NULL;
     tn_status status = select_items(&s, target, count, items, NULL);

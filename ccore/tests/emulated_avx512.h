@@ -178,6 +178,14 @@ APART void store_aligned(void *p, __m512i v) {
 LANE_BY_LANE(__m512, blend_32, (uint64_t mask, __m512 a, __m512 b), mask >> i & 1 ? b[i] : a[i])
 LANE_BY_LANE(__m512d, blend_64, (uint64_t mask, __m512d a, __m512d b), mask >> i & 1 ? b[i] : a[i])
 
+#define _mm512_mask_compress_epi32(rest, mask, v) compress(rest, mask, v, 4)
+#define _mm512_mask_compress_epi64(rest, mask, v) compress(rest, mask, v, 8)
+APART __m512i compress(__m512i rest, unsigned mask, __m512i v, size_t size) {
+    for (size_t i = 0, found = 0; i < 64 / size; i++)
+        if (mask >> i & 1) memcpy((char *)&rest + found++ * size, (char *)&v + i * size, size);
+    return rest;
+}
+
 /* Permutations read only the low bits of an index. */
 #define _mm512_permutexvar_ps(k, a) ((__m512)pick_32((i32x16)(k), (i32x16)(a), (i32x16)(a)))
 #define _mm512_permutexvar_epi32(k, a) ((__m512i)_mm512_permutexvar_ps(k, a))

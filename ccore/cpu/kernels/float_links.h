@@ -85,8 +85,10 @@ NARROW_FLOATS(WIDENING_LINK)
 LINK(
     stream, char *p = PLACE(link->to); if ((uintptr_t)p % TN_VBYTES) {
         EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false);
-    } else { EACH_VECTOR(i)
-             put(p + i * TN_VBYTES, v[i], true); })
+    } else {
+        EACH_VECTOR(i)
+        put(p + i * TN_VBYTES, v[i], true);
+    })
 
 LINK(stream_copy, char *p = PLACE(link->to); const char *from = places[link->from[0]].data;
      for (int64_t i = 0, n = TURN_LENGTH * places[link->to].step; i < n; i += TN_VBYTES)
