@@ -16,6 +16,7 @@
 typedef int8_t i8x16 __attribute__((vector_size(16)));
 typedef uint8_t u8x16 __attribute__((vector_size(16)));
 typedef uint16_t u16x16 __attribute__((vector_size(32)));
+typedef int16_t i16x32 __attribute__((vector_size(64)));
 typedef int32_t i32x16 __attribute__((vector_size(64)));
 typedef uint32_t u32x16 __attribute__((vector_size(64)));
 
@@ -192,6 +193,8 @@ APART __m512i compress(__m512i rest, unsigned mask, __m512i v, size_t size) {
 #define _mm512_permutexvar_epi64(k, a) pick_64(k, a, a)
 #define _mm512_permutex2var_ps(a, k, b) ((__m512)pick_32((i32x16)(k), (i32x16)(a), (i32x16)(b)))
 #define _mm512_permutex2var_pd(a, k, b) ((__m512d)pick_64(k, (__m512i)(a), (__m512i)(b)))
+#define _mm512_permutex2var_epi16(a, k, b) ((__m512i)pick_16((i16x32)(k), (i16x32)(a), (i16x32)(b)))
+LANE_BY_LANE(i16x32, pick_16, (i16x32 k, i16x32 a, i16x32 b), (k[i] & 32 ? b : a)[k[i] & 31])
 LANE_BY_LANE(i32x16, pick_32, (i32x16 k, i32x16 a, i32x16 b), (k[i] & 16 ? b : a)[k[i] & 15])
 LANE_BY_LANE(__m512i, pick_64, (__m512i k, __m512i a, __m512i b), (k[i] & 8 ? b : a)[k[i] & 7])
 

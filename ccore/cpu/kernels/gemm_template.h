@@ -342,9 +342,10 @@ TN_INLINE void total_lanes(T *totals, const V *sums) {
     memcpy(totals, &low, tn_min(4 * SIZE, sizeof low));
 }
 
+/* Takes columns that are `apart` from one another. */
 TN_INLINE void dot_tile(int rows, tn_dtype source, const tn_gemm_block *block, const char *a,
-                        const char *b, char *c) {
-    const int64_t a_row = block->a.row_stride, b_col = block->b.col_stride;
+                        const char *b, char *c, int64_t apart) {
+    const int64_t a_row = block->a.row_stride, b_col = block->b.col_stride * apart;
     V sums[DOT_ROWS][DOT_COLS];
     UNROLL for (int i = 0; i < rows; i++) {
         UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = (V){0};
@@ -356,6 +357,13 @@ TN_INLINE void dot_tile(int rows, tn_dtype source, const tn_gemm_block *block, c
     UNROLL for (int i = 0; i < rows; i++, c += block->c_stride) {
         T __attribute__((vector_size(DOT_COLS * SIZE))) totals, old;
         total_lanes((T *)&totals, sums[i]);
+        if (apart > 1) {
+            UNROLL for (int j = 0; j < DOT_COLS; j++) {
+                T *to = (T *)c + j * apart;
+                *to = block->accumulate ? totals[j] + *to : totals[j];
+            }
+            continue;
+        }
         if (block->accumulate) {
             memcpy(&old, c, sizeof old);
             totals += old;
@@ -382,9 +390,16 @@ TN_INLINE T dot_one(tn_dtype source, const char *a, const char *b, int64_t left)
 
 TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
     const int64_t a_row = block->a.row_stride, c_stride = block->c_stride;
-    for (int64_t j = 0, cols; j < block->cols; j += cols) {
+    /* With few rows, memory is the limit. Each of a tile's columns then comes from its own quarter
+     * of b, so that the hardware sees four long streams and not many short ones. */
+    const int64_t tiles = block->cols / DOT_COLS;
+    const int64_t apart = block->rows <= 4 && block->depth >= 4 * LANES && tiles >= 8 ? tiles : 1;
+    for (int64_t tile = 0; tile < tiles + block->cols % DOT_COLS; tile++) {
+        const int64_t cols = tile < tiles ? DOT_COLS : 1;
+        const int64_t j = cols == 1   ? (DOT_COLS - 1) * tiles + tile
+                          : apart > 1 ? tile
+                                      : DOT_COLS * tile;
         const char *b = block->b.data + j * block->b.col_stride;
-        cols = block->cols - j >= DOT_COLS ? DOT_COLS : 1;
         for (int64_t i = 0; i < block->rows;) {
             const int64_t left = block->rows - i;
             const char *a = block->a.data + i * a_row;
@@ -394,16 +409,16 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
                 *(T *)c = block->accumulate ? *(T *)c + sum : sum;
                 i++;
             } else if (DOT_ROWS > 2 && left >= DOT_ROWS && left != DOT_ROWS + 2) {
-                dot_tile(DOT_ROWS, source, block, a, b, c);
+                dot_tile(DOT_ROWS, source, block, a, b, c, apart);
                 i += DOT_ROWS;
             } else if (DOT_ROWS > 4 && left >= 4) {
-                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c);
+                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c, apart);
                 i += 4;
             } else if (left >= 2) {
-                dot_tile(2, source, block, a, b, c);
+                dot_tile(2, source, block, a, b, c, apart);
                 i += 2;
             } else {
-                dot_tile(1, source, block, a, b, c);
+                dot_tile(1, source, block, a, b, c, apart);
                 i++;
             }
         }

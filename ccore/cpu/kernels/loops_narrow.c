@@ -15,14 +15,18 @@ TN_INLINE halves widen(tn_dtype dtype, const char *p) {
     return (halves){(vf32)(bits << 16), (vf32)(bits & 0xFFFF0000)};
 }
 
-TN_INLINE void narrow(tn_dtype dtype, char *p, halves v) {
+/* A NaN that comes of bfloat16 operands alone has no low bits, and needs no care. */
+TN_INLINE vu32 biased(vf32 v, bool any_nan) {
+    return any_nan ? tn_bias_for_rounding(v, 16) : tn_bias_number(v, 16);
+}
+
+TN_INLINE void narrow(tn_dtype dtype, char *p, halves v, bool any_nan) {
     if (dtype == TN_FLOAT16) {
         tn_store_f16(p, v.first);
         tn_store_f16(p + TN_VBYTES / 2, v.second);
         return;
     }
-    tn_store_u32(p, tn_bias_for_rounding(v.first, 16) >> 16 |
-                        (tn_bias_for_rounding(v.second, 16) & 0xFFFF0000));
+    tn_store_u32(p, biased(v.first, any_nan) >> 16 | (biased(v.second, any_nan) & 0xFFFF0000));
 }
 
 TN_INLINE vf32 apply(tn_op op, vf32 x, vf32 y) {
@@ -36,7 +40,8 @@ TN_INLINE void turn(tn_op op, tn_dtype dtype, char *out, const char *a, const ch
                     unsigned uniform) {
     const halves x = uniform & 1 ? (halves){number, number} : widen(dtype, a);
     const halves y = uniform & 2 ? (halves){number, number} : widen(dtype, b);
-    narrow(dtype, out, (halves){apply(op, x.first, y.first), apply(op, x.second, y.second)});
+    narrow(dtype, out, (halves){apply(op, x.first, y.first), apply(op, x.second, y.second)},
+           uniform);
 }
 
 TN_INLINE void run(tn_op op, tn_dtype dtype, char *out, const void *const *in, int64_t n,

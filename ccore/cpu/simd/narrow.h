@@ -12,6 +12,27 @@
 #include "core/dtype.h"
 #include "cpu/simd/simd.h"
 
+TN_INLINE bool tn_any_nan(vf32 a, vf32 b) {
+#if defined(__AVX512F__)
+    return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q);
+#elif defined(__AVX2__)
+    return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+#else
+    return tn_any((vi8)((a != a) | (b != b)));
+#endif
+}
+
+/* The high 16 bits of each lane of a, and then of b. */
+TN_INLINE vi16 tn_high_halves(vu32 a, vu32 b) {
+#ifdef __AVX512F__
+    const vi16 odd = {1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31,
+                      33, 35, 37, 39, 41, 43, 45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
+    return (vi16)_mm512_permutex2var_epi16((__m512i)a, (__m512i)odd, (__m512i)b);
+#else
+    return tn_pack_32((vi32)a >> 16, (vi32)b >> 16);
+#endif
+}
+
 /* The code of v in a format of `width` bits, in each lane's low bits; magnitudes from `limit` on,
  * and NaN, take limit's code. Adding a power of two whose last place is that of the result does the
  * rounding, of subnormals too, and leaves the significand in the low bits of the sum. */
@@ -52,10 +73,11 @@ TN_INLINE vf32 tn_load_e5m2(const void *p) {
     return tn_decode_f16(tn_load_extend_8(p) << 8);
 #endif
 }
-TN_INLINE vu8 tn_encode_e5m2(vf32 v) {
+TN_INLINE vu32 tn_code_e5m2(vf32 v) {
     const vu32 code = tn_encode_small(v, 8, 2, 15, 65536);
-    return tn_truncate_8(tn_select_u32(v != v, code | 2, code));
+    return TN_LIKELY(!tn_any_nan(v, v)) ? code : tn_select_u32(v != v, code | 2, code);
 }
+TN_INLINE vu8 tn_encode_e5m2(vf32 v) { return tn_truncate_8(tn_code_e5m2(v)); }
 
 /* The code for NaN is the one that 480 would have. */
 TN_INLINE vf32 tn_load_e4m3(const void *p) {
@@ -68,11 +90,22 @@ TN_INLINE vf32 tn_load_e4m3(const void *p) {
 }
 TN_INLINE vu8 tn_encode_e4m3(vf32 v) { return tn_truncate_8(tn_encode_small(v, 8, 3, 7, 480)); }
 
-/* v's bits, such that dropping the last `dropped` of them rounds to nearest even. */
-TN_INLINE vu32 tn_bias_for_rounding(vf32 v, int dropped) {
+/* v's bits, such that dropping the last `dropped` of them rounds to nearest even. The first is not
+ * for a NaN with any of those set. */
+TN_INLINE vu32 tn_bias_number(vf32 v, int dropped) {
     const vu32 bits = (vu32)v;
-    return tn_select_u32(v != v, bits | 0x400000,
-                         bits + ((1u << (dropped - 1)) - 1) + (bits >> dropped & 1));
+    return bits + ((1u << (dropped - 1)) - 1) + (bits >> dropped & 1);
+}
+TN_INLINE vu32 tn_bias_for_rounding(vf32 v, int dropped) {
+    return tn_select_u32(v != v, (vu32)v | 0x400000, tn_bias_number(v, dropped));
+}
+
+/* Two vectors as one of bfloat16. */
+TN_INLINE vi16 tn_encode_bf16_pair(vf32 low, vf32 high) {
+    vu32 a = tn_bias_number(low, 16), b = tn_bias_number(high, 16);
+    if (TN_UNLIKELY(tn_any_nan(low, high)))
+        a = tn_bias_for_rounding(low, 16), b = tn_bias_for_rounding(high, 16);
+    return tn_high_halves(a, b);
 }
 
 TN_INLINE vf32 tn_load_bf16(const void *p) { return (vf32)(tn_load_extend_16(p) << 16); }
