@@ -195,7 +195,10 @@ def linspace(
     if math.isinf(abs(step.real)) or math.isinf(abs(step.imag)):  # The span alone overflows.
         result = (result * ((stop / 2 - start / 2) / gaps) + start / 2) * 2
     else:
-        result = (result * step if step else result / gaps * (stop - start)) + start
+        if not step:  # It has underflowed, or the ends are equal.
+            result /= gaps
+        result *= step or stop - start
+        result += start
     result[:1] = start
     if endpoint and num > 1:
         result[-1] = stop

@@ -272,6 +272,13 @@ static tn_status multiply_long_parts(const tn_gemm *gemm, const tn_batch *batch,
     return TN_OK;
 }
 
+/* Whether the sum is too long for one accumulator, or is all that threads could share. */
+static bool is_long(const tn_gemm *g, const tn_batch *batch) {
+    const int64_t results = g->m * g->n;
+    return g->k > 2 * CHUNK_DEPTH || (batch->count == 1 && results <= 1024 && g->k >= 2048 &&
+                                      tn_min(g->m, g->n) > 1 && results * g->k >= 1 << 19);
+}
+
 /* An empty sum is the product of one column and one row of zeros. */
 static tn_status multiply_empty(const tn_gemm *gemm, const tn_batch *batch) {
     static const double zero[2];
@@ -306,7 +313,7 @@ tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     const tn_blas *blas = tn_blas_for(gemm);
     if (blas) threads = tn_blas_enter(threads);
     const tn_status status =
-        gemm->k > 2 * CHUNK_DEPTH
+        is_long(gemm, batch)
             ? multiply_long_parts(gemm, batch, blas, threads)
             : multiply_tiles(gemm, batch, blas, threads, nanoseconds, gemm->a.dtype == TN_BFLOAT16);
     if (blas) tn_blas_leave(threads);

@@ -368,7 +368,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
         if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : 16)) {
             if (few <= MOST_AXPY_ROWS) return AXPYS;
         } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
-                   (many <= 2 || tn_runs_down(streamed, g->k, many))) {
+                   (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
             return DOTS;
         }
         const tn_gemm seen = *flipped ? tn_gemm_flipped(g) : *g;

@@ -244,7 +244,7 @@ static void choose_kernel(job *j, const tn_program *program) {
     j->kernel = kernel_of(j->fold, step->dtype, j->along);
     if (step->kind != TN_STEP_CAST) return;
     const tn_dtype from = program->steps[step->args[0]].dtype;
-    if (j->fold == TN_FOLD_SUM) {
+    if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32)) {
         const tn_dtype wide = tn_is_inexact(from) ? tn_dtype_promote(from, TN_FLOAT64) : TN_INT64;
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         if (kernel && step->dtype == wide) j->kernel = kernel, j->result = step->args[0];

@@ -45,7 +45,7 @@ static void join_narrow(tn_step *rounding, const tn_step *steps, const tn_block 
         !tn_cpu_narrow_loop(joined.op, rounding->dtype))
         return;
     int inputs = 0;
-    for (int a = 0; a < 2; a++) {
+    for (int a = 0; a < tn_step_arity(&joined); a++) {
         const tn_step *arg = &steps[joined.args[a]];
         if (arg->kind == TN_STEP_CONSTANT) continue;
         if (arg->kind != TN_STEP_CAST) return;

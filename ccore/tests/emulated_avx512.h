@@ -138,6 +138,7 @@ INLINE uint64_t test_64(__m512i a, __m512i b) { return BITS_64((a & b) != 0); }
 #define _mm512_cmp_ps_mask compare_32
 #define _mm512_cmp_pd_mask compare_64
 INLINE uint64_t compare_32(__m512 a, __m512 b, int how) {
+    if (how == _CMP_UNORD_Q) return BITS_32((a != a) | (b != b));
     if (how != _CMP_LT_OQ) __builtin_trap();
     return BITS_32(a < b);
 }

@@ -21,8 +21,19 @@ TN_INLINE VEC FN(pairs_of)(const REAL *pair) {
     return result;
 }
 
+/* Smith's method, as in cpu/complex_loops.h. */
+TN_INLINE VEC FN(quotient)(VEC x, VEC y) {
+    const VEC c = FN(parts)(y, 0, 0), d = FN(parts)(y, 1, 1);
+    const VEC turned = FN(parts)(x, 1, 0) * FN(pairs_of)((const REAL[]){1, -1});
+    const MASK flat = (MASK)(FN(abs)(c) >= FN(abs)(d)), zero = (MASK)((c == 0) & (d == 0));
+    const VEC larger = SELECT(flat, c, d), smaller = SELECT(flat, d, c), ratio = smaller / larger;
+    const VEC above = SELECT(flat, x, turned) + SELECT(flat, turned, x) * ratio;
+    return SELECT(zero, x, above) / SELECT(zero, NUM(0), larger + smaller * ratio);
+}
+
 /* The schoolbook product, with the roundings of cpu/complex_loops.h. */
 TN_INLINE VEC FN(combine)(tn_op op, VEC x, VEC y) {
+    if (op == TN_OP_divide) return FN(quotient)(x, y);
     if (op != TN_OP_multiply) return op == TN_OP_add ? x + y : x - y;
     const VEC signs = FN(pairs_of)((const REAL[]){-1, 1});
     return FN(parts)(x, 0, 0) * y + FN(parts)(x, 1, 1) * FN(parts)(y, 1, 0) * signs;
@@ -53,6 +64,10 @@ static void FN(complex_multiply)(void *out, const void *const *in, int64_t n, un
     FN(binary)(TN_OP_multiply, out, in, n, uniform);
 }
 
+static void FN(complex_divide)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    FN(binary)(TN_OP_divide, out, in, n, uniform);
+}
+
 static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
     enum { BLOCK = 256 };
     (void)uniform;
@@ -72,4 +87,5 @@ static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigne
 static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {[TN_OP_add] = FN(complex_add),
                                                         [TN_OP_subtract] = FN(complex_subtract),
                                                         [TN_OP_multiply] = FN(complex_multiply),
+                                                        [TN_OP_divide] = FN(complex_divide),
                                                         [TN_OP_abs] = FN(complex_abs)};

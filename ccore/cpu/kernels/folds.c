@@ -103,6 +103,16 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 #define COMPENSATED 1
 #include "cpu/kernels/fold_loops.h"
 
+#define NAME product_f32
+#define A f64
+#define AT double
+#define IN float
+#define LOAD(p, n) load_widened(p, n)
+#define COMBINE TIMES
+#define IDENTITY 1
+#define COMPENSATED 0
+#include "cpu/kernels/fold_loops.h"
+
 #define NAME product_f64
 #define A f64
 #define AT double
@@ -265,7 +275,7 @@ const tn_fold_kernels TN_ISA_NAME(tn_folds) = {{
     [TN_UINT16] = {{sum_u16, NULL}, EXTREMES(u16)},
     [TN_UINT32] = {{sum_u32, NULL}, EXTREMES(u32)},
     [TN_UINT64] = {EXTREMES(u64)},
-    [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), EXTREMES(f32)},
+    [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), FOLDER(product_f32), EXTREMES(f32)},
     [TN_FLOAT64] = {FOLDER(sum_f64), FOLDER(squares_f64), FOLDER(product_f64), EXTREMES(f64)},
     [TN_COMPLEX64] = {FOLDER(sum_c64)},
     [TN_COMPLEX128] = {FOLDER(sum_c128)},

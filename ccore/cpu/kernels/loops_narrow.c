@@ -67,9 +67,30 @@ TN_INLINE void run(tn_op op, tn_dtype dtype, char *out, const void *const *in, i
 #define ENTRY(name, dtype) [TN_OP_##name] = name##_##dtype,
 #define EACH_OP(X, dtype) X(add, dtype) X(subtract, dtype) X(multiply, dtype) X(divide, dtype)
 
+/* These change only the sign bit, which both dtypes have in one place. */
+TN_INLINE void change_signs(uint16_t *out, const uint16_t *x, int64_t n, uint16_t keep,
+                            uint16_t flip) {
+    int64_t i = 0;
+    for (; i + TN_LANES(uint16_t) <= n; i += TN_LANES(uint16_t))
+        tn_store_u16(out + i, (tn_load_u16(x + i) & keep) ^ flip);
+    if (i < n) tn_store_first_u16(out + i, (tn_load_first_u16(x + i, n - i) & keep) ^ flip, n - i);
+}
+
+static void negative(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    change_signs(out, in[0], n, 0xFFFF, 0x8000);
+}
+
+static void magnitude(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    change_signs(out, in[0], n, 0x7FFF, 0);
+}
+
+#define SIGN_ENTRIES [TN_OP_negative] = negative, [TN_OP_abs] = magnitude
+
 EACH_OP(LOOP, FLOAT16)
 EACH_OP(LOOP, BFLOAT16)
-static const tn_loop float16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, FLOAT16)};
-static const tn_loop bfloat16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, BFLOAT16)};
+static const tn_loop float16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, FLOAT16) SIGN_ENTRIES};
+static const tn_loop bfloat16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, BFLOAT16) SIGN_ENTRIES};
 
 const tn_loop_tables TN_ISA_NAME(tn_narrow_loops) = {{float16_loops, bfloat16_loops}};

@@ -58,9 +58,27 @@ TN_INLINE void gather(char *dst, const char *src, int64_t src_step, int64_t n, i
     copy_stepping(dst + done * size, size, src + done * src_step, src_step, n - done, size);
 }
 
+/* The C library uses `rep movsb`, which on AMD's CPUs takes ten times as long where dst lies a few
+ * bytes further into its page than src. */
+static TN_NOINLINE void copy_many_bytes(char *dst, const char *src, int64_t nbytes) {
+    enum { TURN = 4 * TN_VBYTES };
+    if (((uintptr_t)dst - (uintptr_t)src - 1) % 4096 >= 63) {
+        memcpy(dst, src, (size_t)nbytes);
+        return;
+    }
+    for (int64_t i = 0; i < nbytes; i += TURN - (i ? 0 : (int64_t)((uintptr_t)dst % TN_VBYTES))) {
+        const int64_t at = tn_min(i, nbytes - TURN);
+        vu8 v[4];
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) v[k] = tn_load_u8(src + at + k * TN_VBYTES);
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) tn_store_u8(dst + at + k * TN_VBYTES, v[k]);
+    }
+}
+
 TN_INLINE void copy_bytes(char *dst, const char *src, int64_t nbytes) {
     if (nbytes > 1024) {
-        memcpy(dst, src, (size_t)nbytes);
+        copy_many_bytes(dst, src, nbytes);
         return;
     }
     for (; nbytes >= TN_VBYTES; nbytes -= TN_VBYTES, dst += TN_VBYTES, src += TN_VBYTES) {
