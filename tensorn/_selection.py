@@ -5,7 +5,7 @@ from typing import SupportsIndex
 
 from tensorn._core.arguments import as_axis
 from tensorn._core.functions import concat, not_equal, subtract
-from tensorn._core.tensor import Tensor, asarray, broadcast_to, flatnonzero
+from tensorn._core.tensor import Tensor, asarray, broadcast_to, flatnonzero, try_take_along
 from tensorn._creation import arange
 from tensorn._dtypes import int64, kind_of, result_type
 from tensorn._shaping import along, among
@@ -61,6 +61,8 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | N
         raise ValueError(
             f"take_along_axis: indices of shape {index.shape} need as many axes as shape {t.shape}"
         )
+    if (result := try_take_along(t, index, axis)) is not None:
+        return result
     return t[
         tuple(
             index

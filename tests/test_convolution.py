@@ -68,9 +68,11 @@ def pair(rng, choices):
     return pick(rng, choices), pick(rng, choices)
 
 
-def random_layer(rng, dtype, transposed=False):
+def random_layer(rng, dtype, transposed=False, depthwise=False):
     """Operands and options for which the output is not empty."""
     groups, inputs, outputs = (pick(rng, c) for c in ([1, 1, 2, 5], [1, 2, 3, 9], [1, 2, 7, 20]))
+    if depthwise:
+        groups, inputs, outputs = pick(rng, [2, 4, 8, 16, 17, 31, 45]), 1, 1
     kernel, dilation = pair(rng, [1, 1, 2, 3, 3, 5]), pair(rng, [1, 1, 1, 2, 3, 7])
     stride, padding = pair(rng, [1, 1, 1, 2, 2, 3, 4]), pair(rng, [0, 0, 1, 2, 4])
     span = (np.array(kernel) - 1) * dilation + 1
@@ -98,6 +100,17 @@ def test_random_convolutions(rng, backend, dtype, transposed):
             assert_sums(got, partial(oracle, **options), operands, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float8_e4m3fn"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_random_depthwise_convolutions(rng, dtype, transposed):
+    ours, oracle = (tn.conv_transpose2d, conv_transpose2d) if transposed else (tn.conv2d, conv2d)
+    for _ in few(range(40 if dtype == "float32" else 8)):
+        operands, options = random_layer(rng, dtype, transposed, depthwise=True)
+        with described(*operands, options):
+            got = ours(*(tensor(x, dtype) for x in operands), **options)
+            assert_sums(got, partial(oracle, **options), operands, dtype)
+
+
 @pytest.mark.parametrize(
     ("x", "w", "stride", "padding", "groups"),
     [
@@ -107,6 +120,8 @@ def test_random_convolutions(rng, backend, dtype, transposed):
         ((1, 2, 3, 5000), (7, 2, 2, 9), 1, 1, 1),  # Several tiles across.
         ((2, 12, 90, 61), (12, 1, 3, 3), 1, 1, 12),
         ((2, 70, 7, 9), (70, 1, 3, 3), 1, 1, 70),
+        ((1, 19, 40, 230), (19, 1, 7, 7), 2, 3, 19),  # Depthwise tiles, down and across.
+        ((2, 35, 1, 2500), (35, 1, 1, 4), 1, 0, 35),
         ((2, 12, 90, 61), (24, 1, 5, 5), 2, 2, 12),
         ((2, 70, 15, 15), (40, 35, 1, 1), 1, 0, 2),
         ((40, 70, 1, 1), (30, 70, 1, 1), 1, 0, 1),

@@ -146,3 +146,41 @@ def test_the_first_wrong_index_of_many_is_named():
         picks[[49_000, 50_001]] = -11, 77
         with pytest.raises(IndexError, match="-11"):
             tn.zeros(10)[picks]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_take_along_axis_broadcasts_both_ways(rng, dtype):
+    for _ in range(60):
+        shape = rng.choice([1, 2, 5, 40], rng.integers(1, 4))
+        axis = rng.integers(len(shape))
+        x = any_bits(rng, tuple(np.where(rng.random(len(shape)) < 0.2, 1, shape)[::-1]), dtype).T
+        shape[axis] = rng.choice([0, 1, 7, 90])
+        wanted = np.where(rng.random(len(shape)) < 0.2, 1, shape)
+        index = rng.integers(-x.shape[axis], x.shape[axis], wanted)
+        got, want = tn.take_along_axis(x, index, axis), np.take_along_axis(x, index, axis)
+        assert (got.shape, np.asarray(got).tobytes()) == (want.shape, want.tobytes())
+    with pytest.raises(IndexError, match="3"):
+        tn.take_along_axis(tn.zeros((2, 3)), [[0], [3]], 1)
+    with pytest.raises(IndexError, match="broadcast"):
+        tn.take_along_axis(tn.zeros((2, 3)), [[0], [1], [2]], 1)
+
+
+@pytest.mark.parametrize("shape", [(8, 100_000), (3, 9000), (70, 20_000), (40_000, 30)])
+def test_any_and_all_stop_only_when_every_result_is_decided(rng, shape):
+    for axis in 0, 1:
+        x = rng.random(shape) < 0.5
+        lines = np.moveaxis(x, axis, -1)
+        lines[[0, -1]] = False
+        lines[-1, -1] = True
+        assert_array_equal(tn.asarray(x).any(axis), x.any(axis))
+        assert_array_equal(tn.asarray(~x).all(axis), (~x).all(axis))
+
+
+def test_copies_to_a_place_just_further_into_its_page(rng):
+    x = any_bits(rng, (20_000,), "uint8")
+    for shift in 1, 4, 31, 63, 64, 4095:
+        for length in 1025, 1280, 5003:
+            t, want = tn.asarray(x, copy=True), x.copy()
+            for array in t, want:
+                array[8195 + shift :][:length] = array[3:][:length]
+            assert_array_equal(t, want)

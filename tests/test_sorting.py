@@ -18,7 +18,7 @@ from support import (
     widened,
 )
 
-pytestmark = [pytest.mark.once, pytest.mark.any_device]
+pytestmark = pytest.mark.any_device
 
 REALS = [dtype for dtype in DTYPES if "complex" not in dtype]
 
@@ -73,6 +73,37 @@ def test_long_rows_on_any_number_of_threads(rng, restore_threads, dtype, kind):
         tn.set_num_threads(threads)
         x = rounded(KINDS[kind](rng, np.prod(shape)), dtype).reshape(shape)
         check_sort(x, descending=rng.random() < 0.5)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "uint32", "float32", "uint64", "float64"])
+def test_rows_of_every_short_length(rng, dtype):
+    for length in [*range(1, 70), *range(125, 132), *range(253, 260), 300, 700, 2049]:
+        x = random_values(rng, (2500 // length + 2, length), dtype, True)
+        check_sort(x, dtype, descending=rng.random() < 0.5)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_rows_that_are_hard_for_a_quicksort(rng, dtype):
+    """Nearly all is the greatest key; and every pivot is among the least that are left."""
+    x = np.full(3000, np.iinfo(dtype).max, dtype)
+    x[[7, 1500]] = 1, 0
+    check_sort(x)
+    x, left = rng.permutation(3000).astype(dtype) + 1000, np.arange(3000)
+    for turn in range(60):
+        sampled = len(left) // 18 + len(left) // 9 * np.arange(9)
+        fresh = left[sampled][x[left[sampled]] >= 1000]
+        x[fresh] = 9 * turn + np.arange(len(fresh))
+        left = left[x[left] >= np.median(np.median(x[left[sampled]].reshape(3, 3), axis=1))]
+    check_sort(x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_one_pair_out_of_order(dtype):
+    x = np.tile(np.arange(333, dtype=dtype), (333, 1))
+    x[np.arange(333), np.arange(333)] -= 2
+    check_sort(x)
 
 
 def test_complex_numbers_go_by_real_then_imaginary_part(rng):

@@ -56,7 +56,7 @@ static int take_scratch(linker *l, int step) {
 /* Gives the value in the registers a home, if a step from `next` on reads it. */
 static void save(linker *l, int next) {
     if (l->held == NONE || l->home[l->held] != NONE || l->last_use[l->held] < next) return;
-    add_link(l, l->chain->kernels->store, l->home[l->held] = take_scratch(l, l->held), 0);
+    add_link(l, l->chain->kernels->store[l->dtype], l->home[l->held] = take_scratch(l, l->held), 0);
 }
 
 static bool is_uniform(const linker *l, int step) { return l->roles[step] & TN_ROLE_UNIFORM; }
@@ -81,13 +81,25 @@ static void link_operation(linker *l, int i) {
     for (int k = 0; k + 1 < arity; k++) link->from[k] = (uint8_t)l->home[others[k]];
 }
 
+/* For a value that does not stay in the registers. */
+static int place_for(linker *l, int i) {
+    const bool direct = (l->roles[i] & (TN_ROLE_RESULT | TN_ROLE_STREAMS)) == TN_ROLE_RESULT;
+    return direct ? l->outer[i] : take_scratch(l, i);
+}
+
+/* Of the value in the registers, which keep it. */
+static void link_rounding(linker *l, int i) {
+    const tn_link_kernels *kernels = l->chain->kernels;
+    add_link(l, kernels->store[l->steps[i].dtype], l->home[i] = place_for(l, i), 0);
+    if (l->roles[i] & TN_ROLE_STREAMS) add_link(l, kernels->stream_copy, l->outer[i], l->home[i]);
+}
+
 static void link_call(linker *l, int i) {
     const tn_link_kernels *kernels = l->chain->kernels;
     const tn_step *step = &l->steps[i];
     const tn_dtype from = l->steps[step->args[0]].dtype;
     save(l, i);
-    const bool direct = (l->roles[i] & (TN_ROLE_RESULT | TN_ROLE_STREAMS)) == TN_ROLE_RESULT;
-    l->home[i] = direct ? l->outer[i] : take_scratch(l, i);
+    l->home[i] = place_for(l, i);
     tn_link *link = add_link(l, step->kind == TN_STEP_OP ? kernels->loop : kernels->cast,
                              l->home[i], l->home[step->args[0]]);
     for (int a = 0; a < tn_step_arity(step); a++) {
@@ -108,6 +120,11 @@ static void link_step(linker *l, int i) {
     const tn_step *step = &l->steps[i];
     const tn_dtype from = l->steps[step->args[0]].dtype;
     const bool operation = step->kind == TN_STEP_OP;
+    if (!operation && step->args[0] == l->held && step->dtype != l->dtype &&
+        kernels->store[step->dtype]) {
+        link_rounding(l, i);
+        return;
+    }
     if (step->dtype != l->dtype ||
         !(operation ? from == l->dtype && kernels->ops[step->op][0] : !!kernels->load[from])) {
         link_call(l, i);
@@ -123,7 +140,7 @@ static void link_step(linker *l, int i) {
     if (l->roles[i] & TN_ROLE_STREAMS)
         add_link(l, kernels->stream, l->outer[i], 0);
     else if (l->roles[i] & TN_ROLE_RESULT)
-        add_link(l, kernels->store, l->home[i] = l->outer[i], 0);
+        add_link(l, kernels->store[l->dtype], l->home[i] = l->outer[i], 0);
 }
 
 /* A test that is cast back to the registers' dtype never becomes a bool, and x * x reads x once. */

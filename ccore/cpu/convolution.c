@@ -2,14 +2,14 @@
  *
  * The input under a tile of the output is staged in planes: widened, padded with zeros, and split
  * so that every tap reads consecutive elements for consecutive outputs. A tap's row of the patch
- * matrix is then a plane, read from an offset, and the `tapped` kernel takes a table of those. With
- * one input channel in a group, that kernel is a direct depthwise convolution.
+ * matrix is then a plane, read from an offset, and the `tapped` kernel takes a table of those.
  *
  * OpenBLAS, integers and complex numbers need an ordinary matrix. Giving each tap a plane of its
  * own makes one, for the tile alone. */
 #include <string.h>
 
 #include "core/parallel.h"
+#include "cpu/depthwise.h"
 #include "cpu/gemm.h"
 #include "cpu/scratch.h"
 #include "cpu/window.h"
@@ -19,7 +19,6 @@ enum {
     BLOCK_DEPTH_BYTES = 2560,
     STAGED_BYTES = 256 << 10,
     SUMS_BYTES = 256 << 10,
-    BUNDLE_BYTES = 8 << 10,
     MOST_PIXELS = 1024,
     STRIP_ROWS = 2 * TN_GEMM_ROWS,
     HEADER_BYTES = 64,
@@ -39,8 +38,7 @@ typedef struct {
     int64_t size, groups, inputs, taps;
     axis y, x;
     tn_cut outputs, channels;
-    tn_cut bundles; /* Of the groups. Only those of one input and one output share a tile. */
-    int64_t pitch;  /* Elements from a row of a plane, or of the sums, to the next. */
+    int64_t pitch; /* Elements from a row of a plane, or of the sums, to the next. */
     int64_t plane_bytes, staged_bytes, weights_bytes, sums_stride, sums_bytes;
     int64_t weight_step; /* Between taps, where the weights of an output are evenly spaced. */
     bool even_weights, copy_weights, sums_in_place, as_matrix;
@@ -50,7 +48,7 @@ typedef struct {
 } convolver;
 
 typedef struct {
-    int64_t image, group, groups, output, outputs, top, rows, left, cols;
+    int64_t image, group, output, outputs, top, rows, left, cols;
 } tile;
 
 /* Staging */
@@ -204,21 +202,6 @@ static tn_gemm_block tapped_block(const convolver *v, char *staged, int64_t pixe
     };
 }
 
-/* Several channels of a small image, each under its own filter. */
-static void run_depthwise(const convolver *v, const tile *t, char *staged, char *weights,
-                          int64_t pixels, tn_block sums) {
-    stage(v, t, 0, t->groups, staged);
-    tn_gemm_block block = tapped_block(v, staged, pixels, 1);
-    block.rows = 1;
-    for (tile one = *t; one.group < t->group + t->groups; one.group++) {
-        block.a = tn_block_of(take_weights(v, &one, 0, 1, 0, 1, weights));
-        block.c = tn_block_at(sums, one.group - t->group, 0).data;
-        v->kernels->tapped(&block);
-        block.b.data += v->y.planes * v->x.planes * v->plane_bytes;
-    }
-    finish(v, t, 0, t->groups, sums);
-}
-
 static void run_tile(const convolver *v, const tile *t, char *staged) {
     char *weights = staged + v->staged_bytes, *own_sums = weights + v->weights_bytes;
     const int64_t pixels = (t->rows - 1) * v->pitch + t->cols;
@@ -230,10 +213,6 @@ static void run_tile(const convolver *v, const tile *t, char *staged) {
         const tn_gemm gemm = matrix_product(v, a, t->outputs, staged, pixels, sums);
         tn_gemm_serial(&v->plan, &gemm, own_sums + v->sums_bytes);
         finish(v, t, t->output, t->outputs, sums);
-        return;
-    }
-    if (t->groups > 1) {
-        run_depthwise(v, t, staged, weights, pixels, sums);
         return;
     }
     for (int64_t piece = 0; piece < v->channels.pieces; piece++) {
@@ -277,7 +256,8 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         tile t;
         int64_t index = item;
         cut_piece(&v->outputs, &index, &t.output, &t.outputs);
-        cut_piece(&v->bundles, &index, &t.group, &t.groups);
+        t.group = index % v->groups;
+        index /= v->groups;
         const int64_t place = index % (v->x.cut.pieces * v->y.cut.pieces);
         cut_piece(&v->x.cut, &index, &t.left, &t.cols);
         cut_piece(&v->y.cut, &index, &t.top, &t.rows);
@@ -381,10 +361,6 @@ static tn_status run(convolver *v, const tn_blas *blas, int threads, double nano
     check_weights(v);
     cut_tiles(v, threads);
     const int64_t channel_bytes = v->y.planes * v->x.planes * v->plane_bytes;
-    const bool depthwise = v->inputs == 1 && v->outputs.length == 1 && !v->as_matrix;
-    v->bundles =
-        tn_cut_evenly(v->groups, 1, depthwise ? tn_max(BUNDLE_BYTES / channel_bytes, 1) : 1);
-    const int64_t bundle = tn_cut_start(&v->bundles, 1);
     const int64_t outputs = tn_cut_start(&v->outputs, 1), channels = tn_cut_start(&v->channels, 1);
     const int64_t pixels = tn_cut_start(&v->y.cut, 1) * v->pitch, depth = channels * v->taps;
     const tn_matrix image = tn_matrix_of(c->y, 2, 3);
@@ -392,8 +368,8 @@ static tn_status run(convolver *v, const tn_blas *blas, int threads, double nano
                        v->pitch == c->y->sizes[3] && !v->x.halo &&
                        is_flat(image, c->y->sizes[2], v->pitch);
     v->sums_stride = v->sums_in_place ? tn_byte_stride(c->y, 1) : tn_padded_stride(pixels * size);
-    v->sums_bytes = v->sums_in_place ? 0 : bundle * outputs * v->sums_stride;
-    v->staged_bytes = bundle * channels * channel_bytes + 64;
+    v->sums_bytes = v->sums_in_place ? 0 : outputs * v->sums_stride;
+    v->staged_bytes = channels * channel_bytes + 64;
     const int64_t copied = v->as_matrix ? outputs : STRIP_ROWS + TN_GEMM_ROWS;
     v->weights_bytes = v->copy_weights ? tn_round_up(copied * depth * size, 64) : 0;
     int64_t bytes = HEADER_BYTES + v->staged_bytes + v->weights_bytes + v->sums_bytes;
@@ -406,7 +382,7 @@ static tn_status run(convolver *v, const tn_blas *blas, int threads, double nano
         bytes += tn_gemm_scratch_bytes(&v->plan);
     }
     const int64_t items =
-        c->y->sizes[0] * v->bundles.pieces * v->x.cut.pieces * v->y.cut.pieces * v->outputs.pieces;
+        c->y->sizes[0] * v->groups * v->x.cut.pieces * v->y.cut.pieces * v->outputs.pieces;
     threads = (int)tn_min(threads, items);
 
     tn_scratch table;
@@ -498,6 +474,7 @@ tn_status tn_cpu_convolve(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     if (w->count == 0 || c->x->count == 0) return multiply_pixels(c, 0, false);
     if (is_pointwise(c)) return multiply_pixels(c, w->sizes[2], true);
+    if (tn_depthwise_pays(c)) return tn_depthwise_convolve(c);
     if (gathers_weights(c)) return convolve_gathered(c);
     convolver v;
     v.c = c;

@@ -37,8 +37,9 @@ typedef struct {
      * gives 0 or 1. NULL for the dearest. The second index is a bit set: bit k if from[k] is one
      * value; and for two operands, bit 1 if the registers are the second. */
     const tn_link_code (*ops)[4];
-    tn_link_code load[TN_DTYPE_COUNT_]; /* From this dtype; NULL where that takes a `cast`. */
-    tn_link_code load_one, store;
+    tn_link_code load[TN_DTYPE_COUNT_];  /* From this dtype; NULL where that takes a `cast`. */
+    tn_link_code store[TN_DTYPE_COUNT_]; /* Likewise, to it. */
+    tn_link_code load_one;
     tn_link_code stream;                 /* A store that goes round the cache, if it is aligned. */
     tn_link_code stream_copy;            /* Likewise, from scratch. */
     tn_link_code fetch_all, fetch_first; /* Ask for the cache lines of a later turn. */

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "core/parallel.h"
+#include "cpu/sort_kernels.h"
 
 enum {
     DIGIT_BITS = 11,
@@ -42,6 +43,10 @@ typedef struct {
 } step;
 
 static inline int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
+
+static inline const tn_key_kernels *key_kernels(int size) {
+    return size == 8 ? &TN_ISA_PICK(tn_sorting)->wide : &TN_ISA_PICK(tn_sorting)->narrow;
+}
 
 static inline digit digit_for(uint64_t low, uint64_t high, int64_t n) {
     const int bits = (int)tn_min(DIGIT_BITS, bit_length((uint64_t)n));
@@ -138,7 +143,7 @@ static void NAME(scatter)(span to, int64_t *next, span from, int64_t n, digit d)
 }
 
 /* Sorts n keys, and leaves them where they are or in `spare`. Both spans are overwritten. */
-static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies) {
+static void NAME(radix)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies) {
     const span result = into_spare ? spare : from;
     if (n <= FEW) {
         NAME(rank)(spare, from, (int)n);
@@ -172,10 +177,22 @@ static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_
         if (tallies[bucket] - start <= FEW) continue;
         NAME(insert)(NAME(after)(result, done), NAME(after)(spare, done), start - done);
         done = tallies[bucket];
-        NAME(sort)(NAME(after)(spare, start), NAME(after)(from, start), done - start, !into_spare,
-                   tallies + d.buckets);
+        NAME(radix)(NAME(after)(spare, start), NAME(after)(from, start), done - start, !into_spare,
+                    tallies + d.buckets);
     }
     NAME(insert)(NAME(after)(result, done), NAME(after)(spare, done), n - done);
+}
+
+#include "cpu/quicksort.h"
+
+/* As NAME(radix), by the faster method. */
+static void NAME(sort)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies) {
+    const tn_key_kernels *kernels = key_kernels(sizeof(KEY));
+    if (from.indices || !kernels->longest)
+        NAME(radix)(from, spare, n, into_spare, tallies);
+    else
+        NAME(quicksort)(kernels, (into_spare ? spare : from).keys, (into_spare ? from : spare).keys,
+                        from.keys, n, 2 * bit_length((uint64_t)n), tallies);
 }
 
 static void NAME(bound_shares)(void *context, int64_t begin, int64_t end, int slot) {

@@ -26,8 +26,9 @@ typedef struct {
     tn_dtype acc_dtype, out_dtype;
     double divisor, identity[2];
     bool along;       /* Whether rows run along the folded axis. */
-    bool stops_early; /* It is one bool, which the first to differ from the identity decides. */
-    atomic_bool decided;
+    bool stops_early; /* It folds bools, and the first to differ from the identity decides. */
+    bool one_group;
+    atomic_bool decided;  /* For the one group. */
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
     char *partials; /* For each group and chunk: `width` values, then their positions. */
@@ -136,6 +137,12 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     }
 }
 
+static bool all_decided(const job *j, const char *values, int64_t count) {
+    if (!*(const char *)j->identity) return !memchr(values, 0, (size_t)count);
+    while (count && !values[count - 1]) count--;
+    return !count;
+}
+
 static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *data, int64_t count,
                        int64_t chunk) {
     const tn_iter *folded = &j->folded;
@@ -159,8 +166,10 @@ static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *
         tn_tile_run(tile, rows, cols);
         fold_tile(j, acc, *tile->values[j->result], rows, cols, position);
         position += depth;
-        if (j->stops_early && !*(char *)acc.values != !*(char *)j->identity)
-            atomic_store_explicit(&j->decided, true, memory_order_relaxed);
+        if (j->stops_early && all_decided(j, acc.values, count)) {
+            if (j->one_group) atomic_store_explicit(&j->decided, true, memory_order_relaxed);
+            break;
+        }
     }
     settle(j, acc, count);
 }
@@ -247,11 +256,12 @@ static void choose_kernel(job *j, const tn_program *program) {
     if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32)) {
         const tn_dtype wide = tn_is_inexact(from) ? tn_dtype_promote(from, TN_FLOAT64) : TN_INT64;
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
-        if (kernel && step->dtype == wide) j->kernel = kernel, j->result = step->args[0];
+        const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);
+        if (kernel && exact) j->kernel = kernel, j->result = step->args[0];
     } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
                !finds_position(j->fold)) {
         j->result = step->args[0];
-        j->stops_early = tn_iter_count(&j->kept, 0) == 1;
+        j->stops_early = true;
     }
 }
 
@@ -328,7 +338,11 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
     const int threads = tn_threads_for((double)output->count * (double)terms *
                                        (j.plan.cost + (double)tn_itemsize(dtype) / 96));
-    if (j.chunks > 1 && j.stops_early) { /* Most are decided at once, and need no threads. */
+    j.one_group = groups == 1;
+    if (j.stops_early && !j.one_group) /* Each chunk reads a tile at least. */
+        j.chunks = tn_min(j.chunks, tn_ceil_div(2 * threads, groups));
+    if (j.chunks > 1 && j.stops_early &&
+        j.one_group) { /* Most are decided at once, and need no threads. */
         const int64_t chunks = j.chunks, tiles = j.tiles;
         j.chunks = j.tiles = 1;
         fold_items(&j, 0, 1, 0);

@@ -1,6 +1,5 @@
 /* Sorting and searching. Both work on keys, so one routine serves every dtype of a width. */
 #include "core/sort_backend.h"
-#include "core/sort_key.h"
 #include "cpu/scratch.h"
 
 #define KEY uint32_t
@@ -33,86 +32,101 @@ TN_INLINE void store(void *data, int64_t i, uint64_t bits, int size) {
 
 TN_INLINE int key_size(int size) { return size == 8 ? 8 : 4; }
 
-/* Sorting */
+/* Sorting. Short rows are coded a batch at a time. */
+
+enum { BATCH = 2048 }; /* In elements. */
 
 typedef struct {
     const tn_tensor *values, *indices, *src;
-    int64_t length;
-    int size, threads_per_row;
-    tn_key_coding coding;
-    uint64_t flip; /* Inverting the keys reverses their order. */
+    int64_t length, batch_rows;
+    int threads_per_row;
+    tn_sort_format format;
+    /* The width of what is sorted. If `paired`, that is a narrow key above its index: no two are
+     * equal, so the quicksort is stable. */
+    int width;
+    bool paired;
     tn_scratch scratch;
 } sorting;
 
 typedef struct {
     const sorting *job;
     const char *src;
-    char *values;
-    span keys;
-    atomic_bool lossy; /* It has a negative zero or a NaN, whose bits no key keeps. */
-} row;
-
-TN_INLINE void encode_sized(row *r, int64_t begin, int64_t end, int size) {
-    const tn_key_coding coding = r->job->coding;
-    const uint64_t flip = r->job->flip;
-    const char *src = r->src;
-    void *keys = r->keys.keys;
-    if (coding.kind == TN_KIND_INT || coding.kind == TN_KIND_UINT) { /* This loop vectorises. */
-#pragma omp simd
-        for (int64_t i = begin; i < end; i++)
-            store(keys, i,
-                  tn_key_of(load(src, i, size), (tn_key_coding){TN_KIND_INT, coding.sign, 0}) ^
-                      flip,
-                  key_size(size));
-        return;
-    }
-    bool lossy = false;
-    for (int64_t i = begin; i < end; i++) {
-        const uint64_t bits = load(src, i, size), key = tn_key_of(bits, coding);
-        lossy |= (bits == coding.sign) | (key == tn_nan_key(coding));
-        store(keys, i, key ^ flip, key_size(size));
-    }
-    if (lossy && coding.kind == TN_KIND_FLOAT)
-        atomic_store_explicit(&r->lossy, true, memory_order_relaxed);
-}
+    char *values, *keys;
+    int64_t *indices;
+    atomic_bool lossy;
+} batch;
 
 static void encode(void *context, int64_t begin, int64_t end, int slot) {
-    row *r = context;
+    batch *b = context;
+    const sorting *j = b->job;
+    const int size = j->format.size;
     (void)slot;
-    FOR_SIZE(r->job->size, encode_sized, r, begin, end);
-    int64_t *indices = r->keys.indices;
-    for (int64_t i = begin; indices && i < end; i++) indices[i] = i;
-}
-
-TN_INLINE void decode_sized(const row *r, int64_t begin, int64_t end, int size) {
-    const tn_key_coding coding = r->job->coding;
-    const uint64_t flip = r->job->flip;
-    const void *keys = r->keys.keys;
-    char *values = r->values;
-    for (int64_t i = begin; i < end; i++)
-        store(values, i, tn_bits_of_key(load(keys, i, key_size(size)) ^ flip, coding), size);
+    if (TN_ISA_PICK(tn_sorting)
+            ->encode(b->keys + begin * key_size(size), b->src + begin * size, end - begin,
+                     &j->format))
+        atomic_store_explicit(&b->lossy, true, memory_order_relaxed);
+    if (!b->indices) return;
+    const uint32_t *keys = (const uint32_t *)b->keys;
+    uint64_t *indices = (uint64_t *)b->indices;
+    for (int64_t start = begin - begin % j->length; start < end; start += j->length) {
+        const int64_t first = tn_max(begin, start), last = tn_min(end, start + j->length);
+        const uint64_t kept = j->paired ? UINT64_MAX : 0;
+#pragma omp simd
+        for (int64_t i = first; i < last; i++)
+            indices[i] = ((uint64_t)keys[i] << 32 & kept) | (uint64_t)(i - start);
+    }
 }
 
 static void decode(void *context, int64_t begin, int64_t end, int slot) {
-    const row *r = context;
+    const batch *b = context;
+    const tn_sort_format *format = &b->job->format;
     (void)slot;
-    FOR_SIZE(r->job->size, decode_sized, r, begin, end);
+    if (b->job->paired) {
+        uint32_t *keys = (uint32_t *)b->keys;
+        uint64_t *pairs = (uint64_t *)b->indices;
+#pragma omp simd
+        for (int64_t i = begin; i < end; i++) keys[i] = pairs[i] >> 32, pairs[i] &= UINT32_MAX;
+    }
+    if (b->values)
+        TN_ISA_PICK(tn_sorting)
+            ->decode(b->values + begin * format->size, b->keys + begin * key_size(format->size),
+                     end - begin, format);
 }
 
-/* Overwrites the sorted zeros and NaNs with the source's own, in their order. */
-TN_INLINE void restore_sized(const row *r, int size) {
-    const sorting *j = r->job;
-    const uint64_t zero = j->coding.sign, nan = tn_nan_key(j->coding);
-    int64_t next_zero = 0, next_nan = 0;
-    for (int64_t i = 0; i < j->length; i++) {
-        const uint64_t key = load(r->keys.keys, i, key_size(size));
-        next_zero += key < (zero ^ j->flip);
-        next_nan += key < (nan ^ j->flip);
+/* Overwrites the sorted zeros and NaNs of the row at `first` with the source's own, in order. */
+TN_INLINE void restore_sized(const batch *b, int64_t first, int size) {
+    const tn_sort_format f = b->job->format;
+    const uint64_t zero = f.coding.sign, nan = tn_nan_key(f.coding);
+    const int64_t end = first + b->job->length;
+    int64_t next_zero = first, next_nan = first;
+    for (int64_t i = first; i < end; i++) {
+        const uint64_t key = load(b->keys, i, key_size(size));
+        next_zero += key < (zero ^ f.flip);
+        next_nan += key < (nan ^ f.flip);
     }
-    for (int64_t i = 0; i < j->length; i++) {
-        const uint64_t bits = load(r->src, i, size), key = tn_key_of(bits, j->coding);
-        if (key == zero) store(r->values, next_zero++, bits, size);
-        if (key == nan) store(r->values, next_nan++, bits, size);
+    for (int64_t i = first; i < end; i++) {
+        const uint64_t bits = load(b->src, i, size), key = tn_key_of(bits, f.coding);
+        if (key == zero) store(b->values, next_zero++, bits, size);
+        if (key == nan) store(b->values, next_nan++, bits, size);
+    }
+}
+
+static void sort_batch(const sorting *j, span keys, span spare, int64_t rows, int64_t *tallies) {
+    const tn_key_kernels *kernels = key_kernels(j->width);
+    const int64_t n = j->length;
+    if (!keys.indices && n <= kernels->longest) {
+        /* A load that overlaps the masked store before it would wait for that. */
+        kernels->network(spare.keys, keys.keys, rows, n);
+        memcpy(keys.keys, spare.keys, (size_t)(rows * n * j->width));
+        return;
+    }
+    for (; rows; rows--, keys = (j->width == 8 ? after_64 : after_32)(keys, n)) {
+        if (n > FEW && kernels->in_order(keys.keys, n)) continue;
+        if (j->threads_per_row > 1)
+            (j->width == 8 ? sort_shared_64 : sort_shared_32)(keys, spare, n, false, tallies,
+                                                              j->threads_per_row);
+        else
+            (j->width == 8 ? sort_64 : sort_32)(keys, spare, n, false, tallies);
     }
 }
 
@@ -123,44 +137,57 @@ static int64_t tally_count(const sorting *j) {
 
 static void sort_rows(void *context, int64_t begin, int64_t end, int slot) {
     const sorting *j = context;
-    const int64_t n = j->length;
-    const int threads = j->threads_per_row;
+    const int64_t n = j->length, most = j->batch_rows * n;
+    const int size = j->format.size;
     int64_t *tallies = (int64_t *)tn_scratch_of(&j->scratch, slot);
     int64_t *spare_indices = tallies + tally_count(j);
-    char *keys = (char *)(spare_indices + (j->indices ? n : 0));
-    const span spare = {keys + n * key_size(j->size), j->indices ? spare_indices : NULL};
-    for (int64_t at = begin * n; at < end * n; at += n) {
-        row r = {j, j->src->data + at * j->size, j->values ? j->values->data + at * j->size : NULL,
-                 (span){keys, j->indices ? (int64_t *)j->indices->data + at : NULL}, false};
-        tn_parallel_for(n, threads, encode, &r);
-        if (threads > 1)
-            (j->size == 8 ? sort_shared_64 : sort_shared_32)(r.keys, spare, n, false, tallies,
-                                                             threads);
-        else
-            (j->size == 8 ? sort_64 : sort_32)(r.keys, spare, n, false, tallies);
-        if (!r.values) continue;
-        tn_parallel_for(n, threads, decode, &r);
-        if (r.lossy) FOR_SIZE(j->size, restore_sized, &r);
+    char *keys = (char *)(spare_indices + (j->indices ? most : 0));
+    span spare = {keys + most * key_size(size), j->indices ? spare_indices : NULL};
+    if (j->paired) spare = (span){spare_indices, NULL};
+    for (int64_t row = begin; row < end; row += j->batch_rows) {
+        const int64_t rows = tn_min(j->batch_rows, end - row), at = row * n;
+        batch b = {j,
+                   j->src->data + at * size,
+                   j->values ? j->values->data + at * size : NULL,
+                   keys,
+                   j->indices ? (int64_t *)j->indices->data + at : NULL,
+                   false};
+        tn_parallel_for(rows * n, j->threads_per_row, encode, &b);
+        sort_batch(j, j->paired ? (span){b.indices, NULL} : (span){keys, b.indices}, spare, rows,
+                   tallies);
+        tn_parallel_for(rows * n, j->threads_per_row, decode, &b);
+        for (int64_t r = 0; b.values && b.lossy && r < rows; r++)
+            FOR_SIZE(size, restore_sized, &b, r * n);
     }
 }
 
 static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *src,
                       bool descending) {
+    const int size = (int)tn_itemsize(src->dtype);
     sorting j;
     j.values = values;
     j.indices = indices;
     j.src = src;
     j.length = src->sizes[src->ndim - 1];
-    j.size = (int)tn_itemsize(src->dtype);
-    j.coding = tn_key_coding_of(src->dtype);
-    j.flip = !descending ? 0 : j.size == 8 ? UINT64_MAX : UINT32_MAX;
+    j.format = (tn_sort_format){tn_key_coding_of(src->dtype),
+                                !descending ? 0
+                                : size == 8 ? UINT64_MAX
+                                            : UINT32_MAX,
+                                size};
+    /* On long rows the radix sort is as fast, and twice that if they have few values. */
+    const int64_t longest = key_kernels(8)->longest;
+    j.paired = indices && longest && size <= 4 && j.length <= (size == 4 ? MANY : longest);
+    j.width = j.paired ? 8 : key_size(size);
     const int64_t rows = src->count / j.length;
-    int threads = tn_threads_for((double)src->count * 15);
+    j.batch_rows = tn_min(tn_max(BATCH / j.length, 1), rows);
+    const bool by_vectors = longest && (!indices || j.paired);
+    int threads = tn_threads_for((double)src->count * (by_vectors ? 2 : 15));
     const bool shares_rows = rows < 2 * threads && j.length > MANY;
     j.threads_per_row = shares_rows ? threads : 1;
     threads = shares_rows ? 1 : (int)tn_min(threads, rows);
-    const int64_t per_element = 2 * key_size(j.size) + (indices ? 8 : 0);
-    TN_TRY(tn_scratch_begin(&j.scratch, 8 * tally_count(&j) + per_element * j.length, threads));
+    const int64_t per_element = (j.paired ? 1 : 2) * key_size(size) + (indices ? 8 : 0);
+    TN_TRY(tn_scratch_begin(&j.scratch, 8 * tally_count(&j) + per_element * j.batch_rows * j.length,
+                            threads));
     if (shares_rows)
         sort_rows(&j, 0, rows, 0);
     else

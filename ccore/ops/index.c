@@ -240,14 +240,12 @@ static tn_status compress(tn_tensor **out, tn_tensor *view, const tn_tensor *mas
     return TN_OK;
 }
 
-static tn_status take(tn_tensor **out, selection *s, const tn_tensor *index, int64_t size,
-                      int64_t stride) {
-    tn_tensor indices, *result;
-    TN_TRY(spread(s, &indices, index));
-    const tn_tensor *base = &s->view;
+static tn_status take(tn_tensor **out, const tn_tensor *base, const tn_tensor *indices,
+                      int64_t size, int64_t stride) {
+    tn_tensor *result;
     if (!base->count || !size) return TN_OK;
     TN_TRY(tn_tensor_new_beside(&result, base, base->dtype, base->ndim, base->sizes, NULL));
-    if (tn_backend_of(base)->indexing->take(result, base, &indices, size, stride))
+    if (tn_backend_of(base)->indexing->take(result, base, indices, size, stride))
         *out = result;
     else
         tn_tensor_release(result);
@@ -263,14 +261,32 @@ static TN_NOINLINE tn_tensor *get_without_offsets(const tn_tensor *src, int coun
     const bool masks = index->dtype == TN_BOOL && backend->compress;
     selection s;
     spot at = {0, 0};
-    tn_tensor *result = NULL;
+    tn_tensor indices, *result = NULL;
     if (!(masks || (index->dtype == TN_INT64 && backend->take)) ||
         select_items(&s, src, count, items, &at) != TN_OK)
         return NULL;
     if (masks)
         compress(&result, &s.view, index, at.place);
-    else
-        take(&result, &s, index, src->sizes[at.axis], src->strides[at.axis]);
+    else if (spread(&s, &indices, index) == TN_OK)
+        take(&result, &s.view, &indices, src->sizes[at.axis], src->strides[at.axis]);
+    return result;
+}
+
+tn_tensor *tn_try_take_along(const tn_tensor *src, const tn_tensor *index, int axis) {
+    if (!tn_backend_of(src)->indexing->take || index->dtype != TN_INT64 ||
+        !tn_device_equal(index->storage->device, src->storage->device))
+        return NULL;
+    tn_tensor base, *result = NULL;
+    tn_tensor_borrow(&base, src);
+    for (int d = 0; d < src->ndim; d++) {
+        if (d == axis || src->sizes[d] == 1)
+            base.sizes[d] = index->sizes[d], base.strides[d] = 0;
+        else if (index->sizes[d] != 1 && index->sizes[d] != src->sizes[d])
+            return NULL;
+    }
+    if (tn_check_shape("take_along_axis", base.dtype, base.ndim, base.sizes) != TN_OK) return NULL;
+    tn_tensor_refresh(&base);
+    take(&result, &base, index, src->sizes[axis], src->strides[axis]);
     return result;
 }
 

@@ -30,6 +30,10 @@ TN_PACKAGE_API tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int
 TN_PACKAGE_API tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
                                       tn_operand value);
 
+/* NumPy's take_along_axis, for tensors with the same number of axes. NULL where the device has no
+ * short way, and for any error: tn_index_get, with a range for each other axis, then does it. */
+TN_PACKAGE_API tn_tensor *tn_try_take_along(const tn_tensor *src, const tn_tensor *index, int axis);
+
 /* The row-major positions of a mask's true elements. */
 TN_PACKAGE_API tn_status tn_mask_positions(tn_tensor **out, const tn_tensor *mask);
 

@@ -19,6 +19,7 @@ typedef uint16_t u16x16 __attribute__((vector_size(32)));
 typedef int16_t i16x32 __attribute__((vector_size(64)));
 typedef int32_t i32x16 __attribute__((vector_size(64)));
 typedef uint32_t u32x16 __attribute__((vector_size(64)));
+typedef uint64_t u64x8 __attribute__((vector_size(64)));
 
 #define LOW(v) __builtin_shufflevector((__m512i)(v), (__m512i){0}, 0, 1, 2, 3)
 #define HIGH(v) __builtin_shufflevector((__m512i)(v), (__m512i){0}, 4, 5, 6, 7)
@@ -47,6 +48,8 @@ typedef uint32_t u32x16 __attribute__((vector_size(64)));
 #undef _mm512_cvtps_ph
 #undef _mm512_cmp_ps_mask
 #undef _mm512_cmp_pd_mask
+#undef _mm512_cmplt_epu32_mask
+#undef _mm512_cmplt_epu64_mask
 #undef _mm512_getmant_ps
 #undef _mm512_getmant_pd
 
@@ -135,6 +138,8 @@ INLINE __m512i shuffle_parts(__m512i a, __m512i b, int picks) {
 #define _mm512_test_epi64_mask test_64
 INLINE uint64_t test_32(__m512i a, __m512i b) { return BITS_32((i32x16)(a & b) != 0); }
 INLINE uint64_t test_64(__m512i a, __m512i b) { return BITS_64((a & b) != 0); }
+#define _mm512_cmplt_epu32_mask(a, b) BITS_32((u32x16)(a) < (u32x16)(b))
+#define _mm512_cmplt_epu64_mask(a, b) BITS_64((u64x8)(a) < (u64x8)(b))
 #define _mm512_cmp_ps_mask compare_32
 #define _mm512_cmp_pd_mask compare_64
 INLINE uint64_t compare_32(__m512 a, __m512 b, int how) {
@@ -179,6 +184,12 @@ APART void store_aligned(void *p, __m512i v) {
 #define _mm512_mask_blend_pd blend_64
 LANE_BY_LANE(__m512, blend_32, (uint64_t mask, __m512 a, __m512 b), mask >> i & 1 ? b[i] : a[i])
 LANE_BY_LANE(__m512d, blend_64, (uint64_t mask, __m512d a, __m512d b), mask >> i & 1 ? b[i] : a[i])
+
+#define _mm512_min_epi64(a, b) choose_64(a < b, a, b)
+#define _mm512_max_epi64(a, b) choose_64(a > b, a, b)
+#define _mm512_min_epu64(a, b) choose_64((u64x8)a < (u64x8)b, a, b)
+#define _mm512_max_epu64(a, b) choose_64((u64x8)a > (u64x8)b, a, b)
+#define choose_64(mask, a, b) (b ^ ((a ^ b) & (__m512i)(mask)))
 
 #define _mm512_mask_compress_epi32(rest, mask, v) compress(rest, mask, v, 4)
 #define _mm512_mask_compress_epi64(rest, mask, v) compress(rest, mask, v, 8)

@@ -12,6 +12,7 @@ cdef extern from "ops/index.h" nogil:
                            const tn_index_item* items)
     tn_status tn_index_set(tn_tensor* target, int count, const tn_index_item* items,
                            tn_operand value)
+    tn_tensor* tn_try_take_along(const tn_tensor* src, const tn_tensor* index, int axis)
     tn_status tn_mask_positions(tn_tensor** out, const tn_tensor* mask)
 
 
@@ -142,6 +143,15 @@ cdef int set_item(Tensor target, object key, object value) except -1:
     cdef tn_status status = tn_index_set(t, count, items, operand)
     restore_gil(gil)
     return check(status)
+
+
+def try_take_along(x, indices, int axis, /):
+    """`take_along_axis` for checked arguments, or None where there is no short way."""
+    cdef Tensor src = as_tensor(x), index = as_tensor(indices)
+    cdef PyThreadState* gil = release_gil(src.ptr.count + index.ptr.count)
+    cdef tn_tensor* result = tn_try_take_along(src.ptr, index.ptr, axis)
+    restore_gil(gil)
+    return finish(TN_OK, result, None) if result else None
 
 
 def flatnonzero(x, /):

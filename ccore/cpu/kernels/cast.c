@@ -140,7 +140,7 @@ TO_SHORTER_INTEGER(u32, 0, UINT32_MAX)
 TN_INLINE void convert_floats(char *d, tn_dtype to, const char *s, tn_dtype from, int64_t n) {
     enum { LANES = TN_LANES(f32) };
     for (; to == TN_BFLOAT16 && n >= 2 * LANES; n -= 2 * LANES, d += TN_VBYTES, s += 2 * TN_VBYTES)
-        tn_store_i16(d, tn_encode_bf16_pair(tn_load_f32(s), tn_load_f32(s + TN_VBYTES)));
+        tn_store_pair_as(TN_BFLOAT16, d, tn_load_f32(s), tn_load_f32(s + TN_VBYTES));
 #pragma GCC unroll 2
     for (; n >= LANES; n -= LANES, d += LANES * tn_itemsize(to), s += LANES * tn_itemsize(from))
         tn_store_as(to, d, tn_load_as(from, s));

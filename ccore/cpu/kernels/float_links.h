@@ -1,6 +1,6 @@
 /* The kernels of cpu/links.h for one float type, after float_loops.h, whose forms they apply. The
- * including file defines OWN_DTYPE, and NARROW_FLOATS(X) for the dtypes that `load` widens. Without
- * optimisation the jumps are calls, no deeper than the chain is long. */
+ * including file defines OWN_DTYPE, and NARROW_FLOATS(X) for the dtypes to widen and round to.
+ * Without optimisation the jumps are calls, no deeper than the chain is long. */
 #include "cpu/links.h"
 
 enum { TURN_BYTES = TN_TURN_VECTORS * TN_VBYTES, TURN_LENGTH = TURN_BYTES / sizeof(T) };
@@ -75,20 +75,21 @@ static const tn_link_code op_links[TN_OP_COUNT_][4] = {
 
 LINK(load, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) v[i] = operand(p, i, false))
 LINK(load_one, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) v[i] = operand(p, i, true))
-LINK(store, char *p = PLACE(link->to); EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false))
 
-#define WIDENING_LINK(narrow, dtype, bytes)                   \
-    LINK(load_##narrow, const char *p = PLACE(link->from[0]); \
-         EACH_VECTOR(i) v[i] = tn_load_##narrow(p + i * TN_LANES(T) * bytes))
-NARROW_FLOATS(WIDENING_LINK)
+TN_INLINE void put_all(char *p, const V *v, bool streams) {
+    EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], streams);
+}
 
-LINK(
-    stream, char *p = PLACE(link->to); if ((uintptr_t)p % TN_VBYTES) {
-        EACH_VECTOR(i) put(p + i * TN_VBYTES, v[i], false);
-    } else {
-        EACH_VECTOR(i)
-        put(p + i * TN_VBYTES, v[i], true);
-    })
+LINK(store, put_all(PLACE(link->to), v, false))
+LINK(stream, char *p = PLACE(link->to);
+     (uintptr_t)p % TN_VBYTES ? put_all(p, v, false) : put_all(p, v, true))
+
+#define NARROW_LINKS(narrow, dtype, bytes)                                       \
+    LINK(load_##narrow, const char *p = PLACE(link->from[0]);                    \
+         EACH_VECTOR(i) v[i] = tn_load_##narrow(p + i * TN_LANES(T) * bytes))    \
+    LINK(store_##narrow, char *p = PLACE(link->to); EACH(i, TN_TURN_VECTORS / 2) \
+             tn_store_pair_as(dtype, p + 2 * i * TN_LANES(T) * bytes, v[2 * i], v[2 * i + 1]))
+NARROW_FLOATS(NARROW_LINKS)
 
 LINK(stream_copy, char *p = PLACE(link->to); const char *from = places[link->from[0]].data;
      for (int64_t i = 0, n = TURN_LENGTH * places[link->to].step; i < n; i += TN_VBYTES)
@@ -100,7 +101,7 @@ TN_INLINE void fetch_lines(const char *p, int64_t nbytes) {
         __builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)(FETCH_AHEAD_BYTES + i)), 0, 2);
 }
 
-LINK(fetch_all, fetch_lines(PLACE(link->from[0]), TURN_LENGTH *places[link->from[0]].step))
+LINK(fetch_all, fetch_lines(PLACE(link->from[0]), places[link->from[0]].step *TURN_LENGTH))
 LINK(fetch_first, fetch_lines(PLACE(link->from[0]), 1))
 
 static TN_NOINLINE void call_loop(const tn_link *link, const tn_place *places, int64_t at) {
@@ -123,17 +124,18 @@ static void run_turns(const tn_link *links, const tn_place *places, int64_t n) {
 }
 
 #define LIST_WIDENING(narrow, dtype, bytes) [dtype] = (tn_link_code)load_##narrow,
-#define LINK_KERNELS                                                           \
-    {.turn = TURN_LENGTH,                                                      \
-     .run = run_turns,                                                         \
-     .ops = op_links,                                                          \
-     .load = {[OWN_DTYPE] = (tn_link_code)load, NARROW_FLOATS(LIST_WIDENING)}, \
-     .load_one = (tn_link_code)load_one,                                       \
-     .store = (tn_link_code)store,                                             \
-     .stream = (tn_link_code)stream,                                           \
-     .stream_copy = (tn_link_code)stream_copy,                                 \
-     .fetch_all = (tn_link_code)fetch_all,                                     \
-     .fetch_first = (tn_link_code)fetch_first,                                 \
-     .loop = (tn_link_code)loop,                                               \
-     .cast = (tn_link_code)cast,                                               \
+#define LIST_ROUNDING(narrow, dtype, bytes) [dtype] = (tn_link_code)store_##narrow,
+#define LINK_KERNELS                                                             \
+    {.turn = TURN_LENGTH,                                                        \
+     .run = run_turns,                                                           \
+     .ops = op_links,                                                            \
+     .load = {[OWN_DTYPE] = (tn_link_code)load, NARROW_FLOATS(LIST_WIDENING)},   \
+     .load_one = (tn_link_code)load_one,                                         \
+     .store = {[OWN_DTYPE] = (tn_link_code)store, NARROW_FLOATS(LIST_ROUNDING)}, \
+     .stream = (tn_link_code)stream,                                             \
+     .stream_copy = (tn_link_code)stream_copy,                                   \
+     .fetch_all = (tn_link_code)fetch_all,                                       \
+     .fetch_first = (tn_link_code)fetch_first,                                   \
+     .loop = (tn_link_code)loop,                                                 \
+     .cast = (tn_link_code)cast,                                                 \
      .end = (tn_link_code)end}

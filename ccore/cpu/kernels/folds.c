@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "cpu/simd/narrow.h"
 #include "cpu/simd/shuffle.h"
 
 /* Few enough streams for the prefetchers, and enough to make the accumulators' traffic small. */
@@ -38,6 +39,26 @@ TN_INLINE vf64 load_widened(const float *p, int64_t n) {
     return n == 2 ? (vf64){p[0], p[1]} : tn_widen_low(tn_load_first_f32(p, n));
 }
 
+/* Of float16 or bfloat16. */
+TN_INLINE vf64 load_halves(tn_dtype dtype, const uint16_t *p, int64_t n) {
+#if defined(__AVX512F__)
+    if (n == 8) {
+        const __m128i v = _mm_loadu_si128((const void *)p);
+        return _mm512_cvtps_pd(dtype == TN_FLOAT16
+                                   ? _mm256_cvtph_ps(v)
+                                   : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(v), 16));
+    }
+#elif defined(__AVX2__)
+    if (n == 4) {
+        const __m128i v = _mm_loadl_epi64((const void *)p);
+        return _mm256_cvtps_pd(dtype == TN_FLOAT16
+                                   ? _mm_cvtph_ps(v)
+                                   : (__m128)_mm_slli_epi32(_mm_cvtepu16_epi32(v), 16));
+    }
+#endif
+    return tn_widen_low(tn_load_first_as(dtype, p, n));
+}
+
 TN_INLINE vf64 squared(vf64 x) { return x * x; }
 TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 
@@ -53,6 +74,28 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 #define AT double
 #define IN float
 #define LOAD(p, n) load_widened(p, n)
+#define ABSORB PLUS_BY_FMA
+#define COMBINE PLUS
+#define IDENTITY 0
+#define COMPENSATED 0
+#include "cpu/kernels/fold_loops.h"
+
+#define NAME sum_f16
+#define A f64
+#define AT double
+#define IN uint16_t
+#define LOAD(p, n) load_halves(TN_FLOAT16, p, n)
+#define ABSORB PLUS_BY_FMA
+#define COMBINE PLUS
+#define IDENTITY 0
+#define COMPENSATED 0
+#include "cpu/kernels/fold_loops.h"
+
+#define NAME sum_bf16
+#define A f64
+#define AT double
+#define IN uint16_t
+#define LOAD(p, n) load_halves(TN_BFLOAT16, p, n)
 #define ABSORB PLUS_BY_FMA
 #define COMBINE PLUS
 #define IDENTITY 0
@@ -275,6 +318,8 @@ const tn_fold_kernels TN_ISA_NAME(tn_folds) = {{
     [TN_UINT16] = {{sum_u16, NULL}, EXTREMES(u16)},
     [TN_UINT32] = {{sum_u32, NULL}, EXTREMES(u32)},
     [TN_UINT64] = {EXTREMES(u64)},
+    [TN_FLOAT16] = {FOLDER(sum_f16)},
+    [TN_BFLOAT16] = {FOLDER(sum_bf16)},
     [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), FOLDER(product_f32), EXTREMES(f32)},
     [TN_FLOAT64] = {FOLDER(sum_f64), FOLDER(squares_f64), FOLDER(product_f64), EXTREMES(f64)},
     [TN_COMPLEX64] = {FOLDER(sum_c64)},

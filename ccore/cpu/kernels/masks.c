@@ -1,7 +1,7 @@
 /* The kernels of cpu/masks.h. They take 64 flags at a time, as the bits of a word. */
 #include "cpu/masks.h"
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/compress.h"
 
 TN_INLINE uint64_t true_bits(const char *flags, int64_t step, int64_t n) {
     uint64_t bits = 0;
@@ -41,15 +41,13 @@ TN_INLINE void move_item(char *dst, const char *src, int64_t size, int64_t piece
 
 /* Writes each of 64 items where the next true one belongs, which takes no branch. */
 TN_INLINE void pick_densely(char *dst, const char *src, uint64_t bits, int64_t size) {
-#ifdef __AVX512F__
+#if TN_HAS_COMPRESS
     if (size == 4 || size == 8) {
         const int lanes = TN_VBYTES / (int)size;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < 64; i += lanes, src += TN_VBYTES) {
             const unsigned some = bits >> i & ((1u << lanes) - 1);
-            const __m512i v = (__m512i)tn_load_u8(src);
-            tn_store_u8(dst, (vu8)(size == 4 ? _mm512_mask_compress_epi32(v, (__mmask16)some, v)
-                                             : _mm512_mask_compress_epi64(v, (__mmask8)some, v)));
+            tn_store_u8(dst, tn_compress(tn_load_u8(src), some, size));
             dst += __builtin_popcount(some) * size;
         }
         return;
@@ -66,7 +64,7 @@ TN_INLINE void pick_densely(char *dst, const char *src, uint64_t bits, int64_t s
 
 TN_INLINE int64_t pick_sized(char *dst, int64_t room, const char *flags, int64_t step, int64_t n,
                              const char *src, int64_t size, int64_t piece, bool whole) {
-    const int many = TN_VBYTES == 64 && size >= 4 ? 3 : 40;
+    const int64_t many = TN_HAS_COMPRESS && size >= 4 ? 48 * size / TN_VBYTES : 40;
     int64_t found = 0;
     for (int64_t i = 0; i < n; i += 64, src += 64 * size) {
         uint64_t bits = true_bits(flags + i * step, step, n - i);

@@ -165,6 +165,14 @@ TN_INLINE void tn_store_as(tn_dtype dtype, void *p, vf32 v) {
     const vu8 code = tn_encode_as(dtype, v);
     memcpy(p, &code, (size_t)(TN_LANES(float) * tn_itemsize(dtype)));
 }
+TN_INLINE void tn_store_pair_as(tn_dtype dtype, char *p, vf32 low, vf32 high) {
+    if (dtype == TN_BFLOAT16) {
+        tn_store_i16(p, tn_encode_bf16_pair(low, high));
+        return;
+    }
+    tn_store_as(dtype, p, low);
+    tn_store_as(dtype, p + TN_LANES(float) * tn_itemsize(dtype), high);
+}
 TN_INLINE void tn_store_first_as(tn_dtype dtype, void *p, vf32 v, int64_t n) {
     tn_store_bytes(p, tn_encode_as(dtype, v), n * tn_itemsize(dtype));
 }
