@@ -1,4 +1,4 @@
-"""Rows that look for cliffs: sizes, layouts, dtypes and indexing. They have only a floor."""
+"""Rows that look for cliffs: sizes, layouts, dtypes and less usual work. They have only a floor."""
 
 from collections.abc import Iterator
 
@@ -124,4 +124,45 @@ def indexing() -> Iterator[Case]:
     yield row("masked rows", operands(a=(300_000, 3)) | operands("bool", m=300_000), "a[m]")
 
 
-GROUPS = (sizes, layouts, dtypes, indexing)
+def layers() -> Iterator[Case]:
+    for name, x, w, stride, dtype in (
+        ("depthwise, small image", (4, 960, 7, 7), (960, 1, 3, 3), 1, "float32"),
+        ("depthwise, strided", (4, 576, 14, 14), (576, 1, 3, 3), 2, "float32"),
+        ("depthwise 7x7", (4, 192, 28, 28), (192, 1, 7, 7), 1, "float32"),
+        ("grouped", (8, 256, 14, 14), (256, 8, 3, 3), 1, "float32"),
+        ("grouped, small image", (8, 1024, 7, 7), (1024, 32, 3, 3), 1, "float32"),
+        ("pointwise, small image", (8, 512, 7, 7), (2048, 512, 1, 1), 1, "float32"),
+        ("3x3, tiny image", (128, 64, 4, 4), (64, 64, 3, 3), 1, "float32"),
+        ("3x3 bfloat16", (4, 64, 56, 56), (64, 64, 3, 3), 1, "bfloat16"),
+    ):
+        call = f"conv2d(a, w, stride={stride}, padding={w[-1] // 2}, groups={x[1] // w[1]})"
+        yield row(
+            name,
+            operands(dtype, a=x, w=w),
+            f"xp.{call}",
+            numpy=None,
+            torch=f"F.{call}",
+            tolerance=1e-4 if dtype == "float32" else 2e-2,
+        )
+    for m, k in ((3, 100_000), (16, 10_000)):
+        yield row(f"matmul, {m} long rows", operands(a=(m, k), b=(k, m)), "a @ b", tolerance=1e-3)
+
+
+def utilities() -> Iterator[Case]:
+    square = operands(a=(1000, 1000))
+    yield row("roll", square, "xp.roll(a, 1, 1)")
+    yield row("tile", square, "xp.tile(a, (2, 2))")
+    counts = operands(a=100_000) | {"n": Input((100_000,), "int64", below=5)}
+    yield row("repeat by counts", counts, "xp.repeat(a, n)", torch="a.repeat_interleave(n)")
+    places = square | {"i": Input((1000, 1000), "int64", below=900)}
+    yield row("take_along_axis", places, "xp.take_along_axis(a, i, 1)", torch="a.gather(1, i)")
+    labels = {name: Input((n,), "int64", below=10**5) for name, n in (("a", MILLION), ("b", 1000))}
+    yield row("isin", labels, "xp.isin(a, b)")
+    yield row("cumsum int64", operands("int64", a=MILLION), "xp.cumsum(a, 0)")
+    yield row("topk of a tenth", operands(a=100_000), "xp.topk(a, 10_000)[0]", numpy=None)
+    yield row("divide complex64", operands("complex64", a=MILLION, b=MILLION), "a / b")
+    halves = {"a": Input((MILLION,), "bfloat16", positive=True)}
+    yield row("sum bfloat16", halves, "a.sum()", numpy=None, tolerance=1e-2)
+
+
+GROUPS = (sizes, layouts, dtypes, indexing, layers, utilities)

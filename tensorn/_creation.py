@@ -9,7 +9,7 @@ import numpy as np
 from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.functions import add, floor, minimum
 from tensorn._core.memory import Storage
-from tensorn._core.tensor import Tensor, asarray, empty, zeros
+from tensorn._core.tensor import Tensor, asarray, empty, short_range, zeros
 from tensorn._dtypes import finfo, float32, float64, int64, kind_of, result_type
 from tensorn._typing import ArrayLike, DeviceLike, DType, Shape
 
@@ -151,7 +151,11 @@ def arange(
     device: DeviceLike = None,
 ) -> Tensor:
     """start, start + step, ... up to but not including `stop`. One argument is the stop."""
-    start, stop, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
+    if stop is None:
+        start, stop = 0, start
+    if dtype is None and device is None and (few := short_range(start, stop, step)) is not None:
+        return few
+    start, stop, step = map(_number, (start, stop, step))
     if step == 0:
         raise ValueError("arange: the step must not be 0")
     whole = all(isinstance(each, int) for each in (start, stop, step))

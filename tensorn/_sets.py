@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tensorn._core.functions import concat, minimum, not_equal
+from tensorn._core.functions import concat, maximum, minimum, not_equal
 from tensorn._core.tensor import Tensor, asarray, empty, flatnonzero
 from tensorn._creation import full, ones
 from tensorn._dtypes import iinfo, int64, kind_of
@@ -79,6 +79,11 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     )
 
 
+def _above(t: Tensor, low: int) -> Tensor:
+    """How far each integer is above `low`, as int64."""
+    return (t - low).view(int64) if t.dtype.itemsize == 8 else t.astype(int64) - low
+
+
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
     wanted, known = pair(x1, x2)
@@ -89,6 +94,14 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
         return ~found if invert else found
     if known.size == 0:
         return full(wanted.shape, bool(invert), device=wanted.device)
+    if wanted.dtype == known.dtype and kind_of(known.dtype) in "iu" and known.device.type == "cpu":
+        low, high = known.min().item(), known.max().item()
+        if high - low < 2 * wanted.size:  # A flag for each value in the range is quicker.
+            flags = full(high - low + 1, bool(invert))
+            flags[_above(known, low)] = not invert
+            within = minimum(maximum(wanted, low), high)
+            found = flags[_above(within, low)]
+            return found | (within != wanted) if invert else found & (within == wanted)
     if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.
         both = concat([wanted, known], None)
         ascending, order = ordered(both, None, False, True, True)

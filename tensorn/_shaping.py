@@ -53,6 +53,8 @@ def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Tensor:
 def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Tensor:
     """A view with new axes of size 1, at these places of the result."""
     t = asarray(x)
+    if type(axis) is int:
+        return t[(slice(None),) * as_axis(axis, t.ndim + 1, "expand_dims") + (None, ...)]
     ndim = t.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
     added = as_axes(axis, ndim, "expand_dims")
     return t[(*(None if i in added else slice(None) for i in range(ndim)), ...)]

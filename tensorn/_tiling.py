@@ -6,13 +6,12 @@ from typing import Any
 
 from tensorn._core.arguments import as_axis, as_shape
 from tensorn._core.functions import concat, where
-from tensorn._core.tensor import Tensor, asarray, broadcast_to
+from tensorn._core.tensor import Tensor, asarray, broadcast_to, flatnonzero, zeros
 from tensorn._creation import arange
 from tensorn._dtypes import int64
 from tensorn._rows import cumsum
-from tensorn._selection import as_integers
+from tensorn._selection import as_integers, diff
 from tensorn._shaping import along, among, broadcast_arrays, expand_dims
-from tensorn._sorting import searchsorted
 from tensorn._typing import ArrayLike, Axes, Shape
 
 __all__ = ["meshgrid", "repeat", "roll", "tile", "tril", "triu"]
@@ -45,9 +44,12 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tens
         return _stretched(t, axis, counts.item(), axis + 1)
     if counts.sum(dtype=float) >= 2**62:
         raise ValueError("repeat: the result would be too large")
-    places = arange(counts.sum(), device=t.device)
-    ends = cumsum(counts).to(t.device)
-    return t[along(axis, searchsorted(ends, places, "right"))]
+    # Where a run starts, the index steps from the last element that was used to the next.
+    used = flatnonzero(counts)
+    lengths = counts[used]
+    steps = zeros(counts.sum().item(), int64, device=counts.device)
+    steps[cumsum(lengths) - lengths] = diff(used, prepend=0)
+    return t[along(axis, cumsum(steps).to(t.device))]
 
 
 def tile(x: ArrayLike, repetitions: Shape, /) -> Tensor:
@@ -56,6 +58,10 @@ def tile(x: ArrayLike, repetitions: Shape, /) -> Tensor:
     t = t[(None,) * (len(counts) - t.ndim) + (...,)]
     if all(count == 1 for count in counts):
         return t.clone()
+    if t.ndim <= 4 and t.shape[-1] >= 64:  # Long rows are copied once, straight to their places.
+        pairs = list(zip((1,) * (t.ndim - len(counts)) + counts, t.shape, strict=True))
+        copies = broadcast_to(t[(None, slice(None)) * t.ndim], sum(pairs, ())).clone()
+        return copies.view([count * size for count, size in pairs])
     for axis, count in zip(reversed(range(t.ndim)), reversed(counts), strict=False):
         if count != 1:
             t = _stretched(t, axis, count, axis)

@@ -1,5 +1,6 @@
 """Making tensors from data, from constants, from ranges and at random."""
 
+import itertools
 from functools import partial
 from typing import Any
 
@@ -143,6 +144,13 @@ def test_eye() -> None:
 def test_arange(bounds: tuple[float, ...]) -> None:
     assert_matches(tn.arange(*bounds), np.arange(*bounds), rtol=1e-15)
     assert_matches(tn.arange(*bounds, dtype=tn.float32), np.arange(*bounds), "float32", 2e-7)
+
+
+def test_arange_of_integers_is_range() -> None:
+    for shift in 0, 2**61 - 9, -(2**62), 2**63 - 20:
+        for start, stop, step in itertools.product((-7, 0, 6), (-6, 0, 7), (-3, -1, 1, 2, 20)):
+            bounds = start + shift, stop + shift, step
+            assert tn.arange(*bounds).tolist() == list(range(*bounds))
 
 
 def test_arange_rounds_each_element_once() -> None:

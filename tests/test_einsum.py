@@ -116,6 +116,16 @@ def test_out_may_be_an_operand(rng, spec):
     assert_matches(tn.einsum(spec, *[t] * count, out=t), np.einsum(spec, *[x] * count))
 
 
+@pytest.mark.parametrize("spec", ["ij,kj->ik", "ij->i", "ij,ij->ij", "ij,kj,kl->il"])
+@pytest.mark.parametrize("wide", ["int32", "float64"])
+def test_a_wider_out_keeps_integers_from_wrapping(rng, spec, wide):
+    for dtype in "bool", "int8", "uint8":
+        operands = [rng.integers(0, 120, (4, 5)).astype(dtype)] * (spec.count(",") + 1)
+        want = np.zeros(np.einsum(spec, *operands).shape, wide)
+        got = tn.einsum(spec, *map(tn.array, operands), out=tn.array(want))
+        assert_matches(got, np.einsum(spec, *operands, out=want))
+
+
 def test_the_order_is_planned():
     v = tn.ones(200_000)  # From left to right, the first step would need 320 GB.
     assert tn.einsum("i,j,j->i", v, v, v)[7].item() == 200_000

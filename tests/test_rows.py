@@ -258,7 +258,7 @@ def test_topk_is_a_stable_sort_from_the_top(dtype: str, rng: Generator) -> None:
         x = random_array(rng, shape, dtype, extremes=True)
         axis = int(rng.integers(-x.ndim, x.ndim))
         n = shape[axis]
-        k = int(pick(rng, [n, min(n, 1), rng.integers(n + 1)]))
+        k = int(pick(rng, [n, min(n, 1), rng.integers(n + 1), n // 50]))
         with described(x, k, axis):
             ascending = np.argsort(np.flip(widened(x), axis), axis, stable=True)
             order = np.take(n - 1 - np.flip(ascending, axis), np.arange(k), axis)

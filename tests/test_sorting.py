@@ -76,9 +76,9 @@ def test_long_rows_on_any_number_of_threads(rng, restore_threads, dtype, kind):
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "uint32", "float32", "uint64", "float64"])
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "uint32", "float32", "uint64", "float64"])
 def test_rows_of_every_short_length(rng, dtype):
-    for length in [*range(1, 70), *range(125, 132), *range(253, 260), 300, 700, 2049]:
+    for length in [*range(1, 70), *range(125, 132), *range(253, 260), 300, 700, 1281]:
         x = random_values(rng, (2500 // length + 2, length), dtype, True)
         check_sort(x, dtype, descending=rng.random() < 0.5)
 
@@ -156,6 +156,16 @@ def test_sets(rng, dtype):
                     assert_matches(got, want[field])
             assert_matches(tn.isin(x, other), np.isin(x, other))
             assert_matches(tn.isin(other, x, invert=True), np.isin(other, x, invert=True))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
+def test_isin_over_a_narrow_range(rng, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    near_ends = [end + step for end in (least, most - 99) for step in range(100)]
+    x = np.array(near_ends * 2, dtype).reshape(4, -1)
+    for known in x[0, ::3], x[1, 50:90], x[1, -1:], x[:2, ::7]:
+        for invert in False, True:
+            assert_matches(tn.isin(x, known, invert=invert), np.isin(x, known, invert=invert))
 
 
 def test_isin_is_exact_across_signs():

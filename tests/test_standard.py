@@ -56,6 +56,13 @@ def test_against_numpy(rng, dtype):
                     assert may_share(mine, t) == np.shares_memory(theirs, x)
 
 
+def test_tile_of_long_rows(rng):
+    for shape in (70,), (3, 64), (2, 0, 65), (2, 1, 3, 64):
+        x = random_array(rng, shape, "int16")
+        for counts in 3, (2, 1), (2, 0), (1, 3, 2), (2, 1, 2, 2), (2, 1, 1, 1, 2):
+            assert_matches(tn.tile(tensor(x), counts), np.tile(x, counts))
+
+
 @pytest.mark.parametrize("indexing", ["xy", "ij"])
 @pytest.mark.parametrize("count", range(4))
 def test_meshgrid(indexing, count):

@@ -1,5 +1,6 @@
 /* A device's part in indexing by tensors. Indices first become offsets, in elements, as a row-major
- * int64 tensor; then one gather or scatter serves every form of index. */
+ * int64 tensor; then one gather or scatter serves every form of index. A device may add short ways
+ * for the commonest forms. */
 #ifndef TN_CORE_INDEX_BACKEND_H
 #define TN_CORE_INDEX_BACKEND_H
 

@@ -63,6 +63,21 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Sums of 64-bit integers along rows, for which the blocks would take longer than the adding. */
+static void run_integers(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    const int64_t length = j->shape.length;
+    for (int64_t slab = begin; slab < end; slab++) {
+        const uint64_t *x = (const uint64_t *)source(j, slab, 0, 0);
+        uint64_t *y = (uint64_t *)target(j, slab, 0, 0), sum = 0;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length; i++) y[i] = sum += x[i];
+    }
+}
+
+static bool is_word(tn_dtype dtype) { return dtype == TN_INT64 || dtype == TN_UINT64; }
+
 tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool product) {
     const tn_row_kernels *kernels = TN_ISA_PICK(tn_rows);
     const tn_slabs shape = tn_slabs_of(src, axis);
@@ -79,6 +94,10 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
                                   : kernels->integer)[product]};
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
+    if (!product && shape.inner == 1 && is_word(src->dtype) && is_word(dst->dtype)) {
+        tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_integers, &j);
+        return TN_OK;
+    }
     if (shape.length * shape.inner <= j.room) {
         tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_small, &j);
         return TN_OK;

@@ -34,7 +34,8 @@ TN_INLINE int key_size(int size) { return size == 8 ? 8 : 4; }
 
 /* Sorting. Short rows are coded a batch at a time. */
 
-enum { BATCH = 2048 }; /* In elements. */
+/* In elements. The keys and the spare ones then lie at different places in their pages. */
+enum { BATCH = 1280 };
 
 typedef struct {
     const tn_tensor *values, *indices, *src;
@@ -115,7 +116,6 @@ static void sort_batch(const sorting *j, span keys, span spare, int64_t rows, in
     const tn_key_kernels *kernels = key_kernels(j->width);
     const int64_t n = j->length;
     if (!keys.indices && n <= kernels->longest) {
-        /* A load that overlaps the masked store before it would wait for that. */
         kernels->network(spare.keys, keys.keys, rows, n);
         memcpy(keys.keys, spare.keys, (size_t)(rows * n * j->width));
         return;
@@ -161,6 +161,24 @@ static void sort_rows(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Rows of 8-bit integers are written from their counts. */
+static void count_rows(void *context, int64_t begin, int64_t end, int slot) {
+    const sorting *j = context;
+    const uint8_t order = (uint8_t)(j->format.coding.sign ^ j->format.flip);
+    (void)slot;
+    for (int64_t row = begin; row < end; row++) {
+        const uint8_t *x = (const uint8_t *)j->src->data + row * j->length;
+        int64_t counts[2][256] = {{0}}; /* Two sets, so that a run of one value waits less. */
+        for (int64_t i = 0; i < j->length; i++) counts[i & 1][x[i]]++;
+        char *to = j->values->data + row * j->length;
+        for (int key = 0; key < 256; key++) {
+            const int64_t count = counts[0][key ^ order] + counts[1][key ^ order];
+            memset(to, key ^ order, (size_t)count);
+            to += count;
+        }
+    }
+}
+
 static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *src,
                       bool descending) {
     const int size = (int)tn_itemsize(src->dtype);
@@ -179,6 +197,11 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
     j.paired = indices && longest && size <= 4 && j.length <= (size == 4 ? MANY : longest);
     j.width = j.paired ? 8 : key_size(size);
     const int64_t rows = src->count / j.length;
+    if (!indices && size == 1 && tn_is_integer(src->dtype) && j.length >= BATCH) {
+        tn_parallel_for(rows, (int)tn_min(tn_threads_for((double)src->count / 2), rows), count_rows,
+                        &j);
+        return TN_OK;
+    }
     j.batch_rows = tn_min(tn_max(BATCH / j.length, 1), rows);
     const bool by_vectors = longest && (!indices || j.paired);
     int threads = tn_threads_for((double)src->count * (by_vectors ? 2 : 15));

@@ -16,7 +16,7 @@ typedef struct {
     bool (*in_order)(const void *keys, int64_t n);
     /* The most that `network` takes, or 0 if this instruction set lacks both of these. */
     int64_t longest;
-    /* Sorts each of some rows of n keys. `to` may be `from`. */
+    /* Sorts each of some rows of n keys. For one row, `to` may be `from`. */
     void (*network)(void *to, const void *from, int64_t rows, int64_t n);
     /* Parts n keys into those under the pivot, whose count it returns, and the others. Each side
      * has room for n, and one may be `from`. */

@@ -5,6 +5,7 @@
 
 #include "core/row_backend.h"
 #include "ops/result.h"
+#include "ops/sort.h"
 
 /* A new reference to t's values, row-major and of this dtype. */
 static tn_status arrange(tn_tensor **out, const tn_tensor *t, tn_dtype dtype) {
@@ -154,6 +155,22 @@ tn_status tn_cumprod(tn_tensor **dst, const tn_tensor *src, int axis, tn_dtype d
     return scan(dst, src, axis, dtype, include_initial, true);
 }
 
+/* Where much of a row is wanted, the CPU sorts it sooner than it keeps a heap. */
+static tn_status topk_by_sorting(tn_tensor *values, tn_tensor *indices, const tn_tensor *src,
+                                 int axis) {
+    tn_tensor *results[] = {values, indices}, *sorted[2], first;
+    TN_TRY(tn_sort(&sorted[0], &sorted[1], src, axis, true));
+    tn_status status = TN_OK;
+    for (int i = 0; i < 2; i++) {
+        tn_tensor_borrow(&first, sorted[i]);
+        first.sizes[axis] = values->sizes[axis];
+        tn_tensor_refresh(&first);
+        if (status == TN_OK) status = tn_copy(results[i], &first);
+        tn_tensor_release(sorted[i]);
+    }
+    return status;
+}
+
 tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src, int64_t k,
                   int axis) {
     TN_TRY(check_real("topk", "the input", src));
@@ -172,7 +189,10 @@ tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src,
     if (status == TN_OK)
         status = tn_tensor_new_beside(&where, src, TN_INT64, src->ndim, sizes, NULL);
     if (status == TN_OK && top->count) status = arrange(&input, src, src->dtype);
-    if (input) status = tn_backend_of(src)->rows->topk(top, where, input, axis);
+    const bool sorts = src->storage->device.type == TN_DEVICE_CPU && k >= 5 && k >= length / 48;
+    if (input)
+        status =
+            (sorts ? topk_by_sorting : tn_backend_of(src)->rows->topk)(top, where, input, axis);
     tn_tensor_release(input);
     if (status == TN_OK) {
         *values = top;

@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from tensorn._core.arguments cimport check, read_axes, read_axis, shape_tuple
 from tensorn._core.capi cimport (
+    TN_KIND_FLOAT,
     TN_MAX_DIMS,
     TN_REDUCE_NORM,
     TN_REDUCE_SUM,
@@ -22,6 +23,7 @@ from tensorn._core.capi cimport (
     tn_has_shape,
     tn_is_complex,
     tn_itemsize,
+    tn_kind_of,
     tn_op,
     tn_operand,
     tn_remove_axis,
@@ -125,6 +127,9 @@ def einsum(spec, /, *operands, out=None, optimize=True):
     cdef tn_dtype dtype = (<Tensor>tensors[0]).ptr.dtype
     for a in tensors:
         dtype = tn_dtype_promote(dtype, a.ptr.dtype)
+    if target is not None and tn_kind_of(dtype) < TN_KIND_FLOAT:
+        if tn_dtype_promote(dtype, target.ptr.dtype) == target.ptr.dtype:
+            dtype = target.ptr.dtype
 
     cdef bytes labels
     cdef Py_ssize_t left = len(steps), first, second

@@ -23,6 +23,29 @@ def zeros(shape, dtype=None, *, device=None):
     return new_tensor("zeros", shape, dtype, device, None, True)
 
 
+def short_range(start, stop, step, /):
+    """`arange` of small Python integers on the CPU, if it is short; otherwise None."""
+    cdef int64_t i, first, last, stride, count
+    if not (read_small(&first, start) and read_small(&last, stop) and read_small(&stride, step)):
+        return None
+    count = (last - first + stride - (1 if stride > 0 else -1)) // stride if stride else 0
+    if not 0 < count <= 32768:
+        return None
+    cdef tn_tensor* result
+    check(tn_tensor_new(&result, TN_INT64, 1, &count, choose_pool(None, None)))
+    for i in range(count):
+        (<int64_t*>result.data)[i] = first + i * stride
+    return finish(TN_OK, result, None)
+
+
+cdef inline bint read_small(int64_t* out, object value) noexcept:
+    cdef int overflow = 0
+    if type(value) is not int:
+        return False
+    out[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return not overflow and -INT64_MAX // 4 < out[0] < INT64_MAX // 4
+
+
 def from_pool(shape, pool, dtype=None):
     """A new tensor of zeros in a pool's memory. The dtype is float64 by default."""
     return new_tensor("from_pool", shape, dtype, None, pool, True)

@@ -68,6 +68,25 @@ static void FN(complex_divide)(void *out, const void *const *in, int64_t n, unsi
     FN(binary)(TN_OP_divide, out, in, n, uniform);
 }
 
+/* Flips the signs that are set in `pair`. */
+TN_INLINE void FN(flip)(REAL *out, const REAL *x, int64_t n, const REAL *pair) {
+    const BITS signs = (BITS)FN(pairs_of)(pair);
+    int64_t i = 0;
+    for (n *= 2; i + TN_LANES(REAL) <= n; i += TN_LANES(REAL))
+        FN(store)(out + i, (VEC)((BITS)FN(load)(x + i) ^ signs));
+    if (i < n) FN(store_first)(out + i, (VEC)((BITS)FN(load_first)(x + i, n - i) ^ signs), n - i);
+}
+
+static void FN(complex_negative)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    FN(flip)(out, in[0], n, (const REAL[]){-0.0, -0.0});
+}
+
+static void FN(complex_conj)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    FN(flip)(out, in[0], n, (const REAL[]){0, -0.0});
+}
+
 static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
     enum { BLOCK = 256 };
     (void)uniform;
@@ -88,4 +107,6 @@ static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {[TN_OP_add] = FN(complex
                                                         [TN_OP_subtract] = FN(complex_subtract),
                                                         [TN_OP_multiply] = FN(complex_multiply),
                                                         [TN_OP_divide] = FN(complex_divide),
+                                                        [TN_OP_negative] = FN(complex_negative),
+                                                        [TN_OP_conj] = FN(complex_conj),
                                                         [TN_OP_abs] = FN(complex_abs)};

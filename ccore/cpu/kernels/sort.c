@@ -81,8 +81,11 @@ enum { MOST_VECTORS = 16 };
 #define UNROLLED _Pragma("GCC unroll 16")
 
 TN_INLINE vi32 word_numbers(void) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return tn_load_i32(numbers);
+#if TN_VBYTES == 64
+    return (vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#else
+    return (vi32){0, 1, 2, 3, 4, 5, 6, 7};
+#endif
 }
 
 TN_INLINE vi32 extreme(vi32 a, vi32 b, bool greater, int size) {
@@ -124,8 +127,9 @@ TN_INLINE void interleave(vi32 *v, int count, int size) {
     }
 }
 
-/* The keys fill more than half of the vectors, or there is one vector. */
-TN_INLINE void sort_row(char *to, const char *from, int n, int count, int size) {
+/* The keys fill more than half of the vectors, or there is one vector. With `spills`, the last may
+ * be read and written whole, which is quicker. */
+TN_INLINE void sort_row(char *to, const char *from, int n, bool spills, int count, int size) {
     const vi32 sign = size == 4 ? tn_splat_i32(INT32_MIN) : (vi32)tn_splat_i64(INT64_MIN);
     vi32 v[MOST_VECTORS];
     UNROLLED for (int i = 0; i < count; i++) {
@@ -134,9 +138,9 @@ TN_INLINE void sort_row(char *to, const char *from, int n, int count, int size) 
         if (i < count / 2 || left >= TN_VBYTES)
             v[i] = tn_load_i32(from + i * TN_VBYTES) ^ sign;
         else if (left > 0)
-            v[i] =
-                (tn_load_first_i32(from + i * TN_VBYTES, left / 4) | (word_numbers() >= left / 4)) ^
-                sign;
+            v[i] = sign ^ ((word_numbers() >= left / 4) |
+                           (spills ? tn_load_i32(from + i * TN_VBYTES)
+                                   : tn_load_first_i32(from + i * TN_VBYTES, left / 4)));
     }
     UNROLLED for (int level = 0; level < __builtin_ctz((unsigned)(count * TN_VBYTES / size));
                   level++) {
@@ -148,7 +152,7 @@ TN_INLINE void sort_row(char *to, const char *from, int n, int count, int size) 
     interleave(v, count, size);
     UNROLLED for (int i = 0; i < count; i++) {
         const int left = n * size - i * TN_VBYTES;
-        if (i < count / 2 || left >= TN_VBYTES)
+        if (i < count / 2 || left >= (spills ? 1 : TN_VBYTES))
             tn_store_i32(to + i * TN_VBYTES, v[i] ^ sign);
         else if (left > 0)
             tn_store_first_i32(to + i * TN_VBYTES, v[i] ^ sign, left / 4);
@@ -157,7 +161,8 @@ TN_INLINE void sort_row(char *to, const char *from, int n, int count, int size) 
 
 TN_INLINE void sort_rows(char *to, const char *from, int64_t rows, int64_t n, int count, int size) {
     for (int64_t r = 0; r < rows; r++)
-        sort_row(to + r * n * size, from + r * n * size, (int)n, count, size);
+        sort_row(to + r * n * size, from + r * n * size, (int)n,
+                 (rows - 1 - r) * n * size >= TN_VBYTES, count, size);
 }
 
 TN_INLINE void network(char *to, const char *from, int64_t rows, int64_t n, int size) {
