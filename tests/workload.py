@@ -47,6 +47,8 @@ tn.softmax(h, axis=0)
 tn.layer_norm(a, h[0], b[1])
 tn.rms_norm(a, b[0])
 tn.topk(a, 2)[1]
+tn.topk(a, 5)[1]
+tn.conv2d(tn.tile(a, (1, 16, 1, 1)), tn.tile(b[:3, :3], (16, 1, 1, 1)), groups=16)
 a @ b
 h @ a.T
 i @ i
