@@ -18,7 +18,7 @@
                 const Key negative = -(Key)(bits != magnitude);                                   \
                 const Key offset = (magnitude ^ negative) - negative;                             \
                 keys[i] = (sign + ((offset & ~nan) | ((top + 1) & nan))) ^ flip;                  \
-                lossy |= nan | -(Key)(bits == sign);                                              \
+                lossy |= bits & -(Key)(magnitude - 1 >= top);                                     \
             }                                                                                     \
         }                                                                                         \
         return lossy;                                                                             \
