@@ -53,7 +53,7 @@ def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Tensor:
 def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Tensor:
     """A view with new axes of size 1, at these places of the result."""
     t = asarray(x)
-    if type(axis) is int:
+    if type(axis) is int and t.ndim < 32:  # With more, the long way names the fault.
         return t[(slice(None),) * as_axis(axis, t.ndim + 1, "expand_dims") + (None, ...)]
     ndim = t.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
     added = as_axes(axis, ndim, "expand_dims")

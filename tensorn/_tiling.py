@@ -47,7 +47,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tens
     # Where a run starts, the index steps from the last element that was used to the next.
     used = flatnonzero(counts)
     lengths = counts[used]
-    steps = zeros(counts.sum().item(), int64, device=counts.device)
+    steps = zeros(as_shape(counts.sum().item(), int64, "repeat"), int64, device=counts.device)
     steps[cumsum(lengths) - lengths] = diff(used, prepend=0)
     return t[along(axis, cumsum(steps).to(t.device))]
 

@@ -111,3 +111,15 @@ def test_a_thread_that_helps_another_changes_nothing(rng, restore_threads):
         results.append([tn.sum(tn.sin(t)), tn.var(t, axis=1), tn.softmax(t, 0), tn.sort(t[:300])])
     for other in results[1:]:
         assert all(map(np.array_equal, results[0], other))
+
+
+@pytest.mark.parametrize("steps", [50, 64, 80])
+def test_a_program_whose_buffers_leave_a_chain_no_room(steps):
+    def f(x, c):
+        for _ in range(steps):
+            c = -c
+        return (((x * abs(c) + 1) * x - 3) * x).sum(axis=0)
+
+    x = np.arange(64 * 1024).reshape(64, 1024) % 7.0
+    c = np.broadcast_to(np.full(1024, 2j), x.shape)
+    assert_array_equal(tn.fuse(f)(x, c), f(x, c))

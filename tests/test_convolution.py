@@ -145,10 +145,13 @@ def test_larger_convolutions(rng, backend, x, w, stride, padding, groups):
 
 def test_many_channels_under_three_by_three_filters(rng):
     """These take Winograd's method."""
-    for _ in few(range(16)):
+    for _ in few(range(28)):
         channels, outputs = pair(rng, [32, 33, 47, 70, 141])
         dtype, padding = pick(rng, ["float32", "float32", "bfloat16"]), pair(rng, [0, 1, 1, 3])
-        size = pick(rng, [(9, 10), (7, 33), (22, 21), (6, 280 // (channels // 32))])
+        size = pick(
+            rng,
+            [(9, 10), (7, 33), (22, 21), (13, 4), (30, 5), (14, 14), (6, 280 // (channels // 32))],
+        )
         shapes = (pick(rng, [1, 3]), channels, *size), (outputs, channels, 3, 3), (outputs,)
         operands = [pick(rng, [random_values, random_array])(rng, s, dtype) for s in shapes]
         activation = pick(rng, [None, "relu", "silu"])

@@ -71,11 +71,12 @@ static void encode(void *context, int64_t begin, int64_t end, int slot) {
     uint64_t *indices = (uint64_t *)b->indices;
     for (int64_t start = begin - begin % j->length; start < end; start += j->length) {
         const int64_t first = tn_max(begin, start), last = tn_min(end, start + j->length);
-        const uint64_t kept = j->paired ? UINT64_MAX : 0;
 #pragma omp simd
-        for (int64_t i = first; i < last; i++)
-            indices[i] = ((uint64_t)keys[i] << 32 & kept) | (uint64_t)(i - start);
+        for (int64_t i = first; i < last; i++) indices[i] = (uint64_t)(i - start);
     }
+    if (!j->paired) return;
+#pragma omp simd
+    for (int64_t i = begin; i < end; i++) indices[i] |= (uint64_t)keys[i] << 32;
 }
 
 static void decode(void *context, int64_t begin, int64_t end, int slot) {

@@ -186,10 +186,14 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_til
     const double read = t->onward ? (double)(t->rows * t->cols) * (double)s.bytes : 0;
     const bool far = t->streams || read >= TN_MEMORY_BYTES;
     plan->chained = try_chain(plan, &s, program->step_count, t, far);
+    int bytes = place_values(plan, &s, program->step_count, t);
+    if (plan->chained && bytes * TN_SHORT_ROW > TN_ARENA_BYTES - TN_CHAIN_SCRATCH_BYTES) {
+        plan->chained = false;
+        bytes = place_values(plan, &s, program->step_count, t);
+    }
     plan->fetched =
         (plan->chained ? far : s.passes > 1 && read >= FETCH_FROM_BYTES) ? s.contiguous : 0;
-    const int bytes = place_values(plan, &s, program->step_count, t);
-    /* A power of two, so that buffers are aligned; at least 8, since steps are bounded. */
+    /* A power of two, so that buffers are aligned; at least TN_SHORT_ROW, as steps are bounded. */
     const int room = TN_ARENA_BYTES - (plan->chained ? TN_CHAIN_SCRATCH_BYTES : 0);
     plan->capacity = bytes ? 1 << (31 - __builtin_clz((unsigned)(room / bytes))) : INT32_MAX;
 }

@@ -17,6 +17,7 @@ enum {
     BLOCK_CHANNELS = 128,
     LINE_ROWS = 16, /* Channels whose lines are staged together. */
     MOST_CHANNELS = 4096,
+    MOST_RUNS = 8,
 };
 
 typedef struct {
@@ -48,24 +49,52 @@ static tn_matrix line_of(const tn_tensor *images, int64_t image, int64_t top, in
     return line;
 }
 
-static void transform_inputs(const convolver *v, run r, int64_t place) {
+/* Runs that are transformed together. Short ones share a vector, with a tile's gap between their
+ * inputs. */
+typedef struct {
+    run runs[MOST_RUNS];
+    int count;
+    int64_t tiles;
+    unsigned gaps;
+} batch;
+
+static void take_batch(batch *b, const convolver *v, int64_t tile, int64_t end) {
+    b->runs[0] = run_at(v, tile, end);
+    b->tiles = b->runs[0].count;
+    b->gaps = 0;
+    for (b->count = 1; b->count < MOST_RUNS && tile + b->tiles < end; b->count++) {
+        const run next = run_at(v, tile + b->tiles, end);
+        if (b->tiles + b->count + next.count > v->kernels->most_spaced) break;
+        b->gaps |= 1u << (b->tiles + b->count - 1);
+        b->tiles += next.count;
+        b->runs[b->count] = next;
+    }
+}
+
+/* The zeros that follow a run's pixels may reach into the next run's place. */
+static void stage(const convolver *v, run r, int64_t slot, int64_t channel, int64_t count) {
     const tn_tensor *x = v->c->x;
     const int64_t top = r.top - v->c->window.padding[0], left = r.left - v->c->window.padding[1];
     const tn_range rows = tn_inside(top, 1, 4, x->sizes[2]);
     const tn_range cols = tn_inside(left, 1, 2 * r.count + 2, x->sizes[3]);
+    for (int64_t u = rows.first; cols.count && u < rows.first + rows.count; u++) {
+        tn_block to = tn_block_at(v->lines, 0, u);
+        to = (tn_block){to.data + (2 * slot + cols.first) * SIZE, to.row_stride, SIZE};
+        const tn_matrix from = line_of(x, r.image, top + u, left + cols.first);
+        tn_gemm_stage(v->gemm, to, TN_FLOAT32, tn_matrix_at(from, channel, 0), count, cols.count);
+    }
+}
+
+static void transform_inputs(const convolver *v, const batch *b, int64_t place) {
+    const int64_t channels = v->c->x->sizes[1];
     memset(v->lines.data, 0, (size_t)(LINE_ROWS * v->lines.row_stride));
-    for (int64_t channel = 0; channel < x->sizes[1]; channel += LINE_ROWS) {
-        const int64_t count = tn_min(x->sizes[1] - channel, LINE_ROWS);
-        for (int64_t u = rows.first; cols.count && u < rows.first + rows.count; u++) {
-            tn_block to = tn_block_at(v->lines, 0, u);
-            to = (tn_block){to.data + cols.first * SIZE, to.row_stride, SIZE};
-            const tn_matrix from = line_of(x, r.image, top + u, left + cols.first);
-            tn_gemm_stage(v->gemm, to, TN_FLOAT32, tn_matrix_at(from, channel, 0), count,
-                          cols.count);
-        }
+    for (int64_t channel = 0; channel < channels; channel += LINE_ROWS) {
+        const int64_t count = tn_min(channels - channel, LINE_ROWS);
+        for (int64_t i = 0, slot = 0; i < b->count; slot += b->runs[i++].count + 1)
+            stage(v, b->runs[i], slot, channel, count);
         tn_block points = tn_block_at(v->inputs, channel, 0);
         points.data += place * SIZE;
-        v->kernels->inputs(points, v->lines, count, r.count);
+        v->kernels->inputs(points, v->lines, count, b->tiles + b->count - 1, b->gaps);
     }
 }
 
@@ -100,38 +129,45 @@ static void sum_points(const convolver *v, int64_t output, int64_t rows, int64_t
     }
 }
 
-static void finish(const convolver *v, run r, int64_t place, int64_t output, int64_t rows) {
+static void finish(const convolver *v, const batch *b, int64_t place, int64_t output,
+                   int64_t rows) {
     const tn_convolution *c = v->c;
     tn_gemm epilogue = {.scale = 1, .activation = c->activation, .compute = TN_FLOAT32};
     if (c->bias) epilogue.bias = tn_matrix_of(c->bias, 0, -1);
     for (int64_t i = 0; i < rows; i += LINE_ROWS) {
         const int64_t count = tn_min(rows - i, LINE_ROWS);
-        tn_block points = tn_block_at(v->sums, i, 0);
+        tn_block points = tn_block_at(v->sums, i, 0), lines = v->lines;
         points.data += place * SIZE;
-        if (!v->kernels->outputs(v->lines, points, count, r.count)) *v->spoilt = true;
-        for (int64_t u = 0; u < tn_min(c->y->sizes[2] - r.top, 2); u++) {
-            epilogue.c = line_of(c->y, r.image, r.top + u, r.left);
-            if (c->residual) epilogue.residual = line_of(c->residual, r.image, r.top + u, r.left);
-            const tn_block line = {tn_block_at(v->lines, 0, u).data, v->lines.row_stride, SIZE};
-            tn_gemm_finish(&epilogue, line, output + i, 0, count,
-                           tn_min(2 * r.count, c->y->sizes[3] - r.left));
-        }
+        if (!v->kernels->outputs(lines, points, count, b->tiles)) *v->spoilt = true;
+        for (const run *r = b->runs; r < b->runs + b->count; lines.data += 2 * r++->count * SIZE)
+            for (int64_t u = 0; u < tn_min(c->y->sizes[2] - r->top, 2); u++) {
+                epilogue.c = line_of(c->y, r->image, r->top + u, r->left);
+                if (c->residual)
+                    epilogue.residual = line_of(c->residual, r->image, r->top + u, r->left);
+                const tn_block line = {tn_block_at(lines, 0, u).data, lines.row_stride, SIZE};
+                tn_gemm_finish(&epilogue, line, output + i, 0, count,
+                               tn_min(2 * r->count, c->y->sizes[3] - r->left));
+            }
     }
 }
 
 static void run_item(const convolver *v, int64_t item) {
     const int64_t block = item / v->outputs.pieces, piece = item % v->outputs.pieces;
     const int64_t first = tn_cut_start(&v->tiles, block), end = tn_cut_start(&v->tiles, block + 1);
-    run r;
-    for (int64_t tile = first; tile < end; tile += r.count)
-        transform_inputs(v, r = run_at(v, tile, end), tile - first);
+    batch b;
+    for (int64_t tile = first; tile < end; tile += b.tiles) {
+        take_batch(&b, v, tile, end);
+        transform_inputs(v, &b, tile - first);
+    }
     const int64_t last = tn_cut_start(&v->outputs, piece + 1);
     for (int64_t output = tn_cut_start(&v->outputs, piece); output < last;
          output += BLOCK_OUTPUTS) {
         const int64_t rows = tn_min(last - output, BLOCK_OUTPUTS);
         sum_points(v, output, rows, end - first);
-        for (int64_t tile = first; tile < end; tile += r.count)
-            finish(v, r = run_at(v, tile, end), tile - first, output, rows);
+        for (int64_t tile = first; tile < end; tile += b.tiles) {
+            take_batch(&b, v, tile, end);
+            finish(v, &b, tile - first, output, rows);
+        }
     }
 }
 

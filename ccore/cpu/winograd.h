@@ -14,8 +14,10 @@ enum { TN_POINTS = 16 };
 typedef struct {
     /* From filters of nine contiguous weights. It reads nothing past their end. */
     void (*filters)(tn_block points, tn_block weights, int64_t rows, int64_t count);
-    /* From four lines of the input. Tile t starts at element 2t. */
-    void (*inputs)(tn_block points, tn_block lines, int64_t rows, int64_t count);
+    /* From four lines of the input. Tile t starts at element 2t. Where the tiles fit in
+     * `most_spaced`, those whose bits are set in `gaps` are left out. */
+    void (*inputs)(tn_block points, tn_block lines, int64_t rows, int64_t count, unsigned gaps);
+    int64_t most_spaced;
     /* To two lines of the output. Returns whether all of those tiles are finite. */
     bool (*outputs)(tn_block lines, tn_block points, int64_t rows, int64_t count);
 } tn_winograd_kernels;

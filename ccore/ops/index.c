@@ -313,7 +313,6 @@ tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
 /* Borrows values that fit the spread view. Leaves *copy for the caller to release. */
 static tn_status fit_values(tn_tensor *values, tn_tensor **copy, tn_tensor *target,
                             const selection *s, tn_operand value) {
-    TN_TRY(tn_check_writable("assignment", target));
     const tn_tensor *given = value.tensor;
     TN_TRY(tn_check_devices("assignment", 2, (const tn_tensor *[]){target, given}));
     if (!given || given->dtype != target->dtype || tn_tensors_overlap(target, given)) {
@@ -328,6 +327,7 @@ static tn_status fit_values(tn_tensor *values, tn_tensor **copy, tn_tensor *targ
 /* Leaves *copy for the caller to release. */
 static tn_status scatter(tn_tensor **copy, tn_tensor *target, selection *s, tn_operand value) {
     tn_tensor offsets, values;
+    TN_TRY(tn_check_writable("assignment", target));
     TN_TRY(spread(s, &offsets, s->offsets));
     TN_TRY(fit_values(&values, copy, target, s, value));
     if (!s->view.count) return TN_OK;
@@ -344,7 +344,7 @@ static TN_NOINLINE bool set_without_offsets(tn_tensor *target, int count,
     tn_tensor indices, values, *copy = NULL;
     const bool done =
         backend->put && index->dtype == TN_INT64 && index->contiguous &&
-        !tn_tensors_overlap(target, index) &&
+        tn_check_writable("assignment", target) == TN_OK && !tn_tensors_overlap(target, index) &&
         select_items(&s, target, count, items, &at) == TN_OK &&
         spread(&s, &indices, index) == TN_OK && s.view.count && target->sizes[at.axis] &&
         fit_values(&values, &copy, target, &s, value) == TN_OK &&

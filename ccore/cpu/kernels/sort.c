@@ -117,7 +117,8 @@ TN_INLINE void interleave(vi32 *v, int count, int size) {
     const vi32 odd = (word_numbers() & words) != 0;
     const vi32 low = (word_numbers() >> 1 & -words) | (word_numbers() & (words - 1));
     vi32 next[MOST_VECTORS];
-    UNROLLED for (int round = 0; round < __builtin_ctz((unsigned)count); round++) {
+    const int rounds = __builtin_ctz((unsigned)count);
+    UNROLLED for (int round = 0; round < rounds; round++) {
         UNROLLED for (int i = 0; i < count; i++) {
             const vi32 from = low + i % 2 * (TN_VBYTES / 8);
             next[i] = tn_select_i32(odd, tn_permute_words(v[(i + count) / 2], from),
@@ -142,8 +143,8 @@ TN_INLINE void sort_row(char *to, const char *from, int n, bool spills, int coun
                            (spills ? tn_load_i32(from + i * TN_VBYTES)
                                    : tn_load_first_i32(from + i * TN_VBYTES, left / 4)));
     }
-    UNROLLED for (int level = 0; level < __builtin_ctz((unsigned)(count * TN_VBYTES / size));
-                  level++) {
+    const int levels = __builtin_ctz((unsigned)(count * TN_VBYTES / size));
+    UNROLLED for (int level = 0; level < levels; level++) {
         if (count == 1 && n <= 1 << level) break;
         exchange(v, count, (2 << level) - 1, 1 << level, size);
         UNROLLED for (int bit = 6; bit >= 0; bit--) if (bit < level)

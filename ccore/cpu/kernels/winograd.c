@@ -8,6 +8,7 @@
 #include "cpu/kernels/gemm_lanes.h"
 
 enum { SIZE = sizeof(float), LANES = TN_VBYTES / SIZE, FILTER_BYTES = 9 * SIZE };
+enum { MOST_SPACED = LANES > 4 ? LANES : 0 };
 
 TN_INLINE void spread_weights(vf32 out[4], vf32 g0, vf32 g1, vf32 g2) {
     const vf32 ends = (g0 + g2) * 0.5f;
@@ -57,7 +58,7 @@ TN_INLINE void spread_inputs(vf32 out[4], const vf32 d[4]) {
 }
 
 TN_INLINE void transform_inputs(char *to, int64_t point_stride, const char *from,
-                                int64_t line_stride) {
+                                int64_t line_stride, const vi32 *order) {
     vf32 across[4][4];
     UNROLL for (int u = 0; u < 4; u++, from += line_stride) {
         vf32 d[4];
@@ -72,15 +73,28 @@ TN_INLINE void transform_inputs(char *to, int64_t point_stride, const char *from
     UNROLL for (int v = 0; v < 4; v++) {
         vf32 down[4];
         spread_inputs(down, (vf32[]){across[0][v], across[1][v], across[2][v], across[3][v]});
-        UNROLL for (int u = 0; u < 4; u++) tn_store_f32(to + (4 * u + v) * point_stride, down[u]);
+        UNROLL for (int u = 0; u < 4; u++) {
+            if (order) down[u] = (vf32)tn_permute_words((vi32)down[u], *order);
+            tn_store_f32(to + (4 * u + v) * point_stride, down[u]);
+        }
     }
 }
 
-static void inputs(tn_block points, tn_block lines, int64_t rows, int64_t count) {
+static void inputs(tn_block points, tn_block lines, int64_t rows, int64_t count, unsigned gaps) {
+    if (MOST_SPACED > 0 && gaps) {
+        vi32 order = {0};
+        for (int i = 0, kept = 0; i < count; i++)
+            if (!(gaps >> i & 1)) order[kept++] = i;
+        for (int64_t i = 0; i < rows; i++)
+            transform_inputs(points.data + i * points.row_stride, points.col_stride,
+                             lines.data + i * lines.row_stride, lines.col_stride, &order);
+        return;
+    }
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < count; j += LANES)
             transform_inputs(points.data + i * points.row_stride + j * SIZE, points.col_stride,
-                             lines.data + i * lines.row_stride + 2 * j * SIZE, lines.col_stride);
+                             lines.data + i * lines.row_stride + 2 * j * SIZE, lines.col_stride,
+                             NULL);
 }
 
 /* Returns 0 in the lanes whose tile is finite, and NaN in the others. */
@@ -122,4 +136,4 @@ static bool outputs(tn_block lines, tn_block points, int64_t rows, int64_t count
     return !tn_any((vi8)spoilt);
 }
 
-const tn_winograd_kernels TN_ISA_NAME(tn_winograd) = {filters, inputs, outputs};
+const tn_winograd_kernels TN_ISA_NAME(tn_winograd) = {filters, inputs, MOST_SPACED, outputs};
