@@ -222,6 +222,69 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* One result from contiguous elements needs no tiles. The job is one cache line, which is all that
+ * another thread waits for; so is each partial result, with its rounding error at the middle. */
+
+enum { LINE = 64 };
+
+typedef struct {
+    _Alignas(LINE) tn_fold_kernel kernel;
+    const char *data;
+    char *partials;
+    int64_t count, chunk;
+    int32_t size, block;
+    double identity[2];
+} flat_job;
+
+static void fold_flat_chunks(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const flat_job *f = context;
+    for (int64_t chunk = begin; chunk < end; chunk++) {
+        _Alignas(LINE) char values[LINE] = {0}, errors[LINE] = {0};
+        memcpy(values, f->identity, sizeof f->identity);
+        const int64_t last = tn_min((chunk + 1) * f->chunk, f->count);
+        for (int64_t i = chunk * f->chunk; i < last; i += f->block)
+            f->kernel((tn_accumulators){values, errors}, f->data + i * f->size, 0, 1,
+                      tn_min(f->block, last - i), 0);
+        memcpy(f->partials + chunk * LINE, values, LINE / 2);
+        memcpy(f->partials + chunk * LINE + LINE / 2, errors, LINE / 2);
+    }
+}
+
+static bool try_flat(job *j, const tn_program *program) {
+    const tn_step *step = &program->steps[j->result];
+    const int64_t count = j->folded.sizes[0], size = tn_itemsize(step->dtype);
+    if (step->kind != TN_STEP_INPUT || !j->along || finds_position(j->fold) || j->stops_early ||
+        tn_iter_count(&j->kept, 0) != 1 || j->folded.ndim != 1 ||
+        j->folded.strides[0][step->args[0]] != size)
+        return false;
+    _Alignas(LINE) char partials[MOST_CHUNKS * LINE];
+    const int64_t chunks = tn_min(tn_ceil_div(count, 2 * LEAST_ITEM_ELEMENTS) * 2, MOST_CHUNKS);
+    flat_job f = {.kernel = j->kernel,
+                  .data = j->folded.data[step->args[0]],
+                  .partials = partials,
+                  .count = count,
+                  .chunk = count <= LEAST_ITEM_ELEMENTS
+                               ? count
+                               : tn_round_up(tn_ceil_div(count, chunks), 128),
+                  .size = (int32_t)size,
+                  .block = size >= 8 ? LONGEST_ROW : 16 * LONGEST_ROW};
+    memcpy(f.identity, j->identity, sizeof f.identity);
+    j->chunks = tn_ceil_div(count, f.chunk);
+    const double each = tn_access_cost(size) + (double)tn_itemsize(j->acc_dtype) / 96;
+    tn_parallel_for(j->chunks, tn_threads_for((double)count * each), fold_flat_chunks, &f);
+    for (char *p = partials; p < partials + j->chunks * LINE; p += LINE)
+        settle(j, (tn_accumulators){p, p + LINE / 2}, 1);
+    j->partials = partials;
+    j->partial_bytes = LINE;
+    j->width = j->groups_in_axis = 1;
+    if (j->chunks > 1)
+        fold_partials(j, 0, 1, 0);
+    else
+        store(j, j->kept.data[j->kept.operands - 1], (tn_accumulators){partials, NULL}, 1);
+    return true;
+}
+
 static void bring_longest_first(tn_iter *iter) {
     for (int d = 1; d < iter->ndim; d++)
         if (iter->sizes[d] > iter->sizes[0]) tn_iter_move_axis(iter, 0, d);
@@ -313,6 +376,7 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
 
     const bool crosses = choose_direction(&j, program);
     choose_kernel(&j, program);
+    if (try_flat(&j, program)) return TN_OK;
     tn_block layout[TN_MAX_OPERANDS];
     for (int k = 0; k < inputs; k++) layout[k] = tile_of(&j, NULL, k);
     const int64_t rows = (j.along ? &j.kept : &j.folded)->sizes[0];
