@@ -184,3 +184,15 @@ def test_copies_to_a_place_just_further_into_its_page(rng):
             for array in t, want:
                 array[8195 + shift :][:length] = array[3:][:length]
             assert_array_equal(t, want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float32", "complex128"])
+def test_whole_vectors_of_every_kind_of_length(rng, dtype):
+    for length in 1, 511, 513, 2049, 8193, 16_384, 16_385, 32_769, 140_001, 1_100_003:
+        for step in 1, -3:
+            x = rng.integers(0, 2, length * abs(step)).astype(dtype)[::step]
+            x[[0, -1]] = 3, 5
+            t, wide = tn.asarray(x), np.promote_types(dtype, "int64")
+            assert t.sum(dtype=wide).item() == x.sum(dtype=wide)
+            assert (t.max().item(), t.min().item()) == (x.max(), x.min())
+            np.testing.assert_allclose(t.mean().item(), x.sum(dtype=wide) / length, 1e-3)

@@ -222,10 +222,11 @@ static void fold_partials(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
-/* One result from contiguous elements needs no tiles. The job is one cache line, which is all that
- * another thread waits for; so is each partial result, with its rounding error at the middle. */
+/* One result from contiguous elements, or a few strided ones, needs no tiles. The job is one cache
+ * line, which is all that another thread waits for; so is each partial result, with its rounding
+ * error at the middle. */
 
-enum { LINE = 64 };
+enum { LINE = 64, GATHERED_BYTES = 8192 };
 
 typedef struct {
     _Alignas(LINE) tn_fold_kernel kernel;
@@ -251,17 +252,22 @@ static void fold_flat_chunks(void *context, int64_t begin, int64_t end, int slot
     }
 }
 
-static bool try_flat(job *j, const tn_program *program) {
+static TN_NOINLINE bool try_flat(job *j, const tn_program *program) {
     const tn_step *step = &program->steps[j->result];
     const int64_t count = j->folded.sizes[0], size = tn_itemsize(step->dtype);
     if (step->kind != TN_STEP_INPUT || !j->along || finds_position(j->fold) || j->stops_early ||
-        tn_iter_count(&j->kept, 0) != 1 || j->folded.ndim != 1 ||
-        j->folded.strides[0][step->args[0]] != size)
+        tn_iter_count(&j->kept, 0) != 1 || j->folded.ndim != 1)
         return false;
-    _Alignas(LINE) char partials[MOST_CHUNKS * LINE];
+    _Alignas(LINE) char partials[MOST_CHUNKS * LINE], gathered[GATHERED_BYTES];
+    tn_block x = {j->folded.data[step->args[0]], 0, j->folded.strides[0][step->args[0]]};
+    if (x.col_stride != size) {
+        if (count * size > GATHERED_BYTES) return false;
+        tn_cpu_move((tn_block){gathered, 0, size}, x, 1, count, size);
+        x.data = gathered;
+    }
     const int64_t chunks = tn_min(tn_ceil_div(count, 2 * LEAST_ITEM_ELEMENTS) * 2, MOST_CHUNKS);
     flat_job f = {.kernel = j->kernel,
-                  .data = j->folded.data[step->args[0]],
+                  .data = x.data,
                   .partials = partials,
                   .count = count,
                   .chunk = count <= LEAST_ITEM_ELEMENTS
