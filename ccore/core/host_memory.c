@@ -7,9 +7,14 @@
 /* Large blocks are mapped on huge-page boundaries: one fault then does the work of 512. */
 enum { HUGE_PAGE = 2 << 20 };
 
+/* Middling ones start a page. malloc would put each a little further into its page than the last,
+ * and a loop whose stores are just ahead of its loads in that way can take twice as long. */
+enum { PAGE = 4096, PAGED_FROM = 8 * PAGE };
+
 static void *host_allocate(tn_device device, size_t nbytes) {
     (void)device;
-    if (nbytes < HUGE_PAGE) return aligned_alloc(64, nbytes);
+    if (nbytes < HUGE_PAGE)
+        return aligned_alloc(nbytes >= PAGED_FROM && nbytes % PAGE == 0 ? PAGE : 64, nbytes);
 
     char *mapped =
         mmap(NULL, nbytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
