@@ -83,11 +83,13 @@ TN_INLINE vf32 tn_load_f16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si1
 TN_INLINE vu8 tn_encode_f16(vf32 v) {
     return (vu8)_mm256_castsi128_si256(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
-/* Bytes are sign-extended and shifted left, and the bits that `keep` leaves are read as float16. */
-TN_INLINE vf32 tn_load_bytes_as_f16(const void *p, int shift, int16_t keep) {
-    const __m128i wide = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64(p)), shift);
-    return _mm256_cvtph_ps(wide & _mm_set1_epi16(keep));
+
+/* As many 16-bit lanes as a vector has floats. */
+typedef uint16_t tn_halves __attribute__((vector_size(16)));
+TN_INLINE tn_halves tn_load_signed_bytes(const void *p) {
+    return (tn_halves)_mm_cvtepi8_epi16(_mm_loadl_epi64(p));
 }
+TN_INLINE vf32 tn_widen_f16(tn_halves v) { return _mm256_cvtph_ps((__m128i)v); }
 
 TN_INLINE vi32 tn_permute_words(vi32 v, vi32 from) {
     return (vi32)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)from);

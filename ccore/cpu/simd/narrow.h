@@ -68,7 +68,7 @@ TN_INLINE vu8 tn_encode_f16(vf32 v) {
 
 TN_INLINE vf32 tn_load_e5m2(const void *p) {
 #ifdef TN_HAS_F16
-    return tn_load_bytes_as_f16(p, 8, -1);
+    return tn_widen_f16(tn_load_signed_bytes(p) << 8);
 #else
     return tn_decode_f16(tn_load_extend_8(p) << 8);
 #endif
@@ -82,11 +82,13 @@ TN_INLINE vu8 tn_encode_e5m2(vf32 v) { return tn_truncate_8(tn_code_e5m2(v)); }
 /* The code for NaN is the one that 480 would have. */
 TN_INLINE vf32 tn_load_e4m3(const void *p) {
 #ifdef TN_HAS_F16
-    const vf32 v = tn_load_bytes_as_f16(p, 7, ~0x4000) * 256;
+    /* Bit 14 is to be set for NaN alone, which is the one code whose successor carries into it. */
+    const tn_halves bits = tn_load_signed_bytes(p) << 7;
+    return tn_widen_f16(bits ^ ((bits + 0x80) & 0x4000)) * 256;
 #else
     const vf32 v = tn_decode_small(tn_load_extend_8(p), 8, 3, 7);
-#endif
     return (vf32)tn_select_u32(tn_abs_f32(v) == 480, (vu32)v | 0x7FC00000, (vu32)v);
+#endif
 }
 TN_INLINE vu8 tn_encode_e4m3(vf32 v) { return tn_truncate_8(tn_encode_small(v, 8, 3, 7, 480)); }
 
