@@ -97,11 +97,11 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
     if wanted.dtype == known.dtype and kind_of(known.dtype) in "iu" and known.device.type == "cpu":
         low, high = known.min().item(), known.max().item()
         if high - low < 2 * wanted.size:  # A flag for each value in the range is quicker.
-            flags = full(high - low + 1, bool(invert))
-            flags[_above(known, low)] = not invert
+            flags = full(high - low + 1, False)
+            flags[_above(known, low)] = True
             within = minimum(maximum(wanted, low), high)
-            found = flags[_above(within, low)]
-            return found | (within != wanted) if invert else found & (within == wanted)
+            found = flags[_above(within, low)] & (within == wanted)
+            return ~found if invert else found
     if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.
         both = concat([wanted, known], None)
         ascending, order = ordered(both, None, False, True, True)

@@ -30,11 +30,4 @@ TN_INLINE uint64_t tn_key_of(uint64_t bits, tn_key_coding c) {
     return magnitude > c.top ? tn_nan_key(c) : c.sign + ((magnitude ^ negative) - negative);
 }
 
-/* The inverse, except that a key knows neither a zero's sign nor which NaN it was. */
-TN_INLINE uint64_t tn_bits_of_key(uint64_t key, tn_key_coding c) {
-    if (c.kind != TN_KIND_FLOAT) return key ^ c.sign;
-    const uint64_t negative = -(uint64_t)(key < c.sign);
-    return (((key - c.sign) ^ negative) - negative) | (c.sign & negative);
-}
-
 #endif

@@ -234,13 +234,6 @@ static void run_tile(const convolver *v, const tile *t, char *staged) {
     }
 }
 
-static void cut_piece(const tn_cut *cut, int64_t *index, int64_t *start, int64_t *length) {
-    const int64_t piece = *index % cut->pieces;
-    *index /= cut->pieces;
-    *start = tn_cut_start(cut, piece);
-    *length = tn_cut_start(cut, piece + 1) - *start;
-}
-
 /* Whether the windows of these outputs meet no padding. */
 static bool is_inside(const axis *a, int64_t start, int64_t count) {
     const int64_t first = start * a->stride - a->padding;
@@ -255,12 +248,12 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t item = begin; item < end; item++) {
         tile t;
         int64_t index = item;
-        cut_piece(&v->outputs, &index, &t.output, &t.outputs);
+        tn_cut_piece(&v->outputs, &index, &t.output, &t.outputs);
         t.group = index % v->groups;
         index /= v->groups;
         const int64_t place = index % (v->x.cut.pieces * v->y.cut.pieces);
-        cut_piece(&v->x.cut, &index, &t.left, &t.cols);
-        cut_piece(&v->y.cut, &index, &t.top, &t.rows);
+        tn_cut_piece(&v->x.cut, &index, &t.left, &t.cols);
+        tn_cut_piece(&v->y.cut, &index, &t.top, &t.rows);
         t.image = index;
         const bool same_sides = *padded_for >= 0 && (*padded_for - place) % v->x.cut.pieces == 0;
         if (*padded_for != place && !(same_sides && is_inside(&v->y, t.top, t.rows)))

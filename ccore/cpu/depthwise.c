@@ -75,10 +75,8 @@ static void run_rectangle(const job *j, int64_t rectangle, int64_t begin, int64_
     tn_range outputs[2], inside[2];
     int64_t origin[2], image = rectangle;
     for (int d = 1; d >= 0; d--) {
-        const int64_t piece = image % j->cuts[d].pieces, first = tn_cut_start(&j->cuts[d], piece);
-        image /= j->cuts[d].pieces;
-        outputs[d] = (tn_range){first, tn_cut_start(&j->cuts[d], piece + 1) - first};
-        origin[d] = first * c->window.stride[d] - c->window.padding[d];
+        tn_cut_piece(&j->cuts[d], &image, &outputs[d].first, &outputs[d].count);
+        origin[d] = outputs[d].first * c->window.stride[d] - c->window.padding[d];
         inside[d] = tn_inside(origin[d], 1, reach(c, d, outputs[d].count), c->x->sizes[2 + d]);
     }
     memset(staged, 0, (size_t)j->staged_bytes);
@@ -170,7 +168,8 @@ tn_status tn_depthwise_convolve(const tn_convolution *c) {
         c->y->sizes[0] * j.cuts[0].pieces * j.cuts[1].pieces * tn_ceil_div(j.channels, j.lanes);
     const double each = (double)(taps + 8) * (double)j.size / 200;
     const int threads = (int)tn_min(tn_threads_for((double)c->y->count * each), tiles);
-    const int64_t sums = tn_cut_start(&j.cuts[0], 1) * tn_cut_start(&j.cuts[1], 1) + 8;
+    const int64_t sums =
+        tn_cut_start(&j.cuts[0], 1) * tn_cut_start(&j.cuts[1], 1) + TN_DEPTHWISE_OUTPUTS;
 
     tn_scratch table;
     TN_TRY(tn_scratch_begin(&table, taps * (j.block.weight_stride + 8), 1));

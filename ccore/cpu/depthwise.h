@@ -5,9 +5,11 @@
 #include "core/product_backend.h"
 #include "cpu/move.h"
 
+enum { TN_DEPTHWISE_OUTPUTS = 8 }; /* At a time; they hide one another's latency. */
+
 /* Strides and offsets are in bytes. */
 typedef struct {
-    char *sums;      /* A vector for each output, row-major; it has room for 8 more. */
+    char *sums;      /* A vector for each output, row-major; it has room for a turn more. */
     tn_block corner; /* The first pixel under each output's window. */
     int64_t rows, cols;
     const char *weights; /* A vector for each tap. */

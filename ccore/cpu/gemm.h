@@ -173,6 +173,15 @@ static inline int64_t tn_cut_start(const tn_cut *cut, int64_t piece) {
     return (cut->units / cut->pieces * piece + tn_min(piece, longer)) * cut->step;
 }
 
+/* Takes a piece's number off the fast end of `index`, and gives that piece's place. */
+static inline void tn_cut_piece(const tn_cut *cut, int64_t *index, int64_t *start,
+                                int64_t *length) {
+    const int64_t piece = *index % cut->pieces;
+    *index /= cut->pieces;
+    *start = tn_cut_start(cut, piece);
+    *length = tn_cut_start(cut, piece + 1) - *start;
+}
+
 /* The product of (rows, cols) elements of c from (row, col) on. */
 static inline tn_gemm tn_gemm_part(const tn_gemm *gemm, int64_t row, int64_t col, int64_t rows,
                                    int64_t cols) {

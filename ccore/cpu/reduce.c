@@ -3,7 +3,8 @@
  * A tile spans one kept axis and one folded axis, and its rows run along whichever suits memory. A
  * group is the results that a tile's kept side covers. Where groups are too few to share out, the
  * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
- * chunks depend on the shape and strides alone, so the bits do not depend on the threads. */
+ * chunks depend on the shape and strides alone, so the bits do not depend on the threads. Only
+ * `any` and `all`, which no order can change, are cut by the thread count. */
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -411,8 +412,8 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.one_group = groups == 1;
     if (j.stops_early && !j.one_group) /* Each chunk reads a tile at least. */
         j.chunks = tn_min(j.chunks, tn_ceil_div(2 * threads, groups));
-    if (j.chunks > 1 && j.stops_early &&
-        j.one_group) { /* Most are decided at once, and need no threads. */
+    /* Most are decided at once, and need no threads. */
+    if (j.chunks > 1 && j.stops_early && j.one_group) {
         const int64_t chunks = j.chunks, tiles = j.tiles;
         j.chunks = j.tiles = 1;
         fold_items(&j, 0, 1, 0);

@@ -95,7 +95,7 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
     if (!product && shape.inner == 1 && is_word(src->dtype) && is_word(dst->dtype)) {
-        tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_integers, &j);
+        tn_parallel_for(shape.outer, threads, run_integers, &j);
         return TN_OK;
     }
     if (shape.length * shape.inner <= j.room) {

@@ -42,9 +42,8 @@ typedef struct {
     int64_t length, batch_rows;
     int threads_per_row;
     tn_sort_format format;
-    /* The width of what is sorted. If `paired`, that is a narrow key above its index: no two are
-     * equal, so the quicksort is stable. */
-    int width;
+    /* Whether what is sorted is a narrow key above its index. No two of those are equal, so the
+     * quicksort is stable. */
     bool paired;
     tn_scratch scratch;
 } sorting;
@@ -114,20 +113,21 @@ TN_INLINE void restore_sized(const batch *b, int64_t first, int size) {
 }
 
 static void sort_batch(const sorting *j, span keys, span spare, int64_t rows, int64_t *tallies) {
-    const tn_key_kernels *kernels = key_kernels(j->width);
+    const int width = j->paired ? 8 : key_size(j->format.size);
+    const tn_key_kernels *kernels = key_kernels(width);
     const int64_t n = j->length;
     if (!keys.indices && n <= kernels->longest) {
         kernels->network(spare.keys, keys.keys, rows, n);
-        memcpy(keys.keys, spare.keys, (size_t)(rows * n * j->width));
+        memcpy(keys.keys, spare.keys, (size_t)(rows * n * width));
         return;
     }
-    for (; rows; rows--, keys = (j->width == 8 ? after_64 : after_32)(keys, n)) {
+    for (; rows; rows--, keys = (width == 8 ? after_64 : after_32)(keys, n)) {
         if (n > FEW && kernels->in_order(keys.keys, n)) continue;
         if (j->threads_per_row > 1)
-            (j->width == 8 ? sort_shared_64 : sort_shared_32)(keys, spare, n, false, tallies,
-                                                              j->threads_per_row);
+            (width == 8 ? sort_shared_64 : sort_shared_32)(keys, spare, n, false, tallies,
+                                                           j->threads_per_row);
         else
-            (j->width == 8 ? sort_64 : sort_32)(keys, spare, n, false, tallies);
+            (width == 8 ? sort_64 : sort_32)(keys, spare, n, false, tallies);
     }
 }
 
@@ -196,11 +196,9 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
     /* On long rows the radix sort is as fast, and twice that if they have few values. */
     const int64_t longest = key_kernels(8)->longest;
     j.paired = indices && longest && size <= 4 && j.length <= (size == 4 ? MANY : longest);
-    j.width = j.paired ? 8 : key_size(size);
     const int64_t rows = src->count / j.length;
     if (!indices && size == 1 && tn_is_integer(src->dtype) && j.length >= BATCH) {
-        tn_parallel_for(rows, (int)tn_min(tn_threads_for((double)src->count / 2), rows), count_rows,
-                        &j);
+        tn_parallel_for(rows, tn_threads_for((double)src->count / 2), count_rows, &j);
         return TN_OK;
     }
     j.batch_rows = tn_min(tn_max(BATCH / j.length, 1), rows);

@@ -40,10 +40,10 @@ cdef inline int read_slice(tn_index_item* item, object key) except -1:
 
 
 cdef inline bint read_slice_part(Py_ssize_t* part, PyObject* value) noexcept:
-    cdef int overflow = 0
-    if type(<object>value) is int:
-        part[0] = PyLong_AsLongLongAndOverflow(<object>value, &overflow)
-        return not overflow
+    cdef int64_t number
+    if read_plain_int(&number, <object>value):
+        part[0] = number
+        return True
     return value == <PyObject*>None
 
 

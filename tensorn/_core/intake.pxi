@@ -38,12 +38,16 @@ def short_range(start, stop, step, /):
     return finish(TN_OK, result, None)
 
 
-cdef inline bint read_small(int64_t* out, object value) noexcept:
+cdef inline bint read_plain_int(int64_t* out, object value) noexcept:
     cdef int overflow = 0
     if type(value) is not int:
         return False
     out[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
-    return not overflow and -INT64_MAX // 4 < out[0] < INT64_MAX // 4
+    return not overflow
+
+
+cdef inline bint read_small(int64_t* out, object value) noexcept:
+    return read_plain_int(out, value) and -INT64_MAX // 4 < out[0] < INT64_MAX // 4
 
 
 def from_pool(shape, pool, dtype=None):

@@ -3,7 +3,7 @@
 
 #include "cpu/simd/simd.h"
 
-enum { OUTPUTS = 8 }; /* At a time; they hide one another's latency. */
+enum { OUTPUTS = TN_DEPTHWISE_OUTPUTS };
 
 #define EACH_OUTPUT(k) _Pragma("GCC unroll 8") for (int k = 0; k < OUTPUTS; k++)
 

@@ -2,7 +2,8 @@
 #include "cpu/simd/compress.h"
 #include "cpu/sort_kernels.h"
 
-/* Coding, as in core/sort_key.h but in the keys' own width, so that the loops vectorise well. */
+/* tn_key_of in the keys' own width, so that the loops vectorise well; and its inverse, except that
+ * a key knows neither a zero's sign nor which NaN it was. */
 
 #define CODERS(bytes, Element, Key)                                                               \
     static bool encode_##bytes(Key *keys, const Element *x, int64_t n, const tn_sort_format *f) { \
@@ -80,14 +81,6 @@ enum { MOST_VECTORS = 16 };
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
-TN_INLINE vi32 word_numbers(void) {
-#if TN_VBYTES == 64
-    return (vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-#else
-    return (vi32){0, 1, 2, 3, 4, 5, 6, 7};
-#endif
-}
-
 TN_INLINE vi32 extreme(vi32 a, vi32 b, bool greater, int size) {
     if (size == 4) return greater ? tn_maximum_i32(a, b) : tn_minimum_i32(a, b);
     return (vi32)(greater ? tn_maximum_i64((vi64)a, (vi64)b) : tn_minimum_i64((vi64)a, (vi64)b));
@@ -103,9 +96,9 @@ TN_INLINE void exchange(vi32 *v, int count, int distance, int top, int size) {
             next[i] = extreme(v[i], other, i & top, size);
             continue;
         }
-        other = tn_permute_words(other, word_numbers() ^ distance / count * words);
+        other = tn_permute_words(other, tn_word_numbers() ^ distance / count * words);
         next[i] =
-            tn_select_i32((word_numbers() & top / count * words) != 0,
+            tn_select_i32((tn_word_numbers() & top / count * words) != 0,
                           extreme(v[i], other, true, size), extreme(v[i], other, false, size));
     }
     UNROLLED for (int i = 0; i < count; i++) v[i] = next[i];
@@ -114,8 +107,8 @@ TN_INLINE void exchange(vi32 *v, int count, int distance, int top, int size) {
 /* Each round moves one bit of a key's number from its vector to its lane. */
 TN_INLINE void interleave(vi32 *v, int count, int size) {
     const int words = size / 4;
-    const vi32 odd = (word_numbers() & words) != 0;
-    const vi32 low = (word_numbers() >> 1 & -words) | (word_numbers() & (words - 1));
+    const vi32 odd = (tn_word_numbers() & words) != 0;
+    const vi32 low = (tn_word_numbers() >> 1 & -words) | (tn_word_numbers() & (words - 1));
     vi32 next[MOST_VECTORS];
     const int rounds = __builtin_ctz((unsigned)count);
     UNROLLED for (int round = 0; round < rounds; round++) {
@@ -139,7 +132,7 @@ TN_INLINE void sort_row(char *to, const char *from, int n, bool spills, int coun
         if (i < count / 2 || left >= TN_VBYTES)
             v[i] = tn_load_i32(from + i * TN_VBYTES) ^ sign;
         else if (left > 0)
-            v[i] = sign ^ ((word_numbers() >= left / 4) |
+            v[i] = sign ^ ((tn_word_numbers() >= left / 4) |
                            (spills ? tn_load_i32(from + i * TN_VBYTES)
                                    : tn_load_first_i32(from + i * TN_VBYTES, left / 4)));
     }

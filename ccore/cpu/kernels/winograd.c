@@ -124,14 +124,13 @@ TN_INLINE vf32 transform_outputs(char *to, int64_t line_stride, const char *from
 }
 
 static bool outputs(tn_block lines, tn_block points, int64_t rows, int64_t count) {
-    vi32 lanes = {0}, spoilt = {0};
-    UNROLL for (int i = 0; i < LANES; i++) lanes[i] = i;
+    vi32 spoilt = {0};
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < count; j += LANES) {
             const vf32 marks = transform_outputs(
                 lines.data + i * lines.row_stride + 2 * j * SIZE, lines.col_stride,
                 points.data + i * points.row_stride + j * SIZE, points.col_stride);
-            spoilt |= (vi32)(marks != marks) & (vi32)(lanes < (int32_t)(count - j));
+            spoilt |= (vi32)(marks != marks) & (vi32)(tn_word_numbers() < (int32_t)(count - j));
         }
     return !tn_any((vi8)spoilt);
 }

@@ -88,6 +88,17 @@ TN_VECTOR_BASICS(u16, uint16_t, vi16)
 TN_VECTOR_BASICS(u32, uint32_t, vi32)
 TN_VECTOR_BASICS(u64, uint64_t, vi64)
 
+/* Lane i holds i. */
+TN_INLINE vi32 tn_word_numbers(void) {
+#if TN_VBYTES == 64
+    return (vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#elif TN_VBYTES == 32
+    return (vi32){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (vi32){0, 1, 2, 3};
+#endif
+}
+
 /* Two masks as one whose lanes are half as wide. */
 TN_INLINE vi32 tn_pack_masks_64(vi64 a, vi64 b) { return (vi32)tn_pack_32((vi32)a, (vi32)b); }
 
