@@ -93,6 +93,15 @@ from tensorn._core.dispatch import (
     from_dlpack as from_dlpack,
     stack as stack,
 )
+from tensorn._core.layers.attention import attention as attention
+from tensorn._core.layers.conv import (
+    avg_pool2d as avg_pool2d,
+    conv2d as conv2d,
+    conv_transpose2d as conv_transpose2d,
+    fused_conv_relu as fused_conv_relu,
+    fused_residual_block as fused_residual_block,
+    max_pool2d as max_pool2d,
+)
 from tensorn._core.memory import (
     Device as Device,
     MemoryPool as MemoryPool,
@@ -114,15 +123,6 @@ from tensorn._core.primitives.gemm import (
     set_backend as set_backend,
     tensordot as tensordot,
     vecdot as vecdot,
-)
-from tensorn._core.primitives.layers import (
-    attention as attention,
-    avg_pool2d as avg_pool2d,
-    conv2d as conv2d,
-    conv_transpose2d as conv_transpose2d,
-    fused_conv_relu as fused_conv_relu,
-    fused_residual_block as fused_residual_block,
-    max_pool2d as max_pool2d,
 )
 from tensorn._core.primitives.map import (
     axpy as axpy,

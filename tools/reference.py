@@ -31,7 +31,8 @@ TOPICS = {
     "Views and shapes": "_core.primitives.views _array.shaping _array.tiling _array.padding",
     "Selecting and sorting": "_array.selection _array.sets _array.sorting _core.primitives.sort",
     "Along an axis": "_core.primitives.rows",
-    "Products and layers": "_core.primitives.gemm _core.primitives.layers _layers.linear_attention "
+    "Products and layers": "_core.primitives.gemm _core.layers.conv _core.layers.attention "
+    "_layers.linear_attention "
     "_layers.backend",
     "Fusion": "_transforms.fusion",
     "Files": "io._files",

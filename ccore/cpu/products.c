@@ -42,8 +42,5 @@ static tn_status axpy(tn_tensor *y, double alpha, const tn_tensor *x) {
     return TN_OK;
 }
 
-const struct tn_product_backend tn_cpu_products = {.gemm = tn_cpu_gemm,
-                                                   .attention = tn_cpu_attention,
-                                                   .convolve = tn_cpu_convolve,
-                                                   .pool = tn_cpu_pool,
-                                                   .axpy = axpy};
+const struct tn_product_backend tn_cpu_products = {
+    .gemm = tn_cpu_gemm, .attention = tn_cpu_attention, .axpy = axpy};

@@ -6,6 +6,7 @@
 #include "check.h"
 #include "core/tensor.h"
 #include "ops/gemm/contract.h"
+#include "tensorn/conv.h"
 
 static uint32_t random_below(uint32_t bound) {
     static uint64_t state = 1;

@@ -3,7 +3,7 @@
 #ifndef TN_CORE_PHASES_H
 #define TN_CORE_PHASES_H
 
-#include "core/backend/product_backend.h"
+#include "core/backend/conv_backend.h"
 
 typedef struct {
     tn_convolution convolution; /* It points to the views beside it. */

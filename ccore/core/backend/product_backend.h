@@ -3,7 +3,7 @@
 #define TN_CORE_PRODUCT_BACKEND_H
 
 #include "core/tensor.h"
-#include "tensorn/products.h"
+#include "tensorn/gemm.h"
 
 /* Strides are in bytes; any sign, or 0. An absent matrix has NULL data. */
 typedef struct {
@@ -88,42 +88,14 @@ typedef struct {
     tn_storage *storages[TN_BATCH_OPERANDS];
 } tn_attention_problem;
 
-/* y[n, k, i, j] = activation(bias[k] + residual[n, k, i, j] + the sum over c, u and v of
- * weight[g, k', c, u, v] * x[n, g * C' + c, i * stride + u * dilation - padding, likewise for j]),
- * where k is channel k' of group g, which has C' inputs. x is 0 outside its bounds, and y's shape
- * says how far the window goes. Padding may be negative; x and weight may be empty. */
-typedef struct {
-    const tn_tensor *x, *weight, *bias, *residual;
-    tn_tensor *y;
-    tn_window window;
-    tn_activation activation;
-    tn_dtype compute; /* As in tn_gemm. */
-} tn_convolution;
-
-/* All tensors are 4-d; y and indices, which may be NULL, are row-major. */
-typedef struct {
-    const tn_tensor *x;
-    tn_tensor *y, *indices;
-    bool average;
-    tn_pooling_options options;
-} tn_pooling;
-
 struct tn_product_backend {
     /* The batch moves a, b, c, residual and bias. */
     tn_status (*gemm)(const tn_gemm *gemm, const tn_batch *batch);
     /* The batch moves q, k, v, out and mask. */
     tn_status (*attention)(const tn_attention_problem *problem, const tn_batch *batch);
-    tn_status (*convolve)(const tn_convolution *convolution);
-    tn_status (*pool)(const tn_pooling *pooling);
     /* y += alpha * x, for contiguous tensors of one size that do not overlap, both float32 or both
      * float64. Where it is NULL, an elementwise program does the work. */
     tn_status (*axpy)(tn_tensor *y, double alpha, const tn_tensor *x);
-    /* A whole transposed convolution, whose window and weights are as core/backend/phases.h takes
-     * them. Where it is NULL, `convolve` gets each phase. */
-    tn_status (*convolve_transposed)(const tn_convolution *whole);
-    /* Whether a new result of convolving these images is to have its channels side by side, as they
-     * have. NULL if it never is. */
-    bool (*keeps_channels_last)(const tn_tensor *x);
 };
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef TN_CPU_DEPTHWISE_H
 #define TN_CPU_DEPTHWISE_H
 
-#include "core/backend/product_backend.h"
+#include "core/backend/conv_backend.h"
 #include "cpu/map/move.h"
 
 enum { TN_DEPTHWISE_OUTPUTS = 8 }; /* At a time; they hide one another's latency. */

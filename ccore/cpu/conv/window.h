@@ -1,8 +1,11 @@
-/* Positions along one axis of an image that a window slides over. */
+/* The CPU's operations that slide a window, and its positions along one axis of an image. */
 #ifndef TN_CPU_WINDOW_H
 #define TN_CPU_WINDOW_H
 
-#include "core/common.h"
+#include "core/backend/conv_backend.h"
+
+tn_status tn_cpu_convolve(const tn_convolution *convolution);
+tn_status tn_cpu_pool(const tn_pooling *pooling);
 
 typedef struct {
     int64_t first, count;

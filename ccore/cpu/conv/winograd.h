@@ -3,7 +3,7 @@
 #ifndef TN_CPU_WINOGRAD_H
 #define TN_CPU_WINOGRAD_H
 
-#include "core/backend/product_backend.h"
+#include "core/backend/conv_backend.h"
 #include "cpu/map/move.h"
 
 enum { TN_POINTS = 16 };

@@ -5,6 +5,22 @@
 #include "core/backend/phases.h"
 #include "cuda/gemm/products.h"
 
+tn_status tn_cuda_convolve(const tn_convolution *convolution);
+tn_status tn_cuda_convolve_transposed(const tn_convolution *whole);
+bool tn_cuda_keeps_channels_last(const tn_tensor *x);
+tn_status tn_cuda_pool(const tn_pooling *pooling);
+
+static inline tn_slide tn_slide_of(const tn_tensor *x, const tn_tensor *y, const tn_window *window,
+                                   int axis, int64_t taps) {
+    return (tn_slide){.length = x->sizes[2 + axis],
+                      .positions = y->sizes[2 + axis],
+                      .taps = taps,
+                      .stride = window->stride[axis],
+                      .padding = window->padding[axis],
+                      .dilation = window->dilation[axis],
+                      .step = tn_byte_stride(x, 2 + axis)};
+}
+
 /* Whether a kernel may keep the positions along an axis in 30 bits. */
 static inline bool tn_slide_is_short(const tn_slide *axis) {
     const int64_t most = 1 << 28;

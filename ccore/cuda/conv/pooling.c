@@ -1,5 +1,5 @@
 /* Max and average pooling on the GPU. */
-#include "cuda/gemm/products.h"
+#include "cuda/conv/convolution.h"
 
 static const tn_kernel pool_kernel = {"conv/pool.cu", "tn_pool", "DTYPE COMPUTE RESULT AVERAGE",
                                       NULL};

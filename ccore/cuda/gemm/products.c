@@ -100,10 +100,4 @@ static tn_status gemm(const tn_gemm *g, const tn_batch *batch) {
     return tn_run_batch(batch, &p.repeat, operands, multiply, &p);
 }
 
-const struct tn_product_backend tn_cuda_products = {
-    .gemm = gemm,
-    .attention = tn_cuda_attention,
-    .convolve = tn_cuda_convolve,
-    .pool = tn_cuda_pool,
-    .convolve_transposed = tn_cuda_convolve_transposed,
-    .keeps_channels_last = tn_cuda_keeps_channels_last};
+const struct tn_product_backend tn_cuda_products = {.gemm = gemm, .attention = tn_cuda_attention};

@@ -7,10 +7,6 @@
 #include "gemm/product_params.h"
 
 tn_status tn_cuda_attention(const tn_attention_problem *problem, const tn_batch *batch);
-tn_status tn_cuda_convolve(const tn_convolution *convolution);
-tn_status tn_cuda_convolve_transposed(const tn_convolution *whole);
-bool tn_cuda_keeps_channels_last(const tn_tensor *x);
-tn_status tn_cuda_pool(const tn_pooling *pooling);
 
 /* A product by the best route. Its `repeat` must have an axis to spare. */
 tn_status tn_cuda_multiply(const tn_gpu_product *p);
@@ -122,17 +118,6 @@ static inline tn_status tn_launch_blocks(const tn_kernel *kernel, tn_variant var
                                        .block = {TN_PRODUCT_THREADS},
                                        .params = params,
                                        .uses = uses});
-}
-
-static inline tn_slide tn_slide_of(const tn_tensor *x, const tn_tensor *y, const tn_window *window,
-                                   int axis, int64_t taps) {
-    return (tn_slide){.length = x->sizes[2 + axis],
-                      .positions = y->sizes[2 + axis],
-                      .taps = taps,
-                      .stride = window->stride[axis],
-                      .padding = window->padding[axis],
-                      .dilation = window->dilation[axis],
-                      .step = tn_byte_stride(x, 2 + axis)};
 }
 
 #endif

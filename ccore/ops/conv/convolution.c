@@ -116,7 +116,7 @@ static int64_t end_of_block(const tn_convolution *c, int axis, int64_t begin, bo
 
 /* A phase in blocks, each without the taps that miss the image. Cuts from `axis` on. */
 static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) {
-    if (axis != 0 && axis != 1) return tn_backend_of(c->y)->products->convolve(c);
+    if (axis != 0 && axis != 1) return tn_backend_of(c->y)->windows->convolve(c);
     for (int64_t begin = 0, end; begin < c->y->sizes[2 + axis]; begin = end) {
         end = end_of_block(c, axis, begin, exact);
         if (!exact && end - begin == c->y->sizes[2 + axis])
@@ -164,8 +164,8 @@ static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
  * have. They matter only if a weight is not finite, which shows in the weights and in the result,
  * so the smaller is searched. */
 static tn_status convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
-    const struct tn_product_backend *products = tn_backend_of(c->y)->products;
-    if (products->convolve_transposed) return products->convolve_transposed(c);
+    const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
+    if (windows->convolve_transposed) return windows->convolve_transposed(c);
     TN_TRY(convolve_phases(c, false));
     if (!tn_is_inexact(weight->dtype)) return TN_OK;
     bool finite = false;
@@ -191,7 +191,7 @@ static tn_status convolve(tn_tensor *result, const tn_conv_call *call, tn_dtype 
         .compute = tn_product_compute_dtype(operands, y.dtype),
     };
     TN_TRY(call->transposed ? convolve_transposed(&convolution, call->weight)
-                            : tn_backend_of(&y)->products->convolve(&convolution));
+                            : tn_backend_of(&y)->windows->convolve(&convolution));
     return tn_apply_unfused_activation(result, call->options.activation);
 }
 
@@ -213,7 +213,7 @@ tn_status tn_convolve(tn_tensor **dst, const tn_conv_call *call) {
     TN_TRY(tn_check_shape(op, dtype, x->ndim, sizes));
     tn_tensor *result;
     const tn_tensor *const inputs[] = {x, call->weight, call->bias, call->residual};
-    bool (*const keeps)(const tn_tensor *) = tn_backend_of(x)->products->keeps_channels_last;
+    bool (*const keeps)(const tn_tensor *) = tn_backend_of(x)->windows->keeps_channels_last;
     if (!*dst && keeps && x->ndim == 4 && dtype == x->dtype && keeps(x)) {
         TN_TRY(tn_check_devices(op, 4, inputs));
         TN_TRY(tn_tensor_new_beside(&result, x, dtype, 4, sizes, (const int[]){0, 2, 3, 1}));

@@ -37,7 +37,7 @@ static tn_status fill(tn_tensor *result, tn_tensor *indices, const tn_tensor *x,
         return tn_reduce(&(tn_tensor *){&y}, average ? TN_REDUCE_MEAN : TN_REDUCE_MAX, &images,
                          &(tn_reduce_options){2, (int[]){2, 3}, true, TN_DTYPE_AUTO, 0});
     if (indices) tn_borrow_images(&positions, indices);
-    return tn_backend_of(x)->products->pool(
+    return tn_backend_of(x)->windows->pool(
         &(tn_pooling){&images, &y, indices ? &positions : NULL, average, *options});
 }
 

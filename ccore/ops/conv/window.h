@@ -3,7 +3,19 @@
 #ifndef TN_OPS_WINDOW_H
 #define TN_OPS_WINDOW_H
 
+#include "core/backend/conv_backend.h"
 #include "ops/gemm/product_rules.h"
+
+/* A convolution with everything that can ride on it. The transpose takes no residual. */
+typedef struct {
+    const char *op;
+    const tn_tensor *x, *weight, *bias, *residual;
+    bool transposed;
+    tn_dtype dtype; /* Of the result: TN_DTYPE_AUTO, or of the operands' kind or a higher one. */
+    tn_conv_options options;
+} tn_conv_call;
+
+TN_PACKAGE_API tn_status tn_convolve(tn_tensor **dst, const tn_conv_call *call);
 
 /* Borrows t as (N, C, H, W); t has those axes, or the last three. */
 static inline void tn_borrow_images(tn_tensor *view, const tn_tensor *t) {

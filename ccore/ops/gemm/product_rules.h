@@ -61,15 +61,4 @@ typedef struct {
 
 TN_PACKAGE_API tn_status tn_product(tn_tensor **dst, const tn_product_call *call);
 
-/* Likewise for a convolution. The transpose takes no residual. */
-typedef struct {
-    const char *op;
-    const tn_tensor *x, *weight, *bias, *residual;
-    bool transposed;
-    tn_dtype dtype; /* Of the result: TN_DTYPE_AUTO, or of the operands' kind or a higher one. */
-    tn_conv_options options;
-} tn_conv_call;
-
-TN_PACKAGE_API tn_status tn_convolve(tn_tensor **dst, const tn_conv_call *call);
-
 #endif

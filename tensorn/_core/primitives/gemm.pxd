@@ -1,7 +1,7 @@
 from tensorn._core.capi cimport tn_tensor
 
 
-cdef extern from "tensorn/products.h" nogil:
+cdef extern from "tensorn/gemm.h" nogil:
     ctypedef enum tn_activation:
         TN_ACTIVATION_NONE
 

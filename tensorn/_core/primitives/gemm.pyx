@@ -26,7 +26,7 @@ from tensorn._core.primitives.views cimport permuted, reshaped
 from tensorn._core.primitives import einsum_plan
 
 
-cdef extern from "tensorn/products.h" nogil:
+cdef extern from "tensorn/gemm.h" nogil:
     ctypedef enum tn_gemm_backend:
         pass
     ctypedef struct tn_matmul_options:

@@ -20,7 +20,7 @@ from tensorn._core.handle cimport Handle, shape_of
 from tensorn._core.hooks import above
 
 
-cdef extern from "tensorn/products.h" nogil:
+cdef extern from "tensorn/gemm.h" nogil:
     tn_status tn_add_relu(tn_tensor** dst, tn_operand a, tn_operand b)
     tn_status tn_mul_add(tn_tensor** dst, tn_operand a, tn_operand b, tn_operand c)
     tn_status tn_axpy(tn_tensor* y, tn_operand alpha, const tn_tensor* x)

@@ -1,20 +1,10 @@
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, overload
 
 from tensorn._core.tensor import Tensor
 
 _Pair: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
-def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any = None,
-    *,
-    causal: bool = False,
-    scale: SupportsFloat | None = None,
-    out: Any = None,
-) -> Tensor: ...
 def conv2d(
     x: Any,
     weight: Any,

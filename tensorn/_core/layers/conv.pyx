@@ -1,11 +1,11 @@
-"""Attention, convolution and pooling."""
+"""Convolution and pooling."""
 
 from cpython.number cimport PyNumber_Index
 from cpython.pystate cimport PyThreadState
 from cpython.unicode cimport PyUnicode_AsUTF8
 from libc.stdint cimport int64_t
 
-from tensorn._core.arguments cimport check, read_choice, read_real
+from tensorn._core.arguments cimport check, read_choice
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor,
 )
@@ -13,19 +13,10 @@ from tensorn._core.dispatch cimport (
     OPEN_RESULT, TAKES_OUT, Call, Primitive, apply, define, finish, operand_at, parameter_at,
 )
 from tensorn._core.handle cimport wrap, wrap_pair
-from tensorn._core.primitives.gemm cimport (
-    TN_ACTIVATION_NONE, product_work, read_activation, tn_activation,
-)
-
-import numpy as np
+from tensorn._core.primitives.gemm cimport TN_ACTIVATION_NONE, read_activation, tn_activation
 
 
-cdef extern from "tensorn/products.h" nogil:
-    ctypedef struct tn_attention_options:
-        const tn_tensor* mask
-        bint causal
-        bint has_scale
-        double scale
+cdef extern from "tensorn/conv.h" nogil:
     ctypedef struct tn_window:
         int64_t stride[2]
         int64_t padding[2]
@@ -41,8 +32,6 @@ cdef extern from "tensorn/products.h" nogil:
         bint ceil_mode
         bint count_padding
         int64_t divisor
-    tn_status tn_attention(tn_tensor** dst, const tn_tensor* q, const tn_tensor* k,
-                           const tn_tensor* v, const tn_attention_options* options)
     tn_status tn_residual_block(tn_tensor** dst, const tn_tensor* x, const tn_tensor* w1,
                                 const tn_tensor* w2, const tn_tensor* b1, const tn_tensor* b2)
     tn_status tn_max_pool2d(tn_tensor** dst, tn_tensor** indices, const tn_tensor* x,
@@ -50,7 +39,7 @@ cdef extern from "tensorn/products.h" nogil:
     tn_status tn_avg_pool2d(tn_tensor** dst, const tn_tensor* x, const tn_pooling_options* options)
 
 
-cdef extern from "ops/gemm/product_rules.h" nogil:
+cdef extern from "ops/conv/window.h" nogil:
     ctypedef struct tn_conv_call:
         const char* op
         const tn_tensor* x
@@ -87,23 +76,6 @@ cdef int read_window(tn_window* window, stride, padding, dilation, str op) excep
     read_pair(window.stride, stride, op, "stride")
     read_pair(window.padding, padding, op, "padding")
     return read_pair(window.dilation, dilation, op, "dilation")
-
-
-cdef object run_attention(Call* call):
-    scale = parameter_at(call, 1)
-    cdef tn_attention_options options = tn_attention_options(
-        operand_at(call, 3),
-        bool(parameter_at(call, 0)),
-        scale is not None,
-        0 if scale is None else read_real(scale, "attention", "scale"),
-    )
-    cdef const tn_tensor* q = operand_at(call, 0)
-    cdef const tn_tensor* k = operand_at(call, 1)
-    cdef const tn_tensor* v = operand_at(call, 2)
-    cdef PyThreadState* gil = release_gil(product_work(q, k))
-    cdef tn_status status = tn_attention(&call.result, q, k, v, &options)
-    restore_gil(gil)
-    return finish(call, status)
 
 
 # `conv` has its name and options.
@@ -198,9 +170,6 @@ cdef object run_avg_pool2d(Call* call):
     return finish(call, status)
 
 
-cdef Primitive ATTENTION = define(
-    "attention", run_attention, "q k v mask?", "causal scale", TAKES_OUT
-)
 cdef Primitive CONV2D = define(
     "conv2d", run_conv2d, "x weight bias?", "op stride padding dilation groups activation",
     TAKES_OUT,
@@ -218,21 +187,6 @@ cdef Primitive AVG_POOL2D = define(
     "avg_pool2d", run_avg_pool2d, "x",
     "kernel_size stride padding ceil_mode count_include_pad divisor_override",
 )
-
-
-def attention(q, k, v, mask=None, *, causal=False, scale=None, out=None):
-    """softmax(scale * q @ k.mT + mask) @ v, on (..., heads, length, width).
-
-    Memory is linear in the lengths. `mask` is bool (True attends) or a float to add, and broadcasts
-    to (..., heads, queries, keys). `causal` lines the last query up with the last key. `scale` is
-    1 / sqrt(width) by default. With fewer key heads, each serves a run of query heads. A query that
-    sees no key gives zeros.
-    """
-    if isinstance(mask, (int, float, np.generic)):
-        raise TypeError(
-            f"attention: the fourth argument is a mask, got {mask!r}; write causal= or scale="
-        )
-    return apply(ATTENTION, (q, k, v, mask), (causal, scale), out)
 
 
 def conv2d(

@@ -1,0 +1,1 @@
+"""The primitives of neural networks' layers, and of their gradients."""
