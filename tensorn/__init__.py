@@ -280,11 +280,26 @@ stddev = std
 # These load on first use, which keeps the import short.
 _SUBMODULES = ("cuda", "dask", "fft", "io", "linalg")
 _DTYPES = ("bf16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "fp8_e4m3", "fp8_e5m2")
-_LATE = (*_DTYPES, "TensorDesc")
+_NAMES_BY_MODULE = {
+    "_array.desc": "TensorDesc",
+    "_transforms.grad.checkpoint": "checkpoint",
+    "_transforms.grad.custom": "custom_vjp",
+    "_transforms.grad.functions": "grad stop_gradient value_and_grad vjp",
+}
+_HOMES = {name: home for home, names in _NAMES_BY_MODULE.items() for name in names.split()}
+_LATE = (*_DTYPES, *_HOMES)
 
 if TYPE_CHECKING:
     from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg
     from tensorn._array.desc import TensorDesc as TensorDesc
+    from tensorn._transforms.grad.checkpoint import checkpoint as checkpoint
+    from tensorn._transforms.grad.custom import custom_vjp as custom_vjp
+    from tensorn._transforms.grad.functions import (
+        grad as grad,
+        stop_gradient as stop_gradient,
+        value_and_grad as value_and_grad,
+        vjp as vjp,
+    )
 
     bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _as_dtype("bfloat16")
 else:
@@ -296,10 +311,9 @@ else:
             return __import__(f"tensorn.{name}", fromlist=[name])
         if name in _DTYPES:
             return globals().setdefault(name, _as_dtype(name))
-        if name == "TensorDesc":
-            from tensorn._array.desc import TensorDesc
-
-            return globals().setdefault(name, TensorDesc)
+        if name in _HOMES:
+            home = __import__(f"tensorn.{_HOMES[name]}", fromlist=[name])
+            return globals().setdefault(name, getattr(home, name))
         raise AttributeError(f"module 'tensorn' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -35,6 +35,7 @@ TOPICS = {
     "_layers.linear_attention "
     "_layers.backend",
     "Fusion": "_transforms.fusion",
+    "Gradients": "_transforms.grad.functions _transforms.grad.checkpoint _transforms.grad.custom",
     "Files": "io._files",
     "Dtypes": "_array.dtypes",
     "Settings and inspection": "_config _core.memory",

@@ -40,7 +40,7 @@ cdef class Primitive:
     cdef object function  # What a primitive that is written in Python runs.
     cdef readonly str name
     cdef readonly tuple operands, parameters
-    cdef public object backward, decomposition
+    cdef public object backward
 
 
 cdef class Tracer:
@@ -59,6 +59,8 @@ cdef Primitive define(str name, Kernel kernel, str operands, str parameters=*, i
 
 # The tracers that would see this thread's next primitive, the last one first.
 cdef tuple active_tracers()
+# Shows a tensor to the tracers before another library gets its memory. They may refuse.
+cdef int announce_loan(Handle t) except -1
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords)
 
 # The end of `apply`, for operands that have been taken in: no tracer sees it.

@@ -7,11 +7,14 @@ moves are primitives in their turn, so the included files are one unit with this
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyObject_Call
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from tensorn._core.capi cimport TN_DTYPE_AUTO, tn_tensor
-from tensorn._core.handle cimport Handle, is_on_gpu, is_tensor, readable, tensor_type, writable
+from tensorn._core.handle cimport (
+    Handle, is_on_gpu, is_taped, is_tensor, readable, tensor_type, writable,
+)
 
 import sys
 
@@ -32,6 +35,7 @@ cdef extern from *:
 
 
 primitives = {}  # By name.
+listeners = []  # Weak references to tracers that are on no stack, but must hear of loans.
 
 
 @cython.final
@@ -43,7 +47,7 @@ An operation that is not made of others, as far as a tracer can tell.
 
 `operands` and `parameters` are their names, with spaces between. An operand "bias?" may be None,
 and a last one "*parts" stands for any number. It runs `function(*operands, *parameters)`, of which
-tracers see nothing. `backward` and `decomposition` are for transformations to set and to read."""
+tracers see nothing. `backward` is its rule for gradients, which `grad` sets and reads."""
 
     def __init__(self, str name not None, function, str operands not None, str parameters=""):
         self.function, self.traits = function, OPEN_RESULT
@@ -58,6 +62,11 @@ tracers see nothing. `backward` and `decomposition` are for transformations to s
     def is_elementwise(self):
         """Whether it is a row of the op table."""
         return bool(self.traits & ELEMENTWISE)
+
+    @property
+    def needs_out(self):
+        """Whether it is a write, and so has no result but its destination."""
+        return bool(self.traits & NEEDS_OUT)
 
     def __repr__(self):
         return f"<Primitive {self.name}({', '.join(self.operands + self.parameters)})>"
@@ -125,6 +134,32 @@ cdef class Tracer:
 
 cdef tuple active_tracers():
     return (<tuple>tracers)[:depth] if tracing and depth else ()
+
+
+def tracers_in_use():
+    """The tracers that would see this thread's next primitive, the newest last."""
+    return active_tracers()
+
+
+# A tape sees only its own thread's work, so the gradient would silently lack the rest.
+cdef int check_thread(object value, str op) except -1:
+    if is_taped(value) and (<Handle>value).thread != PyThread_get_thread_ident():
+        raise TypeError(
+            f"{op}: another thread is differentiating this tensor, and would not see the "
+            "operation; compute in that thread, or pass stop_gradient(x)"
+        )
+    return 0
+
+
+cdef int announce_loan(Handle t) except -1:
+    check_thread(t, "sharing memory")
+    for tracer in active_tracers():
+        (<Tracer>tracer).lend(t)
+    if listeners:
+        for reference in listeners[:]:
+            if (tracer := reference()) is not None:
+                (<Tracer?>tracer).lend(t)
+    return 0
 
 
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords):
@@ -260,6 +295,10 @@ cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t c
     global depth
     cdef Handle target = None if out is None else take_out(out)
     cdef tuple taken = take_in_items(operands, count, target, primitive)
+    if tracing:
+        check_thread(target, primitive.name)
+        for operand in taken:
+            check_thread(operand, primitive.name)
     if not (tracing and depth):
         return run(primitive, taken, parameters, target)
     cdef tuple given = as_tuple(parameters, len(primitive.parameters))

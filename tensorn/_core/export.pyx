@@ -13,7 +13,7 @@ from tensorn._core.arguments cimport check, numpy_dtype
 from tensorn._core.capi cimport (
     TN_UNKNOWN_STREAM, tn_cuda_export, tn_itemsize, tn_tensor, tn_tensor_release, tn_tensor_retain,
 )
-from tensorn._core.dispatch cimport Tracer, active_tracers, cloned, moved, stream_number
+from tensorn._core.dispatch cimport announce_loan, cloned, moved, stream_number
 from tensorn._core.dlpack cimport (
     DL_CPU, DL_CUDA, DL_IS_COPIED, DL_READ_ONLY, DLManagedTensor, DLManagedTensorVersioned,
     DLTensor, dl_code,
@@ -34,8 +34,7 @@ cdef tuple BUFFER_FORMATS = (
 # Lends a tensor's memory to another library: for good, unless the caller later ends the loan.
 cdef tn_tensor* exposed(Handle t) except NULL:
     writable(t)
-    for tracer in active_tracers():
-        (<Tracer>tracer).lend(t)
+    announce_loan(t)
     t.ptr.storage.loans += t.ptr.storage.loans < 1 << 31
     return t.ptr
 

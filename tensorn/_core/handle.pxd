@@ -17,6 +17,8 @@ cdef class Handle:
     cdef bint is_scalar
     cdef bint is_loan  # Whether it is the base of a NumPy array, and counts among the `loans`.
     cdef bint is_parked  # Whether it is lazy and no longer among the `pending`.
+    cdef int tapes  # How many of `grad`'s tapes follow it.
+    cdef unsigned long thread  # The thread that has those tapes.
     cdef str _name
     cdef str _layout
     cdef object __weakref__
@@ -54,6 +56,10 @@ cdef inline bint is_tensor(object value) noexcept:
 
 cdef inline bint is_lazy(object value) noexcept:
     return is_tensor(value) and (<Handle>value).node is not None
+
+
+cdef inline bint is_taped(object value) noexcept:
+    return is_tensor(value) and (<Handle>value).tapes
 
 
 cdef inline tn_device host() noexcept:

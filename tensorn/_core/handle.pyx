@@ -122,6 +122,18 @@ def write_count(Handle t not None, /):
     return t.ptr.storage.writes
 
 
+def is_differentiated(value, /):
+    """Whether a value is a tensor that a gradient is being taken through."""
+    return is_taped(value)
+
+
+def peek(Handle t not None, /):
+    """An array over a tensor on the host, to be read at once. No tracer hears of it."""
+    if not is_on_host(t.ptr):
+        raise TypeError(f"peek: the tensor is on {t.device}")
+    return as_array(t)
+
+
 def as_layout(layout, int ndim):
     """A checked layout for this many axes."""
     if layout is None:

@@ -8,7 +8,7 @@ from tensorn._core.capi cimport (
     tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status, tn_storage,
     tn_storage_release, tn_tensor, tn_tensor_from_storage,
 )
-from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_tensor
+from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor
 from tensorn._core.memory cimport borrow_memory, device_value
 
 
@@ -87,27 +87,27 @@ cdef object with_arrays(object data):
     return np.asarray(data) if is_tensor(data) else data
 
 
-# The device of the first tensor in nested lists that is on a GPU, or None.
-cdef object gpu_within(object data, int depth):
+# The device of the first tensor in nested lists that NumPy may not read, or None.
+cdef object joining_device(object data, int depth):
     if not isinstance(data, (list, tuple)):
-        return data.device if is_on_gpu(data) else None
+        return data.device if is_on_gpu(data) or is_taped(data) else None
     if depth > TN_MAX_DIMS:
         raise ValueError(f"asarray: the lists are nested more than {TN_MAX_DIMS} deep")
     for item in data:
-        device = gpu_within(item, depth + 1)
+        device = joining_device(item, depth + 1)
         if device is not None:
             return device
     return None
 
 
 cdef Handle stacked(object data, object dtype, object device, int depth):
-    if is_tensor(data) or gpu_within(data, depth) is None:
+    if is_tensor(data) or joining_device(data, depth) is None:
         return convert(data, dtype, device, None)
     return stack([stacked(item, dtype, device, depth + 1) for item in data])
 
 
-# Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold a GPU's
-# tensors are joined there.
+# Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold tensors
+# which are on a GPU, or being differentiated, are joined by primitives.
 cdef Handle import_values(object data, tn_dtype code):
     cdef object dtype = None
     if code != TN_DTYPE_AUTO:
@@ -115,8 +115,8 @@ cdef Handle import_values(object data, tn_dtype code):
     cdef cnp.ndarray array
     try:
         array = np.array(data)
-    except TypeError:  # A tensor in the list is on a GPU, or ml_dtypes takes it for no number.
-        device = gpu_within(data, 0)
+    except TypeError:  # A tensor in the list is not lent, or ml_dtypes takes it for no number.
+        device = joining_device(data, 0)
         if device is not None:
             return stacked(data, None if dtype is None else dtype_object(code), device, 0)
         data = with_arrays(data)

@@ -35,3 +35,6 @@ cdef tn_pool* choose_pool(object device, object pool) except NULL
 # A new storage that keeps `owner` alive, over host memory, or with `gpu` as in tn_cuda_import.
 cdef tn_storage* borrow_memory(object owner, void* data, size_t nbytes, bint writable, int gpu=*,
                                void* producer=*) except NULL
+
+# The object that `borrow_memory` was given for a storage on the host, or NULL.
+cdef void* owner_of(const tn_storage* storage) noexcept

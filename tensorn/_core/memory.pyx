@@ -240,6 +240,18 @@ cdef void drop_owner(void* owner) noexcept nogil:
             Py_DECREF(<object>owner)
 
 
+cdef extern from *:
+    """
+    #define tn_owner_of(storage, drop) \
+        (!(storage)->pool && (storage)->deleter == (drop) ? (storage)->context : NULL)
+    """
+    void* tn_owner_of(const tn_storage* storage, void (*drop)(void*) noexcept nogil)
+
+
+cdef void* owner_of(const tn_storage* storage) noexcept:
+    return tn_owner_of(storage, drop_owner)
+
+
 cdef tn_storage* borrow_memory(object owner, void* data, size_t nbytes, bint writable, int gpu=-1,
                                void* producer=NULL) except NULL:
     cdef tn_storage* storage

@@ -197,7 +197,8 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     @property
     def storage(self):
         """The Storage that this tensor views."""
-        return storage_object((exposed(self) if is_on_host(self.ptr) else writable(self)).storage)
+        lends = is_on_host(self.ptr) or self.tapes
+        return storage_object((exposed(self) if lends else writable(self)).storage)
 
     @property
     def offset(self):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorn._core.handle import peek
 from tensorn._core.tensor import Tensor
 
 _IMPLIED = {"bool", "int64", "float64", "complex128"}
@@ -15,15 +16,15 @@ def _printable(t: Tensor) -> tuple[NDArray[Any], int | None]:
     # NumPy would not align the columns of these dtypes.
     unaligned = t.dtype.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
     if t.device.type == "cpu" and not unaligned:
-        return t.numpy(), None
+        return peek(t), None
     # Fetch and widen only what NumPy shows, and one element for it to leave out.
     dtype = "float32" if unaligned else t.dtype
     options = np.get_printoptions()
     if t.size <= options["threshold"]:
-        return t.to("cpu", dtype).numpy(), None
+        return peek(t.to("cpu", dtype)), None
     edge = options["edgeitems"]
     shown = [sorted({*range(size)[: edge + 1], *range(size)[size - edge :]}) for size in t.shape]
-    return t[np.ix_(*shown)].to("cpu", dtype).numpy(), 0
+    return peek(t[np.ix_(*shown)].to("cpu", dtype)), 0
 
 
 def to_str(t: Tensor) -> str:

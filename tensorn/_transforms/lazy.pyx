@@ -507,9 +507,10 @@ def apply_in_place(Handle t not None, f, /):
     try:
         result = while_recording(new_recording(f, t, None, None), _call_on_copy, (f, t), {})
     except (TypeError, ValueError, AttributeError) as error:
-        if not is_on_host(t.ptr):
+        if t.tapes or not is_on_host(t.ptr):
+            place = "under grad" if t.tapes else f"on {t.device}"
             raise TypeError(
-                f"apply_: on {t.device} the function must work on whole tensors; write tn.where "
+                f"apply_: {place} the function must work on whole tensors; write tn.where "
                 "for an `if`, and tn.sin and the like for the math module's functions"
             ) from error
         return apply_to_each(t, f, error)

@@ -6,6 +6,7 @@ float64, complex128 and integers are transformed in double precision, other floa
 "ortho". `n` and `s` are lengths along the axes, to which the input is cut or padded with zeros.
 """
 
+from tensorn.fft import _gradients  # noqa: F401
 from tensorn.fft._fourier import (
     fft,
     fftfreq,

@@ -29,14 +29,14 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
         return asarray(getattr(np.fft, op)(t.numpy(), lengths, axes, norm))
 
 
-_FOURIER = Primitive("fourier", _run, "x", "op lengths axes norm")
+FOURIER = Primitive("fourier", _run, "x", "op lengths axes norm")
 
 
 def _transform(op: str, x: ArrayLike, lengths: Any, axes: Any, norm: str | None) -> Tensor:
     t = widened(x)
     if op in ("rfft", "rfftn", "ihfft") and kind_of(t.dtype) == "c":
         raise TypeError(f"{op}: needs real numbers, got {t.dtype}")
-    result: Tensor = apply(_FOURIER, (t,), (op, lengths, axes, norm))
+    result: Tensor = apply(FOURIER, (t,), (op, lengths, axes, norm))
     return result
 
 

@@ -7,6 +7,7 @@ LAPACK, or on a GPU on cuSOLVER; integers become float64 in them, and low-precis
 from numpy.linalg import LinAlgError
 
 from tensorn import matmul, matrix_transpose, tensordot, vecdot
+from tensorn.linalg import _gradients  # noqa: F401
 from tensorn.linalg._decompositions import (
     cholesky,
     det,

@@ -9,6 +9,7 @@ from tensorn._array.dtypes import kind_of
 from tensorn._array.operands import among, pair
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_axis
+from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.primitives import views
 from tensorn._typing import ArrayLike, Axes, DType
 from tensorn.linalg._decompositions import (
@@ -77,12 +78,19 @@ def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike = None) -> Tensor:
     return _significant(singular("matrix_rank", t, "N").S, t.shape, rtol).sum(-1)
 
 
-def pinv(x: ArrayLike, /, *, rtol: ArrayLike = None) -> Tensor:
-    """The pseudo-inverse. `rtol` tells which singular values count, as in `matrix_rank`."""
-    t = asarray(x)
+def _pinv(t: Tensor, rtol: Tensor | None) -> Tensor:
     u, values, vh = singular("pinv", t, "S")
     inverses = tn.where(_significant(values, t.shape, rtol), 1 / values, 0)
     return tn.conj((vh.mT * inverses[..., None, :]) @ u.mT)
+
+
+PINV = Primitive("pinv", _pinv, "x rtol?")
+
+
+def pinv(x: ArrayLike, /, *, rtol: ArrayLike = None) -> Tensor:
+    """The pseudo-inverse. `rtol` tells which singular values count, as in `matrix_rank`."""
+    inverse: Tensor = apply(PINV, (check_matrices("pinv", widened(x)), rtol))
+    return inverse
 
 
 def _greatest(sizes: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:

@@ -11,7 +11,7 @@ from tensorn._core.arguments cimport (
 from tensorn._core.capi cimport (
     TN_MAX_DIMS, release_gil, restore_gil, tn_axes, tn_check_axes, tn_check_axis, tn_expand,
     tn_has_axis, tn_is_complex, tn_itemsize, tn_permute, tn_real_dtype, tn_remove_axis, tn_reshape,
-    tn_status, tn_tensor, tn_tensor_borrow, tn_view, tn_view_dtype,
+    tn_status, tn_tensor, tn_tensor_borrow, tn_tensor_from_storage, tn_view, tn_view_dtype,
 )
 from tensorn._core.dispatch cimport (
     VIEW, Call, Primitive, aliased, apply, apply_one, cloned, define, operand_at, parameter_at,
@@ -136,6 +136,20 @@ cdef object run_diagonal(Call* call):
     return owned(&view)
 
 
+# Strides and the offset count elements, from the first of x.
+cdef object run_strided(Call* call):
+    cdef const tn_tensor* t = operand_at(call, 0)
+    cdef int64_t sizes[TN_MAX_DIMS]
+    cdef int64_t strides[TN_MAX_DIMS]
+    cdef int ndim = read_shape(sizes, parameter_at(call, 0), "strided")
+    if read_shape(strides, parameter_at(call, 1), "strided") != ndim:
+        raise ValueError("strided: each axis needs a stride")
+    offset = parameter_at(call, 2) * tn_itemsize(t.dtype) + <int64_t>(t.data - t.storage.data)
+    check(tn_tensor_from_storage(&call.result, t.storage, t.dtype, ndim, sizes, strides, offset))
+    call.result.writable &= t.writable
+    return wrap(call.result)
+
+
 cdef Primitive RESHAPE = define("reshape", run_reshape, "x", "shape", VIEW)
 cdef Primitive STRICT_RESHAPE = define("view", run_view, "x", "shape", VIEW)
 cdef Primitive BITCAST = define("bitcast", run_bitcast, "x", "dtype", VIEW)
@@ -145,6 +159,7 @@ cdef Primitive SQUEEZE = define("squeeze", run_squeeze, "x", "axis", VIEW)
 cdef Primitive BROADCAST = define("broadcast_to", run_broadcast, "x", "shape", VIEW)
 cdef Primitive COMPLEX_PART = define("complex_part", run_complex_part, "x", "imaginary", VIEW)
 cdef Primitive DIAGONAL = define("diagonal", run_diagonal, "x", "op offset axis1 axis2", VIEW)
+cdef Primitive STRIDED = define("strided", run_strided, "x", "shape strides offset", VIEW)
 
 
 cdef Handle reshaped(Handle t, object shape):
@@ -214,3 +229,8 @@ def broadcast_to(x, /, shape):
 def diagonal(x, /, offset=0, axis1=0, axis2=1):
     """A view without two axes, and with their diagonal last. A positive offset is above it."""
     return diagonal_of(take_one(x), offset, axis1, axis2, "diagonal")
+
+
+def strided(x, /, shape, strides, offset=0):
+    """Any view within a contiguous vector. Its strides and offset count elements."""
+    return apply(STRIDED, (x,), (shape, strides, offset), None)

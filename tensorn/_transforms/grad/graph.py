@@ -1,0 +1,242 @@
+"""The record of a computation, and the sweep that takes gradients back through it.
+
+Complex gradients follow JAX: a rule multiplies by the derivative, and conjugates nothing.
+
+An element that `where` or an index did not select has a gradient of 0, but 0 times an infinite
+derivative is NaN. So a second quantity goes back beside the gradient: which elements are *live*, as
+float32 counts. It is computed only between a selection and a step that could make such a NaN.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from tensorn._array.dtypes import float32, result_type
+from tensorn._array.shaping import broadcast_shapes
+from tensorn._core.primitives.map import add, where
+from tensorn._core.primitives.views import broadcast_to
+from tensorn._core.primitives.writes import empty, zeros
+from tensorn._core.tensor import Tensor
+from tensorn._typing import DType
+
+Backward = Callable[..., Sequence[Any]]
+
+# A step's `hazard`: when its rule can turn a gradient of 0 into NaN. `selects` is on the same scale,
+# and says against which hazards a step protects the elements that it leaves out.
+SINGULAR = 1  # At finite operands, as sqrt does at 0. Every selection protects against this.
+NOT_FINITE = 2  # Only at operands that are not finite. Just `where` and overwriting protect.
+
+_serials = itertools.count()
+
+
+class Node:
+    """A value that depends on the arguments, and the way back to the values that it was made of.
+
+    The node of a step with several results has no shape. Its gradient is a list of theirs.
+    """
+
+    __slots__ = (
+        *("backward", "dtype", "hazard", "in_place", "parents", "reach", "risk", "selects"),
+        *("serial", "shape", "wants_live"),
+    )
+
+    def __init__(
+        self,
+        shape: Any,
+        dtype: DType,
+        parents: Sequence["Node | None"] = (),
+        backward: Backward | None = None,
+    ) -> None:
+        self.serial = next(_serials)
+        self.shape, self.dtype, self.parents, self.backward = shape, dtype, parents, backward
+        self.reach: Backward | None = None
+        self.hazard = self.selects = 0
+        self.risk = 0  # The worst hazard that its live elements could be passed on to.
+        self.wants_live = False  # Whether `backward` takes them after the gradient.
+        self.in_place = False  # Whether `backward` and `reach` may write what they are given.
+
+    def guard(self, reach: Backward, hazard: int = 0, selects: int = 0) -> "Node":
+        """Say how the live elements of the parents follow from its own."""
+        self.reach, self.hazard, self.selects = reach, hazard, selects
+        risk = hazard
+        for parent in self.parents:
+            if parent is not None and parent.risk and not 0 < risk <= parent.risk:
+                risk = parent.risk
+        self.risk = risk
+        return self
+
+
+class Part:
+    """A gradient that is 0 but for some elements. `add_to(total, values)` adds those in place."""
+
+    __slots__ = ("add_to", "values")
+
+    def __init__(self, values: Tensor, add_to: Callable[[Tensor, Tensor], object]) -> None:
+        self.values, self.add_to = values, add_to
+
+
+class Own:
+    """A gradient in the node's shape and its dtype for sums, whose memory nothing else uses."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Tensor) -> None:
+        self.value = value
+
+
+class Slot:
+    """The gradient of one among a step's several results."""
+
+    __slots__ = ("position", "value")
+
+    def __init__(self, position: int, value: Tensor) -> None:
+        self.position, self.value = position, value
+
+
+_wide_dtypes: dict[DType, DType] = {}
+
+
+def wide(dtype: DType) -> DType:
+    """The dtype in which gradients of this one are summed."""
+    try:
+        return _wide_dtypes[dtype]
+    except KeyError:
+        return _wide_dtypes.setdefault(dtype, result_type(dtype, float32))
+
+
+def fitted(g: Tensor, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    """A gradient for a value of this shape and kind: summed over the axes that were broadcast."""
+    if g.dtype is not dtype and g.dtype.kind == "c" and dtype.kind != "c":
+        g = g.real
+    if g.shape == shape:
+        return g
+    common = broadcast_shapes(g.shape, shape)
+    if g.shape != common:
+        g = broadcast_to(g, common)
+    added = len(common) - len(shape)
+    axes = [i for i, n in enumerate(common) if n != 1 and (i < added or shape[i - added] == 1)]
+    if axes:
+        g = g.sum(tuple(axes), wide(g.dtype), keepdims=True)
+    return g.reshape(shape)
+
+
+class Sum:
+    """The sum of what has come back to one node."""
+
+    __slots__ = ("is_own", "value")
+
+    def __init__(self) -> None:
+        self.value: Any = None
+        self.is_own = False
+
+    def add(self, g: Any, shape: Any, dtype: DType) -> None:
+        kind = type(g)
+        if kind is Part:
+            g.add_to(self.own(shape, dtype, g.values), g.values)
+            return
+        if kind is Slot:
+            if self.value is None:
+                self.value = [None] * dtype
+            self.value[g.position] = g.value
+            return
+        g = g.value if kind is Own else fitted(g, shape, dtype)
+        if self.value is None:
+            self.value, self.is_own = g, kind is Own
+        elif not self.is_own and g.dtype is self.value.dtype is wide(dtype):
+            self.value = add(self.value, g)
+            self.is_own = self.value.is_contiguous
+        else:
+            self.own(shape, dtype, g).add_(g)
+
+    def own(self, shape: tuple[int, ...], dtype: DType, beside: Tensor) -> Tensor:
+        """The sum so far, row-major in memory of its own."""
+        if not self.is_own:
+            if self.value is None:
+                self.value = zeros(shape, wide(dtype), device=beside.device)
+            else:
+                self.value = empty(shape, wide(dtype), device=beside.device).copy_(self.value)
+            self.is_own = True
+        total: Tensor = self.value
+        return total
+
+
+class _Inbox(Sum):
+    __slots__ = ("live", "node", "selects")
+
+    def __init__(self, node: Node) -> None:
+        self.value, self.is_own, self.node = None, False, node
+        self.live: Sum | None = Sum() if node.risk else None  # None once every element is.
+        self.selects = 0  # The most that a selection on the way here protects against.
+
+
+def sweep(
+    seeds: Iterable[tuple[Node, Tensor]], wanted: Sequence[Node], release: bool
+) -> list[Tensor | None]:
+    """The gradient of each wanted leaf, or None, from those of some results.
+
+    With `release`, each step lets go of what it saved as soon as it has been used.
+    """
+    inboxes: dict[Node, _Inbox] = {}
+    queue: list[tuple[int, _Inbox]] = []
+
+    def give(node: Node, g: Any, live: Any, selects: int) -> None:
+        inbox = inboxes.get(node)
+        if inbox is None:
+            inbox = inboxes[node] = _Inbox(node)
+            heappush(queue, (-node.serial, inbox))
+        inbox.add(g, node.shape, node.dtype)
+        if inbox.live is not None:
+            if live is None or selects < node.risk:
+                inbox.live = None
+            else:
+                inbox.live.add(live, node.shape, float32)
+                inbox.selects = max(inbox.selects, selects)
+
+    for node, g in seeds:
+        give(node, g, None, 0)
+    del seeds
+    found: dict[Node, Tensor] = {}
+    while queue:
+        inbox = heappop(queue)[1]
+        node = inbox.node
+        del inboxes[node]
+        if node.backward is None:
+            found[node] = inbox.value.astype(node.dtype, copy=False)
+            continue
+        parents = node.parents
+        grads, lives, selects = _step_back(node, inbox)
+        if release:
+            node.backward, node.reach, node.parents = None, None, ()
+        for k, parent in enumerate(parents):
+            if parent is not None and grads[k] is not None:
+                give(parent, grads[k], lives and lives[k], selects)
+                grads[k] = None
+    return [found.get(node) for node in wanted]
+
+
+def _step_back(node: Node, inbox: _Inbox) -> tuple[list[Any], Any, int]:
+    """The parents' gradients, their live elements or None, and what those protect against."""
+    backward: Any = node.backward
+    g, inbox.value = (
+        inbox.own(node.shape, node.dtype, inbox.value) if node.in_place else inbox.value,
+        None,
+    )
+    if node.shape is not None and g.dtype is not node.dtype:
+        g = g.astype(node.dtype)
+    selects = max(inbox.selects if inbox.live else 0, node.selects)
+    if not node.risk or selects < node.risk or node.reach is None:
+        return list(backward(g, None) if node.wants_live else backward(g)), None, 0
+    counts = inbox.live or Sum()
+    if inbox.live is None:
+        counts.value = broadcast_to(empty((), float32, device=g.device).fill_(1), node.shape)
+    live = counts.own(node.shape, float32, g) if node.in_place else counts.value
+    masks = inbox.live is not None and node.hazard
+    if not node.in_place and inbox.live is not None:  # Counts would grow along a chain of sums.
+        live = (live != 0).astype(float32)
+    grads = list(backward(g, live if masks else None) if node.wants_live else backward(g))
+    lives = node.reach(live)
+    for k, each in enumerate(grads if masks else ()):
+        if type(each) is Tensor and lives[k] is not None:
+            grads[k] = where(lives[k], each, 0)
+    return grads, lives, selects

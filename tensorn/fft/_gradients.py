@@ -1,0 +1,58 @@
+"""The gradients of the transforms. A transform's matrix is symmetric, so it is its own transpose."""
+
+import operator
+from typing import Any
+
+from tensorn._array.creation import full
+from tensorn._array.padding import pad
+from tensorn._array.shaping import along
+from tensorn._core.dispatch import Primitive, apply
+from tensorn._core.tensor import Tensor
+from tensorn._transforms.grad.steps import Ruled, Step, rule
+from tensorn.fft._fourier import FOURIER
+
+_TRANSPOSES = {"rfft": "fft", "ihfft": "ifft", "irfft": "ihfft", "hfft": "rfft"}
+
+
+def _axis_by_axis(
+    primitive: Primitive, x: Tensor, op: str, lengths: Any, axes: Any, norm: str | None
+) -> Tensor:
+    axes = list(range(x.ndim) if axes is None else axes)
+    lengths = [None] * len(axes) if lengths is None else list(lengths)
+    if len(lengths) != len(axes):
+        raise ValueError(f"{op}: s has {len(lengths)} lengths, but there are {len(axes)} axes")
+    steps = [
+        (op[:-1] if k == len(axes) - 1 else op[:-1].replace("r", ""), n, axis)
+        for k, (n, axis) in enumerate(zip(lengths, axes, strict=True))
+    ]
+    shape = x.shape
+    for name, n, axis in steps if op == "irfftn" else reversed(steps):
+        x = apply(primitive, (x,), (name, shape[axis] if n == -1 else n, axis, norm))
+    return x
+
+
+def _resized(t: Tensor, axis: int, size: int) -> Tensor:
+    missing = size - t.shape[axis]
+    return pad(t, {axis: (0, missing)}) if missing > 0 else t[along(axis, slice(size))]
+
+
+@rule(FOURIER.name)
+def _fourier(step: Step, x: Tensor, op: str, length: Any, axis: Any, norm: str | None) -> Ruled:
+    primitive = step.primitive
+    if op.endswith("n"):
+        return step.through(_axis_by_axis, primitive, x, op, length, axis, norm)
+    result = step.run()
+    axis = operator.index(axis) % x.ndim
+    size, is_of_half = x.shape[axis], op in ("irfft", "hfft")
+    length = result.shape[axis] if is_of_half else size if length is None else length
+
+    def backward(g: Tensor) -> list[Tensor]:
+        spectrum = apply(primitive, (g,), (_TRANSPOSES.get(op, op), length, axis, norm))
+        if is_of_half:  # Each frequency stood for its negative too, unless it is its own.
+            counts = full(spectrum.shape[axis], 1, g.dtype, device=g.device)
+            counts[1 : (length + 1) // 2] = 2
+            spectrum = spectrum * counts.reshape(-1, *[1] * (g.ndim - axis - 1))
+        return [_resized(spectrum, axis, size)]
+
+    step.guard(lambda live: [live.sum(axis, keepdims=True)])
+    return result, backward
