@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.functions import Recording
-from tensorn._transforms.grad.graph import Node, sweep
+from tensorn._transforms.grad.graph import Flow, Node, Sweep
 from tensorn._transforms.grad.marks import is_inexact
 from tensorn._transforms.grad.steps import Saved, as_constant
 from tensorn._transforms.grad.tape import Tape, rule_of, tapes_in_use
@@ -102,23 +102,25 @@ class _Segment:
         results = [t for each in self.made if (t := each()) is not None]
         if results:
             nodes: list[Any] = [self.tape.node_of(t, "checkpoint") for t in results]
-            inputs = {n: (saved, node is not None) for n, (saved, node) in self.inputs.items()}
-            numbers = [node.number for node in nodes]
             parents = [node for _, node in self.inputs.values() if node is not None]
-            self.tape.record(
-                results, parents, functools.partial(_back, self.calls, inputs, numbers)
-            )
+            back = functools.partial(_back, self.calls, self.inputs, [n.number for n in nodes])
+            self.tape.record(results, parents, back, is_nested=True)
         self._start()
 
 
 def _back(
-    calls: list[_Call], inputs: dict[int, tuple[Saved, bool]], numbers: list[int], gs: list[Any]
-) -> list[Tensor | None]:
+    calls: list[_Call],
+    inputs: dict[int, tuple[Saved, Node | None]],
+    numbers: list[int],
+    flows: list[Flow | None],
+) -> list[Flow | None]:
     values = {number: saved() for number, (saved, _) in inputs.items()}
-    needed = [number for number, (_, needs) in inputs.items() if needs]
+    needed = {number: node for number, (_, node) in inputs.items() if node is not None}
     recording = Recording(values[number] for number in needed)
     values.update(zip(needed, recording.leaves, strict=True))
-    wanted = {number: g for number, g in zip(numbers, gs, strict=True) if g is not None}
+    for leaf, node in zip(recording.nodes, needed.values(), strict=True):
+        leaf.risk = node.risk
+    wanted = {number: flow for number, flow in zip(numbers, flows, strict=True) if flow}
     last_use = {number: call for call in calls for number in call.operands}
 
     def run_again() -> list[Tensor]:
@@ -133,8 +135,11 @@ def _back(
         return results
 
     nodes = recording.run(run_again, lambda results: results)[1]
-    seeds = [(node, g) for node, g in zip(nodes, wanted.values(), strict=True) if node is not None]
-    return sweep(seeds, recording.nodes, True)
+    sweep = Sweep(release=True)
+    for result, flow in zip(nodes, wanted.values(), strict=True):
+        if result is not None:
+            sweep.give(result, *flow)
+    return sweep.run(recording.nodes)
 
 
 @contextmanager

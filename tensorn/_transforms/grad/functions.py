@@ -14,7 +14,7 @@ from tensorn._core.dispatch import Primitive, apply, asarray, listeners, primiti
 from tensorn._core.handle import is_scalar
 from tensorn._core.tensor import Tensor
 from tensorn._transforms import nests
-from tensorn._transforms.grad.graph import Node, sweep
+from tensorn._transforms.grad.graph import Node, Sweep
 from tensorn._transforms.grad.marks import is_alone, is_inexact, set_scalar
 from tensorn._transforms.grad.steps import constant
 from tensorn._transforms.grad.tape import Tape, tapes_in_use
@@ -51,7 +51,10 @@ class Recording:
 
     def gradients(self, seeds: list[tuple[Node, Tensor]], release: bool) -> list[Tensor]:
         """For each leaf, a row-major tensor that shares its memory with no other."""
-        found: list[Any] = sweep(seeds, self.nodes, release)
+        sweep = Sweep(release)
+        for node, seed in seeds:
+            sweep.give(node, seed)
+        found: list[Any] = [flow and flow.gradient for flow in sweep.run(self.nodes)]
         seen = set()
         for k, (g, leaf) in enumerate(zip(found, self.leaves, strict=True)):
             if g is None:

@@ -8,9 +8,9 @@ float32 counts. It is computed only between a selection and a step that could ma
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorn._array.dtypes import float32, result_type
 from tensorn._array.shaping import broadcast_shapes
@@ -33,12 +33,13 @@ _serials = itertools.count()
 class Node:
     """A value that depends on the arguments, and the way back to the values that it was made of.
 
-    The node of a step with several results has no shape. Its gradient is a list of theirs.
+    The node of a step with several results has no shape, and their count for a dtype. Its gradient
+    is a list of theirs. It has a risk only if it is a sweep of its own.
     """
 
     __slots__ = (
         *("backward", "dtype", "hazard", "in_place", "parents", "reach", "risk", "selects"),
-        *("serial", "shape", "wants_live"),
+        *("position", "serial", "shape", "wants_live"),
     )
 
     def __init__(
@@ -50,6 +51,7 @@ class Node:
     ) -> None:
         self.serial = next(_serials)
         self.shape, self.dtype, self.parents, self.backward = shape, dtype, parents, backward
+        self.position = -1  # Among the several results of its one parent.
         self.reach: Backward | None = None
         self.hazard = self.selects = 0
         self.risk = 0  # The worst hazard that its live elements could be passed on to.
@@ -83,15 +85,6 @@ class Own:
 
     def __init__(self, value: Tensor) -> None:
         self.value = value
-
-
-class Slot:
-    """The gradient of one among a step's several results."""
-
-    __slots__ = ("position", "value")
-
-    def __init__(self, position: int, value: Tensor) -> None:
-        self.position, self.value = position, value
 
 
 _wide_dtypes: dict[DType, DType] = {}
@@ -135,11 +128,6 @@ class Sum:
         if kind is Part:
             g.add_to(self.own(shape, dtype, g.values), g.values)
             return
-        if kind is Slot:
-            if self.value is None:
-                self.value = [None] * dtype
-            self.value[g.position] = g.value
-            return
         g = g.value if kind is Own else fitted(g, shape, dtype)
         if self.value is None:
             self.value, self.is_own = g, kind is Own
@@ -161,30 +149,49 @@ class Sum:
         return total
 
 
+class Flow(NamedTuple):
+    """A gradient, its live elements or None for all, and what those protect against."""
+
+    gradient: Tensor
+    live: Tensor | None = None
+    selects: int = 0
+
+
 class _Inbox(Sum):
     __slots__ = ("live", "node", "selects")
 
     def __init__(self, node: Node) -> None:
         self.value, self.is_own, self.node = None, False, node
         self.live: Sum | None = Sum() if node.risk else None  # None once every element is.
-        self.selects = 0  # The most that a selection on the way here protects against.
+        self.selects = 0
+
+    def flow(self) -> Flow:
+        gradient = self.value.astype(self.node.dtype, copy=False)
+        return (
+            Flow(gradient) if self.live is None else Flow(gradient, self.live.value, self.selects)
+        )
 
 
-def sweep(
-    seeds: Iterable[tuple[Node, Tensor]], wanted: Sequence[Node], release: bool
-) -> list[Tensor | None]:
-    """The gradient of each wanted leaf, or None, from those of some results.
+class Sweep:
+    """Takes the gradients of some results back to the leaves, the latest step first.
 
     With `release`, each step lets go of what it saved as soon as it has been used.
     """
-    inboxes: dict[Node, _Inbox] = {}
-    queue: list[tuple[int, _Inbox]] = []
 
-    def give(node: Node, g: Any, live: Any, selects: int) -> None:
-        inbox = inboxes.get(node)
+    def __init__(self, release: bool) -> None:
+        self.release = release
+        self.inboxes: dict[Node, _Inbox] = {}
+        self.queue: list[tuple[int, _Inbox]] = []
+
+    def _inbox_of(self, node: Node) -> _Inbox:
+        inbox = self.inboxes.get(node)
         if inbox is None:
-            inbox = inboxes[node] = _Inbox(node)
-            heappush(queue, (-node.serial, inbox))
+            inbox = self.inboxes[node] = _Inbox(node)
+            heappush(self.queue, (-node.serial, inbox))
+        return inbox
+
+    def give(self, node: Node, g: Any, live: Any = None, selects: int = 0) -> None:
+        inbox = self._inbox_of(node)
         inbox.add(g, node.shape, node.dtype)
         if inbox.live is not None:
             if live is None or selects < node.risk:
@@ -193,40 +200,51 @@ def sweep(
                 inbox.live.add(live, node.shape, float32)
                 inbox.selects = max(inbox.selects, selects)
 
-    for node, g in seeds:
-        give(node, g, None, 0)
-    del seeds
-    found: dict[Node, Tensor] = {}
-    while queue:
-        inbox = heappop(queue)[1]
-        node = inbox.node
-        del inboxes[node]
-        if node.backward is None:
-            found[node] = inbox.value.astype(node.dtype, copy=False)
-            continue
+    def run(self, leaves: Sequence[Node]) -> list[Flow | None]:
+        """What reaches each of these leaves."""
+        found: dict[Node, Flow] = {}
+        while self.queue:
+            inbox = heappop(self.queue)[1]
+            node = inbox.node
+            del self.inboxes[node]
+            if node.backward is not None:
+                self._pass_on(node, inbox)
+            elif node.position < 0:
+                found[node] = inbox.flow()
+            else:
+                joint: Any = node.parents[0]
+                results = self._inbox_of(joint)
+                results.value = results.value or [None] * joint.dtype
+                results.value[node.position] = inbox.flow()
+        return [found.get(node) for node in leaves]
+
+    def _pass_on(self, node: Node, inbox: _Inbox) -> None:
         parents = node.parents
-        grads, lives, selects = _step_back(node, inbox)
-        if release:
+        flows = _step_back(node, inbox) if node.shape is not None else _joint_back(node, inbox)
+        if self.release:
             node.backward, node.reach, node.parents = None, None, ()
         for k, parent in enumerate(parents):
-            if parent is not None and grads[k] is not None:
-                give(parent, grads[k], lives and lives[k], selects)
-                grads[k] = None
-    return [found.get(node) for node in wanted]
+            flow, flows[k] = flows[k], None
+            if parent is not None and flow is not None:
+                self.give(parent, *flow) if isinstance(flow, tuple) else self.give(parent, flow)
 
 
-def _step_back(node: Node, inbox: _Inbox) -> tuple[list[Any], Any, int]:
-    """The parents' gradients, their live elements or None, and what those protect against."""
+def _joint_back(node: Node, inbox: _Inbox) -> list[Any]:
     backward: Any = node.backward
-    g, inbox.value = (
-        inbox.own(node.shape, node.dtype, inbox.value) if node.in_place else inbox.value,
-        None,
-    )
-    if node.shape is not None and g.dtype is not node.dtype:
+    flows, inbox.value = inbox.value, None
+    return list(backward(flows if node.risk else [flow and flow.gradient for flow in flows]))
+
+
+def _step_back(node: Node, inbox: _Inbox) -> list[Any]:
+    """For each parent: None, its gradient, or the three parts of a Flow."""
+    backward: Any = node.backward
+    g = inbox.own(node.shape, node.dtype, inbox.value) if node.in_place else inbox.value
+    inbox.value = None
+    if g.dtype is not node.dtype:
         g = g.astype(node.dtype)
     selects = max(inbox.selects if inbox.live else 0, node.selects)
     if not node.risk or selects < node.risk or node.reach is None:
-        return list(backward(g, None) if node.wants_live else backward(g)), None, 0
+        return list(backward(g, None) if node.wants_live else backward(g))
     counts = inbox.live or Sum()
     if inbox.live is None:
         counts.value = broadcast_to(empty((), float32, device=g.device).fill_(1), node.shape)
@@ -234,9 +252,14 @@ def _step_back(node: Node, inbox: _Inbox) -> tuple[list[Any], Any, int]:
     masks = inbox.live is not None and node.hazard
     if not node.in_place and inbox.live is not None:  # Counts would grow along a chain of sums.
         live = (live != 0).astype(float32)
-    grads = list(backward(g, live if masks else None) if node.wants_live else backward(g))
-    lives = node.reach(live)
-    for k, each in enumerate(grads if masks else ()):
-        if type(each) is Tensor and lives[k] is not None:
-            grads[k] = where(lives[k], each, 0)
-    return grads, lives, selects
+    grads = backward(g, live if masks else None) if node.wants_live else backward(g)
+    return [
+        None
+        if each is None
+        else (where(own, each, 0) if masks and _are_dense(each, own) else each, own, selects)
+        for each, own in itertools.zip_longest(grads, node.reach(live))
+    ]
+
+
+def _are_dense(g: Any, live: Any) -> bool:
+    return type(g) is type(live) is Tensor

@@ -117,6 +117,14 @@ class Step:
         return result, backward
 
 
+def view_at(t: Tensor, key: Any) -> Tensor:
+    """What the primitive `slice` selects, but as a view even if that is one element."""
+    parts = key if type(key) is tuple else (key,)
+    whole = parts if any(part is ... for part in parts) else (*parts, ...)
+    view: Tensor = apply(primitives["slice"], (t,), (whole,))
+    return view
+
+
 def rule(names: str) -> Callable[[F], F]:
     """Make a function the rule of the primitives with these names, which have spaces between."""
 

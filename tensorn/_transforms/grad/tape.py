@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorn._core.dispatch import Primitive, Tracer, apply, primitives, tracers_in_use
 from tensorn._core.tensor import Tensor
-from tensorn._transforms.grad.graph import Backward, Node, Slot
+from tensorn._transforms.grad.graph import SINGULAR, Backward, Node
 from tensorn._transforms.grad.marks import (
     is_alone,
     is_exposed,
@@ -16,7 +16,7 @@ from tensorn._transforms.grad.marks import (
     storage_key,
 )
 from tensorn._transforms.grad.memory import Memory
-from tensorn._transforms.grad.steps import Saved, Step, as_constant, reasons
+from tensorn._transforms.grad.steps import Saved, Step, as_constant, reasons, view_at
 
 Handler = Callable[[Primitive, tuple[Any, ...], tuple[Any, ...], Tensor | None], Any]
 
@@ -92,18 +92,28 @@ class Tape(Tracer):
         return None if entry is None else entry.node
 
     def record(
-        self, result: Any, parents: Sequence[Node | None], backward: Backward
+        self,
+        result: Any,
+        parents: Sequence[Node | None],
+        backward: Backward,
+        is_nested: bool = False,
     ) -> Node | None:
-        """Follow the result of a step, which is a tensor or a sequence of things."""
+        """Follow the result of a step, which is a tensor or a sequence of things.
+
+        A nested step's `backward` is a sweep of its own: from a list of Flows, to one.
+        """
         if type(result) is Tensor:
             if not is_inexact(result):
                 return None
             self.track(result, node := Node(result.shape, result.dtype, parents, backward))
             return node
-        joint = (Node(None, len(result), parents, backward),)
+        joint = Node(None, len(result), parents, backward)
+        joint.risk = SINGULAR if is_nested else 0
         for position, t in enumerate(result):
             if is_inexact(t):
-                self.record(t, joint, lambda g, k=position: [Slot(k, g)])
+                node = Node(t.shape, t.dtype, (joint,))
+                node.position, node.risk = position, joint.risk
+                self.track(t, node)
         return None
 
     # Saved values
@@ -188,10 +198,12 @@ class Tape(Tracer):
     def _view_memory(self, primitive: Primitive, x: Tensor, parameters: tuple[Any, ...]) -> Tensor:
         """A view of a Memory needs no node, since it is found there when it is read."""
         view: Tensor = apply(primitive, (x,), parameters)
-        if self._memory_of(view) is None:  # A reshape had to copy.
-            parents = [self.node_of(x, primitive.name)]
-            if parents[0] is not None:
-                self.track(view, _reshaped(view, parents[0]))
+        if self._memory_of(view) is None:  # It is one element, or a reshape had to copy.
+            source = view_at(x, parameters[0]) if primitive is _SLICE else x
+            if id(x) in self.entries:
+                self.track(source, None)
+            if (parent := self.node_of(source, primitive.name)) is not None:
+                self.track(view, _reshaped(view, parent))
         elif id(x) in self.entries:
             self.track(view, None)
         return view
@@ -252,7 +264,7 @@ class Tape(Tracer):
         target = out
         if primitive is _ASSIGN or not is_whole:
             apply(primitive, operands, parameters, out)
-            target = out if is_whole else apply(_SLICE, (out,), parameters)
+            target = out if is_whole else view_at(out, parameters[0])
             node = parents[0] and _assigned(target, operands[0], parents[0])
         elif primitive.needs_out:
             parents.append(self.node_of(out, name))
@@ -282,8 +294,7 @@ class Tape(Tracer):
             result = self._differentiate(primitive, operands, parameters, None, parents)[0]
             node = self.node_of(result, primitive.name)
             self.protect(out)
-        if result is not None and (result.shape, result.dtype) == (out.shape, out.dtype):
-            if result.device == out.device and out.writable:
+            if (result.shape, result.dtype, result.device) == (out.shape, out.dtype, out.device):
                 out.copy_(result)
                 return node
         apply(primitive, operands, parameters, out)  # It has its own rules for casts, and errors.
