@@ -1,4 +1,4 @@
-// The parameters of the kernels of offsets.cu and gather.cu.
+// The parameters of the kernels of offsets.cu, gather.cu and sums.cu.
 #pragma once
 
 // The offset of an index that is out of range. With the offsets of all other axes added, good or
@@ -60,3 +60,11 @@ typedef struct {
     tn_indexed_axis axis; // If it has a size, the offsets are still indices along it.
     tn_walk walk;
 } tn_gather_params;
+
+typedef struct {
+    char *base;
+    const char *values;
+    const int64_t *offsets, *order; // As in tn_addends.
+    int64_t count, step;
+    tn_walk walk; // Of the elements that one offset serves.
+} tn_sums_params;

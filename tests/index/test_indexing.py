@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import pytest
+from gradient_support import check_gradient
 from numpy.random import Generator
 from on_device import tn
 from support import (
     BY_ITEMSIZE,
     DTYPES,
     INTEGERS,
+    ON_DOUBLE,
     Array,
     Shape,
     assert_matches,
@@ -25,8 +27,12 @@ from support import (
     random_shape,
     random_values,
     tensor,
+    widened,
     written,
 )
+
+from tensorn._core.primitives.index import scatter_add
+from tensorn._layers.index_add import index_add
 
 pytestmark = pytest.mark.any_device
 
@@ -216,3 +222,65 @@ def test_a_0_d_tensor_rounds_as_its_number_does() -> None:
     for number in (-1.5, 2**60 + 1):
         for rounding in (math.trunc, math.floor, math.ceil):
             assert rounding(tn.asarray(number)) == rounding(number)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_scatter_add_has_the_bits_of_add_at(rng: Generator, dtype: str) -> None:
+    for _ in few(range(60 if dtype in BY_ITEMSIZE else 10)):
+        x = random_array(rng, random_shape(rng, min_ndim=1), dtype)
+        key = random_key(rng, x.shape, rng.random() < 0.9)
+        target, want = random_layout(rng, x), widened(x).copy()
+        value = random_array(rng, broadcastable_shape(rng, np.shape(x[key])), dtype)
+        with described(x, key, value):
+            np.add.at(want, key, np.broadcast_to(widened(value), np.shape(x[key])).copy())
+            t = tensor(target, dtype)
+            scatter_add(t, respelled(rng, key), tensor(value, dtype))
+            assert_matches(t, want, dtype)
+            written(target, t)[...] = 0
+            assert not memory_of(target).astype(bool).any()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("shape", "axis"), [((40, 600), 0), ((2, 30, 70), 1), ((50, 9), 1)])
+def test_index_add_of_many_rows(rng: Generator, dtype: str, shape: Shape, axis: int) -> None:
+    index = rng.integers(shape[axis], size=20 if ON_DOUBLE else 700)
+    x = random_values(rng, shape, dtype)
+    source = random_values(rng, np.take(x, index, axis).shape, dtype)
+    want, t = widened(x).copy(), tensor(x)
+    np.add.at(want, (slice(None),) * axis + (index,), widened(source) * np.float32(-0.3))
+    assert_matches(index_add(t, axis, index, tensor(source), alpha=-0.3), want, dtype)
+    assert_matches(t, x, dtype)
+    assert index_add(t, axis, index, source, alpha=-0.3, out=t) is t
+    assert_matches(t, want, dtype)
+
+
+@pytest.mark.once
+def test_scatter_add_of_numbers_and_of_its_own_elements() -> None:
+    t = tn.zeros(3, dtype=tn.uint8)
+    scatter_add(t, [0, 2, 2, -1], 1)
+    scatter_add(t, [1, 0, 1], t)
+    assert t.tolist() == [1, 4, 3]
+    with pytest.raises(TypeError, match="same_kind"):
+        scatter_add(t, [0], 0.5)
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        scatter_add(t, [0, 3], 1)
+    with pytest.raises(ValueError, match=r"index_add: source has shape \(3,\)"):
+        index_add(t, 0, [0, 1], t)
+    with pytest.raises(IndexError, match="out of bounds"):
+        index_add(t + 1, 0, [0, 3], t[:2], out=t)
+    assert t.tolist() == [1, 4, 3]
+
+
+@pytest.mark.once
+@pytest.mark.skipif(ON_DOUBLE, reason="it would compile many kernels of other families")
+def test_gradients_of_scatter_add(rng: Generator) -> None:
+    def f(x: Any, rows: Any, one: Any) -> Any:
+        y = index_add(x, 0, [2, 0, 2], rows, alpha=2)
+        scatter_add(y[:, 1:], ([0, 0, 1], [1, 1, 0]), one)
+        scatter_add(y, 1, one)
+        return y * y * x[1, 2]
+
+    arrays = [rng.standard_normal(shape) for shape in ((4, 3), (3, 3), (1,))]
+    check_gradient(f, *arrays, rng=rng, order=2)

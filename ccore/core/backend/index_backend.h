@@ -6,6 +6,14 @@
 
 #include "core/tensor.h"
 
+/* What a scatter-add adds: for each k, the elements at &values + order[k] * step. */
+typedef struct {
+    const tn_tensor *offsets; /* Row-major. */
+    const tn_tensor *order;   /* If the offsets have been sorted, where each was; else NULL. */
+    const tn_tensor *values;  /* In the destination's shape and compute dtype. */
+    int64_t step;
+} tn_addends;
+
 struct tn_index_backend {
     /* offsets[i] = indices[i] * stride, a negative index counting from `size`. Both are row-major
      * int64 and may be the same tensor. An index outside the axis fails as tn_check_index does,
@@ -35,6 +43,11 @@ struct tn_index_backend {
                 int64_t stride);
     /* dst = src[mask], for a row-major src whose first axes are the mask's. */
     void (*compress)(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask);
+
+    /* For each offset in turn, adds its values to the elements at &base + offset. Equal offsets
+     * are neighbours if base has low precision, or if the device `sorts_addends`. */
+    tn_status (*scatter_add)(tn_tensor *base, const tn_addends *addends);
+    bool sorts_addends;
 };
 
 #endif

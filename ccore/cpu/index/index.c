@@ -6,6 +6,7 @@
 #include "core/iter.h"
 #include "core/parallel.h"
 #include "cpu/index/masks.h"
+#include "cpu/index/sums.h"
 #include "cpu/map/move.h"
 
 typedef struct {
@@ -243,4 +244,5 @@ static bool put(tn_tensor *base, const tn_tensor *indices, const tn_tensor *valu
 }
 
 const struct tn_index_backend tn_cpu_indexing = {
-    index_offsets, tn_cpu_mask_offsets, gather, scatter, take, put, tn_cpu_compress};
+    index_offsets,   tn_cpu_mask_offsets, gather, scatter, take, put,
+    tn_cpu_compress, tn_cpu_scatter_add,  false};

@@ -19,6 +19,8 @@ static const tn_kernel keep_last = {
     .file = "index/offsets.cu", .entry = "tn_keep_last_offsets", .names = ""};
 static const tn_kernel move = {
     .file = "index/gather.cu", .entry = "tn_gather", .names = "BYTES ALIGNMENT"};
+static const tn_kernel sums = {
+    .file = "index/sums.cu", .entry = "tn_scatter_add", .names = "DTYPE"};
 
 /* Over the shape of `like`, to which the operands broadcast. */
 static void plan_walk(tn_walk *walk, const tn_tensor *like, int count,
@@ -151,8 +153,28 @@ static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_ten
     return status;
 }
 
+static tn_status scatter_add(tn_tensor *base, const tn_addends *addends) {
+    const tn_tensor *values = addends->values, *offsets = addends->offsets;
+    tn_sums_params p = {.base = base->data,
+                        .values = values->data,
+                        .offsets = (const int64_t *)offsets->data,
+                        .order = tn_data_or_null(addends->order),
+                        .count = offsets->count,
+                        .step = addends->step};
+    plan_walk(&p.walk, base, 2, (const tn_tensor *[]){values, base});
+    return tn_launch_over(
+        p.count * p.walk.count,
+        (tn_launch){.kernel = &sums,
+                    .variant = TN_VARIANT(base->dtype),
+                    .params = &p,
+                    .uses = TN_USES(base->storage, values->storage, offsets->storage,
+                                    tn_storage_or_null(addends->order))});
+}
+
 const struct tn_index_backend tn_cuda_indexing = {.index_offsets = index_offsets,
                                                   .mask_offsets = mask_offsets,
                                                   .gather = gather,
                                                   .scatter = scatter,
-                                                  .take = take};
+                                                  .take = take,
+                                                  .scatter_add = scatter_add,
+                                                  .sorts_addends = true};

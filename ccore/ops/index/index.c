@@ -4,6 +4,7 @@
 #include "ops/map/copy.h"
 #include "ops/map/transfer.h"
 #include "ops/shared/result.h"
+#include "ops/sort/sort.h"
 
 /* What an index selects: `view`, at each of `offsets` if there are any. The offsets' axes go
  * before axis `place` of the view. */
@@ -406,6 +407,110 @@ tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
     if (status == TN_OK) status = scatter(&copy, target, &s, value);
     tn_tensor_release(copy);
     tn_tensor_release(s.offsets);
+    return status;
+}
+
+static const char ADDING[] = "scatter_add";
+
+/* What a scatter-add makes on its way. */
+typedef struct {
+    tn_tensor *cast, *arranged, *sorted, *order;
+} addend_copies;
+
+static tn_status check_addend(const tn_tensor *target, tn_operand value) {
+    const tn_tensor *given = value.tensor;
+    TN_TRY(tn_check_writable(ADDING, target));
+    TN_TRY(tn_check_devices(ADDING, 2, (const tn_tensor *[]){target, given}));
+    if (given) return tn_check_same_kind(ADDING, target->dtype, given->dtype);
+    return tn_check_same_kind(ADDING, target->dtype,
+                              value.kind == TN_SCALAR_BOOL      ? TN_BOOL
+                              : value.kind == TN_SCALAR_FLOAT   ? TN_FLOAT64
+                              : value.kind == TN_SCALAR_COMPLEX ? TN_COMPLEX128
+                              : target->dtype == TN_BOOL        ? TN_INT64
+                                                                : target->dtype);
+}
+
+/* Removes `count` axes from a view. False if no one step walks them in row-major order. */
+static bool fold_axes(int64_t *step, tn_tensor *view, int first, int count) {
+    bool even = true;
+    int64_t span = 1;
+    for (int i = first + count - 1; i >= first; tn_remove_axis(view, i--)) {
+        if (span == 1) *step = view->strides[i];
+        even &= view->sizes[i] == 1 || view->strides[i] == *step * span;
+        span *= view->sizes[i];
+    }
+    tn_tensor_refresh(view);
+    return even;
+}
+
+static tn_status add_at_offsets(addend_copies *copies, const tn_tensor *target, selection *s,
+                                tn_operand value) {
+    const struct tn_index_backend *backend = tn_backend_of(target)->indexing;
+    const tn_dtype dtype = tn_compute_dtype(target->dtype);
+    const tn_tensor *given = value.tensor;
+    tn_tensor offsets, fitted, whole, values, *base = &s->view;
+    TN_TRY(spread(s, &offsets, s->offsets));
+    if (!given || given->dtype != dtype || tn_tensors_overlap(target, given)) {
+        TN_TRY(tn_tensor_new_beside(&copies->cast, target, dtype, given ? given->ndim : 0,
+                                    given ? given->sizes : NULL, NULL));
+        TN_TRY(tn_assign(ADDING, copies->cast, value));
+        given = copies->cast;
+    }
+    TN_TRY(tn_fit_value(&fitted, ADDING, given, base->ndim, base->sizes));
+    if (!base->count) return TN_OK;
+    tn_tensor_borrow(&whole, &fitted);
+    whole.ndim = base->ndim;
+    for (int i = 0; i < base->ndim; i++) {
+        whole.sizes[i] = base->sizes[i];
+        whole.strides[i] = tn_broadcast_stride(&fitted, base->ndim, i);
+    }
+    tn_tensor_refresh(&whole);
+
+    tn_addends addends = {.offsets = &offsets, .values = &values};
+    const int picked = s->offsets->ndim;
+    tn_tensor_borrow(&values, &whole);
+    if (!fold_axes(&addends.step, &values, s->place, picked)) {
+        TN_TRY(tn_clone(&copies->arranged, &whole));
+        tn_tensor_borrow(&values, copies->arranged);
+        fold_axes(&addends.step, &values, s->place, picked);
+    }
+    fold_axes(&(int64_t){0}, base, s->place, picked);
+    if (!s->offsets->contiguous) { /* A sum of offsets has the layout of its terms. */
+        tn_tensor *unordered = s->offsets;
+        TN_TRY(tn_clone(&s->offsets, unordered));
+        tn_tensor_release(unordered);
+    }
+    tn_tensor_borrow(&offsets, s->offsets);
+    offsets.ndim = 1, offsets.sizes[0] = offsets.count, offsets.strides[0] = 1;
+    if (!s->distinct && (backend->sorts_addends || dtype != target->dtype)) {
+        TN_TRY(tn_sort(&copies->sorted, &copies->order, &offsets, 0, false));
+        addends.offsets = copies->sorted, addends.order = copies->order;
+    }
+    return backend->scatter_add(base, &addends);
+}
+
+static tn_status add_to_view(tn_tensor *view, tn_operand value) {
+    tn_tensor fitted;
+    tn_tensor_refresh(view);
+    if (value.tensor) {
+        TN_TRY(tn_fit_value(&fitted, ADDING, value.tensor, view->ndim, view->sizes));
+        value.tensor = &fitted;
+    }
+    return tn_elementwise(&view, TN_OP_add, (tn_operand[]){tn_operand_tensor(view), value});
+}
+
+tn_status tn_index_accumulate(tn_tensor *target, int count, const tn_index_item *items,
+                              tn_operand value) {
+    TN_TRY(check_addend(target, value));
+    selection s;
+    addend_copies copies = {0};
+    tn_status status = select_items(&s, target, count, items, NULL);
+    if (status == TN_OK)
+        status =
+            s.offsets ? add_at_offsets(&copies, target, &s, value) : add_to_view(&s.view, value);
+    tn_tensor *const made[] = {s.offsets, copies.cast, copies.arranged, copies.sorted,
+                               copies.order};
+    for (size_t k = 0; k < sizeof made / sizeof *made; k++) tn_tensor_release(made[k]);
     return status;
 }
 

@@ -30,6 +30,11 @@ TN_PACKAGE_API tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int
 TN_PACKAGE_API tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
                                       tn_operand value);
 
+/* As tn_index_set, but adds the value, as often as the items select an element, and in that order.
+ * The value must cast by the same_kind rule. Low precision is summed in float32. */
+TN_PACKAGE_API tn_status tn_index_accumulate(tn_tensor *target, int count,
+                                             const tn_index_item *items, tn_operand value);
+
 /* NumPy's take_along_axis, for tensors with the same number of axes. NULL where the device has no
  * short way, and for any error: tn_index_get, with a range for each other axis, then does it. */
 TN_PACKAGE_API tn_tensor *tn_try_take_along(const tn_tensor *src, const tn_tensor *index, int axis);

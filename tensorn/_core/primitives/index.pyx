@@ -1,4 +1,4 @@
-"""Reading and writing the elements that an index selects.
+"""Reading, writing and adding to the elements that an index selects.
 
 A primitive's `key` is an integer, a slice, None, an ellipsis, or a tuple of those. In a tuple,
 each NEXT_OPERAND stands for the next of the primitive's index tensors.
@@ -20,7 +20,7 @@ from tensorn._core.capi cimport (
 from tensorn._core.dispatch cimport (
     NEEDS_OUT, OPEN_RESULT, UNPLACED, VIEW, WEAK, Call, Primitive, apply, apply_items, apply_one,
     check_plain, cloned, define, finish, is_weak_number, items_of, moved, operand_at, parameter_at,
-    read_operand, take_one, to_number,
+    read_operand, take_one, take_out, to_number,
 )
 from tensorn._core.handle cimport Handle, finish_array, is_on_host, is_tensor, tensor_type
 from tensorn._core.primitives.writes cimport assigned_value
@@ -44,6 +44,8 @@ cdef extern from "ops/index/index.h" nogil:
                            const tn_index_item* items)
     tn_status tn_index_set(tn_tensor* target, int count, const tn_index_item* items,
                            tn_operand value)
+    tn_status tn_index_accumulate(tn_tensor* target, int count, const tn_index_item* items,
+                                  tn_operand value)
     tn_tensor* tn_try_take_along(const tn_tensor* src, const tn_tensor* index, int axis)
     tn_status tn_mask_positions(tn_tensor** out, const tn_tensor* mask)
 
@@ -139,8 +141,15 @@ cdef object run_scatter(Call* call):
     cdef bint one_element = count == call.result.ndim and value.tensor == NULL
     for k in range(count):
         one_element &= items[k].kind == TN_INDEX_INTEGER
-    cdef PyThreadState* gil = release_gil(0 if one_element else call.result.count)
-    cdef tn_status status = tn_index_set(call.result, count, items, value)
+    cdef bint adds = (<Primitive>call.primitive).code
+    cdef double work = 0 if one_element else call.result.count
+    if call.count > 1:
+        work += operand_at(call, 1).count
+    cdef PyThreadState* gil = release_gil(work)
+    cdef tn_status status = (
+        tn_index_accumulate(call.result, count, items, value) if adds
+        else tn_index_set(call.result, count, items, value)
+    )
     restore_gil(gil)
     return finish(call, status)
 
@@ -168,6 +177,9 @@ cdef object run_mask_positions(Call* call):
 cdef Primitive SLICE = define("slice", run_get, "x", "key", VIEW)
 cdef Primitive GATHER = define("gather", run_get, "x *indices", "key", UNPLACED)
 SCATTER = define("scatter", run_scatter, "value *indices", "key", WEAK | UNPLACED | NEEDS_OUT)
+cdef Primitive SCATTER_ADD = define(
+    "scatter_add", run_scatter, "value *indices", "key", WEAK | UNPLACED | NEEDS_OUT, True
+)
 cdef Primitive TAKE_ALONG = define(
     "take_along", run_take_along, "x indices", "axis", UNPLACED | OPEN_RESULT
 )
@@ -305,6 +317,21 @@ cdef int set_item(Handle target, object key, object value) except -1:
     else:
         apply_items(SCATTER, &operand, 1, &parameter, target)
     return 0
+
+
+def scatter_add(target, key, value, /):
+    """`target[key] += value`, where an element that the key repeats gets every addition.
+
+    They come in the key's order, on any device. Low precision is summed in float32.
+    """
+    cdef Handle t = take_out(target)
+    cdef list indices = []
+    if t is None:
+        raise TypeError("scatter_add: the destination must be a tensor or an array, got None")
+    key = split_index(key, indices)
+    if not is_weak_number(<PyObject*>value):
+        value = moved(take_one(value), t.ptr.storage.device)
+    apply(SCATTER_ADD, (value, *indices), (key,), t)
 
 
 def try_take_along(x, indices, int axis, /):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import int64
+from tensorn._core.primitives.index import scatter_add
 from tensorn._core.primitives.views import strided
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor
-from tensorn._transforms.grad.temporary import scatter_add
 
 
 class Place(NamedTuple):

@@ -6,12 +6,11 @@ from typing import Any
 
 from tensorn._array.creation import arange
 from tensorn._core.dispatch import apply
-from tensorn._core.primitives.index import NEXT_OPERAND
+from tensorn._core.primitives.index import NEXT_OPERAND, scatter_add
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.graph import NOT_FINITE, SINGULAR, Backward, Part
 from tensorn._transforms.grad.places import take_out
 from tensorn._transforms.grad.steps import Ruled, Step, constant, rule
-from tensorn._transforms.grad.temporary import scatter_add
 
 constant("mask_positions searchsorted", "its result is no float")
 
@@ -30,9 +29,8 @@ def saved_key(step: Step, indices: Sequence[Tensor], key: Any) -> Callable[[], t
 @rule("slice")
 def _slice(step: Step, x: Tensor, key: Any) -> Ruled:
     def add_to(total: Tensor, values: Tensor) -> None:
-        apply(primitive, (total,), (key,)).add_(values)
+        scatter_add(total, key, values)
 
-    primitive = step.primitive
     return step.moves(step.run(), lambda g: [Part(g, add_to)], SINGULAR)
 
 
@@ -59,6 +57,13 @@ def _scatter(step: Step, value: Any, *rest: Any) -> Ruled:
         return [take_out(kept, key(), is_mask or not needs[0]), *others, kept]
 
     return step.moves(step.run(), backward, NOT_FINITE)
+
+
+@rule("scatter_add")
+def _scatter_add(step: Step, value: Any, *rest: Any) -> Ruled:
+    key, needs = saved_key(step, rest[:-1], rest[-1]), step.needs
+    others = [None] * (len(rest) - 1)
+    return step.moves(step.run(), lambda g: [g[key()] if needs[0] else None, *others, g])
 
 
 def _placed_along(step: Step, x: Tensor, indices: Tensor, axis: Any) -> Backward:

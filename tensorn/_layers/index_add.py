@@ -1,0 +1,47 @@
+"""Adding slices at positions along an axis."""
+
+from typing import Any, SupportsIndex
+
+from tensorn._array.dtypes import float32, kind_of, result_type
+from tensorn._array.operands import among
+from tensorn._array.selection import as_integers
+from tensorn._core.arguments import as_axis
+from tensorn._core.dispatch import beside
+from tensorn._core.primitives.index import scatter_add
+from tensorn._core.primitives.map import positive
+from tensorn._core.tensor import Tensor
+from tensorn._typing import ArrayLike
+
+
+def index_add(
+    x: ArrayLike,
+    axis: SupportsIndex,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    alpha: Any = 1,
+    out: Any = None,
+) -> Tensor:
+    """x, with `alpha` times slice i of `source` added to slice `index[i]`, along an axis.
+
+    A position that repeats gets every addition, in order, so the bits are the same on each run and
+    device. Low precision is summed in float32. `out=x` adds in place.
+    """
+    t = among(x, source, index)
+    values, positions = beside(source, t), as_integers(index, "index_add: the index")
+    axis = as_axis(axis, t.ndim, "index_add")
+    if positions.ndim > 1:
+        raise ValueError(f"index_add: the index must be a vector, got shape {positions.shape}")
+    shape = (*t.shape[:axis], positions.size, *t.shape[axis + 1 :])
+    if values.shape != shape:
+        raise ValueError(
+            f"index_add: source has shape {values.shape}, but {positions.size} positions along "
+            f"axis {axis} of shape {t.shape} need {shape}"
+        )
+    if type(alpha) not in (int, float) or alpha != 1:
+        if kind_of(values.dtype) == "f":
+            values = values.astype(result_type(values.dtype, float32), copy=False)
+        values = values * alpha
+    total = t if out is t else t.clone()
+    scatter_add(total, (slice(None),) * axis + (positions.reshape(-1),), values)
+    return total if out is None or out is t else positive(total, out=out)
