@@ -13,6 +13,7 @@ typedef struct {
     const struct tn_row_backend *rows;         /* core/backend/row_backend.h */
     const struct tn_product_backend *products; /* core/backend/product_backend.h */
     const struct tn_sort_backend *sorting;     /* core/backend/sort_backend.h */
+    const struct tn_quant_backend *blocks;     /* core/backend/quant_backend.h */
     const struct tn_conv_backend *windows;     /* core/backend/conv_backend.h */
     /* Copies the bytes of one row-major tensor to another, on different devices of which at least
      * one is of this type; `non_blocking` is as in ops/map/transfer.h. NULL for the CPU. */

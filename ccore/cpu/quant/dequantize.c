@@ -6,39 +6,47 @@
 #include "core/parallel.h"
 #include "cpu/map/cast.h"
 
-enum { BATCH = 64 };
+enum { BATCH = 64, STAGED = 1024 };
+
+void tn_widen_blocks(char *y, tn_dtype dtype, const tn_block_type *type, const char *blocks,
+                     int64_t count) {
+    const int64_t batch = dtype == TN_FLOAT32 ? BATCH : STAGED / type->elements;
+    while (count > 0) {
+        const int64_t now = tn_min(batch, count);
+        uint16_t halves[2 * BATCH];
+        float factors[2 * BATCH], staged[STAGED];
+        for (int64_t i = 0; i < now; i++) {
+            memcpy(&halves[2 * i], blocks + i * type->bytes + type->scale_at, 2);
+            memcpy(&halves[2 * i + 1], blocks + i * type->bytes + type->bias_at, 2);
+        }
+        tn_cpu_cast(factors, TN_FLOAT32, halves, TN_FLOAT16, 2 * now);
+        TN_ISA_PICK(tn_block_kernels)
+            ->decode[type->code](dtype == TN_FLOAT32 ? (float *)y : staged, (const uint8_t *)blocks,
+                                 factors, now);
+        if (dtype != TN_FLOAT32) tn_cpu_cast(y, dtype, staged, TN_FLOAT32, now * type->elements);
+        y += now * type->elements * tn_itemsize(dtype);
+        blocks += now * type->bytes;
+        count -= now;
+    }
+}
 
 typedef struct {
-    float *y;
+    tn_tensor *y;
     const tn_block_type *type;
-    const uint8_t *blocks;
+    const char *blocks;
 } job;
 
 static void decode_range(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const job *work = context;
-    const tn_block_type *type = work->type;
-    for (int64_t first = begin; first < end; first += BATCH) {
-        const int64_t count = tn_min(BATCH, end - first);
-        const uint8_t *blocks = work->blocks + first * type->bytes;
-        uint16_t halves[2 * BATCH];
-        float factors[2 * BATCH];
-        for (int64_t i = 0; i < count; i++) {
-            memcpy(&halves[2 * i], blocks + i * type->bytes + type->scale_at, 2);
-            memcpy(&halves[2 * i + 1], blocks + i * type->bytes + type->bias_at, 2);
-        }
-        tn_cpu_cast(factors, TN_FLOAT32, halves, TN_FLOAT16, 2 * count);
-        type->decode(work->y + first * type->elements, blocks, factors, count);
-    }
+    const tn_dtype dtype = work->y->dtype;
+    tn_widen_blocks(work->y->data + begin * work->type->elements * tn_itemsize(dtype), dtype,
+                    work->type, work->blocks + begin * work->type->bytes, end - begin);
 }
 
-const tn_block_type *tn_cpu_block_type(int code) {
-    if (code < 0 || code >= TN_BLOCK_TYPE_COUNT) return NULL;
-    const tn_block_type *type = &TN_ISA_PICK(tn_block_kernels)->types[code];
-    return type->decode ? type : NULL;
-}
-
-void tn_cpu_dequantize(float *y, const tn_block_type *type, const uint8_t *blocks, int64_t count) {
-    job work = {y, type, blocks};
-    tn_parallel_for(count, tn_threads_for(0.2 * count * type->elements), decode_range, &work);
+tn_status tn_cpu_dequantize(tn_tensor *y, const tn_block_type *type, const tn_tensor *blocks) {
+    job work = {y, type, blocks->data};
+    tn_parallel_for(y->count / type->elements, tn_threads_for(0.2 * (double)y->count), decode_range,
+                    &work);
+    return TN_OK;
 }

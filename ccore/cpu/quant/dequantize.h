@@ -1,28 +1,25 @@
-/* GGUF's quantised blocks. Most have a float16 scale, perhaps a float16 bias, and packed integers.
- */
+/* Widening quantised blocks, and products that do so a panel at a time. */
 #ifndef TN_CPU_DEQUANTIZE_H
 #define TN_CPU_DEQUANTIZE_H
 
+#include "core/backend/quant_backend.h"
 #include "cpu/shared/isa.h"
 
+/* By GGUF's type code. Each decodes `count` blocks, whose scales and biases are in `factors`. */
 typedef struct {
-    const char *name; /* GGUF's, in lower case. */
-    int elements, bytes;
-    int scale_at, bias_at; /* Byte offsets in the block; equal if it has no bias. */
-    /* Decodes `count` blocks. `factors` holds the scale and the bias of each, as float32. */
-    void (*decode)(float *y, const uint8_t *blocks, const float *factors, int64_t count);
-} tn_block_type;
+    void (*decode[TN_BLOCK_TYPE_COUNT])(float *y, const uint8_t *blocks, const float *factors,
+                                        int64_t count);
+} tn_block_decoders;
 
-/* By GGUF's type code; `decode` is NULL for codes that are not supported. */
-enum { TN_BLOCK_TYPE_COUNT = 41 };
-typedef struct {
-    tn_block_type types[TN_BLOCK_TYPE_COUNT];
-} tn_block_types;
+TN_ISA_DECLARE(tn_block_decoders, tn_block_kernels);
 
-TN_ISA_DECLARE(tn_block_types, tn_block_kernels);
+/* Widens `count` blocks to a float dtype, on the calling thread. */
+void tn_widen_blocks(char *y, tn_dtype dtype, const tn_block_type *type, const char *blocks,
+                     int64_t count);
 
-/* NULL if the code is not supported. */
-TN_PACKAGE_API const tn_block_type *tn_cpu_block_type(int code);
-void tn_cpu_dequantize(float *y, const tn_block_type *type, const uint8_t *blocks, int64_t count);
+tn_status tn_cpu_dequantize(tn_tensor *y, const tn_block_type *type, const tn_tensor *blocks);
+
+/* Any product with blocks. It does not round a. */
+tn_status tn_cpu_widened_product(const tn_block_product *product);
 
 #endif

@@ -1,4 +1,19 @@
+from typing import Any
+
 from tensorn._core.tensor import Tensor
 
 def block_types() -> dict[int, tuple[str, int, int]]: ...
-def dequantize(out: Tensor, type: int, blocks: memoryview) -> None: ...
+def dequantize(
+    blocks: Tensor, type: int, dtype: Any = None, out: Tensor | None = None
+) -> Tensor: ...
+def block_linear(
+    x: Any,
+    blocks: Tensor,
+    bias: Any,
+    residual: Any,
+    type: int,
+    activation: str | None,
+    dtype: Any,
+    backward: bool,
+    out: Any,
+) -> Tensor: ...

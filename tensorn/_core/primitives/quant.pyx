@@ -1,26 +1,38 @@
 # cython: binding=False
-"""The quantised block types that the C library decodes."""
+"""Quantised blocks, which are uint8 tensors whose last axis has a row's bytes."""
 
-from cpython.memoryview cimport PyMemoryView_GET_BUFFER
+from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
-from libc.stdint cimport int64_t
 
-from tensorn._core.capi cimport release_gil, restore_gil, tn_status, tn_tensor
-from tensorn._core.dispatch cimport NEEDS_OUT, Call, Primitive, apply, define, finish, parameter_at
+from tensorn._core.arguments cimport dtype_code
+from tensorn._core.capi cimport (
+    TN_DTYPE_AUTO, TN_FLOAT32, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor,
+)
+from tensorn._core.dispatch cimport (
+    TAKES_OUT, Call, Primitive, apply, apply_items, define, finish, operand_at, parameter_at,
+)
+from tensorn._core.primitives.gemm cimport product_work, read_activation, tn_activation
 
 
-cdef extern from "cpu/quant/dequantize.h":
+cdef extern from "ops/quant/blocks.h" nogil:
     enum:
         TN_BLOCK_TYPE_COUNT
     ctypedef struct tn_block_type:
         const char* name
         int elements
         int nbytes "bytes"
-    const tn_block_type* tn_cpu_block_type(int code)
-
-
-cdef extern from "ops/quant/dequantize.h" nogil:
-    tn_status tn_dequantize(tn_tensor* target, int type, const void* blocks, int64_t nbytes)
+    ctypedef struct tn_block_call:
+        const tn_tensor* x
+        const tn_tensor* blocks
+        const tn_tensor* bias
+        const tn_tensor* residual
+        int type
+        tn_activation activation
+        tn_dtype dtype
+        bint backward
+    const tn_block_type* tn_block_type_of(int code)
+    tn_status tn_dequantize(tn_tensor** dst, const tn_tensor* blocks, int type, tn_dtype dtype)
+    tn_status tn_block_linear(tn_tensor** dst, const tn_block_call* call)
 
 
 def block_types():
@@ -28,7 +40,7 @@ def block_types():
     cdef const tn_block_type* block
     cdef dict types = {}
     for code in range(<int>TN_BLOCK_TYPE_COUNT):
-        block = tn_cpu_block_type(code)
+        block = tn_block_type_of(code)
         if block != NULL:
             types[code] = block.name.decode("ascii").upper(), block.elements, block.nbytes
     return types
@@ -36,21 +48,42 @@ def block_types():
 
 cdef object run_dequantize(Call* call):
     cdef int code = parameter_at(call, 0)
-    view = memoryview(parameter_at(call, 1))
-    if not view.c_contiguous:
-        raise ValueError("dequantize: the blocks must be contiguous")
-    cdef Py_buffer* blocks = PyMemoryView_GET_BUFFER(view)
-    cdef PyThreadState* gil = release_gil(call.result.count)
-    cdef tn_status status = tn_dequantize(call.result, code, blocks.buf, blocks.len)
+    cdef tn_dtype dtype = dtype_code(parameter_at(call, 1), TN_FLOAT32)
+    cdef const tn_tensor* blocks = operand_at(call, 0)
+    cdef PyThreadState* gil = release_gil(blocks.count)
+    cdef tn_status status = tn_dequantize(&call.result, blocks, code, dtype)
     restore_gil(gil)
     return finish(call, status)
 
 
-cdef Primitive DEQUANTIZE = define("dequantize", run_dequantize, "", "type blocks", NEEDS_OUT)
+cdef object run_linear(Call* call):
+    cdef tn_block_call product = tn_block_call(
+        operand_at(call, 0), operand_at(call, 1), operand_at(call, 2), operand_at(call, 3),
+        parameter_at(call, 0), read_activation(parameter_at(call, 1), "linear"),
+        dtype_code(parameter_at(call, 2), TN_DTYPE_AUTO), parameter_at(call, 3),
+    )
+    cdef PyThreadState* gil = release_gil(product_work(product.x, product.blocks))
+    cdef tn_status status = tn_block_linear(&call.result, &product)
+    restore_gil(gil)
+    return finish(call, status)
 
 
-def dequantize(out, type, blocks):
-    """Fill a contiguous float32 tensor from blocks of a GGUF tensor type."""
-    if out is None:
-        raise TypeError("dequantize: the target must be a tensor")
-    apply(DEQUANTIZE, (), (type, blocks), out)
+cdef Primitive DEQUANTIZE = define("dequantize", run_dequantize, "blocks", "type dtype", TAKES_OUT)
+cdef Primitive LINEAR = define(
+    "block_linear", run_linear, "x blocks bias? residual?", "type activation dtype backward",
+    TAKES_OUT,
+)
+
+
+def dequantize(blocks, type, dtype=None, out=None):
+    """The elements of blocks of a GGUF tensor type; float32 by default."""
+    return apply(DEQUANTIZE, (blocks,), (type, dtype), out)
+
+
+def block_linear(x, blocks, bias, residual, type, activation, dtype, backward, out):
+    """`linear` with blocks as its weight, or with `backward` x times their matrix."""
+    cdef PyObject* operands[4]
+    cdef PyObject* given[4]
+    operands[:] = [<PyObject*>x, <PyObject*>blocks, <PyObject*>bias, <PyObject*>residual]
+    given[:] = [<PyObject*>type, <PyObject*>activation, <PyObject*>dtype, <PyObject*>backward]
+    return apply_items(LINEAR, operands, 4, given, out)

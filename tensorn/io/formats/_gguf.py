@@ -82,8 +82,8 @@ class Quantised(Entry):
         for index, start in enumerate(range(0, self.span.nbytes, size)):
             part = self.span.part(start, min(size, self.span.nbytes - start))
             storage, at = part.place(1)
-            data = memoryview(storage)[at : at + part.nbytes]
-            dequantize(flat[index * step : (index + 1) * step], self.code, data)
+            data = tn.Tensor.from_storage(storage, "uint8", (part.nbytes,), None, at)
+            dequantize(data, self.code, None, flat[index * step : (index + 1) * step])
         return result
 
     def rows(self, start: int, stop: int) -> tn.Tensor:
@@ -98,9 +98,7 @@ class Quantised(Entry):
     def pieces(self) -> Iterator[tn.Tensor]:
         block = _DECODED[self.code]
         for chunk in self.span.chunks(PIECE // block.elements * block.nbytes):
-            piece = tn.empty(chunk.nbytes // block.nbytes * block.elements, dtype=tn.float32)
-            dequantize(piece, self.code, memoryview(chunk))
-            yield piece
+            yield dequantize(tn.Tensor.from_storage(chunk, "uint8", (chunk.nbytes,)), self.code)
 
 
 class Row(NamedTuple):

@@ -354,40 +354,16 @@ TN_INLINE void iq1_m(float *y, const uint8_t *b, float scale, float bias) {
                 little_endian(b + 48 + 2 * (r / 4), 2) >> 3 * (r % 4) & 7);
 }
 
-/* Name, GGUF's code, elements, bytes, and the offsets of the float16 scale and bias. A type that
- * has neither finds its own. */
-#define TYPES(X)                    \
-    X(q4_0, 2, 32, 18, 0, 0)        \
-    X(q4_1, 3, 32, 20, 0, 2)        \
-    X(q5_0, 6, 32, 22, 0, 0)        \
-    X(q5_1, 7, 32, 24, 0, 2)        \
-    X(q8_0, 8, 32, 34, 0, 0)        \
-    X(q2_k, 10, 256, 84, 80, 82)    \
-    X(q3_k, 11, 256, 110, 108, 108) \
-    X(q4_k, 12, 256, 144, 0, 2)     \
-    X(q5_k, 13, 256, 176, 0, 2)     \
-    X(q6_k, 14, 256, 210, 208, 208) \
-    X(iq2_xxs, 16, 256, 66, 0, 0)   \
-    X(iq2_xs, 17, 256, 74, 0, 0)    \
-    X(iq3_xxs, 18, 256, 98, 0, 0)   \
-    X(iq1_s, 19, 256, 50, 0, 0)     \
-    X(iq4_nl, 20, 32, 18, 0, 0)     \
-    X(iq3_s, 21, 256, 110, 0, 0)    \
-    X(iq2_s, 22, 256, 82, 0, 0)     \
-    X(iq4_xs, 23, 256, 136, 0, 0)   \
-    X(iq1_m, 29, 256, 56, 0, 0)     \
-    X(tq1_0, 34, 256, 54, 52, 52)   \
-    X(tq2_0, 35, 256, 66, 64, 64)   \
-    X(mxfp4, 39, 32, 17, 0, 0)      \
-    X(nvfp4, 40, 64, 36, 0, 0)
-
-#define DECODER(name, code, elements, bytes, scale_at, bias_at)                              \
+#define TN_BLOCK_TYPE(name, code, elements, bytes, ...)                                      \
     static void decode_##name(float *y, const uint8_t *b, const float *factors, int64_t n) { \
         for (int64_t i = 0; i < n; i++)                                                      \
             name(y + i * elements, b + i * bytes, factors[2 * i], factors[2 * i + 1]);       \
     }
-TYPES(DECODER)
+#include "quant/block_table.h"
+#undef TN_BLOCK_TYPE
 
-#define ROW(name, code, elements, bytes, scale_at, bias_at) \
-    [code] = {#name, elements, bytes, scale_at, bias_at, decode_##name},
-const tn_block_types TN_ISA_NAME(tn_block_kernels) = {{TYPES(ROW)}};
+const tn_block_decoders TN_ISA_NAME(tn_block_kernels) = {{
+#define TN_BLOCK_TYPE(name, code, ...) [code] = decode_##name,
+#include "quant/block_table.h"
+#undef TN_BLOCK_TYPE
+}};

@@ -1,0 +1,27 @@
+/* GGUF's block types, for the reader, the quantiser and the kernels of both devices. Include this
+ * with TN_BLOCK_TYPE defined. A row has the name, GGUF's code, the elements and bytes of a block,
+ * and the offsets of its float16 scale and bias: equal if it has no bias, and 0 if it finds its own
+ * scale. */
+TN_BLOCK_TYPE(q4_0, 2, 32, 18, 0, 0)
+TN_BLOCK_TYPE(q4_1, 3, 32, 20, 0, 2)
+TN_BLOCK_TYPE(q5_0, 6, 32, 22, 0, 0)
+TN_BLOCK_TYPE(q5_1, 7, 32, 24, 0, 2)
+TN_BLOCK_TYPE(q8_0, 8, 32, 34, 0, 0)
+TN_BLOCK_TYPE(q2_k, 10, 256, 84, 80, 82)
+TN_BLOCK_TYPE(q3_k, 11, 256, 110, 108, 108)
+TN_BLOCK_TYPE(q4_k, 12, 256, 144, 0, 2)
+TN_BLOCK_TYPE(q5_k, 13, 256, 176, 0, 2)
+TN_BLOCK_TYPE(q6_k, 14, 256, 210, 208, 208)
+TN_BLOCK_TYPE(iq2_xxs, 16, 256, 66, 0, 0)
+TN_BLOCK_TYPE(iq2_xs, 17, 256, 74, 0, 0)
+TN_BLOCK_TYPE(iq3_xxs, 18, 256, 98, 0, 0)
+TN_BLOCK_TYPE(iq1_s, 19, 256, 50, 0, 0)
+TN_BLOCK_TYPE(iq4_nl, 20, 32, 18, 0, 0)
+TN_BLOCK_TYPE(iq3_s, 21, 256, 110, 0, 0)
+TN_BLOCK_TYPE(iq2_s, 22, 256, 82, 0, 0)
+TN_BLOCK_TYPE(iq4_xs, 23, 256, 136, 0, 0)
+TN_BLOCK_TYPE(iq1_m, 29, 256, 56, 0, 0)
+TN_BLOCK_TYPE(tq1_0, 34, 256, 54, 52, 52)
+TN_BLOCK_TYPE(tq2_0, 35, 256, 66, 64, 64)
+TN_BLOCK_TYPE(mxfp4, 39, 32, 17, 0, 0)
+TN_BLOCK_TYPE(nvfp4, 40, 64, 36, 0, 0)

@@ -1,0 +1,176 @@
+"""Weights that stay in GGUF's blocks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from tensorn._core.memory import Device
+from tensorn._core.primitives import quant
+from tensorn._core.primitives.quant import block_linear
+from tensorn._core.tensor import Tensor
+
+
+class BlockType(NamedTuple):
+    code: int  # GGUF's.
+    elements: int
+    nbytes: int
+
+
+TYPES = {
+    name.lower(): BlockType(code, elements, nbytes)
+    for code, (name, elements, nbytes) in quant.block_types().items()
+}
+NAMES = {block.code: name for name, block in TYPES.items()}
+
+
+class _NotATensor(TypeError, AttributeError):
+    """A Tensor's attribute was asked for. `hasattr` must still be able to say no."""
+
+
+def _refusal(what: str) -> str:
+    return f"a QuantizedTensor does not support {what}; call its dequantize() to get a Tensor"
+
+
+def _refusing(what: str) -> Callable[..., NoReturn]:
+    def refuse(*arguments: object, **named: object) -> NoReturn:
+        raise TypeError(_refusal(what))
+
+    return refuse
+
+
+class QuantizedTensor:
+    """An immutable weight in one of GGUF's block types, from `quantize` or `load(quantized=True)`.
+
+    `linear` takes it as its weight. Integers and slices on its leading axes give a QuantizedTensor
+    while that is still a matrix, and a matrix indexed by a tensor of integers gives those rows as
+    float32. For anything else, `dequantize` it.
+    """
+
+    __module__ = "tensorn"
+    __slots__ = ("__weakref__", "_blocks", "_code")
+
+    def __init__(self, blocks: Tensor, qtype: str, /) -> None:
+        """`blocks` is uint8, and its last axis has a row's bytes. Nothing else may write it."""
+        block = TYPES[qtype]
+        if blocks.dtype != np.uint8 or not blocks.ndim or blocks.shape[-1] % block.nbytes:
+            raise ValueError(f"{blocks.dtype} of shape {blocks.shape} is not rows of {qtype} blocks")
+        self._blocks, self._code = blocks, block.code
+
+    @property
+    def qtype(self) -> str:
+        """The block type, such as "q4_k"."""
+        return NAMES[self._code]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the elements that it stands for."""
+        block, (*leading, row) = TYPES[self.qtype], self._blocks.shape
+        return (*leading, row // block.nbytes * block.elements)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._blocks.ndim
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that its blocks take."""
+        return self._blocks.nbytes
+
+    @property
+    def device(self) -> Device:
+        """Where its blocks are."""
+        return self._blocks.device
+
+    def to(self, device: Device | str) -> QuantizedTensor:
+        """The same blocks on a device. It is this object if they are there already."""
+        if not isinstance(device, Device | str):
+            raise TypeError(_refusal(f"to({device!r}), which takes only a device"))
+        if (place := Device(device)) == self.device:
+            return self
+        return QuantizedTensor(self._blocks.to(device=place), self.qtype)
+
+    def dequantize(self, dtype: Any = np.float32) -> Tensor:
+        """The elements as a new Tensor. They are exact in float32, and rounded in a narrower dtype."""
+        return quant.dequantize(self._blocks, self._code, dtype)
+
+    def _linear(
+        self, x: Any, bias: Any, activation: str | None, residual: Any, dtype: Any, out: Any
+    ) -> Tensor:
+        return block_linear(
+            x, self._blocks, bias, residual, self._code, activation, dtype, False, out
+        )
+
+    def __getitem__(self, index: Any) -> Any:
+        blocks = self._blocks
+        if blocks.ndim == 2 and isinstance(index, Tensor | np.ndarray | list):
+            if isinstance(index, list):
+                index = np.asarray(index, None if index else np.int64)
+            if index.dtype.kind in "iu":
+                return quant.dequantize(blocks[index], self._code)
+        parts = [_basic(part) for part in (index if isinstance(index, tuple) else (index,))]
+        integers = sum(isinstance(part, int) for part in parts)
+        if None in parts or len(parts) >= blocks.ndim or blocks.ndim - integers < 2:
+            raise TypeError(
+                "a QuantizedTensor takes integers and slices on its leading axes that leave a "
+                "matrix, or a tensor of integers for a matrix's rows; for any other index, call "
+                "its dequantize() to get a Tensor"
+            )
+        return QuantizedTensor(blocks[tuple(parts)], self.qtype)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name[0] != "_" and hasattr(Tensor, name):
+            raise _NotATensor(_refusal(f".{name}"))
+        raise AttributeError(f"'QuantizedTensor' object has no attribute {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Tensor | np.ndarray | np.number | int | float):
+            raise TypeError(_refusal("comparison"))
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from tensorn._serialize import rebuild_quantized
+
+        return rebuild_quantized, (self._blocks, self.qtype)
+
+    def __copy__(self, memo: object = None) -> QuantizedTensor:
+        return self
+
+    __deepcopy__ = __copy__
+
+    def __repr__(self) -> str:
+        return f"<QuantizedTensor {self.qtype} {self.shape} on {self.device}>"
+
+
+def _basic(part: Any) -> int | slice | None:
+    """One axis's index if it is an integer or a slice."""
+    if isinstance(part, slice):
+        return part
+    if isinstance(part, Tensor | np.ndarray | np.generic):
+        return operator.index(part) if part.ndim == 0 and part.dtype.kind in "iu" else None
+    return part if type(part) is int else None
+
+
+def _refuse_operators() -> None:
+    binary = "add sub mul matmul truediv floordiv mod pow and or xor"
+    methods = {
+        "arithmetic": [*binary.split(), *(f"r{name}" for name in binary.split())],
+        "unary operators": ["neg", "pos", "abs", "invert"],
+        "comparison": ["lt", "le", "gt", "ge"],
+        "assignment": ["setitem"],
+        "iteration": ["iter"],
+        "conversion to a number": ["float", "int"],
+        "use as an array": ["array"],
+    }
+    for what, names in methods.items():
+        for name in names:
+            setattr(QuantizedTensor, f"__{name}__", _refusing(what))
+
+
+_refuse_operators()
