@@ -1,4 +1,4 @@
-"""Checks a gradient against finite differences of the function itself, which no rule takes part in."""
+"""Checks a gradient against finite differences of the function itself."""
 
 import numpy as np
 from support import described, host, random_layout, tensor

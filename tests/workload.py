@@ -93,6 +93,10 @@ tn.Tensor.from_storage(tn.Storage.from_buffer(bytearray(16)), tn.int32, (4,))
 tn.Tensor.deserialize(h.serialize())
 pickle.loads(pickle.dumps(a))
 copy.deepcopy(a)
+tn.grad(lambda x: (tn.where(x > 0, tn.sqrt(x), h) @ x[k].T).max())(a)
+tn.grad(lambda x: ((y := tn.exp(x)).T[1:].mul_(x[0]), y.sum())[1])(a)
+tn.grad(lambda x: tn.checkpoint(fused)(x, b).sum())(a)
+tn.vjp(tn.linalg.inv, a)[1](b)[0]
 """.strip().splitlines()
 
 FAILING = """

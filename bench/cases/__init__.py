@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bench.cases import gpu, operations, solvers, sweep
+from bench.cases import gpu, operations, solvers, sweep, training
 
-_GROUPS = (*operations.GROUPS, *gpu.GROUPS, *sweep.GROUPS, solvers.solvers)
+_GROUPS = (*operations.GROUPS, *gpu.GROUPS, *sweep.GROUPS, solvers.solvers, training.training)
 _WITH_CEILINGS = ("classic", "large", "dense", "low", "fused")
 
 CASES = [

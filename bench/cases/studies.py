@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from bench.cases.training import training_memory
 from bench.harness.case import OURS, Case, operands, row
 from bench.harness.ceilings import cpu_count
 from bench.harness.table import Table, duration
@@ -87,4 +88,6 @@ def startup() -> Table:
     return table
 
 
-STUDIES: dict[str, Callable[[], Table]] = {f.__name__: f for f in (sharing, threads, startup)}
+STUDIES: dict[str, Callable[[], Table]] = {
+    f.__name__: f for f in (sharing, threads, startup, training_memory)
+}

@@ -11,6 +11,7 @@ TARGETS: dict[str, dict[str, float]] = {
         "low": 2.5,
         "fused": 7,
         "models": 2,
+        "training": 1.6,
     },
     "cuda": {
         "classic": 1.6,
@@ -21,7 +22,8 @@ TARGETS: dict[str, dict[str, float]] = {
         "fused": 3,
         "models": 1.5,
         "cores": 0.8,
+        "training": 1.2,
     },
 }
 FLOORS = {"cpu": 0.9, "cuda": 0.7}
-FLOORS_OF_GROUPS = {"models": 1, "cores": 0.5}
+FLOORS_OF_GROUPS = {"models": 1, "cores": 0.5, "training": 1.1}

@@ -1,4 +1,4 @@
-"""The gradients of the transforms. A transform's matrix is symmetric, so it is its own transpose."""
+"""The gradients of the transforms. The matrix of a complex one is its own transpose."""
 
 import operator
 from typing import Any

@@ -220,7 +220,7 @@ def _svd(step: Step, x: Tensor, op: str, job: str) -> Ruled:
             turning = _diagonals(left).imag
             _check_phase(op, turning + _diagonals(right).imag, abs(left) + abs(right))
             inner = inner + _as_diagonal(turning / values * 1j)
-        g = u @ inner @ vh
+        g: Tensor = u @ inner @ vh
         if u.shape[-2] > count:
             g = g + ((of_u - u @ left) / columns) @ vh
         if vh.shape[-1] > count:

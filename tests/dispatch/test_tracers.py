@@ -116,7 +116,7 @@ NO_OPERANDS = """
 allclose arange array_equal backend broadcast_shapes can_cast default_pool empty empty_like eye
 finfo from_dlpack from_pool frombuffer fuse get_num_threads iinfo isdtype linspace load ones
 ones_like open rand randn result_type save set_backend set_num_threads show_config to_image zeros
-zeros_like
+zeros_like checkpoint custom_vjp grad stop_gradient value_and_grad vjp
 """
 
 

@@ -69,7 +69,8 @@ def test_products_with_zeros(source, rng):
 @pytest.mark.parametrize(
     "source",
     [
-        "x.sum(0); x.mean(1); x.prod(0); x.var(1); x.cumsum(0); tn.cumprod(x, 0); x.T @ x; x[:, [1]]",
+        "x.sum(0); x.mean(1); x.prod(0); x.var(1); x.cumsum(0); tn.cumprod(x, 0); x.T @ x",
+        "x[:, [1]]; x.std(1); tn.softmax(x); tn.layer_norm(x); tn.topk(x, 2)[0]",
         "tn.logsumexp(x, 1); tn.norm(x, axis=0); x.max(1); tn.sort(x); tn.concat([x, x]); x * x",
         "tn.linear(x, tn.ones((2, 3), device=x.device)); tn.einsum('ij,ik', x, x); tn.pad(x, 1)",
     ],

@@ -1,4 +1,4 @@
-"""Writes and views. NumPy runs the same programs, and finite differences of those are the answers."""
+"""Writes and views. NumPy runs the same programs, and its finite differences are the answers."""
 
 import numpy as np
 import pytest
@@ -11,16 +11,18 @@ pytestmark = [pytest.mark.once, pytest.mark.any_device]
 
 # Each gives a (3, 3) tensor, or changes one. A and B are earlier ones, and `big` is (6, 6).
 VALUES = """
-A.T; A[::-1]; A[:, ::-1]; A[...]; A.reshape(9).reshape(3, 3); big[1:4, 2:5]; big[::2, ::2]; big[3:, :3]
-A * B; A + B; xp.sin(A); xp.tanh(A); A @ B / 3; A.copy(); xp.zeros_like(A); A[[2, 0, 2]]
-xp.where(A.real > 0, A, B); A - B.mean(0); xp.stack([A[0], B[1], A[:, 2]]); xp.exp(A / 4)
+A.T; A[::-1]; A[:, ::-1]; A[...]; A.reshape(9).reshape(3, 3); big[1:4, 2:5]; big[::2, ::2]
+big[3:, :3]; A * B; A + B; xp.sin(A); xp.tanh(A); A @ B / 3; A.copy(); xp.zeros_like(A)
+A[[2, 0, 2]]; xp.where(A.real > 0, A, B); A - B.mean(0); xp.stack([A[0], B[1], A[:, 2]])
+xp.exp(A / 4)
 """
 WRITES = """
-A += B; A *= xp.cos(B); A -= 1; A[0] = B[:, 1]; A[1:, :2] = B[:2, 1:]; A[...] = 0.5; A[1, 1] = B[0, 2]
-A[[0, 2, 0]] = B.copy(); A[B.real > 0] = 0.25; A[A.real > 0] *= 2; A[:, 0] += B[2]; A[...] = B.T
-xp.multiply(A, B, out=A); xp.tanh(B, out=A); xp.sum(B * 1, axis=0, out=A[1]); big[2] = A[0, 0]
-A[2] = A[1] * A[0]; A[0, 1] *= A[2, 2]; xp.matmul(B, B / 3, out=A); big[1:] -= big[:-1] / 2
-A.real[0] = B[1].imag; A[[1, 1], [0, 2]] += B[0, :2]
+A += B; A *= xp.cos(B); A -= 1; A[0] = B[:, 1]; A[1:, :2] = B[:2, 1:]; A[...] = 0.5
+A[1, 1] = B[0, 2]; A[[0, 2, 0]] = B.copy(); A[B.real > 0] = 0.25; A[A.real > 0] *= 2
+A[:, 0] += B[2]; A[...] = B.T; xp.multiply(A, B, out=A); xp.tanh(B, out=A)
+xp.sum(B * 1, axis=0, out=A[1]); big[2] = A[0, 0]; A[2] = A[1] * A[0]; A[0, 1] *= A[2, 2]
+xp.matmul(B, B / 3, out=A); big[1:] -= big[:-1] / 2; A.real[0] = B[1].imag
+A[[1, 1], [0, 2]] += B[0, :2]
 """
 VALUES, WRITES = (text.strip().replace("\n", "; ").split("; ") for text in (VALUES, WRITES))
 
@@ -173,7 +175,7 @@ def test_writes_that_would_lose_a_gradient_are_refused():
     x = tn.ones(2)
     with pytest.raises(TypeError, match="NumPy or another library"):
         tn.grad(into_array)(x)
-    with pytest.raises((TypeError, ValueError), match="being differentiated|sequence"):
+    with pytest.raises((TypeError, ValueError), match=r"being differentiated|sequence"):
         tn.grad(into_element)(x)
     with pytest.raises(ValueError, match="was to be a constant"):
         tn.grad(changes_argument)(x, x)

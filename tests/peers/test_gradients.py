@@ -33,5 +33,7 @@ def test_a_rule_matches_pytorch(case, is_complex, rng):
     for got, want, w in zip(results, wants, weights, strict=True):
         np.testing.assert_allclose(host(got), want.detach().resolve_conj(), rtol=1e-8, atol=1e-10)
         loss += (want * torch.tensor(w)).real.sum()
-    for got, want in zip(back(weights), torch.autograd.grad(loss, leaves, materialize_grads=True), strict=True):
+    for got, want in zip(
+        back(weights), torch.autograd.grad(loss, leaves, materialize_grads=True), strict=True
+    ):
         np.testing.assert_allclose(host(got), want.conj().resolve_conj(), rtol=1e-7, atol=1e-8)

@@ -150,8 +150,9 @@ def _backward(
 def custom_vjp(f: Callable[..., Any]) -> CustomFunction:
     """`f`, with a gradient of your own in place of the one that its steps would give.
 
-    Call `defvjp(fwd, bwd)` on the result. Under `grad`, `fwd(*args)` runs in place of `f`, and gives
-    `(result, saved)`. Then `bwd(saved, g)` gives a tuple with a gradient, or None, for each argument.
+    Call `defvjp(fwd, bwd)` on the result. Under `grad`, `fwd(*args)` runs in place of `f`, and
+    gives `(result, saved)`. Then `bwd(saved, g)` gives a tuple with a gradient, or None, for each
+    argument.
     """
     if not callable(f):
         raise TypeError(f"custom_vjp: needs a function, got {type(f).__name__}")

@@ -22,8 +22,8 @@ from tensorn._typing import DType
 
 Backward = Callable[..., Sequence[Any]]
 
-# A step's `hazard`: when its rule can turn a gradient of 0 into NaN. `selects` is on the same scale,
-# and says against which hazards a step protects the elements that it leaves out.
+# A step's `hazard`: when its rule can turn a gradient of 0 into NaN. `selects` is on the same
+# scale, and says against which hazards a step protects the elements that it leaves out.
 SINGULAR = 1  # At finite operands, as sqrt does at 0. Every selection protects against this.
 NOT_FINITE = 2  # Only at operands that are not finite. Just `where` and overwriting protect.
 

@@ -1,7 +1,7 @@
 """A storage that has been written while several tensors view it.
 
 Its views can then no longer be differentiated one by one, since a write through one changes the
-others. So the storage as a whole gets a node, a flat one of real numbers, which each write replaces.
+others. So the storage as a whole gets a node, a flat one of reals, which each write replaces.
 A tensor that is read is a place in it. The backward pass keeps one gradient for the storage and
 edits it in place, so a step costs what it reads or writes, however large the storage is.
 """

@@ -190,12 +190,13 @@ _SINGULAR: dict[str, list[Formula | None]] = {
     "acosh": [_acosh],
     "atanh": [lambda g, x: g / ((1 - x) * (1 + x))],
 }
+_PLACES = {"x": 0, "y": 1, "z": 2, "r": -1}
 _ONE_STEP = {*_LINEAR, "where", "multiply", "exp", "log"}
 
 
 def _enrol(name: str, formulas: list[Formula | None], hazard: int, selects: int) -> None:
     uses = [
-        ["xyzr".index(letter) for letter in f.__code__.co_varnames[1 : f.__code__.co_argcount]]
+        [_PLACES[letter] for letter in f.__code__.co_varnames[1 : f.__code__.co_argcount]]
         if f
         else []
         for f in formulas
@@ -205,7 +206,7 @@ def _enrol(name: str, formulas: list[Formula | None], hazard: int, selects: int)
     @rule(name)
     def elementwise(step: Step, *operands: Any) -> Ruled:
         result = step.run()
-        values, saved, plans = (*operands, None, None)[:3] + (result,), {}, []
+        values, saved, plans = (*operands, result), {}, []
         for formula, used, is_needed in zip(formulas, uses, step.needs, strict=True):
             plans.append((formula, used) if is_needed and formula else None)
             for k in used if is_needed else ():
