@@ -269,6 +269,29 @@ def test_linear_in_other_dtypes(rng, dtype):
             assert_sums(got, lambda x, w, b: x @ w.T + b, operands, dtype, activation)
 
 
+@pytest.mark.parametrize("activation", [None, "relu", "gelu"])
+def test_linear_with_a_residual_and_a_dtype(rng, activation):
+    for leading, outputs, inputs in few(linear_cases(rng)):
+        given, dtype = pick(
+            rng, [("float32", None), ("bfloat16", "float32"), ("float32", "float16")]
+        )
+        spread = pick(rng, [(*leading, outputs), broadcastable_shape(rng, (*leading, outputs))])
+        shapes = (*leading, inputs), (outputs, inputs), (outputs,), spread
+        x, w, b, r = operands = [random_array(rng, shape, given) for shape in shapes]
+        with described(*operands):
+            got = tn.linear(x, w, b, activation=activation, residual=r, dtype=dtype)
+            assert_sums(
+                got, lambda x, w, b, r: x @ w.T + b + r, operands, dtype or given, activation
+            )
+
+
+def test_linear_may_write_over_its_residual(rng):
+    x, w, r = (random_values(rng, shape, "float32") for shape in [(40, 700), (90, 700), (40, 90)])
+    total = tensor(r.copy())
+    tn.linear(x, w, residual=total, out=total)
+    assert_sums(total, lambda x, w, r: x @ w.T + r, (x, w, r), "float32")
+
+
 def test_fused_matmul_relu_keeps_nan(rng):
     a, b = random_values(rng, (30, 40), "float32"), random_values(rng, (40, 70), "float32")
     a[3, 5] = np.nan
@@ -321,6 +344,8 @@ def test_products_copy_no_whole_operand():
         (lambda x: tn.matmul([1], [2], scale=0.5), TypeError, "int64 cannot be scaled"),
         (lambda x: tn.matmul(x(2), x(2), scale="2"), TypeError, "scale must be a real number"),
         (lambda x: tn.linear(x(2, 3), x(5, 4)), ValueError, r"x \(2, 3\) has 3 .* takes 4"),
+        (lambda x: tn.linear(x(3), x(5, 3), residual=x(1, 5)), ValueError, r"\(1, 5\) .* \(5,\)"),
+        (lambda x: tn.linear(x(3), x(5, 3), dtype="int32"), TypeError, "cannot have dtype int32"),
         (lambda x: tn.linear(x(2, 3), x(3)), ValueError, r"weight must be \(out, in\)"),
         (lambda x: tn.linear(x(3), x(5, 3), x(4)), ValueError, r"bias is \(4,\) .* gives 5"),
         (lambda x: tn.linear(x(3), x(5, 3), activation="swish"), ValueError, "'silu'.*'swish'"),

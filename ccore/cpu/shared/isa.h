@@ -11,6 +11,10 @@ typedef enum { TN_ISA_BASELINE, TN_ISA_AVX2, TN_ISA_AVX512 } tn_isa;
 /* Set when the library is loaded. */
 extern __attribute__((visibility("hidden"))) tn_isa tn_isa_level;
 
+/* Whether the kernels of that level may use cpu/simd/byte_dots.h: the CPU has AVX512-VNNI, AVX-VNNI
+ * or Arm's dot products, and TENSORN_BYTE_DOTS is not 0. */
+extern __attribute__((visibility("hidden"))) bool tn_has_byte_dots;
+
 #define TN_ISA_NAME(name) TN_JOIN(TN_JOIN(name, _), TN_ISA)
 
 #ifdef __x86_64__

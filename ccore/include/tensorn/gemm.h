@@ -45,6 +45,17 @@ TN_API tn_status tn_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor 
                            const tn_tensor *bias, tn_activation activation);
 
 typedef struct {
+    const tn_tensor *bias;     /* (out,) or NULL. */
+    const tn_tensor *residual; /* Broadcasts to the result's shape; or NULL. */
+    tn_activation activation;
+    tn_dtype dtype; /* Of the result, or TN_DTYPE_AUTO. Sums are at least as wide. */
+} tn_linear_options;
+
+/* activation(x weight^T + bias + residual). */
+TN_API tn_status tn_linear_with(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                                const tn_linear_options *options);
+
+typedef struct {
     const tn_tensor *mask; /* Bool (true attends) or added to the scores; or NULL. */
     bool causal;           /* The last query lines up with the last key. */
     bool has_scale;        /* Without one, scores are divided by the root of the width. */

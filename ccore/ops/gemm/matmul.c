@@ -118,27 +118,57 @@ tn_status tn_matmul(tn_tensor **dst, const tn_tensor *a, const tn_tensor *b,
     return tn_product(dst, &call);
 }
 
-tn_status tn_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
-                    const tn_tensor *bias, tn_activation activation) {
+tn_status tn_check_linear(tn_tensor *spread, const tn_tensor *x, int64_t outputs, int64_t inputs,
+                          const tn_linear_options *options) {
+    const tn_tensor *bias = options->bias, *residual = options->residual;
+    if (x->ndim == 0) return tn_fail(TN_ERR_VALUE, "linear: x must be (..., in), not ()");
+    if (x->sizes[x->ndim - 1] != inputs)
+        return tn_fail(TN_ERR_VALUE,
+                       "linear: x %s has %lld features but weight (%lld, %lld) takes %lld",
+                       TN_SHAPE_TEXT(x), (long long)x->sizes[x->ndim - 1], (long long)outputs,
+                       (long long)inputs, (long long)inputs);
+    if (bias && !tn_has_shape(bias, 1, &outputs))
+        return tn_fail(
+            TN_ERR_VALUE, "linear: bias is %s but weight (%lld, %lld) gives %lld features",
+            TN_SHAPE_TEXT(bias), (long long)outputs, (long long)inputs, (long long)outputs);
+    if (!residual) return TN_OK;
+    tn_tensor_borrow(spread, residual);
+    spread->ndim = x->ndim;
+    for (int d = 0; d < x->ndim; d++) {
+        spread->sizes[d] = d == x->ndim - 1 ? outputs : x->sizes[d];
+        spread->strides[d] = tn_broadcast_stride(residual, x->ndim, d);
+    }
+    if (!tn_broadcasts_to(residual, x->ndim, spread->sizes))
+        return tn_fail(TN_ERR_VALUE, "linear: residual %s does not broadcast to the result %s",
+                       TN_SHAPE_TEXT(residual), TN_SHAPE_TEXT(spread));
+    tn_tensor_refresh(spread);
+    return TN_OK;
+}
+
+tn_status tn_linear_with(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                         const tn_linear_options *options) {
     if (weight->ndim != 2)
         return tn_fail(TN_ERR_VALUE, "linear: weight must be (out, in), not %s",
                        TN_SHAPE_TEXT(weight));
-    if (x->ndim == 0) return tn_fail(TN_ERR_VALUE, "linear: x must be (..., in), not ()");
-    if (x->sizes[x->ndim - 1] != weight->sizes[1])
-        return tn_fail(TN_ERR_VALUE, "linear: x %s has %lld features but weight %s takes %lld",
-                       TN_SHAPE_TEXT(x), (long long)x->sizes[x->ndim - 1], TN_SHAPE_TEXT(weight),
-                       (long long)weight->sizes[1]);
-    if (bias && !tn_has_shape(bias, 1, weight->sizes))
-        return tn_fail(TN_ERR_VALUE, "linear: bias is %s but weight %s gives %lld features",
-                       TN_SHAPE_TEXT(bias), TN_SHAPE_TEXT(weight), (long long)weight->sizes[0]);
-    tn_tensor transposed;
+    tn_tensor transposed, residual;
+    TN_TRY(tn_check_linear(&residual, x, weight->sizes[0], weight->sizes[1], options));
     tn_tensor_borrow(&transposed, weight);
     for (int i = 0; i < 2; i++) {
         transposed.sizes[i] = weight->sizes[1 - i];
         transposed.strides[i] = weight->strides[1 - i];
     }
     tn_tensor_refresh(&transposed);
-    return tn_product(
-        dst,
-        &(tn_product_call){"linear", x, &transposed, bias, NULL, activation, {TN_DTYPE_AUTO, 1}});
+    return tn_product(dst, &(tn_product_call){.op = "linear",
+                                              .a = x,
+                                              .b = &transposed,
+                                              .bias = options->bias,
+                                              .residual = options->residual ? &residual : NULL,
+                                              .activation = options->activation,
+                                              .options = {options->dtype, 1}});
+}
+
+tn_status tn_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
+                    const tn_tensor *bias, tn_activation activation) {
+    return tn_linear_with(dst, x, weight,
+                          &(tn_linear_options){bias, NULL, activation, TN_DTYPE_AUTO});
 }

@@ -61,4 +61,9 @@ typedef struct {
 
 TN_PACKAGE_API tn_status tn_product(tn_tensor **dst, const tn_product_call *call);
 
+/* Checks the shapes in a call of linear whose weight is (outputs, inputs), however that is stored.
+ * If there is a residual, `spread` borrows it, broadcast to the result's shape. */
+TN_PACKAGE_API tn_status tn_check_linear(tn_tensor *spread, const tn_tensor *x, int64_t outputs,
+                                         int64_t inputs, const tn_linear_options *options);
+
 #endif

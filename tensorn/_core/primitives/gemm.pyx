@@ -35,8 +35,8 @@ cdef extern from "tensorn/gemm.h" nogil:
     tn_gemm_backend tn_get_gemm_backend()
     tn_status tn_set_gemm_backend(tn_gemm_backend backend)
     tn_status tn_set_openblas_path(const char* path)
-    tn_status tn_linear(tn_tensor** dst, const tn_tensor* x, const tn_tensor* weight,
-                        const tn_tensor* bias, tn_activation activation)
+    tn_status tn_linear_with(tn_tensor** dst, const tn_tensor* x, const tn_tensor* weight,
+                             const tn_linear_options* options)
 
 
 cdef extern from "ops/gemm/product_rules.h" nogil:
@@ -111,13 +111,22 @@ cdef object run_matmul(Call* call):
     return finish(call, status)
 
 
+cdef int read_linear_options(tn_linear_options* options, const Call* call) except -1:
+    options.bias, options.residual = operand_at(call, 2), operand_at(call, 3)
+    options.activation = read_activation(parameter_at(call, 0), "linear")
+    options.dtype = TN_DTYPE_AUTO
+    if call.parameters[1] != <PyObject*>None:
+        options.dtype = dtype_code(parameter_at(call, 1), TN_DTYPE_AUTO)
+    return 0
+
+
 cdef object run_linear(Call* call):
-    cdef tn_activation activation = read_activation(parameter_at(call, 0), "linear")
+    cdef tn_linear_options options
+    read_linear_options(&options, call)
     cdef const tn_tensor* x = operand_at(call, 0)
     cdef const tn_tensor* weight = operand_at(call, 1)
-    cdef const tn_tensor* bias = operand_at(call, 2)
     cdef PyThreadState* gil = release_gil(product_work(x, weight))
-    cdef tn_status status = tn_linear(&call.result, x, weight, bias, activation)
+    cdef tn_status status = tn_linear_with(&call.result, x, weight, &options)
     restore_gil(gil)
     return finish(call, status)
 
@@ -146,7 +155,9 @@ cdef object run_contraction(Call* call):
 
 
 cdef Primitive MATMUL = define("matmul", run_matmul, "a b", "op dtype scale activation", TAKES_OUT)
-cdef Primitive LINEAR = define("linear", run_linear, "x weight bias?", "activation", TAKES_OUT)
+cdef Primitive LINEAR = define(
+    "linear", run_linear, "x weight bias? residual?", "activation dtype", TAKES_OUT
+)
 cdef Primitive CONTRACTION = define(
     "contraction", run_contraction, "a b?", "op a_labels b_labels labels dtype", TAKES_OUT
 )
@@ -260,16 +271,20 @@ def bilinear(x, a, y):
     return product("bilinear", left, right, None, dtype_object(dtype))
 
 
-def linear(x, weight, bias=None, *, activation=None, out=None):
-    """activation(x @ weight.T + bias) in one pass, for x (..., in) and weight (out, in).
+def linear(x, weight, bias=None, *, activation=None, residual=None, dtype=None, out=None):
+    """activation(x @ weight.T + bias + residual) in one pass, for x (..., in) and weight (out, in).
 
-    `activation` is None, "relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "sigmoid", "silu" or
-    "tanh".
+    `weight` may also come from `pack` or `quantize`. `activation` is None, "relu", "leaky_relu",
+    "elu", "gelu", "gelu_tanh", "sigmoid", "silu" or "tanh". `residual` broadcasts to the result.
+    `dtype` is that of the result, and sums are at least as wide.
     """
-    cdef PyObject* operands[3]
-    cdef PyObject* parameter = <PyObject*>activation
-    operands[0], operands[1], operands[2] = <PyObject*>x, <PyObject*>weight, <PyObject*>bias
-    return apply_items(LINEAR, operands, 3, &parameter, out)
+    if not is_tensor(weight) and hasattr(weight, "_linear"):  # See layers/weight.py.
+        return weight._linear(x, bias, activation, residual, dtype, out)
+    cdef PyObject* operands[4]
+    cdef PyObject* given[2]
+    operands[:] = [<PyObject*>x, <PyObject*>weight, <PyObject*>bias, <PyObject*>residual]
+    given[:] = [<PyObject*>activation, <PyObject*>dtype]
+    return apply_items(LINEAR, operands, 4, given, out)
 
 
 # Contractions

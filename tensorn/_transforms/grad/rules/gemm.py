@@ -1,10 +1,11 @@
 """Matrix products and contractions. Their gradients are products too."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tensorn._core.dispatch import apply
-from tensorn._core.primitives.gemm import linear, matmul
+from tensorn._core.primitives.gemm import matmul
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.tensor import Tensor
@@ -71,29 +72,45 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
     return result, backward
 
 
-@rule("linear")
-def _linear(step: Step, x: Tensor, weight: Tensor, bias: Any, activation: Any) -> Ruled:
-    if composed := activated(step, activation, lambda: linear(x, weight, bias)):
+def linear_rule(step: Step, times_weight: Callable[[Tensor], Tensor] | None = None) -> Ruled:
+    """The rule of a primitive with the operands of linear, and parameters that start as its own.
+
+    If the weight is a constant in a layout of its own, `times_weight(g)` gives g @ weight.
+    """
+    primitive, operands, (activation, *rest) = step.primitive, step.operands, step.parameters
+    if composed := activated(step, activation, lambda: apply(primitive, operands, (None, *rest))):
         return composed
     result, needs = step.run(), step.needs
-    source, weights = step.save(x, needs[1]), step.save(weight, needs[0])
+    source = step.save(operands[0], needs[1])
+    weights = step.save(operands[1], needs[0] and times_weight is None)
     output = step.save(result, activation is not None)
+
+    def of_x(g: Tensor, live: Tensor | None) -> Tensor:
+        if times_weight is not None:
+            return times_weight(g)
+        return matmul(g, weights() if live is None else without_dead(weights().T, live, 0).T)
 
     def backward(g: Tensor, live: Tensor | None) -> list[Any]:
         g = g if activation is None else relu_gradient(g, output())
         rows, live = as_rows(g), live if live is None else as_rows(live)
         return [
-            matmul(g, without_dead(weights().T, live, 0).T) if needs[0] else None,
+            of_x(g, live) if needs[0] else None,
             matmul(rows.T, without_dead(as_rows(source()), live, 1)) if needs[1] else None,
             rows.sum(0, wide(g.dtype)) if needs[2] else None,
+            g if needs[3] else None,
         ]
 
     def reach(live: Tensor) -> list[Tensor]:
         columns = as_rows(live).sum(0)
-        return [live.sum(-1, keepdims=True), columns[:, None], columns]
+        return [live.sum(-1, keepdims=True), columns[:, None], columns, live]
 
     step.guard(reach, NOT_FINITE, wants_live=True)
     return result, backward
+
+
+@rule("linear")
+def _linear(step: Step, *arguments: Any) -> Ruled:
+    return linear_rule(step)
 
 
 class _Operand:
@@ -104,7 +121,7 @@ class _Operand:
         self.sizes = dict(zip(labels, t.shape, strict=True))
 
     def kept(self, available: bytes) -> bytes:
-        """Its labels that the gradient gets from the other factors. It is constant along the rest."""
+        """Its labels that the gradient gets from other factors. It is constant along the rest."""
         return bytes(each for each, size in self.sizes.items() if size != 1 and each in available)
 
     def spread(self, g: Tensor, kept: bytes, is_whole: bool = True) -> Any:
