@@ -67,6 +67,7 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
             compiler_directives={
                 "language_level": 3,
                 "binding": True,
+                "annotation_typing": False,
                 "auto_pickle": False,
                 "emit_code_comments": False,
             },
@@ -95,7 +96,9 @@ def extension(source: Path) -> Extension:
     )
 
 
+# Python that has declarations beside it is compiled too.
+PYTHON = [path for path in Path("tensorn").rglob("*.py") if path.with_suffix(".pxd").exists()]
 # The largest first, so that the parallel build ends evenly.
-SOURCES = sorted(Path("tensorn").rglob("*.pyx"), key=lambda path: -path.stat().st_size)
+SOURCES = sorted([*Path("tensorn").rglob("*.pyx"), *PYTHON], key=lambda path: -path.stat().st_size)
 
 setup(cmdclass={"build_ext": BuildWithLibrary}, ext_modules=[*map(extension, SOURCES)])

@@ -1,6 +1,7 @@
 """Values in any nest of dicts, lists and tuples. None is a nest with nothing in it."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -43,15 +44,14 @@ def mapped(f: Callable[[Any], Any], nest: Any) -> Any:
         return nest._make(parts) if hasattr(nest, "_make") else type(nest)(parts)
     if isinstance(nest, dict):
         result = copy.copy(nest)
-        result.update((key, mapped(f, part)) for key, part in nest.items())
+        result.update({key: mapped(f, part) for key, part in nest.items()})
         return result
     return None if nest is None else f(nest)
 
 
 def rebuilt(nest: Any, values: list[Any]) -> Any:
     """A nest like the given one, with these leaves."""
-    remaining = iter(values)
-    return mapped(lambda _: next(remaining), nest)
+    return mapped(functools.partial(next, iter(values)), nest)
 
 
 def aligned(nest: Any, other: Any, what: str, start: Path = ()) -> list[Any]:

@@ -207,7 +207,8 @@ def _svd(step: Step, x: Tensor, op: str, job: str) -> Ruled:
         of_u = _leading(op, of_u, count)
         of_v = _leading(op, of_vh if of_vh is None else _adjoint(of_vh), count)
         if of_u is None and of_v is None:
-            return (u * (0 if of_values is None else of_values[..., None, :])) @ vh
+            scaled: Tensor = u * of_values[..., None, :]
+            return scaled @ vh
         of_u = zeros_like(u) if of_u is None else of_u
         of_v = zeros_like(vh.mT) if of_v is None else of_v
         left, right = _adjoint(u) @ of_u, vh @ of_v
@@ -237,7 +238,8 @@ def _pinv(step: Step, x: Tensor, rtol: Any) -> Ruled:
     matrix, inverse = step.save(x), step.save(result)
 
     def formula(g: Tensor) -> Tensor:
-        a, p = matrix(), inverse()
+        a: Tensor = matrix()
+        p: Tensor = inverse()
         first, last = _adjoint(g) @ p @ _adjoint(p), _adjoint(p) @ p @ _adjoint(g)
         return first - a @ (p @ first) + last - (last @ p) @ a - _adjoint(p) @ g @ _adjoint(p)
 

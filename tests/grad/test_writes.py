@@ -103,7 +103,11 @@ def test_second_derivatives_of_random_programs(rng):
         with described(source := random_program(rng)):
             f = compiled(source, tn)
             arrays = rng.normal(size=(2, 3, 3))
-            check_gradient(lambda x, y, f=f: f(x * 1, y), *arrays, rng=rng, order=2, tolerance=1e-4)
+
+            def on_copies(x, y, f=f):  # Whether a reshape is a view depends on the layout.
+                return f(x.clone(), y.clone())
+
+            check_gradient(on_copies, *arrays, rng=rng, order=2, tolerance=1e-4)
 
 
 def test_a_view_from_before_the_call_sees_what_is_written():

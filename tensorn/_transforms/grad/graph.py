@@ -37,11 +37,6 @@ class Node:
     is a list of theirs. It has a risk only if it is a sweep of its own.
     """
 
-    __slots__ = (
-        *("backward", "dtype", "hazard", "in_place", "parents", "reach", "risk", "selects"),
-        *("position", "serial", "shape", "wants_live"),
-    )
-
     def __init__(
         self,
         shape: Any,
@@ -72,16 +67,12 @@ class Node:
 class Part:
     """A gradient that is 0 but for some elements. `add_to(total, values)` adds those in place."""
 
-    __slots__ = ("add_to", "values")
-
     def __init__(self, values: Tensor, add_to: Callable[[Tensor, Tensor], object]) -> None:
         self.values, self.add_to = values, add_to
 
 
 class Own:
     """A gradient in the node's shape and its dtype for sums, whose memory nothing else uses."""
-
-    __slots__ = ("value",)
 
     def __init__(self, value: Tensor) -> None:
         self.value = value
@@ -104,6 +95,8 @@ def fitted(g: Tensor, shape: tuple[int, ...], dtype: DType) -> Tensor:
         g = g.real
     if g.shape == shape:
         return g
+    if g.size == 1 and g.ndim <= len(shape):
+        return broadcast_to(g, shape)
     common = broadcast_shapes(g.shape, shape)
     if g.shape != common:
         g = broadcast_to(g, common)
@@ -116,8 +109,6 @@ def fitted(g: Tensor, shape: tuple[int, ...], dtype: DType) -> Tensor:
 
 class Sum:
     """The sum of what has come back to one node."""
-
-    __slots__ = ("is_own", "value")
 
     def __init__(self) -> None:
         self.value: Any = None
@@ -158,8 +149,6 @@ class Flow(NamedTuple):
 
 
 class _Inbox(Sum):
-    __slots__ = ("live", "node", "selects")
-
     def __init__(self, node: Node) -> None:
         self.value, self.is_own, self.node = None, False, node
         self.live: Sum | None = Sum() if node.risk else None  # None once every element is.
@@ -212,7 +201,8 @@ class Sweep:
             elif node.position < 0:
                 found[node] = inbox.flow()
             else:
-                joint: Any = node.parents[0]
+                joint = node.parents[0]
+                assert joint is not None
                 results = self._inbox_of(joint)
                 results.value = results.value or [None] * joint.dtype
                 results.value[node.position] = inbox.flow()
@@ -226,7 +216,10 @@ class Sweep:
         for k, parent in enumerate(parents):
             flow, flows[k] = flows[k], None
             if parent is not None and flow is not None:
-                self.give(parent, *flow) if isinstance(flow, tuple) else self.give(parent, flow)
+                if isinstance(flow, tuple):
+                    self.give(parent, flow[0], flow[1], flow[2])
+                else:
+                    self.give(parent, flow)
 
 
 def _joint_back(node: Node, inbox: _Inbox) -> list[Any]:
@@ -249,7 +242,7 @@ def _step_back(node: Node, inbox: _Inbox) -> list[Any]:
     if inbox.live is None:
         counts.value = broadcast_to(empty((), float32, device=g.device).fill_(1), node.shape)
     live = counts.own(node.shape, float32, g) if node.in_place else counts.value
-    masks = inbox.live is not None and node.hazard
+    masks = inbox.live is not None and node.hazard != 0
     if not node.in_place and inbox.live is not None:  # Counts would grow along a chain of sums.
         live = (live != 0).astype(float32)
     grads = backward(g, live if masks else None) if node.wants_live else backward(g)

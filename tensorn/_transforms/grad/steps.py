@@ -39,8 +39,6 @@ reasons: dict[str, str] = {}  # Why each primitive that has no derivative has no
 class Saved:
     """A value that the backward pass needs. Call it to get the value as it was when saved."""
 
-    __slots__ = ("__weakref__", "op", "value", "writes")
-
     def __init__(self, value: Any, op: str) -> None:
         self.value, self.op, self.writes = value, op, -1
         if type(value) is Tensor:
@@ -64,11 +62,6 @@ class Saved:
 
 class Step:
     """One call of a primitive, some of whose operands are being differentiated."""
-
-    __slots__ = (
-        *("hazard", "needs", "operands", "out", "parameters", "primitive", "reach", "selects"),
-        *("tape", "wants_live"),
-    )
 
     def __init__(
         self,

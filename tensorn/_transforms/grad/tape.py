@@ -168,7 +168,9 @@ class Tape(Tracer):
         parameters: tuple[Any, ...],
         out: Tensor | None,
     ) -> Any:
-        return (self.diverted or self.follow)(primitive, operands, parameters, out)
+        if self.diverted is not None:
+            return self.diverted(primitive, operands, parameters, out)
+        return self.follow(primitive, operands, parameters, out)
 
     def follow(
         self,
@@ -184,7 +186,7 @@ class Tape(Tracer):
         parents = [self.node_of(each, name) for each in operands]
         if out is not None:
             return self._write(primitive, operands, parameters, out, parents)
-        if not any(parents):
+        if parents.count(None) == len(parents):
             return apply(primitive, operands, parameters)
         return self._differentiate(primitive, operands, parameters, None, parents)[0]
 
