@@ -42,5 +42,8 @@ static tn_status axpy(tn_tensor *y, double alpha, const tn_tensor *x) {
     return TN_OK;
 }
 
-const struct tn_product_backend tn_cpu_products = {
-    .gemm = tn_cpu_gemm, .attention = tn_cpu_attention, .axpy = axpy};
+const struct tn_product_backend tn_cpu_products = {.gemm = tn_cpu_gemm,
+                                                   .attention = tn_cpu_attention,
+                                                   .attention_backward = tn_cpu_attention_backward,
+                                                   .saves_statistics = true,
+                                                   .axpy = axpy};

@@ -3,7 +3,7 @@
 // weights, the cores add the values of the tile before, and later tiles arrive.
 //
 // Variant: those of cores.cuh; the WIDTH of the keys and the OUT_WIDTH of the values, which are
-// whole chunks; the STAGES of tiles in shared memory; the BLOCKS that share a multiprocessor; the
+// whole chunks; the BLOCKS that share a multiprocessor; the
 // MASK's dtype, whether all queries have ONE_ROW of it, and whether its elements are PAIRED for one
 // load. The scale is positive. Launch a block for each tile of queries, run and repeat.
 #define COMPUTE TN_FLOAT32
@@ -13,6 +13,7 @@
 #include "gemm/cores.cuh"
 
 constexpr int THREADS = GROUPS * TN_GROUP_THREADS, QUERIES = GROUPS * TN_GROUP_ROWS;
+constexpr int STAGES = TN_ATTENTION_STAGES;
 constexpr int STEPS = (WIDTH + 15) / 16,
               COLS = (OUT_WIDTH + COLS_AT_ONCE - 1) / COLS_AT_ONCE * COLS_AT_ONCE;
 constexpr int QUERY_BYTES = Tile<QUERIES>::bytes(WIDTH), KEY_BYTES = Tile<KEYS>::bytes(WIDTH);

@@ -7,7 +7,8 @@ enum {
     TN_GROUP_ROWS = 64,
     TN_PANEL_ROW_BYTES = 128,
     TN_CORE_PHASES = 4,
-    TN_STAGE_PADDING = 8 // The most floats that follow a row of a convolution's staged results.
+    TN_ATTENTION_STAGES = 2, // Tiles of keys and values in shared memory.
+    TN_STAGE_PADDING = 8     // The most floats that follow a row of a convolution's staged results.
 };
 
 typedef struct {

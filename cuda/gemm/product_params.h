@@ -103,6 +103,14 @@ typedef struct {
     int32_t merging; /* Whether v is such rows, and the mask their greatest scores. */
 } tn_attention_params;
 
+/* `statistics` has a row for each query: its greatest score, its total weight, and the weighted
+ * mean of its weights' gradients. A gradient that is not wanted is absent. */
+typedef struct {
+    tn_attention_params attention;
+    tn_matrices of_out, of_q, of_k, of_v, of_scores, statistics;
+    int64_t across; /* The tiles of columns. */
+} tn_attention_backward_params;
+
 typedef struct {
     const char *x;
     char *y;

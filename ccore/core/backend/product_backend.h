@@ -76,6 +76,9 @@ static inline void tn_batch_offsets(int64_t *offsets, const tn_batch *batch, int
     }
 }
 
+/* A scale beyond this power of two, either way, may need sums in float64. */
+enum { TN_MOST_SCALE_EXPONENT = 32 };
+
 /* out = softmax(scale * q k^T + mask) v, for q (queries, width), k (keys, width), v (keys,
  * out_width) and mask (queries, keys), in float32 or float64. `keys` and `width` may be 0. */
 typedef struct {
@@ -86,13 +89,30 @@ typedef struct {
     tn_dtype compute;
     /* What holds each operand, in the batch's order, for a device that tracks its memory. */
     tn_storage *storages[TN_BATCH_OPERANDS];
+    /* NULL, or contiguous (repeats, 2, queries) in `compute`: each query's greatest score, and its
+     * sum of exp(score - greatest). Their logsumexp would lose the sum beside a large mask. */
+    char *statistics;
 } tn_attention_problem;
+
+enum { TN_OF_OUT, TN_OF_Q, TN_OF_K, TN_OF_V, TN_OF_SCORES };
+
+/* The gradients that go with an attention: that of `out` is given, and those of the others that are
+ * present are written, in `compute` with contiguous rows. Each repeat has its own. */
+typedef struct {
+    tn_matrix of[TN_BATCH_OPERANDS];
+    tn_storage *storages[TN_BATCH_OPERANDS];
+    tn_batch batch; /* It has the axes of the attention's own. */
+} tn_attention_gradients;
 
 struct tn_product_backend {
     /* The batch moves a, b, c, residual and bias. */
     tn_status (*gemm)(const tn_gemm *gemm, const tn_batch *batch);
     /* The batch moves q, k, v, out and mask. */
     tn_status (*attention)(const tn_attention_problem *problem, const tn_batch *batch);
+    /* For a problem with keys, whose `out` and statistics are what `attention` wrote. */
+    tn_status (*attention_backward)(const tn_attention_problem *problem, const tn_batch *batch,
+                                    const tn_attention_gradients *gradients);
+    bool saves_statistics; /* If not, both of those get NULL for them. */
     /* y += alpha * x, for contiguous tensors of one size that do not overlap, both float32 or both
      * float64. Where it is NULL, an elementwise program does the work. */
     tn_status (*axpy)(tn_tensor *y, double alpha, const tn_tensor *x);

@@ -9,12 +9,11 @@
 #include <string.h>
 
 #include "core/parallel.h"
-#include "cpu/attention/attention_kernels.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/attention/scores.h"
 #include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
 
-enum { PANEL_KEYS = 96, ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3 };
+enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3 };
 
 /* The regions of a thread's scratch. */
 enum { GREATEST, TOTAL, QUERIES, SCORES, MASK, OUT, OTHER_OUT, SPARE, REGIONS };
@@ -40,47 +39,6 @@ static tn_softmax_state start_softmax(const attender *a, char *const *at, int64_
     return (tn_softmax_state){at[GREATEST], at[TOTAL]};
 }
 
-/* A scale that shrinks goes on the queries, and one that enlarges on the scores. Neither then
- * overflows on the way to a score that does not. */
-static double query_scale(const tn_attention_problem *p) {
-    return fabs(p->scale) < 1 ? p->scale : 1;
-}
-static double score_scale(const tn_attention_problem *p) {
-    return fabs(p->scale) < 1 ? 1 : p->scale;
-}
-
-static void rescale(tn_block x, tn_dtype compute, double scale, int64_t rows, int64_t cols) {
-    if (scale == 1) return;
-    const tn_gemm scaling = {.c.data = x.data, .scale = scale, .compute = compute};
-    tn_gemm_finish(&scaling, x, 0, 0, rows, cols);
-}
-
-/* How many keys the queries before `end` see. */
-static int64_t visible_keys(const tn_attention_problem *p, int64_t end) {
-    return p->causal ? tn_max(end + p->keys - p->queries, 0) : p->keys;
-}
-
-static void apply_mask(const attender *a, tn_block scores, tn_matrix mask, int64_t rows,
-                       int64_t cols, char *copy) {
-    const tn_block terms = {copy, mask.col_stride ? scores.row_stride : a->size,
-                            mask.col_stride ? a->size : 0};
-    const tn_dtype compute = a->problem->compute;
-    if (mask.col_stride)
-        tn_cpu_convert(terms, compute, tn_block_of(mask), mask.dtype, rows, cols);
-    else
-        tn_cpu_convert((tn_block){copy, 0, a->size}, compute, tn_block_of(tn_transposed(mask)),
-                       mask.dtype, 1, rows);
-    a->softmax->mask(scores, terms, rows, cols, mask.dtype == TN_BOOL);
-}
-
-/* Rows of keys or values in the compute dtype. */
-static tn_block widened(const attender *a, tn_matrix x, int64_t rows, int64_t cols, char *copy) {
-    if (tn_reads_as(x.dtype, a->problem->compute)) return tn_block_of(x);
-    const tn_block to = {copy, cols * a->size, a->size};
-    tn_cpu_convert(to, a->problem->compute, tn_block_of(x), x.dtype, rows, cols);
-    return to;
-}
-
 static bool first_column_has_nan(tn_block x, int64_t rows) {
     for (int64_t i = 0; i < rows; i++) {
         const void *at = x.data + i * x.row_stride;
@@ -95,42 +53,30 @@ static void attend_panel(const attender *a, const tn_attention_problem *p, int64
     const tn_block queries = {at[QUERIES], stride, size}, scores = {at[SCORES], stride, size};
     const tn_block out = {at[OUT], stride, size};
     const tn_softmax_state state = start_softmax(a, at, cols);
-    tn_gemm_pack(a->gemm, queries, tn_transposed(tn_matrix_at(p->q, first, 0)), p->compute,
-                 p->width, count, at[SPARE]);
-    rescale(queries, p->compute, query_scale(p), p->width, cols);
+    tn_rows_to_lanes(p->compute, queries, tn_matrix_at(p->q, first, 0), count, p->width, at[SPARE]);
+    tn_rescale(queries, p->compute, tn_query_scale(p), p->width, cols);
 
-    const int64_t keys = visible_keys(p, first + count);
+    const int64_t keys = tn_visible_keys(p, first + count);
     if (keys == 0) memset(out.data, 0, (size_t)(p->out_width * stride));
-    for (int64_t key = 0; key < keys; key += PANEL_KEYS) {
-        const int64_t rows = tn_min(keys - key, PANEL_KEYS);
-        const tn_block k = widened(a, tn_matrix_at(p->k, key, 0), rows, p->width, at[SPARE]);
-        a->gemm->panels(&(tn_gemm_block){.rows = rows,
-                                         .cols = cols,
-                                         .depth = p->width,
-                                         .a = k,
-                                         .b = queries,
-                                         .c = scores.data,
-                                         .c_stride = stride});
-        rescale(scores, p->compute, score_scale(p), rows, cols);
-        if (p->mask.data)
-            apply_mask(a, scores, tn_transposed(tn_matrix_at(p->mask, first, key)), rows, count,
-                       at[MASK]);
-        const int64_t diagonal = p->causal ? first + p->keys - p->queries - key : rows;
-        a->softmax->columns(scores, rows, cols, diagonal, state, out.data, key ? p->out_width : 0);
-        const tn_block v = widened(a, tn_matrix_at(p->v, key, 0), rows, p->out_width, at[SPARE]);
-        a->gemm->panels(&(tn_gemm_block){.rows = p->out_width,
-                                         .cols = cols,
-                                         .depth = rows,
-                                         .a = {v.data, v.col_stride, v.row_stride},
-                                         .b = scores,
-                                         .c = out.data,
-                                         .c_stride = stride,
-                                         .accumulate = key > 0});
+    for (int64_t key = 0; key < keys; key += TN_TILE_KEYS) {
+        const int64_t rows = tn_min(keys - key, TN_TILE_KEYS);
+        const tn_block k =
+            tn_compact_rows(p->compute, tn_matrix_at(p->k, key, 0), rows, p->width, at[SPARE]);
+        tn_score_tile(p, scores, k, queries, key, rows, first, count, at[MASK]);
+        a->softmax->columns(scores, rows, cols, tn_tile_diagonal(p, key, first), state, out.data,
+                            key ? p->out_width : 0);
+        const tn_block v =
+            tn_compact_rows(p->compute, tn_matrix_at(p->v, key, 0), rows, p->out_width, at[SPARE]);
+        tn_tile_product(a->gemm, out, tn_turned(v), scores, p->out_width, cols, rows, key > 0);
     }
     /* A later value that is not finite, times its weight of 0, spoils the queries before it. */
     if (p->causal && count > 1 && first_column_has_nan(out, p->out_width)) {
         for (int64_t i = 0; i < count; i++) attend_panel(a, p, first + i, 1, at);
         return;
+    }
+    if (p->statistics) {
+        memcpy(p->statistics + first * size, state.greatest, (size_t)(count * size));
+        memcpy(p->statistics + (p->queries + first) * size, state.total, (size_t)(count * size));
     }
     a->softmax->normalize(out, p->out_width, cols, state.total, false);
     tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, first, 0)), p->out.dtype,
@@ -145,7 +91,7 @@ static tn_gemm scoring(const tn_attention_problem *p, char *query, int64_t key, 
                      .a = {query, 0, tn_itemsize(p->compute), p->compute},
                      .b = tn_transposed(tn_matrix_at(p->k, key, 0)),
                      .c = {scores, 0, tn_itemsize(p->compute), p->compute},
-                     .scale = score_scale(p),
+                     .scale = tn_score_scale(p),
                      .compute = p->compute};
 }
 
@@ -166,21 +112,21 @@ static tn_gemm weighing(const tn_attention_problem *p, int64_t key, int64_t coun
 
 static void attend_single(const attender *a, const tn_attention_problem *p, int64_t query,
                           char *const *at) {
-    const int64_t size = a->size, keys = visible_keys(p, query + 1);
+    const int64_t size = a->size, keys = tn_visible_keys(p, query + 1);
     const tn_softmax_state state = start_softmax(a, at, 1);
     char *out = at[OUT], *other = at[OTHER_OUT];
     memset(out, 0, (size_t)(other - out));
     const tn_block scaled = {at[QUERIES], 0, size};
     tn_cpu_convert(scaled, p->compute, tn_block_of(tn_matrix_at(p->q, query, 0)), p->q.dtype, 1,
                    p->width);
-    rescale(scaled, p->compute, query_scale(p), 1, p->width);
+    tn_rescale(scaled, p->compute, tn_query_scale(p), 1, p->width);
     for (int64_t key = 0; key < keys; key += ROW_KEYS) {
         const int64_t count = tn_min(keys - key, ROW_KEYS);
         tn_gemm gemm = scoring(p, scaled.data, key, count, at[SCORES]);
         tn_gemm_serial(&a->score_plan, &gemm, at[SPARE]);
         if (p->mask.data)
-            apply_mask(a, (tn_block){at[SCORES], 0, size}, tn_matrix_at(p->mask, query, key), 1,
-                       count, at[MASK]);
+            tn_mask_scores(p->compute, (tn_block){at[SCORES], 0, size},
+                           tn_matrix_at(p->mask, query, key), 1, count, at[MASK]);
         a->softmax->row(at[SCORES], count, state, out, key ? p->out_width : 0);
         gemm = weighing(p, key, count, at[SCORES], other, key ? out : NULL);
         tn_gemm_serial(&a->value_plan, &gemm, at[SPARE]);
@@ -199,14 +145,7 @@ static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
     char *at[REGIONS];
     for (int i = 0; i < REGIONS; i++) at[i] = tn_scratch_of(&a->scratch, slot) + a->offsets[i];
     for (int64_t item = begin; item < end; item++) {
-        int64_t offsets[TN_BATCH_OPERANDS];
-        tn_batch_offsets(offsets, a->batch, item / a->panels);
-        tn_attention_problem p = *a->problem;
-        p.q.data += offsets[0];
-        p.k.data += offsets[1];
-        p.v.data += offsets[2];
-        p.out.data += offsets[3];
-        if (p.mask.data) p.mask.data += offsets[4];
+        const tn_attention_problem p = tn_attention_item(a->problem, a->batch, item / a->panels);
         const int64_t first = (a->panels - 1 - item % a->panels) * a->panel;
         if (a->panel == 1)
             attend_single(a, &p, first, at);
@@ -218,7 +157,7 @@ static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
 static void lay_out_scratch(attender *a) {
     const tn_attention_problem *p = a->problem;
     const int64_t size = a->size, row = a->panel * size;
-    const int64_t keys = tn_max(tn_min(p->keys, a->panel == 1 ? ROW_KEYS : PANEL_KEYS), 1);
+    const int64_t keys = tn_max(tn_min(p->keys, a->panel == 1 ? ROW_KEYS : TN_TILE_KEYS), 1);
     int64_t bytes[REGIONS] = {[GREATEST] = row,
                               [TOTAL] = row,
                               [QUERIES] = p->width * row,
@@ -235,7 +174,7 @@ static void lay_out_scratch(attender *a) {
             tn_max(tn_gemm_scratch_bytes(&a->score_plan), tn_gemm_scratch_bytes(&a->value_plan));
     } else {
         bytes[SPARE] = tn_max(tn_gemm_slab_bytes(p->width, a->panel),
-                              keys * tn_max(p->width, p->out_width) * size);
+                              keys * tn_round_up(tn_max(p->width, p->out_width) * size, 64));
     }
     a->offsets[0] = 0;
     for (int i = 0; i < REGIONS; i++) a->offsets[i + 1] = a->offsets[i] + tn_round_up(bytes[i], 64);
@@ -270,10 +209,10 @@ tn_status tn_cpu_attention(const tn_attention_problem *p, const tn_batch *batch)
     a.problem = p;
     a.batch = batch;
     a.gemm = tn_gemm_kernels_for(p->compute);
-    a.softmax =
-        p->compute == TN_FLOAT32 ? TN_ISA_PICK(tn_attention_f32) : TN_ISA_PICK(tn_attention_f64);
+    a.softmax = tn_attention_kernels_for(p->compute);
     a.size = tn_itemsize(p->compute);
-    a.panel = p->queries <= tn_min(MOST_SINGLE_QUERIES, a.gemm->lanes / 2) ? 1 : a.gemm->panel_cols;
+    const bool few = p->queries <= tn_min(MOST_SINGLE_QUERIES, a.gemm->lanes / 2);
+    a.panel = few && !p->statistics ? 1 : TN_TILE_QUERIES;
     a.panels = tn_ceil_div(p->queries, a.panel);
     lay_out_scratch(&a);
 

@@ -27,6 +27,15 @@ typedef struct {
 
     /* Divides the columns of `out` by their totals, or by the first if `same`; 0 gives 0. */
     void (*normalize)(tn_block out, int64_t rows, int64_t cols, const void *totals, bool same);
+
+    /* totals[j] = the sum of x[i, j] * y[i, j] over the rows, which have the same stride. */
+    void (*column_dots)(void *totals, tn_block x, const char *y, int64_t rows, int64_t cols);
+
+    /* Turns scores, laid out as for `columns`, into their final weights by the final state. If
+     * `slopes` is not NULL, turns those gradients of the weights into the scores' own, where
+     * `means` has their weighted mean for each query. */
+    void (*backward)(tn_block scores, char *slopes, int64_t rows, int64_t cols, int64_t diagonal,
+                     tn_softmax_state state, const void *means);
 } tn_attention_kernels;
 
 TN_ISA_DECLARE(tn_attention_kernels, tn_attention_f32);

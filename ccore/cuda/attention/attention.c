@@ -11,7 +11,6 @@ static const tn_kernel decode_kernel = {"attention/decode.cu", "tn_decode",
 
 enum {
     FEW_QUERIES = 8,
-    MOST_SCALE_EXPONENT = 32,
     LEAST_RUN = 256 /* Keys that are worth a block of their own. */
 };
 
@@ -30,7 +29,8 @@ static int64_t decode_blocks(const tn_attention_params *p) {
     return tn_ceil_div(p->out_width, TN_DECODE_COLS) * p->queries * p->parts * p->repeat.count;
 }
 
-static tn_status decode(const tn_attention_params *p) {
+static tn_status decode(const tn_attention_params *p, const void *plan) {
+    (void)plan;
     const tn_factor_dtypes dtypes = dtypes_of(p);
     return launch(&decode_kernel, TN_VARIANT(dtypes.compute, dtypes.a, dtypes.b), decode_blocks(p),
                   p);
@@ -56,18 +56,18 @@ static tn_status merge(const tn_attention_params *p, const tn_attention_params *
     merged.mask = tn_matrices_transposed(merged.v);
     merged.mask.data += p->out_width * merged.v.col;
     merged.q.dtype = merged.k.dtype = merged.v.dtype;
-    return decode(&merged);
+    return decode(&merged, NULL);
 }
 
 tn_status tn_attend_in_runs(const tn_attention_params *p, int64_t parts, int64_t step,
-                            tn_attender attend) {
-    if (parts < 2) return attend(p);
+                            tn_attender attend, const void *plan) {
+    if (parts < 2) return attend(p, plan);
     tn_attention_params runs = *p;
     runs.run = tn_round_up(tn_ceil_div(p->keys, parts), step);
     runs.parts = tn_ceil_div(p->keys, runs.run);
     TN_TRY(tn_new_matrices(&runs.out, p->out.storage, p->compute, p->queries * runs.parts,
                            p->out_width + 2, &p->repeat));
-    tn_status status = attend(&runs);
+    tn_status status = attend(&runs, plan);
     if (status == TN_OK) status = merge(p, &runs);
     tn_storage_release(runs.out.storage);
     return status;
@@ -79,7 +79,7 @@ static tn_status attend(const void *problem) {
     if (tn_cores_can_attend(p)) return tn_attend_on_cores(p);
     if (p->queries <= FEW_QUERIES) {
         const int64_t room = 4 * multiprocessors / decode_blocks(p);
-        return tn_attend_in_runs(p, tn_min(room, p->keys / LEAST_RUN), 1, decode);
+        return tn_attend_in_runs(p, tn_min(room, p->keys / LEAST_RUN), 1, decode, NULL);
     }
     const tn_factor_dtypes dtypes = dtypes_of(p);
     const bool wide =
@@ -94,24 +94,28 @@ static tn_status attend(const void *problem) {
                   p);
 }
 
-tn_status tn_cuda_attention(const tn_attention_problem *problem, const tn_batch *batch) {
+tn_attention_params tn_attention_params_of(const tn_attention_problem *problem) {
     /* The scale comes after the product, which with such a one may be out of float32's range. */
     const bool extreme =
-        isnormal(problem->scale) && abs(ilogb(problem->scale)) > MOST_SCALE_EXPONENT;
-    tn_attention_params p = {.queries = problem->queries,
-                             .keys = problem->keys,
-                             .width = problem->width,
-                             .out_width = problem->out_width,
-                             .q = tn_matrices_of(problem->q, problem->storages[0]),
-                             .k = tn_matrices_of(problem->k, problem->storages[1]),
-                             .v = tn_matrices_of(problem->v, problem->storages[2]),
-                             .out = tn_matrices_of(problem->out, problem->storages[3]),
-                             .mask = tn_matrices_of(problem->mask, problem->storages[4]),
-                             .scale = problem->scale,
-                             .causal = problem->causal,
-                             .compute = extreme ? TN_FLOAT64 : problem->compute,
-                             .parts = 1,
-                             .run = problem->keys};
+        isnormal(problem->scale) && abs(ilogb(problem->scale)) > TN_MOST_SCALE_EXPONENT;
+    return (tn_attention_params){.queries = problem->queries,
+                                 .keys = problem->keys,
+                                 .width = problem->width,
+                                 .out_width = problem->out_width,
+                                 .q = tn_matrices_of(problem->q, problem->storages[0]),
+                                 .k = tn_matrices_of(problem->k, problem->storages[1]),
+                                 .v = tn_matrices_of(problem->v, problem->storages[2]),
+                                 .out = tn_matrices_of(problem->out, problem->storages[3]),
+                                 .mask = tn_matrices_of(problem->mask, problem->storages[4]),
+                                 .scale = problem->scale,
+                                 .causal = problem->causal,
+                                 .compute = extreme ? TN_FLOAT64 : problem->compute,
+                                 .parts = 1,
+                                 .run = problem->keys};
+}
+
+tn_status tn_cuda_attention(const tn_attention_problem *problem, const tn_batch *batch) {
+    tn_attention_params p = tn_attention_params_of(problem);
     tn_matrices *const operands[] = {&p.q, &p.k, &p.v, &p.out, &p.mask};
     return tn_run_batch(batch, &p.repeat, operands, attend, &p);
 }

@@ -4,7 +4,7 @@
 
 static const tn_kernel kernel = {
     "attention/attend_cores.cu", "tn_attend_cores",
-    TN_CORE_NAMES "WIDTH OUT_WIDTH GROUPS KEYS STAGES BLOCKS MASK ONE_ROW PAIRED", NULL};
+    TN_CORE_NAMES "WIDTH OUT_WIDTH GROUPS KEYS BLOCKS MASK ONE_ROW PAIRED", NULL};
 
 enum {
     MOST_WIDTH = 256,
@@ -27,14 +27,14 @@ bool tn_cores_can_attend(const tn_attention_params *p) {
 }
 
 typedef struct {
-    int groups, keys, stages, blocks;
+    int groups, keys, blocks;
 } tiling;
 
 static int shared_bytes_of(const tn_attention_params *p, tiling t) {
     const int queries = t.groups * TN_GROUP_ROWS;
     const int stage = tn_tile_bytes(t.keys, p->width) + tn_tile_bytes(t.keys, p->out_width);
     const int results = queries * (2 * (int)tn_round_up(p->out_width, 64) + 16);
-    return (int)tn_max(tn_tile_bytes(queries, p->width) + t.stages * stage, results);
+    return (int)tn_max(tn_tile_bytes(queries, p->width) + TN_ATTENTION_STAGES * stage, results);
 }
 
 static int64_t blocks_of(const tn_attention_params *p, tiling t) {
@@ -46,7 +46,7 @@ static tiling plan(const tn_attention_params *p) {
     const tn_gpu *gpu = tn_gpu_of(p->out.storage);
     const int64_t width = tn_max(p->width, p->out_width);
     const bool many = p->queries > TN_GROUP_ROWS;
-    tiling t = {many ? 2 : 1, many && width > 64 && width <= 128 && !p->mask.data ? 128 : 64, 2, 1};
+    tiling t = {many ? 2 : 1, many && width > 64 && width <= 128 && !p->mask.data ? 128 : 64, 1};
     while (shared_bytes_of(p, t) > gpu->cores.shared_bytes) {
         if (t.keys > 32)
             t.keys /= 2;
@@ -58,9 +58,9 @@ static tiling plan(const tn_attention_params *p) {
     return t;
 }
 
-static tn_status launch(const tn_attention_params *p) {
+static tn_status launch(const tn_attention_params *p, const void *planned) {
     const tn_gpu *gpu = tn_gpu_of(p->out.storage);
-    const tiling t = plan(p);
+    const tiling t = *(const tiling *)planned;
     const tn_matrices *mask = &p->mask;
     const int64_t sharing = p->k.steps[0] ? 1 : p->repeat.sizes[0];
     const int64_t cached = CACHED_BYTES / (2 * p->keys * (p->width + p->out_width));
@@ -71,7 +71,7 @@ static tn_status launch(const tn_attention_params *p) {
         .kernel = &kernel,
         .variant =
             TN_VARIANT(TN_CORE_VALUES(gpu, p->q.dtype), (int32_t)p->width, (int32_t)p->out_width,
-                       t.groups, t.keys, t.stages, t.blocks, mask->data ? mask->dtype : TN_ONES,
+                       t.groups, t.keys, t.blocks, mask->data ? mask->dtype : TN_ONES,
                        mask->data && !mask->row, mask->data && tn_has_packs(*mask, p->keys, 2)),
         .grid = {blocks_of(p, t)},
         .block = {t.groups * TN_GROUP_THREADS},
@@ -84,12 +84,7 @@ static tn_status launch(const tn_attention_params *p) {
 static tn_status copy_into_chunks(tn_storage **copy, tn_matrices *x, int64_t rows, int64_t cols,
                                   tn_repeat repeat) {
     if (is_in_chunks(x, cols)) return TN_OK;
-    for (int d = 0; d < repeat.ndim; d++)
-        if (!x->steps[d]) repeat.sizes[d] = 1;
-    const tn_matrices from = *x;
-    TN_TRY(tn_new_matrices(x, from.storage, from.dtype, rows, cols, &repeat));
-    *copy = x->storage;
-    return tn_finish_sums(&(tn_epilogue){.c = *x}, &from, rows, cols, &repeat);
+    return tn_stage_matrices(copy, x, x->dtype, rows, cols, repeat);
 }
 
 tn_status tn_attend_on_cores(const tn_attention_params *given) {
@@ -103,7 +98,7 @@ tn_status tn_attend_on_cores(const tn_attention_params *given) {
         const int64_t room =
             tn_gpu_of(p.out.storage)->multiprocessors * t.blocks / blocks_of(&p, t);
         const int64_t least = tn_max(LEAST_RUN, 8 * tn_min(p.queries, 128));
-        status = tn_attend_in_runs(&p, tn_min(room, p.keys / least), t.keys, launch);
+        status = tn_attend_in_runs(&p, tn_min(room, p.keys / least), t.keys, launch, &t);
     }
     for (int i = 0; i < 3; i++) tn_storage_release(copies[i]);
     return status;

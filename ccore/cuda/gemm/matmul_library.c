@@ -141,13 +141,7 @@ static tn_status multiply_panel(const tn_gpu_product *p, inputs in) {
 /* Replaces a factor by a copy that fits. The caller releases `*copy`, even after a failure. */
 static tn_status stage(tn_storage **copy, tn_matrices *x, int64_t lines, int64_t k, tn_dtype dtype,
                        int64_t count) {
-    const tn_repeat repeat = tn_repeat_of(x->steps[0] ? count : 1, 1);
-    tn_epilogue out = {.scale = 1};
-    TN_TRY(tn_new_matrices(&out.c, x->storage, dtype, lines, k, &repeat));
-    *copy = out.c.storage;
-    const tn_matrices from = *x;
-    *x = out.c;
-    return tn_finish_sums(&out, &from, lines, k, &repeat);
+    return tn_stage_matrices(copy, x, dtype, lines, k, tn_repeat_of(count, 1));
 }
 
 typedef struct {

@@ -39,6 +39,16 @@ tn_status tn_new_matrices(tn_matrices *out, const tn_storage *beside, tn_dtype d
     return TN_OK;
 }
 
+tn_status tn_stage_matrices(tn_storage **copy, tn_matrices *x, tn_dtype dtype, int64_t rows,
+                            int64_t cols, tn_repeat repeat) {
+    for (int d = 0; d < repeat.ndim; d++)
+        if (!x->steps[d]) repeat.count /= repeat.sizes[d], repeat.sizes[d] = 1;
+    const tn_matrices from = *x;
+    TN_TRY(tn_new_matrices(x, from.storage, dtype, rows, cols, &repeat));
+    *copy = x->storage;
+    return tn_finish_sums(&(tn_epilogue){.c = *x, .scale = 1}, &from, rows, cols, &repeat);
+}
+
 /* Drops axes of size 1, and joins neighbours along which every operand steps evenly. */
 static void merge_axes(tn_batch *merged, const tn_batch *batch) {
     merged->ndim = 0;
@@ -100,4 +110,5 @@ static tn_status gemm(const tn_gemm *g, const tn_batch *batch) {
     return tn_run_batch(batch, &p.repeat, operands, multiply, &p);
 }
 
-const struct tn_product_backend tn_cuda_products = {.gemm = gemm, .attention = tn_cuda_attention};
+const struct tn_product_backend tn_cuda_products = {
+    .gemm = gemm, .attention = tn_cuda_attention, .attention_backward = tn_cuda_attention_backward};

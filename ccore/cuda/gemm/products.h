@@ -7,6 +7,8 @@
 #include "gemm/product_params.h"
 
 tn_status tn_cuda_attention(const tn_attention_problem *problem, const tn_batch *batch);
+tn_status tn_cuda_attention_backward(const tn_attention_problem *problem, const tn_batch *batch,
+                                     const tn_attention_gradients *gradients);
 
 /* A product by the best route. Its `repeat` must have an axis to spare. */
 tn_status tn_cuda_multiply(const tn_gpu_product *p);
@@ -89,6 +91,10 @@ tn_status tn_finish_sums(const tn_epilogue *out, const tn_matrices *sums, int64_
  * caller releases their storage. */
 tn_status tn_new_matrices(tn_matrices *out, const tn_storage *beside, tn_dtype dtype, int64_t rows,
                           int64_t cols, const tn_repeat *repeat);
+
+/* Replaces x by such a copy. The caller releases `*copy`, even after a failure. */
+tn_status tn_stage_matrices(tn_storage **copy, tn_matrices *x, tn_dtype dtype, int64_t rows,
+                            int64_t cols, tn_repeat repeat);
 
 static inline tn_repeat tn_repeat_of(int64_t inner, int64_t outer) {
     return (tn_repeat){inner * outer, {inner, outer, 1, 1}, outer > 1 ? 2 : 1};

@@ -2,11 +2,12 @@
 
 from cpython.pystate cimport PyThreadState
 
-from tensorn._core.arguments cimport read_real
+from tensorn._core.arguments cimport check, read_real
 from tensorn._core.capi cimport release_gil, restore_gil, tn_status, tn_tensor
 from tensorn._core.dispatch cimport (
-    TAKES_OUT, Call, Primitive, apply, define, finish, operand_at, parameter_at,
+    OPEN_RESULT, TAKES_OUT, Call, Primitive, apply, define, finish, operand_at, parameter_at,
 )
+from tensorn._core.handle cimport wrap_pair
 from tensorn._core.primitives.gemm cimport product_work
 
 import numpy as np
@@ -22,14 +23,34 @@ cdef extern from "tensorn/gemm.h" nogil:
                            const tn_tensor* v, const tn_attention_options* options)
 
 
-cdef object run_attention(Call* call):
+cdef extern from "ops/attention/attention.h" nogil:
+    ctypedef struct tn_attention_saved:
+        const tn_tensor* out
+        const tn_tensor* statistics
+        const tn_tensor* gradient
+    tn_status tn_attention_forward(tn_tensor** out, tn_tensor** statistics, const tn_tensor* q,
+                                   const tn_tensor* k, const tn_tensor* v,
+                                   const tn_attention_options* options)
+    tn_status tn_attention_backward(tn_tensor** gradients, unsigned wanted, const tn_tensor* q,
+                                    const tn_tensor* k, const tn_tensor* v,
+                                    const tn_attention_options* options,
+                                    const tn_attention_saved* saved)
+
+
+cdef int read_options(tn_attention_options* options, Call* call, int mask) except -1:
     scale = parameter_at(call, 1)
-    cdef tn_attention_options options = tn_attention_options(
-        operand_at(call, 3),
+    options[0] = tn_attention_options(
+        operand_at(call, mask),
         bool(parameter_at(call, 0)),
         scale is not None,
         0 if scale is None else read_real(scale, "attention", "scale"),
     )
+    return 0
+
+
+cdef object run_attention(Call* call):
+    cdef tn_attention_options options
+    read_options(&options, call, 3)
     cdef const tn_tensor* q = operand_at(call, 0)
     cdef const tn_tensor* k = operand_at(call, 1)
     cdef const tn_tensor* v = operand_at(call, 2)
@@ -39,6 +60,45 @@ cdef object run_attention(Call* call):
     return finish(call, status)
 
 
+# Gives the result, and what the backward pass needs besides, which may be None.
+cdef object run_forward(Call* call):
+    cdef tn_attention_options options
+    read_options(&options, call, 3)
+    cdef const tn_tensor* q = operand_at(call, 0)
+    cdef const tn_tensor* k = operand_at(call, 1)
+    cdef const tn_tensor* v = operand_at(call, 2)
+    cdef tn_tensor* made[2]
+    cdef PyThreadState* gil = release_gil(product_work(q, k))
+    cdef tn_status status = tn_attention_forward(&made[0], &made[1], q, k, v, &options)
+    restore_gil(gil)
+    check(status)
+    return wrap_pair(made[0], made[1])
+
+
+# Gives the gradients of q, k, v and the scores, or None for those that `wanted` has no bit for.
+cdef object run_backward(Call* call):
+    cdef tn_attention_options options
+    read_options(&options, call, 5)
+    cdef unsigned wanted = parameter_at(call, 2)
+    cdef const tn_tensor* q = operand_at(call, 0)
+    cdef const tn_tensor* k = operand_at(call, 1)
+    cdef const tn_tensor* v = operand_at(call, 2)
+    cdef tn_attention_saved saved = tn_attention_saved(
+        operand_at(call, 3), operand_at(call, 6), operand_at(call, 4)
+    )
+    cdef tn_tensor* made[4]
+    cdef PyThreadState* gil = release_gil(product_work(q, k))
+    cdef tn_status status = tn_attention_backward(made, wanted, q, k, v, &options, &saved)
+    restore_gil(gil)
+    check(status)
+    return wrap_pair(made[0], made[1]) + wrap_pair(made[2], made[3])
+
+
+define("attention_forward", run_forward, "q k v mask?", "causal scale", OPEN_RESULT)
+define(
+    "attention_backward", run_backward, "q k v out g mask? statistics?", "causal scale wanted",
+    OPEN_RESULT,
+)
 cdef Primitive ATTENTION = define(
     "attention", run_attention, "q k v mask?", "causal scale", TAKES_OUT
 )

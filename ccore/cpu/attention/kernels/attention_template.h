@@ -54,10 +54,10 @@ static void OWN(columns)(tn_block scores, int64_t rows, int64_t cols, int64_t di
             other = F(max)(F(load)(column + tn_min(i + 1, seen - 1) * stride), other);
         }
         greatest = F(max)(greatest, other);
-        const V origin = OWN(origin)(greatest), factor = F(exp)(before - origin);
+        const V origin = OWN(origin)(greatest), factor = F(exp_negative)(before - origin);
         V total = {0};
         for (int64_t i = 0; i < seen; i++) {
-            const V weight = F(exp)(F(load)(column + i * stride) - origin);
+            const V weight = F(exp_negative)(F(load)(column + i * stride) - origin);
             F(store)(column + i * stride, weight);
             total += weight;
         }
@@ -80,10 +80,10 @@ static void OWN(row)(void *data, int64_t n, tn_softmax_state state, void *out, i
     for (int64_t j = 0; j < n; j += LANES) lanes = F(max)(F(load)(scores + j), lanes);
     T most = lanes[0], sum = 0;
     for (int i = 1; i < LANES; i++) most = lanes[i] > most ? lanes[i] : most;
-    const V origin = OWN(origin)(F(splat)(most)), factor = F(exp)(before - origin);
+    const V origin = OWN(origin)(F(splat)(most)), factor = F(exp_negative)(before - origin);
     lanes = (V){0};
     for (int64_t j = 0; j < n; j += LANES) {
-        const V weight = F(exp)(F(load)(scores + j) - origin);
+        const V weight = F(exp_negative)(F(load)(scores + j) - origin);
         F(store)(scores + j, weight);
         lanes += weight;
     }
@@ -105,8 +105,49 @@ static void OWN(normalize)(tn_block out, int64_t rows, int64_t cols, const void 
     }
 }
 
-const tn_attention_kernels TN_ISA_NAME(TN_JOIN(tn_attention_, S)) = {OWN(mask), OWN(columns),
-                                                                     OWN(row), OWN(normalize)};
+static void OWN(column_dots)(void *totals, tn_block x, const char *y, int64_t rows, int64_t cols) {
+    for (int64_t j = 0; j < cols; j += LANES) {
+        V total = {0};
+        for (int64_t i = 0, at = j * (int64_t)sizeof(T); i < rows; i++, at += x.row_stride)
+            total = F(fma)(F(load)(x.data + at), F(load)(y + at), total);
+        F(store)((T *)totals + j, total);
+    }
+}
+
+/* A weight of 0 passes nothing back, whatever its value holds. */
+TN_INLINE void OWN(weigh_back)(char *scores, char *slopes, int64_t at, V weight, V mean) {
+    F(store)(scores + at, weight);
+    if (!slopes) return;
+    const V slope = weight * (F(load)(slopes + at) - mean);
+    F(store)(slopes + at, F(select)((MASK)(weight != 0), slope, (V){0}));
+}
+
+static void OWN(backward)(tn_block scores, char *slopes, int64_t rows, int64_t cols,
+                          int64_t diagonal, tn_softmax_state state, const void *means) {
+    for (int64_t j = 0; j < cols; j += LANES) {
+        const V origin = OWN(origin)(F(load)((T *)state.greatest + j));
+        const V total = F(load)((T *)state.total + j), mean = F(load)((const T *)means + j);
+        const V share = F(select)((MASK)(total == 0), (V){0}, 1 / total);
+        const int64_t seen_by_all = tn_max(tn_min(rows, diagonal + j + 1), 0);
+        const int64_t seen = tn_max(tn_min(rows, diagonal + j + LANES), 0);
+        int64_t i = 0, at = j * (int64_t)sizeof(T);
+        _Pragma("GCC unroll 2") for (; i < seen_by_all; i++, at += scores.row_stride) {
+            const V weight = F(exp_negative)(F(load)(scores.data + at) - origin) * share;
+            OWN(weigh_back)(scores.data, slopes, at, weight, mean);
+        }
+        for (; i < seen; i++, at += scores.row_stride) {
+            const MASK hidden = (MASK)(OWN(lane_numbers)() < (T)(i - diagonal - j));
+            const V power = F(select)(hidden, (V){0}, F(load)(scores.data + at) - origin);
+            const V weight = F(select)(hidden, (V){0}, F(exp_negative)(power) * share);
+            OWN(weigh_back)(scores.data, slopes, at, weight, mean);
+        }
+        for (; i < rows; i++, at += scores.row_stride)
+            OWN(weigh_back)(scores.data, slopes, at, (V){0}, mean);
+    }
+}
+
+const tn_attention_kernels TN_ISA_NAME(TN_JOIN(tn_attention_, S)) = {
+    OWN(mask), OWN(columns), OWN(row), OWN(normalize), OWN(column_dots), OWN(backward)};
 
 #undef T
 #undef S
