@@ -1,7 +1,7 @@
 """What the tests of convolution share: its definitions, as loops over the kernel's taps."""
 
 import numpy as np
-from support import pick
+from support import INTEGERS, pick, random_array
 
 
 def taps(kernel, size, stride, dilation):
@@ -35,3 +35,35 @@ def conv_transpose2d(x, w, b, stride, padding, output_padding, groups, dilation)
 
 def pair(rng, choices):
     return pick(rng, choices), pick(rng, choices)
+
+
+def random_layer(rng, dtype, transposed=False, depthwise=False):
+    """Operands and options for which the output is not empty."""
+    groups, inputs, outputs = (pick(rng, c) for c in ([1, 1, 2, 5], [1, 2, 3, 9], [1, 2, 7, 20]))
+    if depthwise:
+        groups, inputs, outputs = pick(rng, [2, 4, 8, 16, 17, 31, 45]), 1, 1
+    kernel, dilation = pair(rng, [1, 1, 2, 3, 3, 5]), pair(rng, [1, 1, 1, 2, 3, 7])
+    stride, padding = pair(rng, [1, 1, 1, 2, 2, 3, 4]), pair(rng, [0, 0, 1, 2, 4])
+    span = (np.array(kernel) - 1) * dilation + 1
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    if transposed:
+        least = (2 * np.array(padding) - span) // stride + 2
+        options["output_padding"] = tuple(rng.integers(np.maximum(stride, dilation)))
+        shape = (groups * inputs, outputs, *kernel)
+    else:
+        least = span - 2 * np.array(padding)
+        shape = (groups * outputs, inputs, *kernel)
+    size = np.maximum(least, 1) + pair(rng, [0, 0, 1, 4, 13, 32])
+    shapes = (pick(rng, [1, 3]), groups * inputs, *size), shape, (groups * outputs,)
+    return [random_array(rng, shape, dtype, dtype in INTEGERS) for shape in shapes], options
+
+
+def windows(x, kernel, stride, padding, fill):
+    """The cells of each window, along a new first axis."""
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)], constant_values=fill)
+    size = (x.shape[2:] - np.array(kernel)) // stride + 1
+    return np.stack([x[cells] for _, cells in taps(kernel, size, stride, (1, 1))])
+
+
+def channels_last(x):
+    return np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)

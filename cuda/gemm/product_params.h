@@ -111,6 +111,7 @@ typedef struct {
     int64_t across; /* The tiles of columns. */
 } tn_attention_backward_params;
 
+/* For the gradient, x and the steps are of the result's gradient, and y is the input's. */
 typedef struct {
     const char *x;
     char *y;
@@ -118,8 +119,9 @@ typedef struct {
     int64_t count, channels, image_step, channel_step;
     tn_slide down, across;
     int64_t divisor;
-    int32_t count_padding;
-    int32_t lanes; /* The threads that share a window: 1 or 32. */
+    int32_t count_padding, adaptive;
+    int32_t channels_last; /* Whether y lies so, rather than row-major. */
+    int32_t lanes;         /* The threads that share a window: 1 or 32. */
 } tn_pooling_params;
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "core/parallel.h"
 #include "cpu/conv/depthwise.h"
+#include "cpu/conv/lanes.h"
 #include "cpu/conv/window.h"
 #include "cpu/conv/winograd.h"
 #include "cpu/gemm/gemm.h"
@@ -61,8 +62,7 @@ static tn_range staged_range(const axis *a, int64_t plane, int64_t start, int64_
     return range;
 }
 
-/* Whether the weights of an output are evenly spaced, and if so by how many bytes. */
-static bool steps_evenly(int64_t *step, const tn_tensor *w) {
+bool tn_steps_evenly(int64_t *step, const tn_tensor *w) {
     bool even = true;
     int64_t count = 1;
     *step = tn_itemsize(w->dtype);
@@ -78,7 +78,7 @@ void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *w, char *f
                      int64_t outputs, int64_t channels) {
     const int64_t taps = w->sizes[3] * w->sizes[4], size = tn_itemsize(compute);
     tn_block src = {first, tn_byte_stride(w, 1), 0};
-    if (steps_evenly(&src.col_stride, w)) {
+    if (tn_steps_evenly(&src.col_stride, w)) {
         tn_cpu_convert(dst, compute, src, w->dtype, outputs, channels * taps);
         return;
     }
@@ -327,7 +327,7 @@ static void cut_tiles(convolver *v, int threads) {
 
 static void check_weights(convolver *v) {
     const tn_tensor *w = v->c->weight;
-    v->even_weights = steps_evenly(&v->weight_step, w);
+    v->even_weights = tn_steps_evenly(&v->weight_step, w);
     v->copy_weights = !tn_reads_as(w->dtype, v->c->compute) || (v->as_matrix && !v->even_weights);
 }
 
@@ -426,8 +426,7 @@ static tn_status multiply_pixels(const tn_convolution *c, int64_t inputs, bool f
     return tn_cpu_gemm(&gemm, &batch);
 }
 
-/* Whether the window is one cell that visits each pixel, and pixels are evenly spaced. */
-static bool is_pointwise(const tn_convolution *c) {
+bool tn_is_pointwise(const tn_convolution *c) {
     const tn_tensor *images[] = {c->x, c->y, c->residual};
     for (int d = 0; d < 2; d++)
         if (c->weight->sizes[3 + d] != 1 || c->window.stride[d] != 1 || c->window.padding[d] ||
@@ -458,15 +457,38 @@ static tn_status convolve_gathered(const tn_convolution *c) {
                         w->sizes[2]);
     tn_convolution gathered = *c;
     gathered.weight = copy;
+    gathered.laid = NULL;
     const tn_status status = tn_cpu_convolve(&gathered);
     tn_tensor_release(copy);
     return status;
 }
 
+/* Whether channels fill the lanes better than pixels do, by enough to pay for laying out weights
+ * and for transposing images that have their channels first. */
+static bool lanes_pay(const tn_convolution *c) {
+    const tn_tensor *w = c->weight, *y = c->y;
+    if (c->compute != TN_FLOAT32 || tn_get_gemm_backend() == TN_GEMM_OPENBLAS ||
+        w->sizes[2] * w->sizes[3] * w->sizes[4] > 1 << 24)
+        return false;
+    const int64_t image = y->sizes[2] * y->sizes[3], pixels = y->sizes[0] * image;
+    const bool last = tn_channels_are_last(c->x) || tn_channels_are_last(y);
+    if (y->sizes[1] < (last ? 4 : 16)) return false;
+    if (c->laid) return true;
+    if (last) return pixels >= 32;
+    if (w->sizes[2] == 1) return false;
+    return pixels >= 128 && (image <= 64 || w->sizes[0] > 1 ||
+                             (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)));
+}
+
 tn_status tn_cpu_convolve(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     if (w->count == 0 || c->x->count == 0) return multiply_pixels(c, 0, false);
-    if (is_pointwise(c)) return multiply_pixels(c, w->sizes[2], true);
+    if (lanes_pay(c)) {
+        bool done;
+        TN_TRY(tn_lanes_convolve(&done, c));
+        if (done) return TN_OK;
+    }
+    if (tn_is_pointwise(c)) return multiply_pixels(c, w->sizes[2], true);
     if (tn_depthwise_pays(c)) return tn_depthwise_convolve(c);
     if (gathers_weights(c)) return convolve_gathered(c);
     convolver v;

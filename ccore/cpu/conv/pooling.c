@@ -10,7 +10,7 @@
 #include "cpu/map/loops.h"
 #include "cpu/shared/scratch.h"
 
-enum { BLOCK_BYTES = 16384, LONG_WINDOW = 256 };
+enum { BLOCK_BYTES = 16384 };
 
 typedef struct {
     const tn_pooling *pooling;
@@ -25,17 +25,6 @@ typedef struct {
 
 static void apply(tn_loop loop, void *out, const void *x, const void *y, int64_t n) {
     loop(out, (const void *[]){x, y}, n, 0);
-}
-
-static int64_t window_start(const tn_pooling *pooling, int axis, int64_t position) {
-    return position * pooling->options.window.stride[axis] - pooling->options.window.padding[axis];
-}
-
-/* The taps along an axis that fall in the image, when it has `margin` more on each side. */
-static tn_range taps_inside(const tn_pooling *pooling, int axis, int64_t position, int64_t margin) {
-    return tn_inside(window_start(pooling, axis, position) + margin,
-                     pooling->options.window.dilation[axis], pooling->options.kernel[axis],
-                     pooling->x->sizes[2 + axis] + 2 * margin);
 }
 
 /* Rows of y count through all its images. */
@@ -56,12 +45,12 @@ static void fill_identity(const pooler *p, char *to, int64_t count) {
 static void combine_rows(const pooler *p, tn_matrix image, int64_t i, char *line, char *spare) {
     const tn_pooling *pooling = p->pooling;
     const int64_t width = pooling->x->sizes[3], dilation = pooling->options.window.dilation[0];
-    const tn_range taps = taps_inside(pooling, 0, i, 0);
+    const tn_range taps = tn_pooled_taps(pooling, 0, i, 0);
     const bool in_place = image.dtype == p->compute && tn_has_rows(image, width);
     const char *so_far = NULL;
     if (taps.count == 0) fill_identity(p, line, width);
     for (int64_t u = taps.first; u < taps.first + taps.count; u++) {
-        const tn_matrix row = tn_matrix_at(image, window_start(pooling, 0, i) + u * dilation, 0);
+        const tn_matrix row = tn_matrix_at(image, tn_window_start(pooling, 0, i) + u * dilation, 0);
         char *cells = in_place && taps.count > 1 ? row.data : so_far ? spare : line;
         if (cells != row.data)
             tn_cpu_convert((tn_block){cells, 0, p->size}, p->compute, tn_block_of(row), row.dtype,
@@ -95,23 +84,16 @@ static void combine_columns(const pooler *p, char *out, char *lines, int64_t cou
     }
 }
 
-static int64_t cells_counted(const tn_pooling *pooling, int axis, int64_t position) {
-    const tn_pooling_options *options = &pooling->options;
-    if (options->divisor) return axis ? options->divisor : 1;
-    const int64_t margin = options->count_padding ? options->window.padding[axis] : 0;
-    return taps_inside(pooling, axis, position, margin).count;
-}
-
 static void divide(const pooler *p, char *sums, int64_t first, int64_t count, char *divisors) {
     const tn_pooling *pooling = p->pooling;
     const int64_t width = pooling->y->sizes[3], height = pooling->y->sizes[2];
     int64_t previous = -1;
     for (int64_t r = 0, i = first % height; r < count; r++, i = i + 1 < height ? i + 1 : 0) {
-        const int64_t rows = cells_counted(pooling, 0, i);
+        const int64_t rows = tn_cells_counted(pooling, 0, i);
         char *row = divisors + r * width * p->size;
         if (rows == previous) memcpy(row, row - width * p->size, (size_t)(width * p->size));
         for (int64_t j = 0; rows != previous && j < width; j++) {
-            const double cells = (double)rows * (double)cells_counted(pooling, 1, j);
+            const double cells = (double)rows * (double)tn_cells_counted(pooling, 1, j);
             if (p->compute == TN_FLOAT32)
                 ((float *)row)[j] = (float)cells;
             else
@@ -129,12 +111,12 @@ static void find_maxima(const pooler *p, int64_t row, const char *maxima, char *
     const tn_window *window = &pooling->options.window;
     const int64_t width = pooling->y->sizes[3], i = row % pooling->y->sizes[2];
     const tn_matrix image = image_of(pooling, row);
-    const tn_range taps = taps_inside(pooling, 0, i, 0);
+    const tn_range taps = tn_pooled_taps(pooling, 0, i, 0);
     int64_t *indices = (int64_t *)pooling->indices->data + row * width;
     for (int64_t j = 0; j < width; j++) indices[j] = -1;
     for (int64_t u = taps.first; u < taps.first + taps.count; u++)
         for (int64_t v = 0; v < pooling->options.kernel[1]; v++) {
-            const int64_t y = window_start(pooling, 0, i) + u * window->dilation[0];
+            const int64_t y = tn_window_start(pooling, 0, i) + u * window->dilation[0];
             const int64_t x = v * window->dilation[1] - window->padding[1],
                           step = window->stride[1];
             const tn_range js = tn_inside(x, step, width, pooling->x->sizes[3]);
@@ -180,14 +162,13 @@ static void pool_rows(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 tn_status tn_cpu_pool(const tn_pooling *pooling) {
+    if (pooling->adaptive || !pooling->y->contiguous) return tn_pool_in_lanes(NULL, pooling);
     const tn_pooling_options *options = &pooling->options;
     const tn_window *window = &options->window;
     const int64_t width = pooling->y->sizes[3], rows = pooling->y->count / width;
     pooler p;
     p.pooling = pooling;
-    p.compute = tn_compute_dtype(pooling->y->dtype);
-    if (pooling->average && tn_max(options->kernel[0], options->kernel[1]) > LONG_WINDOW)
-        p.compute = TN_FLOAT64;
+    p.compute = tn_pooling_dtype(pooling, tn_max(options->kernel[0], options->kernel[1]));
     p.size = tn_itemsize(p.compute);
     p.combine = tn_cpu_loop(pooling->average ? TN_OP_add : TN_OP_maximum, p.compute);
     if (tn_is_integer(p.compute))

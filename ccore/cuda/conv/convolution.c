@@ -6,11 +6,14 @@ static const tn_kernel tiles_kernel = {"conv/convolve.cu", "tn_convolve",
                                        "COMPUTE A_DTYPE B_DTYPE ROWS", NULL};
 static const tn_kernel filter_kernel = {"conv/filter.cu", "tn_filter",
                                         "COMPUTE A_DTYPE B_DTYPE TAPS STRIDE LAST", NULL};
+static const tn_kernel correlate_kernel = {"conv/correlate.cu", "tn_correlate",
+                                           "COMPUTE A_DTYPE B_DTYPE", NULL};
 static const tn_kernel mend_kernel = {"conv/mend.cu", "tn_mend", "COMPUTE A_DTYPE B_DTYPE", NULL};
 static const tn_kernel patches_kernel = {"conv/patches.cu", "tn_patches", "DTYPE", NULL};
 
 enum {
     LEAST_PIXELS = 32,
+    LEAST_TILED = 1024, /* Weights in a group, for their gradient to be summed in tiles. */
     MOST_UNROLLED_TAPS = 7,
     LEAST_TERMS = 96, /* That are worth a block of their own. */
     MOST_PARTS = 24   /* The last block alone joins them. */
@@ -266,11 +269,37 @@ static tn_convolution_params params_of(const tn_convolution *c) {
     return p;
 }
 
+/* The kernel for tensor cores adds no residual. So its sums stay in float32 for one more pass. */
+static tn_status convolve_on_cores(const tn_convolution *c, bool transposed) {
+    if (!c->residual) return tn_convolve_on_cores(c, transposed);
+    const tn_tensor *y = c->y;
+    const bool last = tn_channels_are_last(y);
+    tn_convolution plain = *c;
+    plain.residual = NULL;
+    plain.activation = TN_ACTIVATION_NONE;
+    TN_TRY(tn_tensor_new_beside(&plain.y, y, TN_FLOAT32, 4, y->sizes,
+                                last ? (const int[]){0, 2, 3, 1} : NULL));
+    tn_epilogue out = {.c = images_of(y, y->sizes[1]),
+                       .residual = images_of(c->residual, y->sizes[1]),
+                       .scale = 1,
+                       .activation = c->activation};
+    tn_matrices sums = images_of(plain.y, y->sizes[1]);
+    tn_matrices *const all[] = {&out.c, &out.residual, &sums};
+    for (int i = 0; last && i < 3; i++) *all[i] = tn_matrices_transposed(*all[i]);
+    const tn_repeat lines = tn_repeat_of(y->sizes[2], y->sizes[0]);
+    tn_status status = tn_convolve_on_cores(&plain, transposed);
+    if (status == TN_OK)
+        status =
+            tn_finish_sums(&out, &sums, y->sizes[last ? 3 : 1], y->sizes[last ? 1 : 3], &lines);
+    tn_tensor_release(plain.y);
+    return status;
+}
+
 tn_status tn_cuda_convolve(const tn_convolution *c) {
     const tn_convolution_params p = params_of(c);
     const bool pointwise = is_pointwise(&p);
     if (tn_cores_can_convolve(c) && (!pointwise || tn_channels_are_last(c->x)))
-        return tn_convolve_on_cores(c, false);
+        return convolve_on_cores(c, false);
     if (pointwise) {
         const tn_gpu_product product =
             product_of(&p, by_pixels(p.product.b, &p, 0), 0, pixels_of(&p));
@@ -281,7 +310,7 @@ tn_status tn_cuda_convolve(const tn_convolution *c) {
 }
 
 static tn_status convolve_phases(const tn_convolution *whole) {
-    if (tn_cores_can_convolve(whole)) return tn_convolve_on_cores(whole, true);
+    if (tn_cores_can_convolve(whole)) return convolve_on_cores(whole, true);
     for (int64_t index = 0; index < tn_phase_count(whole); index++) {
         tn_phase phase;
         tn_take_phase(&phase, whole, index);
@@ -300,6 +329,20 @@ tn_status tn_cuda_convolve_transposed(const tn_convolution *whole) {
                             p.groups * p.product.m, &p, tn_product_uses(storages, &p.product));
 }
 
-bool tn_cuda_keeps_channels_last(const tn_tensor *x) {
-    return (x->dtype == TN_FLOAT16 || x->dtype == TN_BFLOAT16) && tn_channels_are_last(x);
+tn_status tn_cuda_filter_gradient(const tn_convolution *c) {
+    const tn_tensor *weight = c->weight;
+    tn_phase first;
+    tn_take_filter_gradient(&first, c, 0);
+    if (weight->sizes[0] == 1 && tn_cores_can_convolve(&first.convolution))
+        return tn_convolve_on_cores(&first.convolution, false);
+    tn_convolution_params p = params_of(&first.convolution);
+    p.groups = weight->sizes[0];
+    p.product.a.steps[TN_BY_GROUP] = weight->sizes[1] * tn_byte_stride(c->y, 1);
+    p.product.b.steps[TN_BY_GROUP] = weight->sizes[2] * tn_byte_stride(c->x, 1);
+    p.product.out.c.steps[TN_BY_GROUP] = tn_byte_stride(weight, 0);
+    if (p.product.m * p.product.n >= LEAST_TILED && is_short(&p)) return convolve_in_tiles(p);
+    const tn_factor_dtypes dtypes = dtypes_of(&p);
+    tn_storage *storages[TN_BATCH_OPERANDS];
+    return tn_launch_blocks(&correlate_kernel, TN_VARIANT(dtypes.compute, dtypes.a, dtypes.b),
+                            weight->count, &p, tn_product_uses(storages, &p.product));
 }

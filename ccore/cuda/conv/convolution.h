@@ -7,8 +7,9 @@
 
 tn_status tn_cuda_convolve(const tn_convolution *convolution);
 tn_status tn_cuda_convolve_transposed(const tn_convolution *whole);
-bool tn_cuda_keeps_channels_last(const tn_tensor *x);
+tn_status tn_cuda_filter_gradient(const tn_convolution *convolution);
 tn_status tn_cuda_pool(const tn_pooling *pooling);
+tn_status tn_cuda_pooling_gradient(tn_tensor *dx, const tn_pooling *pooling);
 
 static inline tn_slide tn_slide_of(const tn_tensor *x, const tn_tensor *y, const tn_window *window,
                                    int axis, int64_t taps) {
@@ -26,11 +27,6 @@ static inline bool tn_slide_is_short(const tn_slide *axis) {
     const int64_t most = 1 << 28;
     return axis->length < most && tn_abs(axis->padding) < most &&
            axis->positions < most / axis->stride && axis->taps < most / axis->dilation;
-}
-
-/* Whether the channels of images (N, C, H, W) lie closer than their pixels. */
-static inline bool tn_channels_are_last(const tn_tensor *t) {
-    return t->sizes[1] > 1 && t->strides[1] == 1 && t->sizes[2] * t->sizes[3] > 1;
 }
 
 bool tn_cores_can_convolve(const tn_convolution *c);

@@ -31,7 +31,7 @@ bool tn_cores_can_convolve(const tn_convolution *c) {
     const tn_tensor *x = c->x, *weight = c->weight, *y = c->y;
     const tn_dtype dtype = x->dtype;
     if (!tn_has_cores_for(tn_gpu_of(y->storage), dtype) || weight->dtype != dtype ||
-        (y->dtype != dtype && y->dtype != TN_FLOAT32) || c->compute != TN_FLOAT32 || c->residual ||
+        (y->dtype != dtype && y->dtype != TN_FLOAT32) || c->compute != TN_FLOAT32 ||
         (c->bias && (c->bias->dtype != dtype || !c->bias->contiguous)) || !x->count ||
         !weight->count || weight->sizes[0] > MOST_GROUPS || weight->sizes[1] < LEAST_FILTERS)
         return false;

@@ -1,19 +1,22 @@
 """Convolution and pooling."""
 
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
 from cpython.unicode cimport PyUnicode_AsUTF8
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from tensorn._core.arguments cimport check, read_choice
+from tensorn._core.arguments cimport check, read_choice, shape_tuple
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
     OPEN_RESULT, TAKES_OUT, Call, Primitive, apply, define, finish, operand_at, parameter_at,
+    items_of, take_one,
 )
-from tensorn._core.handle cimport wrap, wrap_pair
-from tensorn._core.primitives.gemm cimport TN_ACTIVATION_NONE, read_activation, tn_activation
+from tensorn._core.handle cimport Handle, is_tensor, wrap, wrap_pair
+from tensorn._core.primitives.gemm cimport read_activation, tn_activation
 
 
 cdef extern from "tensorn/conv.h" nogil:
@@ -21,11 +24,6 @@ cdef extern from "tensorn/conv.h" nogil:
         int64_t stride[2]
         int64_t padding[2]
         int64_t dilation[2]
-    ctypedef struct tn_conv_options:
-        tn_window window
-        int64_t groups
-        int64_t extra[2]
-        tn_activation activation
     ctypedef struct tn_pooling_options:
         int64_t kernel[2]
         tn_window window
@@ -34,22 +32,44 @@ cdef extern from "tensorn/conv.h" nogil:
         int64_t divisor
     tn_status tn_residual_block(tn_tensor** dst, const tn_tensor* x, const tn_tensor* w1,
                                 const tn_tensor* w2, const tn_tensor* b1, const tn_tensor* b2)
-    tn_status tn_max_pool2d(tn_tensor** dst, tn_tensor** indices, const tn_tensor* x,
-                            const tn_pooling_options* options)
-    tn_status tn_avg_pool2d(tn_tensor** dst, const tn_tensor* x, const tn_pooling_options* options)
 
 
 cdef extern from "ops/conv/window.h" nogil:
+    ctypedef enum tn_image_layout:
+        TN_LAYOUT_AS_INPUT
+        TN_LAYOUT_CHANNELS_LAST
     ctypedef struct tn_conv_call:
         const char* op
         const tn_tensor* x
         const tn_tensor* weight
         const tn_tensor* bias
         const tn_tensor* residual
+        const tn_tensor* laid
+        int rank
         bint transposed
+        int64_t stride[3]
+        int64_t padding[3]
+        int64_t dilation[3]
+        int64_t extra[3]
+        const int64_t* size
+        int64_t groups
+        tn_activation activation
         tn_dtype dtype
-        tn_conv_options options
+        tn_image_layout layout
+    ctypedef struct tn_pool_call:
+        const char* op
+        const tn_tensor* x
+        int rank
+        bint average
+        bint adaptive
+        tn_pooling_options options
+        tn_image_layout layout
+    tn_status tn_convolution_shape(int64_t* sizes, const tn_conv_call* call)
     tn_status tn_convolve(tn_tensor** dst, const tn_conv_call* call)
+    tn_status tn_filter_gradient(tn_tensor** out, const tn_conv_call* call)
+    tn_status tn_lay_out_filters(tn_tensor** out, const tn_tensor* weight)
+    tn_status tn_pool_images(tn_tensor** dst, tn_tensor** indices, const tn_pool_call* call)
+    tn_status tn_pooling_gradient(tn_tensor** out, const tn_tensor* g, const tn_pool_call* call)
 
 
 cdef int64_t read_integer(object value, str op, str name) except? -1:
@@ -61,66 +81,85 @@ cdef int64_t read_integer(object value, str op, str name) except? -1:
         raise ValueError(f"{op}: {name} is out of range: {value}") from None
 
 
-cdef int read_pair(int64_t* pair, object value, str op, str name) except -1:
-    if not isinstance(value, (tuple, list)):
-        pair[0] = pair[1] = read_integer(value, op, name)
-    elif 1 <= len(value) <= 2:
-        pair[0] = read_integer(value[0], op, name)
-        pair[1] = read_integer(value[-1], op, name)
-    else:
-        raise ValueError(f"{op}: {name} must be one integer or two, not {value!r}")
+# One integer for each of `rank` axes, or one for all.
+cdef int read_each(int64_t* each, int rank, object value, str op, str name) except -1:
+    cdef bint is_listed = isinstance(value, (tuple, list))
+    if is_listed and len(value) != 1 and len(value) != rank:
+        more = ("", " or two", " or three")[rank - 1]
+        raise ValueError(f"{op}: {name} must be one integer{more}, not {value!r}")
+    for axis in range(rank):
+        each[axis] = read_integer(value[axis % len(value)] if is_listed else value, op, name)
     return 0
 
 
-cdef int read_window(tn_window* window, stride, padding, dilation, str op) except -1:
-    read_pair(window.stride, stride, op, "stride")
-    read_pair(window.padding, padding, op, "padding")
-    return read_pair(window.dilation, dilation, op, "dilation")
+# Convolution
+
+# What `read_layer` reads. Gradients use the last two: `size` is that of the result's images, or
+# None for the usual, and `channels_last` asks for that layout whatever x has.
+cdef str LAYER = "op rank stride padding dilation groups activation output_padding"
+LAYER += " size channels_last"
 
 
-# `conv` has its name and options.
-cdef object convolve(Call* call, tn_conv_call* conv):
-    conv.x, conv.weight, conv.bias = operand_at(call, 0), operand_at(call, 1), operand_at(call, 2)
-    conv.residual, conv.dtype = NULL, TN_DTYPE_AUTO
+cdef int read_layer(tn_conv_call* conv, int64_t* size, const Call* call) except -1:
+    cdef str op = parameter_at(call, 0)
+    cdef int rank = parameter_at(call, 1)
+    stride, padding = parameter_at(call, 2), parameter_at(call, 3)
+    memset(conv, 0, sizeof(tn_conv_call))
+    conv.op, conv.rank, conv.dtype = PyUnicode_AsUTF8(op), rank, TN_DTYPE_AUTO
+    conv.x, conv.weight = operand_at(call, 0), operand_at(call, 1)
+    if call.count > 2:
+        conv.bias, conv.residual = operand_at(call, 2), operand_at(call, 3)
+        conv.laid = operand_at(call, 4)
+    conv.transposed = parameter_at(call, 7) is not None
+    conv.layout = TN_LAYOUT_CHANNELS_LAST if parameter_at(call, 9) else TN_LAYOUT_AS_INPUT
+    conv.groups = read_integer(parameter_at(call, 5), op, "groups")
+    conv.activation = read_activation(parameter_at(call, 6), op)
+    read_each(conv.stride, rank, stride, op, "stride")
+    read_each(conv.dilation, rank, parameter_at(call, 4), op, "dilation")
+    if conv.transposed:
+        read_each(conv.extra, rank, parameter_at(call, 7), op, "output_padding")
+    if parameter_at(call, 8) is not None:
+        read_each(size, rank, parameter_at(call, 8), op, "size")
+        conv.size = size
+    if conv.transposed or not isinstance(padding, str):
+        return read_each(conv.padding, rank, padding, op, "padding")
+    if read_choice(padding, ("valid", "same"), op, "padding") and conv.weight.ndim == rank + 2:
+        for axis in range(rank):
+            if conv.stride[axis] != 1:
+                raise ValueError(f"{op}: padding 'same' needs a stride of 1, not {stride!r}")
+            if 0 < conv.dilation[axis] <= 2**30 and 0 < conv.weight.sizes[2 + axis] <= 2**30:
+                conv.padding[axis], conv.extra[axis] = divmod(
+                    (conv.weight.sizes[2 + axis] - 1) * conv.dilation[axis], 2
+                )
+    return 0
+
+
+cdef object run_convolution(Call* call):
+    cdef tn_conv_call conv
+    cdef int64_t size[3]
+    read_layer(&conv, size, call)
     cdef PyThreadState* gil = release_gil(<double>conv.x.count * conv.weight.count)
-    cdef tn_status status = tn_convolve(&call.result, conv)
+    cdef tn_status status = tn_convolve(&call.result, &conv)
     restore_gil(gil)
     return finish(call, status)
 
 
-cdef object run_conv2d(Call* call):
-    cdef str op = parameter_at(call, 0)
-    stride, padding = parameter_at(call, 1), parameter_at(call, 2)
-    cdef const tn_tensor* filters = operand_at(call, 1)
-    cdef bint named = isinstance(padding, str)
+cdef object run_filter_gradient(Call* call):
     cdef tn_conv_call conv
-    cdef tn_window* window = &conv.options.window
-    conv.op, conv.transposed = PyUnicode_AsUTF8(op), False
-    conv.options.groups = read_integer(parameter_at(call, 4), op, "groups")
-    conv.options.activation = read_activation(parameter_at(call, 5), op)
-    conv.options.extra = [0, 0]
-    read_window(window, stride, 0 if named else padding, parameter_at(call, 3), op)
-    if named and read_choice(padding, ("valid", "same"), op, "padding") and filters.ndim == 4:
-        if window.stride[0] != 1 or window.stride[1] != 1:
-            raise ValueError(f"{op}: padding 'same' needs a stride of 1, not {stride!r}")
-        for axis in range(2):
-            if 0 < window.dilation[axis] <= 2**30 and 0 < filters.sizes[2 + axis] <= 2**30:
-                window.padding[axis], conv.options.extra[axis] = divmod(
-                    (filters.sizes[2 + axis] - 1) * window.dilation[axis], 2
-                )
-    return convolve(call, &conv)
+    cdef int64_t size[3]
+    read_layer(&conv, size, call)
+    cdef PyThreadState* gil = release_gil(<double>conv.x.count * conv.weight.count)
+    cdef tn_status status = tn_filter_gradient(&call.result, &conv)
+    restore_gil(gil)
+    return finish(call, status)
 
 
-cdef object run_conv_transpose2d(Call* call):
-    cdef str op = "conv_transpose2d"
-    stride, padding, dilation = parameter_at(call, 0), parameter_at(call, 1), parameter_at(call, 2)
-    cdef tn_conv_call conv
-    conv.op, conv.transposed = "conv_transpose2d", True
-    conv.options.groups = read_integer(parameter_at(call, 3), op, "groups")
-    conv.options.activation = TN_ACTIVATION_NONE
-    read_pair(conv.options.extra, parameter_at(call, 4), op, "output_padding")
-    read_window(&conv.options.window, stride, padding, dilation, op)
-    return convolve(call, &conv)
+cdef object run_lay_out_filters(Call* call):
+    cdef const tn_tensor* weight = operand_at(call, 0)
+    cdef PyThreadState* gil = release_gil(weight.count)
+    cdef tn_status status = tn_lay_out_filters(&call.result, weight)
+    restore_gil(gil)
+    return finish(call, status)
 
 
 cdef object run_residual_block(Call* call):
@@ -133,90 +172,106 @@ cdef object run_residual_block(Call* call):
     return finish(call, status)
 
 
-# The first four parameters are the same for both kinds.
-cdef int read_pooling(tn_pooling_options* options, const Call* call, object dilation) except -1:
-    cdef str op = (<Primitive>call.primitive).name
-    size, stride, padding = parameter_at(call, 0), parameter_at(call, 1), parameter_at(call, 2)
-    options.ceil_mode, options.count_padding, options.divisor = parameter_at(call, 3), False, 0
-    read_pair(options.kernel, size, op, "kernel_size")
-    return read_window(&options.window, size if stride is None else stride, padding, dilation, op)
-
-
-cdef object run_max_pool2d(Call* call):
-    cdef tn_pooling_options options
-    read_pooling(&options, call, parameter_at(call, 4))
-    cdef const tn_tensor* src = operand_at(call, 0)
-    cdef tn_tensor* indices = NULL
-    cdef tn_tensor** wanted = &indices if parameter_at(call, 5) else NULL
-    cdef PyThreadState* gil = release_gil(src.count)
-    cdef tn_status status = tn_max_pool2d(&call.result, wanted, src, &options)
-    restore_gil(gil)
-    check(status)
-    return wrap_pair(call.result, indices) if wanted else wrap(call.result)
-
-
-cdef object run_avg_pool2d(Call* call):
-    cdef tn_pooling_options options
-    read_pooling(&options, call, 1)
-    options.count_padding = parameter_at(call, 4)
-    if parameter_at(call, 5) is not None:
-        options.divisor = read_integer(parameter_at(call, 5), "avg_pool2d", "divisor_override")
-        if options.divisor == 0:
-            raise ValueError("avg_pool2d: divisor_override must not be 0")
-    cdef const tn_tensor* src = operand_at(call, 0)
-    cdef PyThreadState* gil = release_gil(src.count)
-    cdef tn_status status = tn_avg_pool2d(&call.result, src, &options)
-    restore_gil(gil)
-    return finish(call, status)
-
-
-cdef Primitive CONV2D = define(
-    "conv2d", run_conv2d, "x weight bias?", "op stride padding dilation groups activation",
-    TAKES_OUT,
+# It is transposed if `output_padding` is not None.
+cdef Primitive CONVOLUTION = define(
+    "convolution", run_convolution, "x weight bias? residual? laid?", LAYER, TAKES_OUT
 )
-cdef Primitive CONV_TRANSPOSE2D = define(
-    "conv_transpose2d", run_conv_transpose2d, "x weight bias?",
-    "stride padding dilation groups output_padding", TAKES_OUT,
-)
+cdef Primitive FILTER_GRADIENT = define("filter_gradient", run_filter_gradient, "x g", LAYER)
+cdef Primitive LAY_OUT_FILTERS = define("lay_out_filters", run_lay_out_filters, "weight")
 cdef Primitive RESIDUAL_BLOCK = define("residual_block", run_residual_block, "x w1 w2 b1? b2?")
-cdef Primitive MAX_POOL2D = define(
-    "max_pool2d", run_max_pool2d, "x",
-    "kernel_size stride padding ceil_mode dilation return_indices", OPEN_RESULT,
-)
-cdef Primitive AVG_POOL2D = define(
-    "avg_pool2d", run_avg_pool2d, "x",
-    "kernel_size stride padding ceil_mode count_include_pad divisor_override",
-)
+
+
+cdef object convolve(x, weight, bias, residual, tuple parameters, out):
+    laid = None
+    if not is_tensor(weight) and hasattr(weight, "_filters"):
+        weight, laid = weight._filters
+        parameters = parameters[:-1] + (True,)
+    return apply(CONVOLUTION, (x, weight, bias, residual, laid), parameters, out)
+
+
+def checked_layer(tuple operands, tuple parameters):
+    """Checks a convolution that is composed of others, as the primitive would.
+
+    Gives the result's shape, and the stride, padding and dilation along each axis.
+    """
+    operands = tuple([None if each is None else take_one(each) for each in operands])
+    cdef Call call = Call(NULL, items_of(operands), len(operands), items_of(parameters),
+                          <PyObject*>None, NULL)
+    cdef tn_conv_call conv
+    cdef int64_t sizes[5]
+    read_layer(&conv, sizes, &call)
+    check(tn_convolution_shape(sizes, &conv))
+    window = [shape_tuple(conv.rank, conv.stride), shape_tuple(conv.rank, conv.padding),
+              shape_tuple(conv.rank, conv.dilation)]
+    return shape_tuple(conv.x.ndim, sizes), *window
+
+
+def pack_convolution(weight):
+    """What `pack` gives for a tensor of floats that has 3, 4 or 5 axes."""
+    from tensorn._core.layers.filters import PackedFilters
+
+    return PackedFilters(weight)
+
+
+def conv1d(
+    x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, activation=None,
+    residual=None, out=None,
+):
+    """As `conv2d`, for x (N, C, L) or (C, L) and weight (K, C / groups, kL)."""
+    parameters = "conv1d", 1, stride, padding, dilation, groups, activation, None, None, False
+    return convolve(x, weight, bias, residual, parameters, out)
 
 
 def conv2d(
-    x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, activation=None, out=None
+    x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, activation=None,
+    residual=None, out=None,
 ):
     """The convolution of x (N, C, H, W) or (C, H, W) with weight (K, C / groups, kH, kW).
 
     As in PyTorch, the kernel is not flipped; stride, padding and dilation are one integer or two,
-    and padding may be "valid" or "same". `activation` is as for `linear`.
+    and padding may be "valid" or "same". `residual` is added before the `activation`, as for
+    `linear`. The weight may be a `pack`.
     """
-    parameters = "conv2d", stride, padding, dilation, groups, activation
-    return apply(CONV2D, (x, weight, bias), parameters, out)
+    parameters = "conv2d", 2, stride, padding, dilation, groups, activation, None, None, False
+    return convolve(x, weight, bias, residual, parameters, out)
 
 
 def fused_conv_relu(x, weight, bias=None, stride=1, padding=0):
     """relu(conv2d(x, weight, bias, stride, padding)), in one pass."""
-    parameters = "fused_conv_relu", stride, padding, 1, 1, "relu"
-    return apply(CONV2D, (x, weight, bias), parameters, None)
+    parameters = "fused_conv_relu", 2, stride, padding, 1, 1, "relu", None, None, False
+    return convolve(x, weight, bias, None, parameters, None)
+
+
+cdef tuple transposed(str op, int rank, stride, padding, dilation, groups, activation, extra):
+    if extra is None:
+        raise TypeError(f"{op}: output_padding takes integers, not None")
+    return op, rank, stride, padding, dilation, groups, activation, extra, None, False
+
+
+def conv_transpose1d(
+    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1, *,
+    activation=None, residual=None, out=None,
+):
+    """As `conv_transpose2d`, for x (N, C, L) or (C, L) and weight (C, K / groups, kL)."""
+    parameters = transposed(
+        "conv_transpose1d", 1, stride, padding, dilation, groups, activation, output_padding
+    )
+    return convolve(x, weight, bias, residual, parameters, out)
 
 
 def conv_transpose2d(
-    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1, *, out=None
+    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1, *,
+    activation=None, residual=None, out=None,
 ):
     """The transpose of `conv2d`, for x (N, C, H, W) or (C, H, W), weight (C, K / groups, kH, kW).
 
     `padding` is cut from each side of the result, and `output_padding` cells are added at its
     bottom and right.
     """
-    parameters = stride, padding, dilation, groups, output_padding
-    return apply(CONV_TRANSPOSE2D, (x, weight, bias), parameters, out)
+    parameters = transposed(
+        "conv_transpose2d", 2, stride, padding, dilation, groups, activation, output_padding
+    )
+    return convolve(x, weight, bias, residual, parameters, out)
 
 
 def fused_residual_block(x, w1, w2, b1=None, b2=None):
@@ -228,6 +283,75 @@ def fused_residual_block(x, w1, w2, b1=None, b2=None):
     return apply(RESIDUAL_BLOCK, (x, w1, w2, b1, b2), (), None)
 
 
+# Pooling
+
+# What `read_pooling` reads. `kind` is "max", "average" or "adaptive", for which the kernel's size
+# is the result's.
+cdef str POOLING = "op rank kind kernel_size stride padding dilation ceil_mode count_include_pad"
+POOLING += " divisor_override return_indices"
+
+
+cdef int read_pooling(tn_pool_call* pool, const Call* call) except -1:
+    cdef str op = parameter_at(call, 0), kind = parameter_at(call, 2)
+    cdef int rank = parameter_at(call, 1), first = 2 - rank
+    cdef tn_pooling_options* options = &pool.options
+    cdef tn_window* window = &options.window
+    size, stride, divisor = parameter_at(call, 3), parameter_at(call, 4), parameter_at(call, 9)
+    pool.op, pool.x, pool.rank = PyUnicode_AsUTF8(op), operand_at(call, 0), rank
+    pool.average, pool.adaptive, pool.layout = kind != "max", kind == "adaptive", TN_LAYOUT_AS_INPUT
+    options.ceil_mode, options.count_padding = parameter_at(call, 7), parameter_at(call, 8)
+    options.divisor = 0 if divisor is None else read_integer(divisor, op, "divisor_override")
+    if divisor is not None and options.divisor == 0:
+        raise ValueError(f"{op}: divisor_override must not be 0")
+    options.kernel[0], window.stride[0], window.padding[0], window.dilation[0] = 1, 1, 0, 1
+    name = "output_size" if pool.adaptive else "kernel_size"
+    read_each(&options.kernel[first], rank, size, op, name)
+    read_each(&window.stride[first], rank, size if stride is None else stride, op, "stride")
+    read_each(&window.padding[first], rank, parameter_at(call, 5), op, "padding")
+    return read_each(&window.dilation[first], rank, parameter_at(call, 6), op, "dilation")
+
+
+cdef object run_pooling(Call* call):
+    cdef tn_pool_call pool
+    read_pooling(&pool, call)
+    cdef tn_tensor* indices = NULL
+    cdef tn_tensor** wanted = &indices if parameter_at(call, 10) else NULL
+    cdef PyThreadState* gil = release_gil(pool.x.count)
+    cdef tn_status status = tn_pool_images(&call.result, wanted, &pool)
+    restore_gil(gil)
+    check(status)
+    return wrap_pair(call.result, indices) if wanted else wrap(call.result)
+
+
+cdef object run_pooling_gradient(Call* call):
+    cdef tn_pool_call pool
+    read_pooling(&pool, call)
+    if parameter_at(call, 11):
+        pool.layout = TN_LAYOUT_CHANNELS_LAST
+    cdef const tn_tensor* g = operand_at(call, 1)
+    cdef PyThreadState* gil = release_gil(pool.x.count)
+    cdef tn_status status = tn_pooling_gradient(&call.result, g, &pool)
+    restore_gil(gil)
+    return finish(call, status)
+
+
+cdef Primitive POOL = define("pooling", run_pooling, "x", POOLING, OPEN_RESULT)
+cdef Primitive POOL_GRADIENT = define(
+    "pooling_gradient", run_pooling_gradient, "x g", POOLING + " channels_last"
+)
+
+
+def max_pool1d(
+    x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
+):
+    """As `max_pool2d`, for x (N, C, L) or (C, L)."""
+    parameters = (
+        "max_pool1d", 1, "max", kernel_size, stride, padding, dilation, ceil_mode, False, None,
+        return_indices,
+    )
+    return apply(POOL, (x,), parameters, None)
+
+
 def max_pool2d(
     x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
 ):
@@ -236,8 +360,20 @@ def max_pool2d(
     `stride` is the kernel's size by default. `ceil_mode` keeps a last window that hangs over the
     edge. `return_indices` also returns each maximum's position in its flattened image.
     """
-    parameters = kernel_size, stride, padding, ceil_mode, dilation, return_indices
-    return apply(MAX_POOL2D, (x,), parameters, None)
+    parameters = (
+        "max_pool2d", 2, "max", kernel_size, stride, padding, dilation, ceil_mode, False, None,
+        return_indices,
+    )
+    return apply(POOL, (x,), parameters, None)
+
+
+def avg_pool1d(x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True):
+    """As `avg_pool2d`, for x (N, C, L) or (C, L)."""
+    parameters = (
+        "avg_pool1d", 1, "average", kernel_size, stride, padding, 1, ceil_mode, count_include_pad,
+        None, False,
+    )
+    return apply(POOL, (x,), parameters, None)
 
 
 def avg_pool2d(
@@ -254,5 +390,26 @@ def avg_pool2d(
     `count_include_pad` counts padding among a window's cells, and `divisor_override` replaces the
     count. The other arguments are as for `max_pool2d`.
     """
-    parameters = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    return apply(AVG_POOL2D, (x,), parameters, None)
+    parameters = (
+        "avg_pool2d", 2, "average", kernel_size, stride, padding, 1, ceil_mode, count_include_pad,
+        divisor_override, False,
+    )
+    return apply(POOL, (x,), parameters, None)
+
+
+def adaptive_avg_pool2d(x, output_size):
+    """The means of windows that cut x (N, C, H, W) or (C, H, W) to `output_size`, as in PyTorch.
+
+    The size is one integer or two, and None among two keeps that axis as it is.
+    """
+    x = take_one(x)
+    cdef const tn_tensor* images = (<Handle>x).ptr
+    if isinstance(output_size, (tuple, list)) and len(output_size) == 2 and images.ndim >= 2:
+        output_size = tuple([
+            images.sizes[images.ndim - 2 + axis] if size is None else size
+            for axis, size in enumerate(output_size)
+        ])
+    parameters = (
+        "adaptive_avg_pool2d", 2, "adaptive", output_size, 1, 0, 1, False, False, None, False
+    )
+    return apply(POOL, (x,), parameters, None)

@@ -1,0 +1,136 @@
+/* The register tiles of cpu/conv/lane_kernels.h. Each sums its terms in order. */
+#include "cpu/conv/lane_kernels.h"
+#include "cpu/gemm/kernels/gemm_lanes.h"
+
+#if TN_VBYTES == 64 || defined(__aarch64__) /* 32 registers */
+#define EACH_WIDTH(X, form, rows) \
+    X(form, rows, 1) X(form, rows, 2) X(form, rows, 3) X(form, rows, 4)
+enum { VECTORS = 4 };
+#else
+#define EACH_WIDTH(X, form, rows) X(form, rows, 1) X(form, rows, 2)
+enum { VECTORS = 2 };
+#endif
+
+enum { SIZE = sizeof(float), LANES = TN_VBYTES / SIZE, PANEL_BYTES = VECTORS * TN_VBYTES };
+
+typedef vf32 tile_sums[TN_LANE_PIXELS][VECTORS];
+typedef int32_t pair __attribute__((aligned(2)));
+
+TN_INLINE vf32 multiply_add(tn_lane_form form, vf32 x, vf32 weight, vf32 sum) {
+#if TN_VBYTES == 64
+    /* In assembly, because the rest of this file must run on CPUs without the instruction. */
+    if (form == TN_LANES_PAIRED) {
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(weight));
+        return sum;
+    }
+#endif
+    (void)form;
+    return tn_fma_f32(x, weight, sum);
+}
+
+TN_INLINE void step(tn_lane_form form, int rows, int vectors, tile_sums sums,
+                    const char *const *inputs, int64_t k, const char *b, vi32 groups) {
+    vf32 weights[VECTORS];
+    UNROLL for (int j = 0; j < vectors; j++) weights[j] = tn_load_f32(b + j * TN_VBYTES);
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int j = 0; j < vectors; j++) {
+            vf32 x;
+            if (form == TN_LANES_SHARED)
+                x = tn_splat_f32(((const float *)inputs[i])[k]);
+            else if (form == TN_LANES_PAIRED)
+                x = (vf32)tn_splat_i32(*(const pair *)(inputs[i] + k * SIZE));
+            else
+                x = tn_load_f32(inputs[i] + j * TN_VBYTES);
+            if (form == TN_LANES_GROUPED) x = (vf32)tn_permute_words((vi32)x, groups + (int32_t)k);
+            sums[i][j] = multiply_add(form, x, weights[j], sums[i][j]);
+        }
+    }
+}
+
+TN_INLINE void finish(int rows, int vectors, tile_sums sums, const tn_lane_sums *t, int64_t first) {
+    if (t->addend) {
+        const char *addend = t->addend + first * t->addend_stride;
+        UNROLL for (int i = 0; i < rows; i++, addend += t->addend_stride) {
+            UNROLL for (int j = 0; j < vectors; j++) {
+                sums[i][j] += tn_load_f32(addend + j * TN_VBYTES);
+            }
+        }
+    }
+    if (t->residual) {
+        UNROLL for (int i = 0; i < rows; i++) {
+            const char *residual = t->residual + t->residual_places[first + i];
+            UNROLL for (int j = 0; j < vectors; j++) {
+                sums[i][j] += tn_load_f32(residual + j * TN_VBYTES);
+            }
+        }
+    }
+    const vf32 least = tn_splat_f32(t->relu ? 0 : -__builtin_inff());
+    char *const c = t->c;
+    const int64_t *const places = t->places + first;
+    UNROLL for (int i = rows - 1; i >= 0; i--) { /* Backwards: spare rows repeat the last place. */
+        char *const to = c + places[i];
+        UNROLL for (int j = 0; j < vectors; j++) {
+            tn_store_f32(to + j * TN_VBYTES, tn_max_f32(least, sums[i][j]));
+        }
+    }
+}
+
+TN_INLINE void tile(tn_lane_form form, int rows, int vectors, const tn_lane_sums *t,
+                    int64_t first) {
+    for (int i = 0; t->fetches_ends && i < rows; i++) {
+        UNROLL for (int j = 0; j < vectors * TN_VBYTES; j += 64) {
+            tn_fetch(t->c, t->places[first + i] + j);
+            if (t->residual) tn_fetch(t->residual, t->residual_places[first + i] + j);
+        }
+    }
+    tile_sums sums;
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vf32){0};
+    }
+    const int64_t depth = form == TN_LANES_DEPTHWISE ? 1 : t->depth;
+    const vi32 groups = tn_word_numbers() & -(int32_t)depth;
+    const char *b = t->b;
+    uintptr_t ahead = t->ahead;
+    const uintptr_t ahead_step = t->ahead_step;
+    const int64_t *tap = t->taps;
+    do {
+        const char *inputs[TN_LANE_PIXELS];
+        UNROLL for (int i = 0; i < rows; i++) inputs[i] = t->a + (t->corners[first + i] + *tap);
+        int64_t k = 0;
+        for (; form == TN_LANES_SHARED && k + 2 <= depth; k += 2, b += 2 * PANEL_BYTES) {
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            step(form, rows, vectors, sums, inputs, k, b, groups);
+            if (PANEL_BYTES > 64) __builtin_prefetch((const void *)(ahead + ahead_step), 0, 2);
+            step(form, rows, vectors, sums, inputs, k + 1, b + PANEL_BYTES, groups);
+            ahead += 2 * ahead_step;
+        }
+        for (; k < depth; k++, b += PANEL_BYTES, ahead += ahead_step) {
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            step(form, rows, vectors, sums, inputs, k, b, groups);
+        }
+    } while (++tap < t->taps + t->tap_count);
+    finish(rows, vectors, sums, t, first);
+}
+
+#if TN_VBYTES == 64
+#define PAIRED_TILES(X) EACH_WIDTH(X, PAIRED, 6)
+#else
+#define PAIRED_TILES(X)
+#endif
+
+/* clang-format off */
+#define EACH_TILE(X)                                                           \
+    EACH_WIDTH(X, SHARED, 4) EACH_WIDTH(X, SHARED, 5) EACH_WIDTH(X, SHARED, 6) \
+    PAIRED_TILES(X) EACH_WIDTH(X, GROUPED, 4) EACH_WIDTH(X, DEPTHWISE, 4)
+/* clang-format on */
+
+#define DEFINE_TILE(form, rows, vectors)                                          \
+    static void form##_##rows##x##vectors(const tn_lane_sums *t, int64_t first) { \
+        tile(TN_LANES_##form, rows, vectors, t, first);                           \
+    }
+#define LIST_TILE(form, rows, vectors) \
+    [TN_LANES_##form][rows - 1][vectors - 1] = form##_##rows##x##vectors,
+
+EACH_TILE(DEFINE_TILE)
+
+const tn_lane_kernels TN_ISA_NAME(tn_lanes) = {LANES, PANEL_BYTES / SIZE, {EACH_TILE(LIST_TILE)}};
