@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import tensorn as tn
-from tensorn._cli import convert, listing, numbers, terminal
+from tensorn._cli import convert, listing, numbers, quantizing, terminal
 from tensorn._core.arguments import as_dtype
 from tensorn.io._shards import parse_size
 from tensorn.io.formats._registry import FORMATS
@@ -81,8 +81,15 @@ def _parser() -> argparse.ArgumentParser:
     ls.add_argument("--json", action="store_true", help="print a JSON array, for programs")
 
     summary = "show each tensor's range, mean, deviation, NaNs, infinities and histogram"
-    stats = command("stats", numbers.stats, summary, "model.safetensors")
+    stats = command(
+        "stats", numbers.stats, summary, "model.safetensors", "q4.gguf --against f16.gguf"
+    )
     stats.add_argument("file", metavar="FILE", help=_FILE)
+    stats.add_argument(
+        "--against",
+        metavar="ORIGINAL",
+        help="also show each tensor's error from this file's, such as what quantising cost",
+    )
 
     summary = "compare names, shapes and values; exit 1 if they differ, 2 on an error"
     diff = command("diff", numbers.diff, summary, "a.pth b.safetensors", "a.npy b.csv --rtol 1e-6")
@@ -96,9 +103,10 @@ def _parser() -> argparse.ArgumentParser:
     change = command(
         "convert",
         convert.convert,
-        "write a file in another format or dtype, or in shards",
+        "write a file in another format or dtype, quantised, or in shards",
         "pytorch_model.bin model.safetensors",
         "model.gguf model.safetensors --dtype bfloat16 --max-shard-size 2GB",
+        "model-f16.gguf model-q4.gguf --quantize q4_k",
     )
     change.add_argument("source", metavar="SRC", help=_FILE)
     change.add_argument("target", metavar="DST", help="the file to write; its suffix is its format")
@@ -106,6 +114,13 @@ def _parser() -> argparse.ArgumentParser:
         "--dtype",
         type=_argument(as_dtype, "a dtype such as float32, float16 or bfloat16"),
         help="cast float tensors to this, such as bfloat16; the dtype of CSV and JSON numbers",
+    )
+    change.add_argument(
+        "--quantize",
+        type=str.lower,
+        choices=quantizing.FILE_TYPES,
+        metavar="QTYPE",
+        help=f"store the matrices of a GGUF file as {', '.join(quantizing.FILE_TYPES)}",
     )
     change.add_argument(
         "--saturate",

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import tensorn as tn
+from tensorn._cli import quantizing
 from tensorn._cli.listing import opened
 from tensorn._cli.terminal import Progress, counted, say, warn
 from tensorn.io import _casts
@@ -83,12 +84,18 @@ def _report(args: Namespace, contents: Contents | None = None) -> None:
 def convert(args: Namespace) -> None:
     if args.saturate and args.dtype is None:
         raise ValueError("--saturate clamps the values of a cast, so it needs --dtype")
-    format_for(args.target, args.format)  # A bad target is refused before anything is read.
+    format = format_for(args.target, args.format)  # A bad target is refused before any reading.
+    if args.quantize and format != "gguf":
+        raise ValueError(f"--quantize writes GGUF's blocks, which {format} cannot hold")
+    if args.quantize and args.dtype is not None:
+        raise ValueError("--quantize chooses every tensor's type, so it takes no --dtype")
     with opened(args.source, args, args.dtype, args.saturate) as contents:
         format = format_for(args.target, args.format, contents.origin)
         if contents.is_nameless_in(format) or not FORMATS[format].named:
             contents = _only(contents, f"{format} holds one")
+        others = quantizing.apply(contents, args.quantize) if args.quantize else []
         _write(args, contents, args.format)
+        quantizing.report(contents, args.quantize, others)
         _report(args, contents)
 
 

@@ -5,6 +5,7 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import tensorn as tn
@@ -32,6 +33,11 @@ def _widened(piece: Tensor) -> Tensor:
     return piece.astype(wide, copy=False)
 
 
+def _finite(piece: Tensor) -> Tensor:
+    mask = tn.isfinite(piece)
+    return piece if count(mask) == piece.size else piece[mask]
+
+
 def _number(value: float) -> str:
     return str(value) if isinstance(value, int) else f"{value:.6g}"
 
@@ -44,7 +50,7 @@ class Summary:
         self.low: float = math.inf
         self.high: float = -math.inf
         for piece in self._values(entry, progress):
-            kept = self._finite(piece)
+            kept = _finite(piece)
             if kept.size < piece.size:
                 nans = count(tn.isnan(piece))
                 self.nans += nans
@@ -54,7 +60,7 @@ class Summary:
                 self.low = min(self.low, tn.min(kept).item())
                 self.high = max(self.high, tn.max(kept).item())
         if self.finite:
-            self._spread(map(self._finite, self._values(entry, progress)))
+            self._spread(map(_finite, self._values(entry, progress)))
 
     @staticmethod
     def _values(entry: Entry, progress: Progress) -> Iterator[Tensor]:
@@ -63,11 +69,6 @@ class Summary:
                 yield tn.abs(_widened(piece))
             else:
                 yield piece.astype(tn.uint8) if entry.kind == "bool" else piece
-
-    @staticmethod
-    def _finite(piece: Tensor) -> Tensor:
-        mask = tn.isfinite(piece)
-        return piece if count(mask) == piece.size else piece[mask]
 
     def _spread(self, pieces: Iterator[Tensor]) -> None:
         # In units of the largest magnitude, squares neither overflow nor vanish.
@@ -98,24 +99,74 @@ class Summary:
         return [*map(_number, (self.low, self.high, self.mean, self.std)), *counts, f"|{bars}|"]
 
 
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _cost(entry: Entry, original: Entry | None, progress: Progress) -> list[str]:
+    """Return an entry's relative root mean square error, and its largest error."""
+    if (
+        original is None
+        or original.shape != entry.shape
+        or not all(map(_is_numeric, (entry, original)))
+    ):
+        return ["-", "-"]
+    found = Difference(relative=True)
+    found.measure(entry, original, Namespace(atol=0.0, rtol=0.0), progress)
+    return [_percent(found.share()), _number(found.largest)]
+
+
+def _is_numeric(entry: Entry) -> bool:
+    return not isinstance(entry, Strings | Unreadable)
+
+
 def stats(args: Namespace) -> None:
-    rows = [["name", "dtype", "shape", "min", "max", "mean", "std", "nan", "inf", "histogram"]]
-    with opened(args.file, args) as contents:
-        total = 2 * sum(entry.size for entry in contents.entries.values())
+    with ExitStack() as files:
+        contents = files.enter_context(opened(args.file, args))
+        entries, originals = contents.entries, None
+        if args.against is not None:
+            entries, originals = _aligned(contents, files.enter_context(opened(args.against, args)))
+        has_blocks = any(entry.blocks() for entry in entries.values())
+        added = ["bits"] * has_blocks + ["rms error", "max error"] * (originals is not None)
+        rows = [
+            [
+                "name",
+                "dtype",
+                "shape",
+                *added,
+                "min",
+                "max",
+                "mean",
+                "std",
+                "nan",
+                "inf",
+                "histogram",
+            ]
+        ]
+        total = (2 if originals is None else 3) * sum(entry.size for entry in entries.values())
         with Progress("reading", total) as progress:
-            for name, entry in contents.entries.items():
+            for name, entry in entries.items():
                 if isinstance(entry, Unreadable):
                     warn(entry.message)
-                numeric = not isinstance(entry, Strings | Unreadable)
-                cells = Summary(entry, progress).cells() if numeric else ["-"] * 6 + [""]
-                rows.append([name, entry.stored()[0], str(entry.shape), *cells])
-    table(rows, right=range(3, 9))
+                kind, nbytes = entry.stored()
+                cells = [f"{8 * nbytes / entry.size:.3g}" if entry.size else "-"] * has_blocks
+                if originals is not None:
+                    cells += _cost(entry, originals.get(name), progress)
+                cells += (
+                    Summary(entry, progress).cells() if _is_numeric(entry) else ["-"] * 6 + [""]
+                )
+                rows.append([name, kind, str(entry.shape), *cells])
+    table(rows, right=range(3, 9 + len(added)))
 
 
 def _halves(piece: Tensor) -> tuple[Tensor, Tensor]:
     """Return the high and low 32 bits of integers, each of which float64 holds exactly."""
     wide = piece if piece.dtype == tn.uint64 else piece.astype(tn.int64)
     return _widened(wide >> 32), _widened(wide & 0xFFFFFFFF)
+
+
+def _norm(piece: Tensor) -> float:
+    return float(tn.sqrt(tn.sum(tn.square(tn.abs(_widened(piece))))))
 
 
 @dataclass
@@ -126,6 +177,13 @@ class Difference:
     largest: float = 0.0
     worst: float = 0.0  # The largest error among those beyond the tolerance, and its position.
     at: int = 0
+    relative: bool = False  # Whether to find these two: the norms of the error and of b.
+    error_norm: float = 0.0
+    norm: float = 0.0
+
+    def share(self) -> float:
+        """Return the root mean square of the error, as a part of b's finite values'."""
+        return self.error_norm / self.norm if self.norm else math.inf if self.error_norm else 0.0
 
     def measure(self, a: Entry, b: Entry, args: Namespace, progress: Progress) -> None:
         integers = a.kind in INTEGERS and b.kind in INTEGERS
@@ -133,6 +191,8 @@ class Difference:
         for x, y in zip(_pieces(a, progress), _pieces(b), strict=True):
             if x.dtype != y.dtype or count(x != y):
                 self._add(x, y, start, integers, args)
+            if self.relative:
+                self.norm = math.hypot(self.norm, _norm(_finite(y)))
             start += x.size
 
     def _add(self, x: Tensor, y: Tensor, start: int, integers: bool, args: Namespace) -> None:
@@ -148,6 +208,8 @@ class Difference:
                 error = tn.where(same, 0.0, tn.where(unclear, math.inf, error))
         allowed = args.atol + args.rtol * tn.abs(_widened(y)) if args.rtol else args.atol
         self.largest = max(self.largest, float(tn.max(error)))
+        if self.relative:
+            self.error_norm = math.hypot(self.error_norm, _norm(error))
         beyond = (error > allowed) | tn.isinf(error)
         if outside := count(beyond):
             self.outside += outside
@@ -180,11 +242,13 @@ def _compare(x: Entry, y: Entry, args: Namespace, progress: Progress) -> tuple[s
         return None if x.array.tolist() == y.array.tolist() else "the strings differ", 0
     if isinstance(x, Strings) or isinstance(y, Strings):
         return f"{x.kind} against {y.kind}", 0
-    found = Difference()
+    found = Difference(relative=bool(x.blocks() or y.blocks()))
     found.measure(x, y, args, progress)
     if not found.outside:
         return None, found.largest
     where = f"largest error {_number(found.worst)} at {_position(found.at, x.shape)}"
+    if found.relative:
+        where += f"; rms error {_percent(found.share())}, {x.stored()[0]} against {y.stored()[0]}"
     return f"{found.outside:,} of {counted(x.size, 'value')} differ, {where}", found.largest
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+import tensorn as tn
+from tensorn._core.layers.weight import Weight
 from tensorn._core.memory import Device
 from tensorn._core.primitives import quant
 from tensorn._core.primitives.quant import block_linear
@@ -25,6 +26,7 @@ TYPES = {
     for code, (name, elements, nbytes) in quant.block_types().items()
 }
 NAMES = {block.code: name for name, block in TYPES.items()}
+WRITABLE = tuple(name for name, block in TYPES.items() if quant.can_quantize(block.code))
 
 
 class _NotATensor(TypeError, AttributeError):
@@ -35,14 +37,7 @@ def _refusal(what: str) -> str:
     return f"a QuantizedTensor does not support {what}; call its dequantize() to get a Tensor"
 
 
-def _refusing(what: str) -> Callable[..., NoReturn]:
-    def refuse(*arguments: object, **named: object) -> NoReturn:
-        raise TypeError(_refusal(what))
-
-    return refuse
-
-
-class QuantizedTensor:
+class QuantizedTensor(Weight):
     """An immutable weight in one of GGUF's block types, from `quantize` or `load(quantized=True)`.
 
     `linear` takes it as its weight. Integers and slices on its leading axes give a QuantizedTensor
@@ -52,13 +47,18 @@ class QuantizedTensor:
 
     __module__ = "tensorn"
     __slots__ = ("__weakref__", "_blocks", "_code")
+    _blocks: Tensor
+    _code: int
+    _opener = "dequantize"
 
     def __init__(self, blocks: Tensor, qtype: str, /) -> None:
         """`blocks` is uint8, and its last axis has a row's bytes. Nothing else may write it."""
         block = TYPES[qtype]
         if blocks.dtype != np.uint8 or not blocks.ndim or blocks.shape[-1] % block.nbytes:
-            raise ValueError(f"{blocks.dtype} of shape {blocks.shape} is not rows of {qtype} blocks")
-        self._blocks, self._code = blocks, block.code
+            raise ValueError(
+                f"{blocks.dtype} of shape {blocks.shape} is not rows of {qtype} blocks"
+            )
+        self._fix(_blocks=blocks, _code=block.code)
 
     @property
     def qtype(self) -> str:
@@ -95,14 +95,14 @@ class QuantizedTensor:
         return QuantizedTensor(self._blocks.to(device=place), self.qtype)
 
     def dequantize(self, dtype: Any = np.float32) -> Tensor:
-        """The elements as a new Tensor. They are exact in float32, and rounded in a narrower dtype."""
+        """The elements as a new Tensor. They are float32, which a narrower dtype rounds."""
         return quant.dequantize(self._blocks, self._code, dtype)
 
     def _linear(
         self, x: Any, bias: Any, activation: str | None, residual: Any, dtype: Any, out: Any
     ) -> Tensor:
         return block_linear(
-            x, self._blocks, bias, residual, self._code, activation, dtype, False, out
+            x, self._blocks, bias, residual, activation, dtype, self._code, False, out
         )
 
     def __getitem__(self, index: Any) -> Any:
@@ -133,6 +133,8 @@ class QuantizedTensor:
         return self is other
 
     __hash__ = object.__hash__
+    __iter__ = __float__ = __int__ = __pos__ = __floordiv__ = __mod__ = Weight._refuse
+    __lt__ = __le__ = __gt__ = __ge__ = Weight._refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
         from tensorn._serialize import rebuild_quantized
@@ -157,20 +159,15 @@ def _basic(part: Any) -> int | slice | None:
     return part if type(part) is int else None
 
 
-def _refuse_operators() -> None:
-    binary = "add sub mul matmul truediv floordiv mod pow and or xor"
-    methods = {
-        "arithmetic": [*binary.split(), *(f"r{name}" for name in binary.split())],
-        "unary operators": ["neg", "pos", "abs", "invert"],
-        "comparison": ["lt", "le", "gt", "ge"],
-        "assignment": ["setitem"],
-        "iteration": ["iter"],
-        "conversion to a number": ["float", "int"],
-        "use as an array": ["array"],
-    }
-    for what, names in methods.items():
-        for name in names:
-            setattr(QuantizedTensor, f"__{name}__", _refusing(what))
+def quantize(x: Any, qtype: str) -> QuantizedTensor:
+    """Round floats to one of GGUF's block types, in blocks along the last axis.
 
-
-_refuse_operators()
+    `qtype` is "q8_0", "q4_0", "q4_1", "q5_0", "q5_1" or "iq4_nl", whose blocks have 32 elements, or
+    "q4_k", "q5_k" or "q6_k", whose blocks have 256. The result is on x's device. A row that is not
+    whole blocks, a NaN or an infinity, or a value too large for the type raises ValueError.
+    """
+    if not isinstance(qtype, str) or qtype.lower() not in WRITABLE:
+        raise ValueError(f"quantize: qtype must be one of {', '.join(WRITABLE)}, not {qtype!r}")
+    qtype, x = qtype.lower(), tn.asarray(x)
+    blocks = quant.quantize(x.to("cpu"), TYPES[qtype].code)
+    return QuantizedTensor(blocks.to(device=x.device), qtype)

@@ -11,7 +11,17 @@ from collections.abc import Hashable, Iterator
 import tensorn as tn
 from tensorn import Tensor
 from tensorn.io import _scales
-from tensorn.io._entries import FLOATS, PIECE, Contents, Derived, Entry, Faulty, Held, Unreadable
+from tensorn.io._entries import (
+    FLOATS,
+    PIECE,
+    AsBlocks,
+    Contents,
+    Derived,
+    Entry,
+    Faulty,
+    Held,
+    Unreadable,
+)
 from tensorn.io._errors import FormatError, Refusal, quote
 
 _WIDE = {"float32", "float64", "complex64", "complex128"}
@@ -117,7 +127,11 @@ def apply(contents: Contents, kind: str, saturate: bool = False, wanted: str | N
     scales = _scales.find(entries)
     widens = FLOATS.get(kind, 8) > 1
     for name, entry in list(entries.items()):
-        if entry.kind not in FLOATS or isinstance(entry, Unreadable) or name in scales.names:
+        if (
+            entry.kind not in FLOATS
+            or isinstance(entry, Unreadable | AsBlocks)
+            or name in scales.names
+        ):
             continue
         is_float = kind in FLOATS or kind in _WIDE
         if contents.format == "gguf" and is_float and _stays_in_gguf(entry, kind):

@@ -282,6 +282,14 @@ class Derived(Entry):
         return self.inner.identity()
 
 
+class AsBlocks(Entry):
+    """An entry that is only ever blocks. It is read as a QuantizedTensor, and no cast applies."""
+
+    __slots__ = ("qtype",)
+
+    qtype: str
+
+
 class Strings(Entry):
     """A NumPy array of strings, which only the tensor codec holds."""
 

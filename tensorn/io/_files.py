@@ -105,6 +105,7 @@ def open(
     dtype: Any = None,
     device: Device | str | None = None,
     mmap: bool = False,
+    quantized: bool = False,
     shards: bool = True,
     gguf_dims: str = "gguf",
 ) -> TensorFile:
@@ -118,7 +119,10 @@ def open(
 
     file, device = _as_path("open", path), None if device is None else Device(device)
     mmap, shards = _flag("open", "mmap", mmap), _flag("open", "shards", shards)
-    contents = retrying(lambda: read(file, format, dtype, mmap, gguf_dims, shards=shards))
+    kept = _flag("open", "quantized", quantized)
+    contents = retrying(
+        lambda: read(file, format, dtype, mmap, gguf_dims, shards=shards, quantized=kept)
+    )
     for source in contents.sources:
         source.await_tick()
     return TensorFile(contents, device)
@@ -132,6 +136,7 @@ def load(
     dtype: Any = None,
     device: Device | str | None = None,
     mmap: bool = False,
+    quantized: bool = False,
     shards: bool = True,
     gguf_dims: str = "gguf",
 ) -> Any:
@@ -141,8 +146,9 @@ def load(
     the shards' base name, an index or a model folder; `shards=False` reads one shard by itself.
     The format comes from the content unless `format` names it. `dtype` casts float tensors, and
     is the dtype of CSV and JSON. The tensors own their memory; with `mmap=True`, aligned ones are
-    copy-on-write views of the file. `gguf_dims="tensorn"` takes GGUF dimensions unreversed, as the
-    C++ TensorN writes them.
+    copy-on-write views of the file. GGUF's quantised tensors become float32, or with
+    `quantized=True` stay as they are, as QuantizedTensors. `gguf_dims="tensorn"` takes GGUF
+    dimensions unreversed, as the C++ TensorN writes them.
 
     Raises FormatError for a file that is truncated, inconsistent or of no known format, and for a
     cast that would destroy a tensor. Raises MemoryError if the tensors cannot fit.
@@ -153,10 +159,21 @@ def load(
 
     file, place = _as_path("load", path), None if device is None else Device(device)
     mmap, shards = _flag("load", "mmap", mmap), _flag("load", "shards", shards)
+    kept = _flag("load", "quantized", quantized)
 
     def attempt() -> Any:
         lazy = name is not None
-        contents = read(file, format, dtype, mmap, gguf_dims, lazy=lazy, shards=shards, wanted=name)
+        contents = read(
+            file,
+            format,
+            dtype,
+            mmap,
+            gguf_dims,
+            lazy=lazy,
+            shards=shards,
+            quantized=kept,
+            wanted=name,
+        )
         try:
             tensors = tensors_of(contents, name, place)
         finally:

@@ -17,7 +17,9 @@ import numpy as np
 import tensorn as tn
 from tensorn import Device, Tensor
 from tensorn._core.files import discard, raw_bytes
+from tensorn._layers.quantized import QuantizedTensor
 from tensorn.io import _limits, _loading
+from tensorn.io._blocks import Kept
 from tensorn.io._entries import UNNAMED, Contents, Entry, Held, Stored, entry_of
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._source import PASSING_POOL
@@ -56,6 +58,10 @@ def _have_same_bits(a: Entry, b: Entry) -> bool:
     )
 
 
+def _entry_of(value: Any, what: str) -> Entry:
+    return Kept.of(value) if isinstance(value, QuantizedTensor) else entry_of(value, what)
+
+
 def _require_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"save: a tensor's name must be a string, not {name!r}")
@@ -75,6 +81,8 @@ class _Gatherer:
 
     def set_aside(self, value: Any, entry: Entry) -> Entry:
         """Return an entry that no longer needs the value. Tied weights get the same one."""
+        if isinstance(entry, Kept):
+            return Kept(self.set_aside(value._blocks, entry.data), entry.qtype, entry.shape)
         if not isinstance(entry, Held):
             return entry
         alive, spooled = self.seen.get(entry.identity(), (None, None))
@@ -100,21 +108,21 @@ class _Gatherer:
             _require_name(key)
             entry = keep() if value is tensor else None
             what = f"save: what the transform gave for {key!r}"
-            self.add(key, entry or self.set_aside(value, entry_of(value, what)))
+            self.add(key, entry or self.set_aside(value, _entry_of(value, what)))
 
     def from_file(self, source: Contents, name: str, device: Device | None) -> None:
         entry, tensor = source.entries[name], _loading.tensors_of(source, name, device)[name]
 
         def keep() -> Entry | None:
             same = isinstance(tensor, Tensor) and _have_same_bits(entry, Held(tensor))
-            return entry if same else None
+            return entry if same or isinstance(entry, Kept) else None
 
         self.apply(name, tensor, keep)
 
     def from_value(self, name: str, value: Any, stays: bool) -> None:
         """`stays` says that the caller holds the value anyway."""
         _require_name(name)
-        entry = entry_of(value, f"save: {name!r}")
+        entry = _entry_of(value, f"save: {name!r}")
         if stays and isinstance(entry, Held) and not hasattr(value, "__dlpack__"):
             stays = entry.nbytes < _SMALL  # It was made from the value, as from a Dask array.
         if self.transform is None:
@@ -123,7 +131,9 @@ class _Gatherer:
         tensor = entry.read()
         if isinstance(tensor, Tensor) and not tensor.writable:
             tensor = tensor.clone()
-        stays = stays and isinstance(entry, Held) and tensor is entry.tensor
+        stays = stays and (
+            isinstance(entry, Kept) or (isinstance(entry, Held) and tensor is entry.tensor)
+        )
         self.apply(name, tensor, lambda: entry if stays else None)
 
     def tidy(self) -> None:
@@ -157,7 +167,7 @@ def gather(
             if transform is not None or not stays or type(contents.entries[name]) is _Spooled:
                 gatherer.tidy()
     else:
-        entry = entry_of(tensors, "save: the value")
+        entry = _entry_of(tensors, "save: the value")
         if transform is None:
             return Contents.of_one(entry)
         gatherer.from_value(UNNAMED, entry.read(), stays=True)

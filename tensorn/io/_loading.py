@@ -5,6 +5,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 import tensorn as tn
 from tensorn import Device, Tensor
 from tensorn._core.files import fill, freeze
@@ -47,7 +49,7 @@ def _read(entries: Collection[Entry], device: Device | None) -> list[Any]:
     require_room(sum(sizes) if on_host else max(sizes, default=0))
     if not on_host:
         read = (entry.read() for entry in entries)
-        return [t.to(device=device) if isinstance(t, Tensor) else t for t in read]
+        return [t if isinstance(t, np.ndarray) else t.to(device=device) for t in read]
     batch = Batch()
     tensors = [entry.begin(batch) for entry in entries]
     batch.finish()
@@ -70,7 +72,8 @@ def tensors_of(
     named = not contents.is_single()
     for key, tensor in tensors.items():
         if type(tensor) is not Tensor:
-            tensor.flags.writeable = writable
+            if isinstance(tensor, np.ndarray):
+                tensor.flags.writeable = writable
             continue
         if named:
             tensor.name = key

@@ -31,10 +31,10 @@ def _is_true_of(file_type: Any, contents: Contents, origin: Origin) -> bool:
     entries = contents.entries.values()
     if origin.quantised:
         return any(entry.blocks() for entry in entries)
-    kinds = {entry.kind for entry in entries if len(entry.shape) > 1}
+    kinds = {"blocks" if e.blocks() else e.kind for e in entries if len(e.shape) > 1}
     kind = _PLAIN_FILE_TYPES.get(file_type) if isinstance(file_type, int) else None
     if kind == "float32":
-        return not kinds & {"float16", "bfloat16"}
+        return not kinds & {"float16", "bfloat16", "blocks"}
     return kind is None or not kinds or kind in kinds
 
 

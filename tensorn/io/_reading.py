@@ -111,6 +111,7 @@ def read(
     lazy: bool = True,
     shards: bool = True,
     saturate: bool = False,
+    quantized: bool = False,
     wanted: str | None = None,
 ) -> Contents:
     """Return the contents of a file or of a set of shards. The caller closes them.
@@ -143,6 +144,10 @@ def read(
             what = [f"{quote(name)} ({quote(kind)})" for name, kind in contents.left_out.items()]
             warn(f"{path}: left out what is not a tensor or plain value: {listing(what, 20)}")
         contents.origin = origin = _origin_of(contents)
+        if quantized and origin.quantised:
+            from tensorn.io import _blocks
+
+            _blocks.keep(contents)
         if kind is not None:
             from tensorn.io import _casts
 

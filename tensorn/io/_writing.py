@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tensorn import Device
 from tensorn.io import _casts, _metadata, _permissions, _replace, _shards
-from tensorn.io._entries import Contents, Entry, Origin, Unreadable
+from tensorn.io._entries import AsBlocks, Contents, Entry, Origin, Unreadable
 from tensorn.io._errors import FormatError, Refusal, naming, quote, warn
 from tensorn.io._gathering import Transform, gather
 from tensorn.io._loaded import Loaded
@@ -86,6 +86,11 @@ def _check_entries(contents: Contents, format: str) -> None:
     for name, entry in contents.entries.items():
         if isinstance(entry, Unreadable) and not (format == "gguf" and entry.blocks()):
             raise FormatError(entry.message)
+        if isinstance(entry, AsBlocks) and format != "gguf":
+            raise Refusal(
+                f"{format} cannot hold {entry.qtype}, the type of {quote(name)};"
+                " dequantize it, or save it as GGUF"
+            )
         if entry.kind not in dtypes:
             which = "" if contents.bare else f", the dtype of {quote(name)}"
             raise Refusal(f"{format} cannot hold {entry.kind}{which}; cast it or change the format")
@@ -176,7 +181,7 @@ def _warn_of_quantisation(contents: Contents, origin: Origin) -> None:
     if lost := sum(name in entries and not entries[name].blocks() for name in origin.quantised):
         warn(
             f"the quantisation of {lost:,} tensor{'s' * (lost > 1)} is not kept; blocks are copied"
-            " only from an open file, without a dtype"
+            " from an open file without a dtype, or from one read with quantized=True"
         )
 
 

@@ -1,5 +1,6 @@
 #include "ops/quant/blocks.h"
 
+#include "cpu/quant/quantize.h"
 #include "ops/gemm/product_rules.h"
 #include "ops/map/copy.h"
 
@@ -42,6 +43,30 @@ tn_status tn_dequantize(tn_tensor **dst, const tn_tensor *blocks, int code, tn_d
     return tn_result_end(dst, y, y->count ? widen(y, type, blocks) : TN_OK);
 }
 
+tn_status tn_quantize(tn_tensor **out, const tn_tensor *x, int code) {
+    if (!tn_can_quantize(code))
+        return tn_fail(TN_ERR_VALUE, "quantize: GGUF type %d cannot be written", code);
+    const tn_block_type *type = tn_block_type_of(code);
+    if (!is_real_float(x->dtype))
+        return tn_fail(TN_ERR_TYPE, "quantize: x must be real floats, not %s",
+                       tn_dtype_name(x->dtype));
+    if (x->ndim == 0 || x->sizes[x->ndim - 1] % type->elements)
+        return tn_fail(TN_ERR_VALUE,
+                       "quantize: the rows of x %s are not whole %s blocks of %d elements",
+                       TN_SHAPE_TEXT(x), type->name, type->elements);
+    if (x->storage->device.type != TN_DEVICE_CPU)
+        return tn_fail(TN_ERR_VALUE, "quantize: x must be on the CPU");
+    int64_t sizes[TN_MAX_DIMS];
+    tn_copy_sizes(sizes, x->sizes, x->ndim);
+    sizes[x->ndim - 1] = sizes[x->ndim - 1] / type->elements * type->bytes;
+    tn_tensor *packed, *blocks = NULL;
+    TN_TRY(tn_contiguous(&packed, x));
+    tn_status status = tn_tensor_new_beside(&blocks, x, TN_UINT8, x->ndim, sizes, NULL);
+    if (status == TN_OK && x->count) status = tn_cpu_quantize(blocks, type, packed);
+    tn_tensor_release(packed);
+    return tn_result_end(out, blocks, status);
+}
+
 /* Products */
 
 static const char linear[] = "linear";
@@ -81,15 +106,15 @@ static tn_status multiply_empty(tn_tensor *c, const tn_block_call *call) {
     return tn_product(&c, &(tn_product_call){.op = linear,
                                              .a = call->x,
                                              .b = &empty,
-                                             .bias = call->bias,
-                                             .residual = call->residual,
-                                             .activation = call->activation,
+                                             .bias = call->options.bias,
+                                             .residual = call->options.residual,
+                                             .activation = call->options.activation,
                                              .options = {c->dtype, 1}});
 }
 
 static tn_status multiply(tn_tensor *c, const tn_block_call *call, const tn_block_type *type,
                           tn_dtype compute) {
-    const tn_tensor *bias = call->bias, *residual = call->residual;
+    const tn_tensor *bias = call->options.bias, *residual = call->options.residual;
     const int64_t n = c->sizes[c->ndim - 1], k = call->x->sizes[c->ndim - 1];
     if (k == 0) return multiply_empty(c, call);
     const tn_matrix absent = {NULL, 0, 0, compute};
@@ -101,7 +126,7 @@ static tn_status multiply(tn_tensor *c, const tn_block_call *call, const tn_bloc
                  .bias = bias ? tn_matrix_of(bias, -1, 0) : absent,
                  .residual = absent,
                  .scale = 1,
-                 .activation = call->activation,
+                 .activation = call->options.activation,
                  .compute = compute,
                  .storages = {[2] = c->storage, [4] = bias ? bias->storage : NULL}},
         .type = type,
@@ -118,44 +143,31 @@ static tn_status multiply(tn_tensor *c, const tn_block_call *call, const tn_bloc
     return status;
 }
 
-/* `weight` is the shape of the elements. */
-static tn_status choose_shape(int64_t *sizes, const tn_block_call *call, const int64_t *weight) {
-    const tn_tensor *x = call->x;
-    if (call->blocks->ndim != 2)
-        return tn_fail(TN_ERR_VALUE, "linear: weight must be (out, in), not %s",
-                       TN_SIZES_TEXT(call->blocks->ndim, weight));
-    if (x->ndim == 0) return tn_fail(TN_ERR_VALUE, "linear: x must be (..., in), not ()");
-    const int last = x->ndim - 1;
-    const int64_t takes = weight[!call->backward], gives = weight[call->backward];
-    if (x->sizes[last] != takes)
-        return tn_fail(TN_ERR_VALUE, "linear: x %s has %lld features but weight %s takes %lld",
-                       TN_SHAPE_TEXT(x), (long long)x->sizes[last], TN_SIZES_TEXT(2, weight),
-                       (long long)takes);
-    if (call->bias && !tn_has_shape(call->bias, 1, &gives))
-        return tn_fail(TN_ERR_VALUE, "linear: bias is %s but weight %s gives %lld features",
-                       TN_SHAPE_TEXT(call->bias), TN_SIZES_TEXT(2, weight), (long long)gives);
-    tn_copy_sizes(sizes, x->sizes, last);
-    sizes[last] = gives;
-    if (call->residual && !tn_has_shape(call->residual, x->ndim, sizes))
-        return tn_fail(TN_ERR_VALUE, "linear: residual is %s but the result is %s",
-                       TN_SHAPE_TEXT(call->residual), TN_SIZES_TEXT(x->ndim, sizes));
-    return TN_OK;
-}
-
-tn_status tn_block_linear(tn_tensor **dst, const tn_block_call *call) {
+tn_status tn_block_linear(tn_tensor **dst, const tn_block_call *asked) {
     const tn_block_type *type;
     int64_t weight[TN_MAX_DIMS], sizes[TN_MAX_DIMS];
-    TN_TRY(read_blocks(&type, weight, linear, call->blocks, call->type));
-    TN_TRY(choose_shape(sizes, call, weight));
-    tn_dtype given = tn_promote_with(tn_promote_with(call->x->dtype, call->bias), call->residual);
+    TN_TRY(read_blocks(&type, weight, linear, asked->blocks, asked->type));
+    if (asked->blocks->ndim != 2)
+        return tn_fail(TN_ERR_VALUE, "linear: weight must be (out, in), not %s",
+                       TN_SIZES_TEXT(asked->blocks->ndim, weight));
+    tn_block_call checked = *asked, *call = &checked;
+    tn_tensor spread;
+    const int64_t outputs = weight[call->backward];
+    TN_TRY(tn_check_linear(&spread, call->x, outputs, weight[!call->backward], &call->options));
+    tn_copy_sizes(sizes, call->x->sizes, call->x->ndim);
+    sizes[call->x->ndim - 1] = outputs;
+    tn_dtype given = tn_promote_with(tn_promote_with(call->x->dtype, call->options.bias),
+                                     call->options.residual);
     if (!tn_is_inexact(given)) given = TN_FLOAT32;
-    const tn_dtype dtype = call->dtype == TN_DTYPE_AUTO ? tn_widen_for(*dst, given) : call->dtype;
+    const tn_dtype dtype =
+        call->options.dtype == TN_DTYPE_AUTO ? tn_widen_for(*dst, given) : call->options.dtype;
     if (!is_real_float(given) || !is_real_float(dtype))
         return tn_fail(TN_ERR_TYPE, "linear: a quantised weight needs real floats, not %s",
                        tn_dtype_name(is_real_float(given) ? dtype : given));
-    TN_TRY(tn_check_activation(linear, call->activation, dtype));
+    TN_TRY(tn_check_activation(linear, call->options.activation, dtype));
     const tn_dtype compute = given == TN_FLOAT64 || dtype == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32;
-    const tn_tensor *inputs[] = {call->x, call->blocks, call->bias, call->residual};
+    const tn_tensor *inputs[] = {call->x, call->blocks, call->options.bias, call->options.residual};
+    if (call->options.residual) call->options.residual = &spread;
     tn_tensor *c;
     TN_TRY(tn_result_begin(&c, linear, *dst, dtype, call->x->ndim, sizes, true, 4, inputs));
     return tn_result_end(dst, c, c->count ? multiply(c, call, type, compute) : TN_OK);

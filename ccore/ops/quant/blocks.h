@@ -9,14 +9,15 @@
 TN_PACKAGE_API tn_status tn_dequantize(tn_tensor **dst, const tn_tensor *blocks, int type,
                                        tn_dtype dtype);
 
+/* The blocks that come nearest to real floats on the CPU. *out must be NULL. */
+TN_PACKAGE_API tn_status tn_quantize(tn_tensor **out, const tn_tensor *x, int type);
+
 /* activation(x w^T + bias + residual), or with `backward` x w. The weight has no say in the
  * result's dtype, which is float32 if the others are all integers. */
 typedef struct {
     const tn_tensor *x, *blocks;
-    const tn_tensor *bias, *residual; /* Or NULL. */
+    tn_linear_options options;
     int type;
-    tn_activation activation;
-    tn_dtype dtype; /* Or TN_DTYPE_AUTO. */
     bool backward;
 } tn_block_call;
 

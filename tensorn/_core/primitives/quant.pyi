@@ -6,14 +6,16 @@ def block_types() -> dict[int, tuple[str, int, int]]: ...
 def dequantize(
     blocks: Tensor, type: int, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor: ...
+def can_quantize(type: int) -> bool: ...
+def quantize(x: Tensor, type: int) -> Tensor: ...
 def block_linear(
     x: Any,
     blocks: Tensor,
     bias: Any,
     residual: Any,
-    type: int,
     activation: str | None,
     dtype: Any,
+    type: int,
     backward: bool,
     out: Any,
 ) -> Tensor: ...

@@ -5,13 +5,11 @@ from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
 
 from tensorn._core.arguments cimport dtype_code
-from tensorn._core.capi cimport (
-    TN_DTYPE_AUTO, TN_FLOAT32, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor,
-)
+from tensorn._core.capi cimport TN_FLOAT32, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor
 from tensorn._core.dispatch cimport (
     TAKES_OUT, Call, Primitive, apply, apply_items, define, finish, operand_at, parameter_at,
 )
-from tensorn._core.primitives.gemm cimport product_work, read_activation, tn_activation
+from tensorn._core.primitives.gemm cimport product_work, read_linear_options, tn_linear_options
 
 
 cdef extern from "ops/quant/blocks.h" nogil:
@@ -24,15 +22,22 @@ cdef extern from "ops/quant/blocks.h" nogil:
     ctypedef struct tn_block_call:
         const tn_tensor* x
         const tn_tensor* blocks
-        const tn_tensor* bias
-        const tn_tensor* residual
+        tn_linear_options options
         int type
-        tn_activation activation
-        tn_dtype dtype
         bint backward
     const tn_block_type* tn_block_type_of(int code)
     tn_status tn_dequantize(tn_tensor** dst, const tn_tensor* blocks, int type, tn_dtype dtype)
+    tn_status tn_quantize(tn_tensor** out, const tn_tensor* x, int type)
     tn_status tn_block_linear(tn_tensor** dst, const tn_block_call* call)
+
+
+cdef extern from "cpu/quant/quantize.h":
+    bint tn_can_quantize(int code)
+
+
+def can_quantize(int type):
+    """Whether `quantize` writes a GGUF tensor type."""
+    return tn_can_quantize(type)
 
 
 def block_types():
@@ -56,12 +61,20 @@ cdef object run_dequantize(Call* call):
     return finish(call, status)
 
 
+cdef object run_quantize(Call* call):
+    cdef int code = parameter_at(call, 0)
+    cdef const tn_tensor* x = operand_at(call, 0)
+    cdef PyThreadState* gil = release_gil(16.0 * x.count)
+    cdef tn_status status = tn_quantize(&call.result, x, code)
+    restore_gil(gil)
+    return finish(call, status)
+
+
 cdef object run_linear(Call* call):
-    cdef tn_block_call product = tn_block_call(
-        operand_at(call, 0), operand_at(call, 1), operand_at(call, 2), operand_at(call, 3),
-        parameter_at(call, 0), read_activation(parameter_at(call, 1), "linear"),
-        dtype_code(parameter_at(call, 2), TN_DTYPE_AUTO), parameter_at(call, 3),
-    )
+    cdef tn_block_call product
+    product.x, product.blocks = operand_at(call, 0), operand_at(call, 1)
+    product.type, product.backward = parameter_at(call, 2), parameter_at(call, 3)
+    read_linear_options(&product.options, call)
     cdef PyThreadState* gil = release_gil(product_work(product.x, product.blocks))
     cdef tn_status status = tn_block_linear(&call.result, &product)
     restore_gil(gil)
@@ -69,8 +82,9 @@ cdef object run_linear(Call* call):
 
 
 cdef Primitive DEQUANTIZE = define("dequantize", run_dequantize, "blocks", "type dtype", TAKES_OUT)
+cdef Primitive QUANTIZE = define("quantize", run_quantize, "x", "type")
 cdef Primitive LINEAR = define(
-    "block_linear", run_linear, "x blocks bias? residual?", "type activation dtype backward",
+    "block_linear", run_linear, "x blocks bias? residual?", "activation dtype type backward",
     TAKES_OUT,
 )
 
@@ -80,10 +94,15 @@ def dequantize(blocks, type, dtype=None, out=None):
     return apply(DEQUANTIZE, (blocks,), (type, dtype), out)
 
 
-def block_linear(x, blocks, bias, residual, type, activation, dtype, backward, out):
+def quantize(x, type):
+    """The blocks of a GGUF tensor type that come nearest to a CPU tensor."""
+    return apply(QUANTIZE, (x,), (type,), None)
+
+
+def block_linear(x, blocks, bias, residual, activation, dtype, type, backward, out):
     """`linear` with blocks as its weight, or with `backward` x times their matrix."""
     cdef PyObject* operands[4]
     cdef PyObject* given[4]
     operands[:] = [<PyObject*>x, <PyObject*>blocks, <PyObject*>bias, <PyObject*>residual]
-    given[:] = [<PyObject*>type, <PyObject*>activation, <PyObject*>dtype, <PyObject*>backward]
+    given[:] = [<PyObject*>activation, <PyObject*>dtype, <PyObject*>type, <PyObject*>backward]
     return apply_items(LINEAR, operands, 4, given, out)

@@ -1,25 +1,13 @@
 """GGUF: typed metadata, a table of tensors, then aligned payloads that may be quantised."""
 
 import itertools
-import math
 import struct
-from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-import tensorn as tn
-from tensorn._core.primitives.quant import block_types, dequantize
+from tensorn._core.primitives.quant import block_types
 from tensorn.io import _gguf_metadata, _limits
-from tensorn.io._entries import (
-    ITEMSIZES,
-    PIECE,
-    Blocks,
-    Contents,
-    Entry,
-    Plain,
-    Shape,
-    Stored,
-    Unreadable,
-)
+from tensorn.io._blocks import Quantised
+from tensorn.io._entries import ITEMSIZES, Blocks, Contents, Entry, Plain, Shape, Stored, Unreadable
 from tensorn.io._errors import Refusal, quote
 from tensorn.io._source import Cursor, Source, Span, check_apart, decode
 from tensorn.io.formats._parts._contract import Options, expect_magic
@@ -59,46 +47,6 @@ _MOST_ALIGNMENT = 1 << 24
 _MOST_RANK = 4
 _MOST_NAME_BYTES = 63  # ggml keeps 64, with a zero at the end.
 _SMALLEST_PAIR, _SMALLEST_ROW = 13, 24
-
-
-class Quantised(Entry):
-    """Blocks that are read as float32."""
-
-    __slots__ = ("code", "span")
-
-    def __init__(self, span: Span, code: int, shape: Shape) -> None:
-        self.span, self.code, self.kind, self.shape = span, code, "float32", shape
-
-    def stored(self) -> tuple[str, int]:
-        return _DECODED[self.code].name, self.span.nbytes
-
-    def blocks(self) -> Blocks:
-        return Blocks(self.code, Stored(self.span, "uint8", (self.span.nbytes,)))
-
-    def read(self) -> tn.Tensor:
-        result = tn.empty(self.shape, dtype=tn.float32)
-        block, flat, step = _BLOCKS[self.code], result.view(self.size), 4 * PIECE
-        size = step // block.elements * block.nbytes
-        for index, start in enumerate(range(0, self.span.nbytes, size)):
-            part = self.span.part(start, min(size, self.span.nbytes - start))
-            storage, at = part.place(1)
-            data = tn.Tensor.from_storage(storage, "uint8", (part.nbytes,), None, at)
-            dequantize(data, self.code, None, flat[index * step : (index + 1) * step])
-        return result
-
-    def rows(self, start: int, stop: int) -> tn.Tensor:
-        block = _DECODED[self.code]
-        blocks, rest = divmod(math.prod(self.shape[1:]), block.elements)
-        if rest:
-            return super().rows(start, stop)
-        row = blocks * block.nbytes
-        span = self.span.part(start * row, (stop - start) * row)
-        return Quantised(span, self.code, (stop - start, *self.shape[1:])).read()
-
-    def pieces(self) -> Iterator[tn.Tensor]:
-        block = _DECODED[self.code]
-        for chunk in self.span.chunks(PIECE // block.elements * block.nbytes):
-            yield dequantize(tn.Tensor.from_storage(chunk, "uint8", (chunk.nbytes,)), self.code)
 
 
 class Row(NamedTuple):
@@ -159,7 +107,7 @@ def _entry_of(source: Source, start: int, row: Row, shape: Shape) -> Entry:
         return Plain(source, start + row.offset, _PLAIN[row.code], shape)
     span = Span(source, start + row.offset, row.nbytes)
     if row.code in _DECODED:
-        return Quantised(span, row.code, shape)
+        return Quantised.at(span, row.code, shape)
     kind = _LISTED[row.code].name if row.code in _LISTED else f"GGUF type {row.code}"
     # Blocks that cannot be decoded can still be copied, if their size is sure.
     sure = row.code in _BLOCKS and kind != "Q8_1"
@@ -186,6 +134,12 @@ def read(source: Source, options: Options) -> Contents:
     if repaired:
         rows = _repair_offsets(rows, alignment)
     if end := check_apart([(row.offset, row.nbytes, row.name) for row in rows]):
+        if start + end > source.size:
+            cut = (
+                row for row in rows if row.nbytes and start + row.offset + row.nbytes > source.size
+            )
+            row = min(cut, key=lambda row: row.offset)
+            source.require(start + end, f"the tensor data, which breaks off at {quote(row.name)},")
         source.require(start + end + (-end % alignment if repaired else 0), "the tensor data")
     # Only the C++ TensorN writes such offsets, and it lists dimensions slowest first.
     reverses = options.reverse_dims and not repaired

@@ -171,8 +171,7 @@ TN_INLINE void tq2_0(float *y, const uint8_t *b, float scale, float bias) {
 
 /* Types whose nibbles pick from sixteen numbers */
 
-static const int8_t nonlinear[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                     1,    13,   25,  38,  53,  69,  89,  113};
+static const int8_t nonlinear[16] = {TN_NONLINEAR_LEVELS};
 /* Twice each value of a 4-bit float. The scales are halved to match. */
 static const int8_t doubled_fp4[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
