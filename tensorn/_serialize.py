@@ -119,11 +119,6 @@ def rebuild_scalar(header: bytes, elements: Any) -> Tensor:
     return scalar
 
 
-def rebuild_quantized(blocks: Tensor, qtype: str) -> "tn.QuantizedTensor":
-    """Return a pickled QuantizedTensor."""
-    return tn.QuantizedTensor(blocks, qtype)
-
-
 def reduce(tensor: Tensor, protocol: int) -> tuple[Any, ...]:
     """Return what `Tensor.__reduce_ex__` does."""
     elements = raw_bytes(tensor.to("cpu").contiguous())

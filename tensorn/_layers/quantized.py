@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-import tensorn as tn
+from tensorn._core.dispatch import asarray
 from tensorn._core.layers.weight import Weight
 from tensorn._core.memory import Device
 from tensorn._core.primitives import quant
@@ -137,9 +137,7 @@ class QuantizedTensor(Weight):
     __lt__ = __le__ = __gt__ = __ge__ = Weight._refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from tensorn._serialize import rebuild_quantized
-
-        return rebuild_quantized, (self._blocks, self.qtype)
+        return QuantizedTensor, (self._blocks, self.qtype)  # So these arguments can never change.
 
     def __copy__(self, memo: object = None) -> QuantizedTensor:
         return self
@@ -168,6 +166,6 @@ def quantize(x: Any, qtype: str) -> QuantizedTensor:
     """
     if not isinstance(qtype, str) or qtype.lower() not in WRITABLE:
         raise ValueError(f"quantize: qtype must be one of {', '.join(WRITABLE)}, not {qtype!r}")
-    qtype, x = qtype.lower(), tn.asarray(x)
+    qtype, x = qtype.lower(), asarray(x)
     blocks = quant.quantize(x.to("cpu"), TYPES[qtype].code)
     return QuantizedTensor(blocks.to(device=x.device), qtype)

@@ -19,8 +19,8 @@ typedef struct {
         TN_OFFSET_BELOW_ZERO,
         TN_NONLINEAR /* No offset, and the levels are those of IQ4_NL. */
     } form;
-    /* The search stretches the data over the levels by `tries` factors that are `step` apart. One of
-     * them is 1, and `shorter` are less. */
+    /* The search stretches the data over the levels by `tries` factors that are `step` apart. One
+     * of them is 1, and `shorter` are less. */
     int tries, shorter;
     float step;
 } tn_level_grid;

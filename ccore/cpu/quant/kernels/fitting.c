@@ -82,8 +82,7 @@ static void fit_line(tn_sheet_factors *best, const tn_sheet *sheet, int lane,
     for (int t = 0; t < 2 * grid->tries + 1; t++) {
         vf32 scale = best_scale, shift = best_shift;
         if (t < 2 * grid->tries) { /* The least element is on the grid, or else the greatest. */
-            scale =
-                (high - low) / (top * stretch_of(grid, t / 2));
+            scale = (high - low) / (top * stretch_of(grid, t / 2));
             shift = t % 2 ? high - low - top * scale : zero;
         }
         const sums s = try_scale(sheet, lane, grid, scale, low, shift);
