@@ -208,10 +208,12 @@ TN_INLINE void add_products(vi32 sums[][VECTORS], const vf32 *const w[], const c
 #endif
 }
 
-TN_INLINE void multiply_tile(const tn_panel_product *p, int64_t row, int rows, int group, int bits,
+/* Does `rows` rows from `row` on, which are a tile or part of one. */
+TN_INLINE void multiply_rows(const tn_panel_product *p, int64_t row, int rows, int group, int bits,
                              tn_lookahead *ahead) {
     const int64_t groups = p->groups, stride = p->sums_stride, step = TN_PANEL_INTEGERS + group / 4;
-    const char *x = p->x + row * groups * tn_rounded_bytes(group);
+    const int64_t top = row - row % TILE_ROWS, height = tn_min(p->rows - top, TILE_ROWS);
+    const char *x = p->x + (top * groups + row - top) * tn_rounded_bytes(group);
     const bool has_minimum = group == 32 && p->format->has_minimum;
     float *out = p->sums + row * stride;
     const vf32 *w[VECTORS];
@@ -220,7 +222,7 @@ TN_INLINE void multiply_tile(const tn_panel_product *p, int64_t row, int rows, i
     }
     vf32 totals[TILE_ROWS][VECTORS];
     EACH_SUM totals[r][c] = p->accumulate ? tn_load_f32(out + r * stride + c * LANES) : (vf32){0};
-    for (int64_t g = 0; g < groups; g++, x += rows * tn_rounded_bytes(group)) {
+    for (int64_t g = 0; g < groups; g++, x += height * tn_rounded_bytes(group)) {
         look_ahead(ahead);
         vi32 sums[TILE_ROWS][VECTORS];
         EACH_SUM sums[r][c] = tn_splat_i32(rounded_at(x, r, group)->start);
@@ -246,10 +248,10 @@ TN_INLINE void multiply_panel(const tn_panel_product *p, int group, int bits, tn
     tn_lookahead ahead = *given;
     int64_t row = 0;
     for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS)
-        multiply_tile(p, row, TILE_ROWS, group, bits, &ahead);
-    UNROLLED for (int rows = 1; rows < TILE_ROWS; rows++) {
-        if (row + rows == p->rows) multiply_tile(p, row, rows, group, bits, &ahead);
-    }
+        multiply_rows(p, row, TILE_ROWS, group, bits, &ahead);
+    for (; TILE_ROWS > 2 && row + 2 <= p->rows; row += 2)
+        multiply_rows(p, row, 2, group, bits, &ahead);
+    if (row < p->rows) multiply_rows(p, row, 1, group, bits, &ahead);
 }
 
 #define MULTIPLIER(length, width)                                                         \
