@@ -12,8 +12,12 @@ struct Indexer {
     TN_DEVICE int64_t offset_of(int64_t index) {
         if (index >= -axis.size && index < axis.size)
             return (index < 0 ? index + axis.size : index) * axis.stride;
-        if (!failed) failed = true, bad_index = index;
+        reject(index);
         return TN_BAD_OFFSET;
+    }
+
+    TN_DEVICE void reject(int64_t index) {
+        if (!failed) failed = true, bad_index = index;
     }
 
     // A fault that the host has not yet seen is kept. Of this launch's bad indices, any one is

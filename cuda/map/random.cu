@@ -2,23 +2,12 @@
 // al., 2011). The i-th 16 bytes of the result come from the counter (i, p.stream) alone. Launch
 // with any one-dimensional grid and block.
 #include "shared/grid.cuh"
+#include "shared/philox.cuh"
 
 #include "map/random_params.h"
 
 using Real = Value<DTYPE>;
 constexpr int WIDTH = 16 / sizeof(Real);
-
-TN_DEVICE uint4 philox(uint64_t low, uint64_t high, uint64_t key) {
-    uint4 x = {(uint32_t)low, uint32_t(low >> 32), (uint32_t)high, uint32_t(high >> 32)};
-    uint32_t first = key, second = key >> 32;
-#pragma unroll
-    for (int round = 0; round < 10; round++, first += 0x9E3779B9, second += 0xBB67AE85) {
-        const uint64_t a = (uint64_t)x.x * 0xD2511F53u, b = (uint64_t)x.z * 0xCD9E8D57u;
-        x = {uint32_t(b >> 32) ^ x.y ^ first, (uint32_t)b, uint32_t(a >> 32) ^ x.w ^ second,
-             (uint32_t)a};
-    }
-    return x;
-}
 
 // Box and Muller's pair. The radius comes from a number in (0, 1] with all its bits near 0, so the
 // tails reach 6.7 deviations in float32, whose sine and cosine are within 2^-21.

@@ -5,31 +5,11 @@
 // (over 1 only if lines are contiguous, aligned and a multiple of it); NORM, which chooses between
 // the norms, of which layer norm is CENTRED, and softmax, which may give its LOG; the
 // WEIGHT_DTYPE, which is also the bias's.
-#include "shared/teams.cuh"
+#include "rows/lines.cuh"
 
 #include "rows/normalize_params.h"
 
 using Params = tn_normalize_params;
-using Real = Value<DTYPE>;
-constexpr bool is_float = is_same<Real, float>;
-constexpr Real GREATEST = is_float ? 0x1.FFFFFEp127 : 0x1.FFFFFFFFFFFFFp1023;
-constexpr Real LEAST_NORMAL = is_float ? 0x1p-126 : 0x1p-1022;
-
-template <typename T> struct Moments {
-    T sum, squares;
-    friend TN_DEVICE Moments operator+(Moments a, Moments b) {
-        return {a.sum + b.sum, a.squares + b.squares};
-    }
-};
-
-template <typename T> TN_DEVICE T team_sum(const Team &team, T x) {
-    return team.combine(x, T{}, [](T a, T b) { return a + b; });
-}
-
-// Passes over NaN, which reaches the whole line through a sum.
-TN_DEVICE Real team_max(const Team &team, Real x) {
-    return team.combine(x, -GREATEST, [](Real a, Real b) { return fmax(a, b); });
-}
 
 // A thread's share of a chunk: every team.size-th pack.
 struct Share {
@@ -107,15 +87,6 @@ struct Norm {
     Real unit, mean, drift, variance;
 
     static TN_DEVICE Real padding() { return 0; }
-
-    // A normal number that brings `size` as near to [1, 2) as it can.
-    static TN_DEVICE float unit_for(float size) {
-        return __int_as_float((254 - min(max(__float_as_int(size) >> 23, 1), 253)) << 23);
-    }
-    static TN_DEVICE double unit_for(double size) {
-        const int exponent = __double_as_longlong(size) >> 52;
-        return __longlong_as_double((int64_t)(2046 - min(max(exponent, 1), 2045)) << 52);
-    }
 
     template <typename T> TN_DEVICE void set_spread(Moments<T> total, T count) {
         const T offset = CENTRED ? total.sum / count : 0;

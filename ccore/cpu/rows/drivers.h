@@ -10,6 +10,19 @@
 tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normalization *how);
 tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool product);
 tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *src, int axis);
+tn_status tn_cpu_rotate(tn_tensor *dst, const tn_tensor *src, const tn_rotation *how);
+tn_status tn_cpu_drop(tn_tensor *dst, const tn_tensor *src, const tn_dropping *how);
+tn_status tn_cpu_softmax_gradient(tn_tensor *dst, const tn_tensor *y, const tn_tensor *g, int axis,
+                                  bool log);
+tn_status tn_cpu_group_norm(tn_tensor *dst, const tn_tensor *src, const tn_grouping *how);
+tn_status tn_cpu_norm_gradient(tn_tensor *dst, tn_tensor *sums, const tn_tensor *src,
+                               const tn_tensor *g, const tn_grouping *how);
+tn_status tn_cpu_cross_entropy(tn_tensor *loss, tn_tensor *notes, const tn_tensor *logits,
+                               const tn_labelling *how);
+tn_status tn_cpu_cross_entropy_gradient(tn_tensor *dst, const tn_tensor *notes,
+                                        const tn_tensor *logits, const tn_tensor *g,
+                                        const tn_labelling *how);
+tn_status tn_cpu_update(int64_t count, const tn_update *updates, const tn_optimizer *how);
 
 /* Casts `rows` runs of `cols` elements. The strides between runs count elements. */
 static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, const void *src,
@@ -20,6 +33,13 @@ static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, cons
     else
         tn_cpu_convert((tn_block){dst, dst_stride * d, d}, to,
                        (tn_block){(char *)src, src_stride * s, s}, from, rows, cols);
+}
+
+/* n elements in their compute dtype: where they are, or widened into `room`. */
+static inline const void *tn_widened(float *room, const void *src, tn_dtype dtype, int64_t n) {
+    if (!tn_is_narrow(dtype)) return src;
+    tn_cpu_cast(room, TN_FLOAT32, src, dtype, n);
+    return room;
 }
 
 /* The size of the fewest even parts of n that are `most` at most, as a multiple of `unit`. */

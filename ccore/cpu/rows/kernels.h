@@ -7,6 +7,11 @@
 
 enum { TN_SHORT_COLUMN = 512, TN_COLUMN_STEP = 16 };
 
+/* Of some elements: the largest, and the sums of exp(x - top) and of x - top. */
+typedef struct {
+    double top, exps, shifts;
+} tn_row_summary;
+
 /* Softmax and the norms, for float32 or float64. dst may be src. */
 typedef struct {
     /* Whole slabs. Either `inner` is 1, or it is a softmax and `length` is TN_SHORT_COLUMN at most.
@@ -22,6 +27,12 @@ typedef struct {
                    int64_t stride, bool first);
     void (*finish)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride,
                    const void *maxima, const void *factors, bool log);
+    /* Leaves `shifts` 0 unless it `adds_shifts`. */
+    void (*summarize)(tn_row_summary *out, const void *src, int64_t rows, int64_t n,
+                      bool adds_shifts);
+    /* exp(x - top) * factor - offset */
+    void (*scaled_exp)(void *dst, const void *src, int64_t n, double top, double factor,
+                       double offset);
 } tn_normalize_kernels;
 
 /* In each slab, combines each of `rows` contiguous rows, from the second on, with the one before

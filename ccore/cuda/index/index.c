@@ -1,6 +1,5 @@
 /* The plans of gather, scatter, and turning indices into offsets. */
 #include "core/backend/index_backend.h"
-#include "core/iter.h"
 #include "cuda/rows/rows.h"
 #include "cuda/shared/plans.h"
 
@@ -21,20 +20,6 @@ static const tn_kernel move = {
     .file = "index/gather.cu", .entry = "tn_gather", .names = "BYTES ALIGNMENT"};
 static const tn_kernel sums = {
     .file = "index/sums.cu", .entry = "tn_scatter_add", .names = "DTYPE"};
-
-/* Over the shape of `like`, to which the operands broadcast. */
-static void plan_walk(tn_walk *walk, const tn_tensor *like, int count,
-                      const tn_tensor *const *operands) {
-    tn_iter iter;
-    tn_iter_init(&iter, like->ndim, like->sizes, TN_ALL_AXES, count, operands);
-    tn_iter_merge(&iter, 1);
-    walk->count = like->count;
-    walk->ndim = iter.ndim;
-    for (int d = 0; d < iter.ndim; d++) {
-        walk->axes[d].size = iter.sizes[d];
-        tn_copy_sizes(walk->axes[d].strides, iter.strides[d], count);
-    }
-}
 
 static tn_indexed_axis axis_of(const tn_tensor *beside, int axis, int64_t size, int64_t stride) {
     return (tn_indexed_axis){axis, size, stride, tn_gpu_of(beside->storage)->fault};
@@ -61,7 +46,7 @@ static tn_status mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const i
     if (tiles > 1) TN_TRY(tn_new_vector(&totals, mask, TN_INT64, tiles));
     tn_mask_params p = {
         .totals = tn_data_or_null(totals), .mask = mask->data, .room = offsets->count};
-    plan_walk(&p.walk, mask, 2, (const tn_tensor *[]){mask, &steps});
+    tn_plan_walk(&p.walk, mask, 2, (const tn_tensor *[]){mask, &steps});
     const tn_launch launch = {
         .kernel = &from_mask,
         .params = &p,
@@ -94,7 +79,7 @@ static tn_status transfer(const tn_tensor *plain, const tn_tensor *base, const t
                           .itemsize = tn_itemsize(base->dtype),
                           .scatters = scatters,
                           .axis = axis};
-    plan_walk(&p.walk, base, 3, (const tn_tensor *[]){plain, base, offsets});
+    tn_plan_walk(&p.walk, base, 3, (const tn_tensor *[]){plain, base, offsets});
     const int bytes = widen_steps(&p.walk, (int)p.itemsize);
     return tn_launch_over(
         p.walk.count,
@@ -161,7 +146,7 @@ static tn_status scatter_add(tn_tensor *base, const tn_addends *addends) {
                         .order = tn_data_or_null(addends->order),
                         .count = offsets->count,
                         .step = addends->step};
-    plan_walk(&p.walk, base, 2, (const tn_tensor *[]){values, base});
+    tn_plan_walk(&p.walk, base, 2, (const tn_tensor *[]){values, base});
     return tn_launch_over(
         p.count * p.walk.count,
         (tn_launch){.kernel = &sums,

@@ -4,29 +4,9 @@
 #include <string.h>
 
 #include "core/backend/row_backend.h"
+#include "ops/rows/operands.h"
 #include "ops/shared/result.h"
 #include "ops/sort/sort.h"
-
-/* A new reference to t's values, row-major and of this dtype. */
-static tn_status arrange(tn_tensor **out, const tn_tensor *t, tn_dtype dtype) {
-    if (t->contiguous && t->dtype == dtype) {
-        *out = tn_tensor_retain(t);
-        return TN_OK;
-    }
-    tn_tensor *copy;
-    TN_TRY(tn_tensor_new_beside(&copy, t, dtype, t->ndim, t->sizes, NULL));
-    const tn_status status = tn_copy(copy, t);
-    if (status == TN_OK)
-        *out = copy;
-    else
-        tn_tensor_release(copy);
-    return status;
-}
-
-static tn_status check_real(const char *op, const char *what, const tn_tensor *t) {
-    if (!tn_is_complex(t->dtype)) return TN_OK;
-    return tn_fail(TN_ERR_TYPE, "%s: %s must be real, not %s", op, what, tn_dtype_name(t->dtype));
-}
 
 /* A 0-d tensor has the axes of a vector. */
 static tn_status check_axis(int *axis, const char *op, const tn_tensor *t) {
@@ -42,7 +22,7 @@ static tn_status run_normalization(tn_tensor *result, bool is_new, const tn_tens
         return rows->normalize(result, result, how);
     }
     tn_tensor *copy; /* The caller's destination must stay as it is until nothing can fail. */
-    TN_TRY(arrange(&copy, src, result->dtype));
+    TN_TRY(tn_arrange(&copy, src, result->dtype));
     const tn_status status = rows->normalize(result, copy, how);
     tn_tensor_release(copy);
     return status;
@@ -50,7 +30,7 @@ static tn_status run_normalization(tn_tensor *result, bool is_new, const tn_tens
 
 static tn_status normalize(tn_tensor **dst, const char *op, const tn_tensor *src,
                            tn_normalization how) {
-    TN_TRY(check_real(op, "the input", src));
+    TN_TRY(tn_check_real(op, "the input", src));
     TN_TRY(check_axis(&how.axis, op, src));
     const tn_dtype dtype = tn_float_dtype(src->dtype);
     const tn_tensor *inputs[] = {src, how.weight, how.bias};
@@ -61,8 +41,8 @@ static tn_status normalize(tn_tensor **dst, const char *op, const tn_tensor *src
                              (!how.weight || how.weight->dtype == dtype) &&
                              (!how.bias || how.bias->dtype == dtype);
     const tn_dtype weights = as_they_are ? dtype : tn_compute_dtype(dtype);
-    if (how.weight) status = arrange(&weight, how.weight, weights);
-    if (how.bias && status == TN_OK) status = arrange(&bias, how.bias, weights);
+    if (how.weight) status = tn_arrange(&weight, how.weight, weights);
+    if (how.bias && status == TN_OK) status = tn_arrange(&bias, how.bias, weights);
     how.weight = weight;
     how.bias = bias;
     if (src->count && status == TN_OK)
@@ -85,7 +65,7 @@ static tn_status check_parameter(const char *op, const char *what, const tn_tens
                                  const tn_tensor *src) {
     if (!t) return TN_OK;
     const int64_t *last = src->sizes + src->ndim - 1;
-    if (tn_has_shape(t, 1, last)) return check_real(op, what, t);
+    if (tn_has_shape(t, 1, last)) return tn_check_real(op, what, t);
     return tn_fail(TN_ERR_VALUE, "%s: %s has shape %s, but an input of shape %s needs %s", op, what,
                    TN_SHAPE_TEXT(t), TN_SHAPE_TEXT(src), TN_SIZES_TEXT(1, last));
 }
@@ -114,7 +94,7 @@ static tn_status run_scan(tn_tensor *result, const tn_tensor *src, int axis, boo
     if (src->count == 0) return TN_OK;
     const bool holds = tn_dtype_promote(src->dtype, result->dtype) == result->dtype;
     tn_tensor *input;
-    TN_TRY(arrange(&input, src, holds ? src->dtype : result->dtype));
+    TN_TRY(tn_arrange(&input, src, holds ? src->dtype : result->dtype));
     const tn_status status = tn_backend_of(src)->rows->scan(result, input, axis, product);
     tn_tensor_release(input);
     return status;
@@ -177,7 +157,7 @@ static tn_status topk_by_sorting(tn_tensor *values, tn_tensor *indices, const tn
 
 tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src, int64_t k,
                   int axis) {
-    TN_TRY(check_real("topk", "the input", src));
+    TN_TRY(tn_check_real("topk", "the input", src));
     TN_TRY(check_axis(&axis, "topk", src));
     const int64_t least = src->ndim ? 0 : 1, length = src->ndim ? src->sizes[axis] : 1;
     if (k < least || k > length)
@@ -192,7 +172,7 @@ tn_status tn_topk(tn_tensor **values, tn_tensor **indices, const tn_tensor *src,
     tn_status status = tn_tensor_new_beside(&top, src, src->dtype, src->ndim, sizes, NULL);
     if (status == TN_OK)
         status = tn_tensor_new_beside(&where, src, TN_INT64, src->ndim, sizes, NULL);
-    if (status == TN_OK && top->count) status = arrange(&input, src, src->dtype);
+    if (status == TN_OK && top->count) status = tn_arrange(&input, src, src->dtype);
     const bool sorts = src->storage->device.type == TN_DEVICE_CPU && k >= 5 && k >= length / 48;
     if (input)
         status =

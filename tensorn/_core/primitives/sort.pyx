@@ -11,6 +11,10 @@ from tensorn._core.dispatch cimport (
 )
 from tensorn._core.handle cimport Handle, wrap_pair
 
+from collections import namedtuple
+
+TopK = namedtuple("TopK", "values indices", module=__name__)
+
 
 cdef extern from "ops/sort/sort.h" nogil:
     tn_status tn_sort(tn_tensor** values, tn_tensor** indices, const tn_tensor* src, int axis,
@@ -86,6 +90,7 @@ def search_real(table, wanted, bint right):
 def topk(x, k, axis=-1):
     """Return the k largest elements along an axis, largest first, and their int64 indices.
 
-    NaN is greater than every number. Of equal elements, the one with the lowest index comes first.
+    They are a named tuple, `values` and `indices`. NaN is greater than every number. Of equal
+    elements, the one with the lowest index comes first.
     """
-    return apply(TOPK, (x,), (k, axis), None)
+    return tuple.__new__(TopK, apply(TOPK, (x,), (k, axis), None))

@@ -1,35 +1,12 @@
 /* The kernels of cpu/rows/kernels.h. */
-#include "cpu/math/math.h"
 #include "cpu/rows/kernels.h"
+#include "cpu/rows/kernels/common.h"
 
-#define LANES TN_LANES(REAL)
-#define WORDS (TN_WIDTH / 32)
-
-enum { GROUP = 8, GROUP_BYTES = 4096 };
-
-/* What a pass adds up: x, x - shift, exp(x - shift), or the last while also storing it. */
-typedef enum { TERM_PLAIN, TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
-
-/* Runs the body for each vector of [0, n), which starts at i and has `some` elements. */
-#define FOR_VECTORS(i, some, n, ...)                                                \
-    do {                                                                            \
-        int64_t i = 0;                                                              \
-        for (const int64_t some = LANES; i + LANES <= (n); i += LANES) __VA_ARGS__; \
-        const int64_t some = (n) & (LANES - 1);                                     \
-        if (some) __VA_ARGS__;                                                      \
-    } while (0)
-
-/* The pass that computes most fetches what the others will wait for. */
-TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
-    tn_fetch(src, bytes);
-    tn_fetch(dst, bytes);
-}
-
-#define TN_TEMPLATE "cpu/rows/kernels/lanes.h"
-#include "cpu/simd/each_width.h"
 #define TN_TEMPLATE "cpu/rows/kernels/softmax.h"
 #include "cpu/simd/each_width.h"
 #define TN_TEMPLATE "cpu/rows/kernels/norm.h"
+#include "cpu/simd/each_width.h"
+#define TN_TEMPLATE "cpu/rows/kernels/losses.h"
 #include "cpu/simd/each_width.h"
 
 /* Strictly in order, so that running sums of positive terms never decrease. Few columns are each a
@@ -94,8 +71,9 @@ static int64_t first_above(const int64_t *keys, int64_t n, int64_t bar) {
     return i;
 }
 
-#define NORMALIZE(S) \
-    {tn_normalize_slabs_##S, tn_softmax_columns_##S, tn_softmax_absorb_##S, tn_softmax_finish_##S}
+#define NORMALIZE(S)                                                        \
+    {tn_normalize_slabs_##S, tn_softmax_columns_##S, tn_softmax_absorb_##S, \
+     tn_softmax_finish_##S,  tn_summarize_rows_##S,  tn_scaled_exp_##S}
 
 const tn_row_kernels TN_ISA_NAME(tn_rows) = {
     .f32 = NORMALIZE(f32),
