@@ -43,6 +43,7 @@ static tn_status axpy(tn_tensor *y, double alpha, const tn_tensor *x) {
 }
 
 const struct tn_product_backend tn_cpu_products = {.gemm = tn_cpu_gemm,
+                                                   .panel_cols = tn_cpu_panel_cols,
                                                    .attention = tn_cpu_attention,
                                                    .attention_backward = tn_cpu_attention_backward,
                                                    .saves_statistics = true,

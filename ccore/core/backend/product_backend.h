@@ -53,6 +53,9 @@ typedef struct {
     tn_dtype compute;
     /* What holds each operand, in the batch's order, for a device that tracks its memory. */
     tn_storage *storages[TN_BATCH_OPERANDS];
+    /* If not 0, b is the first of some contiguous panels of the device's `panel_cols`, which are so
+     * many bytes apart. They are real floats, k is not 0, and the scale is 1. */
+    int64_t b_panel;
 } tn_gemm;
 
 /* The axes over which a problem repeats, slowest first, and the bytes by which each moves the
@@ -107,6 +110,8 @@ typedef struct {
 struct tn_product_backend {
     /* The batch moves a, b, c, residual and bias. */
     tn_status (*gemm)(const tn_gemm *gemm, const tn_batch *batch);
+    /* The columns in a panel of a packed b; NULL if the device gains nothing from packing. */
+    int64_t (*panel_cols)(tn_dtype dtype);
     /* The batch moves q, k, v, out and mask. */
     tn_status (*attention)(const tn_attention_problem *problem, const tn_batch *batch);
     /* For a problem with keys, whose `out` and statistics are what `attention` wrote. */

@@ -45,7 +45,7 @@ void tn_gemm_serial(const tn_gemm_plan *plan, const tn_gemm *gemm, char *scratch
 
 /* Batches */
 
-static tn_gemm batch_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index) {
+tn_gemm tn_gemm_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index) {
     int64_t offsets[TN_BATCH_OPERANDS];
     tn_batch_offsets(offsets, batch, index);
     tn_gemm item = *gemm;
@@ -105,7 +105,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const int64_t tiles = t->down.pieces * t->across.pieces;
     char *scratch = tn_scratch_of(&t->scratch, slot);
     for (int64_t index = begin; index < end; index++) {
-        tn_gemm item = batch_item(t->gemm, t->batch, tiles == 1 ? index : index / tiles);
+        tn_gemm item = tn_gemm_item(t->gemm, t->batch, tiles == 1 ? index : index / tiles);
         if (t->plan.flipped) item = tn_gemm_flipped(&item);
         if (t->symmetric)
             run_symmetric(t, &item, tiles - 1 - index % tiles, scratch);
@@ -261,7 +261,7 @@ static tn_status multiply_long_parts(const tn_gemm *gemm, const tn_batch *batch,
                                      const tn_blas *blas, int threads) {
     const int64_t rows = tn_min(gemm->m, tn_max(256, MOST_SUMS / gemm->n)), cols = MOST_SUMS / rows;
     for (int64_t index = 0; index < batch->count; index++) {
-        const tn_gemm item = batch_item(gemm, batch, index);
+        const tn_gemm item = tn_gemm_item(gemm, batch, index);
         for (int64_t i = 0; i < item.m; i += rows)
             for (int64_t j = 0; j < item.n; j += cols) {
                 const tn_gemm part =
@@ -304,6 +304,7 @@ static bool try_dot(const tn_gemm *g) {
 }
 
 tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
+    if (gemm->b_panel) return tn_cpu_gemm_prepacked(gemm, batch);
     if (gemm->k == 0) return multiply_empty(gemm, batch);
     if (gemm->m == 1 && gemm->n == 1 && batch->count == 1 && try_dot(gemm)) return TN_OK;
     const double nanoseconds =

@@ -36,9 +36,16 @@ struct tn_gemm_plan {
 
 /* The entries of the device table. */
 tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch);
+int64_t tn_cpu_panel_cols(tn_dtype dtype);
 tn_status tn_cpu_attention(const tn_attention_problem *problem, const tn_batch *batch);
 tn_status tn_cpu_attention_backward(const tn_attention_problem *problem, const tn_batch *batch,
                                     const tn_attention_gradients *gradients);
+
+/* tn_cpu_gemm for a b that is in panels. */
+tn_status tn_cpu_gemm_prepacked(const tn_gemm *gemm, const tn_batch *batch);
+
+/* One product of a batch. */
+tn_gemm tn_gemm_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index);
 
 /* Plans `gemm`, whose k is not 0. The plan also serves any problem of the same strides and dtypes
  * that is no larger. With a NULL `blas` it is native. */

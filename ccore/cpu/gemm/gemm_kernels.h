@@ -4,12 +4,14 @@
 #define TN_CPU_GEMM_KERNELS_H
 
 #include "core/dtype.h"
+#include "cpu/map/loops.h"
 #include "cpu/map/move.h"
 #include "cpu/shared/isa.h"
 
 enum {
     TN_GEMM_ROWS = 6,      /* Of a register tile. */
     TN_GEMM_STREAMED = 32, /* The most depth that `streamed` takes. */
+    TN_PANEL_ADDENDS = 3,  /* Earlier sums, a bias and a residual. */
     TN_GEMM_SMALL = 16     /* The most depth that `small` takes. */
 };
 
@@ -31,6 +33,20 @@ typedef struct {
 
 typedef void (*tn_gemm_kernel)(const tn_gemm_block *block);
 
+/* c = activation(a b + the addends), for one whole and contiguous panel b. All rows are contiguous.
+ * Meanwhile `ahead` is fetched into the second-level cache. */
+typedef struct {
+    int64_t rows, depth, a_stride, c_stride, ahead_bytes;
+    const char *a, *b, *ahead;
+    char *c;
+    int addend_count;
+    tn_block addends[TN_PANEL_ADDENDS];
+    tn_loop activation; /* Or NULL. */
+    const void *parameter;
+} tn_panel_block;
+
+typedef void (*tn_panel_kernel)(const tn_panel_block *block);
+
 typedef struct {
     int64_t lanes, panel_cols;
 
@@ -49,6 +65,10 @@ typedef struct {
     /* As `panels`, for 4 rows or some more, and whole panels. It reads
      * contiguous rows of b once, in place, and fetches ahead. Indexed likewise; only for floats. */
     tn_gemm_kernel streamed[TN_DTYPE_COUNT_];
+
+    /* Only for floats. The second are for so few rows that fetching must go as fast as reading, and
+     * are indexed by b's dtype. */
+    tn_panel_kernel prepacked, prepacked_few[TN_DTYPE_COUNT_];
 
     /* Copies (depth, cols) elements to panels, and pads the last vector with zeros. The source has
      * contiguous rows or contiguous columns. dst.col_stride leads from each panel to the next. */

@@ -57,8 +57,8 @@ static bool fold_into_rows(tn_gemm *gemm, int64_t size, const int64_t *strides) 
     return true;
 }
 
-static tn_status multiply(const tn_product_call *call, tn_tensor *c, int leading,
-                          tn_dtype compute) {
+static tn_status multiply(const tn_product_call *call, tn_tensor *c, int leading, tn_dtype compute,
+                          int64_t b_panel) {
     const tn_tensor *a = call->a, *b = call->b, *residual = call->residual;
     const int row_axis = a->ndim > 1 ? leading : -1, col_axis = b->ndim > 1 ? c->ndim - 1 : -1;
     const tn_matrix absent = {NULL, 0, 0, compute};
@@ -76,7 +76,9 @@ static tn_status multiply(const tn_product_call *call, tn_tensor *c, int leading
         .compute = compute,
         .storages = {a->storage, b->storage, c->storage, residual ? residual->storage : NULL,
                      call->bias ? call->bias->storage : NULL},
+        .b_panel = b_panel,
     };
+    if (b_panel) gemm.b.row_stride = b_panel / gemm.k; /* Even where there is one row. */
     tn_batch batch;
     batch.ndim = 0;
     batch.count = 1;
@@ -98,7 +100,7 @@ static tn_status multiply(const tn_product_call *call, tn_tensor *c, int leading
     return tn_apply_unfused_activation(c, call->activation);
 }
 
-tn_status tn_product(tn_tensor **dst, const tn_product_call *call) {
+static tn_status product(tn_tensor **dst, const tn_product_call *call, int64_t b_panel) {
     int ndim, leading;
     int64_t sizes[TN_MAX_DIMS];
     tn_dtype dtype, compute;
@@ -108,8 +110,10 @@ tn_status tn_product(tn_tensor **dst, const tn_product_call *call) {
     tn_tensor *result;
     TN_TRY(tn_result_begin(&result, call->op, *dst, dtype, ndim, sizes, false, 4, inputs));
     return tn_result_end(dst, result,
-                         result->count ? multiply(call, result, leading, compute) : TN_OK);
+                         result->count ? multiply(call, result, leading, compute, b_panel) : TN_OK);
 }
+
+tn_status tn_product(tn_tensor **dst, const tn_product_call *call) { return product(dst, call, 0); }
 
 tn_status tn_matmul(tn_tensor **dst, const tn_tensor *a, const tn_tensor *b,
                     const tn_matmul_options *options) {
@@ -145,26 +149,55 @@ tn_status tn_check_linear(tn_tensor *spread, const tn_tensor *x, int64_t outputs
     return TN_OK;
 }
 
+/* `b` is (in, out), and is refreshed here. */
+static tn_status linear(tn_tensor **dst, const tn_tensor *x, tn_tensor *b, int64_t b_panel,
+                        const tn_linear_options *options) {
+    tn_tensor residual;
+    tn_tensor_refresh(b);
+    TN_TRY(tn_check_linear(&residual, x, b->sizes[1], b->sizes[0], options));
+    const tn_product_call call = {.op = "linear",
+                                  .a = x,
+                                  .b = b,
+                                  .bias = options->bias,
+                                  .residual = options->residual ? &residual : NULL,
+                                  .activation = options->activation,
+                                  .options = {options->dtype, 1}};
+    return product(dst, &call, b_panel);
+}
+
 tn_status tn_linear_with(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,
                          const tn_linear_options *options) {
     if (weight->ndim != 2)
         return tn_fail(TN_ERR_VALUE, "linear: weight must be (out, in), not %s",
                        TN_SHAPE_TEXT(weight));
-    tn_tensor transposed, residual;
-    TN_TRY(tn_check_linear(&residual, x, weight->sizes[0], weight->sizes[1], options));
+    tn_tensor transposed;
     tn_tensor_borrow(&transposed, weight);
     for (int i = 0; i < 2; i++) {
         transposed.sizes[i] = weight->sizes[1 - i];
         transposed.strides[i] = weight->strides[1 - i];
     }
-    tn_tensor_refresh(&transposed);
-    return tn_product(dst, &(tn_product_call){.op = "linear",
-                                              .a = x,
-                                              .b = &transposed,
-                                              .bias = options->bias,
-                                              .residual = options->residual ? &residual : NULL,
-                                              .activation = options->activation,
-                                              .options = {options->dtype, 1}});
+    return linear(dst, x, &transposed, 0, options);
+}
+
+int64_t tn_panel_width(const tn_tensor *weight) {
+    const struct tn_product_backend *products = tn_backend_of(weight)->products;
+    const bool packs = products->panel_cols && tn_kind_of(weight->dtype) == TN_KIND_FLOAT;
+    return packs ? products->panel_cols(weight->dtype) : 0;
+}
+
+tn_status tn_packed_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor *panels,
+                           int64_t outputs, const tn_linear_options *options) {
+    const int64_t width = tn_panel_width(panels);
+    if (panels->ndim != 3 || !panels->contiguous || !panels->count || panels->sizes[2] != width ||
+        outputs < width || outputs > panels->sizes[0] * width)
+        return tn_fail(TN_ERR_VALUE, "linear: %s are not the panels of %lld features",
+                       TN_SHAPE_TEXT(panels), (long long)outputs);
+    tn_tensor first;
+    tn_tensor_borrow(&first, panels);
+    first.ndim = 2;
+    first.sizes[0] = panels->sizes[1], first.sizes[1] = outputs;
+    first.strides[0] = width, first.strides[1] = 1;
+    return linear(dst, x, &first, first.sizes[0] * width * tn_itemsize(first.dtype), options);
 }
 
 tn_status tn_linear(tn_tensor **dst, const tn_tensor *x, const tn_tensor *weight,

@@ -66,4 +66,13 @@ TN_PACKAGE_API tn_status tn_product(tn_tensor **dst, const tn_product_call *call
 TN_PACKAGE_API tn_status tn_check_linear(tn_tensor *spread, const tn_tensor *x, int64_t outputs,
                                          int64_t inputs, const tn_linear_options *options);
 
+/* How many of a weight's output features go in a panel on its device; 0 if it is best left plain.
+ */
+TN_PACKAGE_API int64_t tn_panel_width(const tn_tensor *weight);
+
+/* linear with a weight in contiguous panels of shape (count, in, tn_panel_width). */
+TN_PACKAGE_API tn_status tn_packed_linear(tn_tensor **dst, const tn_tensor *x,
+                                          const tn_tensor *panels, int64_t outputs,
+                                          const tn_linear_options *options);
+
 #endif

@@ -16,7 +16,7 @@ from tensorn._core.capi cimport (
     tn_tensor,
 )
 from tensorn._core.dispatch cimport (
-    TAKES_OUT, Call, Primitive, apply_items, define, finish, items_of, operand_at,
+    TAKES_OUT, Call, Primitive, apply_items, as_tensor, define, finish, items_of, operand_at,
     parameter_at, take_in, take_out,
 )
 from tensorn._core.handle cimport Handle, is_tensor, shape_of
@@ -49,6 +49,9 @@ cdef extern from "ops/gemm/product_rules.h" nogil:
         tn_activation activation
         tn_matmul_options options
     tn_status tn_product(tn_tensor** dst, const tn_product_call* call)
+    int64_t tn_panel_width(const tn_tensor* weight)
+    tn_status tn_packed_linear(tn_tensor** dst, const tn_tensor* x, const tn_tensor* panels,
+                               int64_t outputs, const tn_linear_options* options)
     enum: TN_ACTIVATION_COUNT_
     tn_op tn_activation_op(tn_activation activation)
 
@@ -131,6 +134,18 @@ cdef object run_linear(Call* call):
     return finish(call, status)
 
 
+cdef object run_packed_linear(Call* call):
+    cdef tn_linear_options options
+    read_linear_options(&options, call)
+    cdef const tn_tensor* x = operand_at(call, 0)
+    cdef const tn_tensor* panels = operand_at(call, 1)
+    cdef int64_t outputs = parameter_at(call, 2)
+    cdef PyThreadState* gil = release_gil(product_work(x, panels))
+    cdef tn_status status = tn_packed_linear(&call.result, x, panels, outputs, &options)
+    restore_gil(gil)
+    return finish(call, status)
+
+
 # A label is a byte. Each axis of an operand and of the result has one.
 cdef object run_contraction(Call* call):
     cdef tn_contraction work
@@ -157,6 +172,10 @@ cdef object run_contraction(Call* call):
 cdef Primitive MATMUL = define("matmul", run_matmul, "a b", "op dtype scale activation", TAKES_OUT)
 cdef Primitive LINEAR = define(
     "linear", run_linear, "x weight bias? residual?", "activation dtype", TAKES_OUT
+)
+define(
+    "packed_linear", run_packed_linear, "x panels bias? residual?", "activation dtype outputs",
+    TAKES_OUT,
 )
 cdef Primitive CONTRACTION = define(
     "contraction", run_contraction, "a b?", "op a_labels b_labels labels dtype", TAKES_OUT
@@ -285,6 +304,11 @@ def linear(x, weight, bias=None, *, activation=None, residual=None, dtype=None, 
     operands[:] = [<PyObject*>x, <PyObject*>weight, <PyObject*>bias, <PyObject*>residual]
     given[:] = [<PyObject*>activation, <PyObject*>dtype]
     return apply_items(LINEAR, operands, 4, given, out)
+
+
+def panel_width(weight):
+    """How many output features `pack` puts in a panel; 0 if the weight is best left plain."""
+    return tn_panel_width(as_tensor(weight).ptr)
 
 
 # Contractions

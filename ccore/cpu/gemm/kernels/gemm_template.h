@@ -239,6 +239,8 @@ TN_INLINE void streamed(tn_dtype source, const tn_gemm_block *block) {
 DEFINE_STREAMED(own, DTYPE)
 SOURCES(DEFINE_STREAMED)
 
+#include "cpu/gemm/kernels/gemm_prepacked_template.h"
+
 EACH_TILE(DEFINE_TILE, tapped)
 
 /* A lone row, as in a depthwise convolution, needs a wider tile to keep the FMA units busy. */
@@ -637,6 +639,8 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .panels = panels,
 #if IS_FLOAT
     .streamed = {LIST_STREAMED(own, DTYPE) SOURCES(LIST_STREAMED)},
+    .prepacked = prepacked_many,
+    .prepacked_few = {LIST_EAGER(own, DTYPE) SOURCES(LIST_EAGER)},
     .tapped = tapped,
     .axpy = axpy,
 #endif

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorn._core.dispatch import apply
+from tensorn._core.layers.packing import joined
 from tensorn._core.primitives.gemm import matmul
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.views import broadcast_to
@@ -111,6 +112,12 @@ def linear_rule(step: Step, times_weight: Callable[[Tensor], Tensor] | None = No
 @rule("linear")
 def _linear(step: Step, *arguments: Any) -> Ruled:
     return linear_rule(step)
+
+
+@rule("packed_linear")
+def _packed_linear(step: Step, x: Tensor, panels: Tensor, *rest: Any) -> Ruled:
+    outputs = rest[-1]
+    return linear_rule(step, lambda g: matmul(g, joined(panels, outputs)))
 
 
 class _Operand:
