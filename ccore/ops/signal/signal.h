@@ -1,0 +1,21 @@
+/* Resampling, and the spectra of short frames. Each gives a new tensor. */
+#ifndef TN_OPS_SIGNAL_H
+#define TN_OPS_SIGNAL_H
+
+#include "core/backend/signal_backend.h"
+
+/* x is (batch, channels, ...), with a stretch for each of one to three further axes. The result has
+ * its channels side by side if x has. */
+TN_PACKAGE_API tn_status tn_resample(tn_tensor **out, const tn_tensor *x, int count,
+                                     const tn_stretch *axes, bool transposed, tn_dtype dtype);
+
+/* Whether the next two take frames of this length on t's device. */
+TN_PACKAGE_API bool tn_has_spectra(const tn_tensor *t, int64_t length);
+
+/* The two directions of tn_spectra. The window may be NULL. */
+TN_PACKAGE_API tn_status tn_frames_to_spectra(tn_tensor **out, const tn_tensor *frames,
+                                              const tn_tensor *window);
+TN_PACKAGE_API tn_status tn_spectra_to_frames(tn_tensor **out, const tn_tensor *spectra,
+                                              int64_t length);
+
+#endif

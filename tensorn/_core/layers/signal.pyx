@@ -1,0 +1,112 @@
+"""The primitives behind sliding windows, `interpolate` and `stft`."""
+
+from cpython.pystate cimport PyThreadState
+from libc.stdint cimport int64_t
+
+from tensorn._core.arguments cimport check, dtype_code
+from tensorn._core.capi cimport (
+    TN_MAX_DIMS, release_gil, restore_gil, tn_check_shape, tn_dtype, tn_insert_axis, tn_status,
+    tn_tensor, tn_tensor_borrow,
+)
+from tensorn._core.dispatch cimport (
+    VIEW, Call, Primitive, apply, define, finish, operand_at, parameter_at,
+)
+from tensorn._core.handle cimport Handle, owned, readable
+
+
+cdef extern from "ops/signal/signal.h" nogil:
+    ctypedef struct tn_stretch:
+        int64_t inputs, outputs
+        double step
+        int filter, aligned
+    tn_status tn_resample(tn_tensor** out, const tn_tensor* x, int count, const tn_stretch* axes,
+                          bint transposed, tn_dtype dtype)
+    bint tn_has_spectra(const tn_tensor* t, int64_t length)
+    tn_status tn_frames_to_spectra(tn_tensor** out, const tn_tensor* frames,
+                                   const tn_tensor* window)
+    tn_status tn_spectra_to_frames(tn_tensor** out, const tn_tensor* spectra, int64_t length)
+
+
+cdef object run_windows(Call* call):
+    cdef const tn_tensor* x = operand_at(call, 0)
+    cdef int axis = parameter_at(call, 0)
+    cdef int64_t size = parameter_at(call, 1), step = parameter_at(call, 2)
+    cdef tn_tensor view
+    if x.ndim == TN_MAX_DIMS:
+        raise ValueError(f"sliding_window_view: a tensor has at most {TN_MAX_DIMS} axes")
+    if not (0 <= axis < x.ndim and 0 <= size <= x.sizes[axis] and step > 0):
+        raise ValueError(f"sliding_window_view: no window of {size} fits along axis {axis}")
+    tn_tensor_borrow(&view, x)
+    tn_insert_axis(&view, x.ndim, size, x.strides[axis])
+    view.sizes[axis] = (x.sizes[axis] - size) // step + 1
+    view.strides[axis] *= step if view.sizes[axis] > 1 else 1
+    view.writable = x.writable and parameter_at(call, 3)
+    check(tn_check_shape("sliding_window_view", view.dtype, view.ndim, view.sizes))
+    return owned(&view)
+
+
+cdef object run_resample(Call* call):
+    cdef const tn_tensor* x = operand_at(call, 0)
+    cdef tuple stretches = parameter_at(call, 0)
+    cdef bint transposed = parameter_at(call, 1)
+    cdef tn_dtype dtype = dtype_code(parameter_at(call, 2), x.dtype)
+    cdef tn_stretch axes[3]
+    cdef int i, count = len(stretches)
+    cdef double work = x.count
+    for i in range(min(count, 3)):
+        inputs, outputs, step, kind, aligned = stretches[i]
+        axes[i] = tn_stretch(inputs, outputs, step, kind, aligned)
+        work *= 1 + axes[i].outputs / max(<double>axes[i].inputs, 1.0)
+    cdef PyThreadState* gil = release_gil(work)
+    cdef tn_status status = tn_resample(&call.result, x, count, axes, transposed, dtype)
+    restore_gil(gil)
+    return finish(call, status)
+
+
+cdef object run_spectra(Call* call):
+    cdef const tn_tensor* frames = operand_at(call, 0)
+    cdef const tn_tensor* window = operand_at(call, 1)
+    cdef PyThreadState* gil = release_gil(frames.count)
+    cdef tn_status status = tn_frames_to_spectra(&call.result, frames, window)
+    restore_gil(gil)
+    return finish(call, status)
+
+
+cdef object run_spectra_transposed(Call* call):
+    cdef const tn_tensor* x = operand_at(call, 0)
+    cdef int64_t length = parameter_at(call, 0)
+    cdef PyThreadState* gil = release_gil(2.0 * x.count)
+    cdef tn_status status = tn_spectra_to_frames(&call.result, x, length)
+    restore_gil(gil)
+    return finish(call, status)
+
+
+cdef Primitive WINDOWS = define("windows", run_windows, "x", "axis size step writable", VIEW)
+cdef Primitive RESAMPLE = define("resample", run_resample, "x", "stretches transposed dtype")
+cdef Primitive SPECTRA = define("spectra", run_spectra, "frames window?")
+cdef Primitive TRANSPOSED = define("spectra_transposed", run_spectra_transposed, "x", "length")
+
+
+def windows(x, axis, size, step, writable=False):
+    """A view with a window at every `step` along an axis, and each one's elements along a last."""
+    return apply(WINDOWS, (x,), (axis, size, step, writable), None)
+
+
+def resample(x, stretches, transposed=False, dtype=None):
+    """Each axis after the second times a matrix, which is given as the fields of a tn_stretch."""
+    return apply(RESAMPLE, (x,), (stretches, transposed, dtype), None)
+
+
+def has_spectra(Handle t not None, length):
+    """Whether `spectra` takes frames of this length on the tensor's device."""
+    return tn_has_spectra(readable(t), length)
+
+
+def spectra(frames, window=None):
+    """`rfft(frames * window).mT`, of (signals, frames, length)."""
+    return apply(SPECTRA, (frames, window), (), None)
+
+
+def spectra_transposed(x, length):
+    """`fft(x.mT, length).real`, which takes gradients back through `spectra`."""
+    return apply(TRANSPOSED, (x,), (length,), None)
