@@ -66,7 +66,8 @@ def chosen_cases(options: argparse.Namespace) -> list[Case]:
 def chosen_libraries(options: argparse.Namespace) -> list[str]:
     libraries = [OURS, "cupy"]
     if options.device == "cpu":
-        libraries = [OURS, "numpy", "numexpr", "onnxruntime", *(() if options.quick else BACKENDS)]
+        libraries = [OURS, "numpy", "numexpr", "onnxruntime", "openvino"]
+        libraries += () if options.quick else BACKENDS
     return libraries + ["torch"] * (not options.no_torch) + ["compile"] * options.compile
 
 

@@ -95,11 +95,16 @@ from tensorn._core.dispatch import (
 )
 from tensorn._core.layers.attention import attention as attention
 from tensorn._core.layers.conv import (
+    adaptive_avg_pool2d as adaptive_avg_pool2d,
+    avg_pool1d as avg_pool1d,
     avg_pool2d as avg_pool2d,
+    conv1d as conv1d,
     conv2d as conv2d,
+    conv_transpose1d as conv_transpose1d,
     conv_transpose2d as conv_transpose2d,
     fused_conv_relu as fused_conv_relu,
     fused_residual_block as fused_residual_block,
+    max_pool1d as max_pool1d,
     max_pool2d as max_pool2d,
 )
 from tensorn._core.memory import (
@@ -278,10 +283,20 @@ power = pow
 stddev = std
 
 # These load on first use, which keeps the import short.
-_SUBMODULES = ("cuda", "dask", "fft", "io", "linalg")
+_SUBMODULES = ("cuda", "dask", "fft", "io", "linalg", "optim")
 _DTYPES = ("bf16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "fp8_e4m3", "fp8_e5m2")
 _NAMES_BY_MODULE = {
     "_array.desc": "TensorDesc",
+    "_layers.volumes": "conv3d",
+    "_core.layers.packing": "pack",
+    "_layers.quantized": "QuantizedTensor quantize",
+    "_core.layers.training": "cross_entropy dropout group_norm rope",
+    "_layers.index_add": "index_add",
+    "_layers.interpolate": "interpolate",
+    "_layers.multinomial": "multinomial",
+    "fft._stft": "stft",
+    "_layers.windows": "bartlett_window blackman_window hamming_window hann_window kaiser_window "
+    "sliding_window_view",
     "_transforms.grad.checkpoint": "checkpoint",
     "_transforms.grad.custom": "custom_vjp",
     "_transforms.grad.functions": "grad stop_gradient value_and_grad vjp",
@@ -290,8 +305,28 @@ _HOMES = {name: home for home, names in _NAMES_BY_MODULE.items() for name in nam
 _LATE = (*_DTYPES, *_HOMES)
 
 if TYPE_CHECKING:
-    from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg
+    from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg, optim as optim
     from tensorn._array.desc import TensorDesc as TensorDesc
+    from tensorn._core.layers.packing import pack as pack
+    from tensorn._core.layers.training import (
+        cross_entropy as cross_entropy,
+        dropout as dropout,
+        group_norm as group_norm,
+        rope as rope,
+    )
+    from tensorn._layers.index_add import index_add as index_add
+    from tensorn._layers.interpolate import interpolate as interpolate
+    from tensorn._layers.multinomial import multinomial as multinomial
+    from tensorn._layers.quantized import QuantizedTensor as QuantizedTensor, quantize as quantize
+    from tensorn._layers.volumes import conv3d as conv3d
+    from tensorn._layers.windows import (
+        bartlett_window as bartlett_window,
+        blackman_window as blackman_window,
+        hamming_window as hamming_window,
+        hann_window as hann_window,
+        kaiser_window as kaiser_window,
+        sliding_window_view as sliding_window_view,
+    )
     from tensorn._transforms.grad.checkpoint import checkpoint as checkpoint
     from tensorn._transforms.grad.custom import custom_vjp as custom_vjp
     from tensorn._transforms.grad.functions import (
@@ -300,6 +335,7 @@ if TYPE_CHECKING:
         value_and_grad as value_and_grad,
         vjp as vjp,
     )
+    from tensorn.fft._stft import stft as stft
 
     bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _as_dtype("bfloat16")
 else:

@@ -17,6 +17,7 @@ MODULES = [
     "tensorn",
     "tensorn.linalg",
     "tensorn.fft",
+    "tensorn.optim",
     "tensorn.cuda",
     "tensorn.io.codec",
     "tensorn.dask",
@@ -30,10 +31,12 @@ TOPICS = {
     "Reductions": "_core.primitives.reduce",
     "Views and shapes": "_core.primitives.views _array.shaping _array.tiling _array.padding",
     "Selecting and sorting": "_array.selection _array.sets _array.sorting _core.primitives.sort",
-    "Along an axis": "_core.primitives.rows",
-    "Products and layers": "_core.primitives.gemm _core.layers.conv _core.layers.attention "
-    "_layers.linear_attention "
-    "_layers.backend",
+    "Along an axis": "_core.primitives.rows _core.layers.training _layers.index_add",
+    "Products and layers": "_core.primitives.gemm _core.layers.conv _layers.volumes "
+    "_core.layers.attention _layers.linear_attention _core.layers.packing _layers.backend",
+    "Quantised weights": "_layers.quantized",
+    "Signals, resizing and sampling": "_layers.windows fft._stft _layers.interpolate "
+    "_layers.multinomial",
     "Fusion": "_transforms.fusion",
     "Gradients": "_transforms.grad.functions _transforms.grad.checkpoint _transforms.grad.custom",
     "Files": "io._files",

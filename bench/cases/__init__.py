@@ -2,9 +2,17 @@
 
 from dataclasses import replace
 
-from bench.cases import gpu, operations, solvers, sweep, training
+from bench.cases import deployed, gpu, media, operations, solvers, sweep, training
 
-_GROUPS = (*operations.GROUPS, *gpu.GROUPS, *sweep.GROUPS, solvers.solvers, training.training)
+_GROUPS = (
+    *operations.GROUPS,
+    *gpu.GROUPS,
+    *sweep.GROUPS,
+    solvers.solvers,
+    training.training,
+    deployed.deployed,
+    media.media,
+)
 _WITH_CEILINGS = ("classic", "large", "dense", "low", "fused")
 
 CASES = [

@@ -11,6 +11,7 @@ TARGETS: dict[str, dict[str, float]] = {
         "low": 2.5,
         "fused": 7,
         "models": 2,
+        "deployed": 1.15,
         "training": 1.6,
     },
     "cuda": {
@@ -26,4 +27,4 @@ TARGETS: dict[str, dict[str, float]] = {
     },
 }
 FLOORS = {"cpu": 0.9, "cuda": 0.7}
-FLOORS_OF_GROUPS = {"models": 1, "cores": 0.5, "training": 1.1}
+FLOORS_OF_GROUPS = {"models": 1, "cores": 0.5, "training": 1.1, "deployed": 1.15}

@@ -18,6 +18,8 @@ from oracles import ORACLES, ours, result_dtype
 from support import COMPLEX, DTYPES, FLOATS, ROOT
 
 import tensorn as tn
+from tensorn._core.dispatch import apply
+from tensorn._core.layers.training import SOFTMAX_GRADIENT
 from tensorn.cuda import _compiler
 
 REALS = [dtype for dtype in DTYPES if dtype not in COMPLEX]
@@ -74,6 +76,7 @@ def families(dtype):
         lambda: x(9, 300).var(axis=1),
         lambda: x(9, 9)[rows],
         lambda: x(9, 9).__setitem__(rows, x(3, 9)),
+        lambda: tn.index_add(x(9, 9), 0, rows[:1], x(1, 9)),
         lambda: tn.cumsum(x(9, 300), 1),
         lambda: tn.sort(x(9000)),
         lambda: tn.argsort(x(70_000)),
@@ -88,13 +91,34 @@ def families(dtype):
     of_reals = [
         lambda: tn.searchsorted(x(9), x(9)),
         lambda: tn.max_pool2d(x(1, 3, 8, 8), 2),
+        lambda: tn.interpolate(x(1, 3, 8, 8), 5),
         lambda: tn.softmax(x(9, 300)),
         lambda: tn.layer_norm(x(9, 300)),
+        lambda: tn.rope(x(3, 8), rows),
+        lambda: tn.dropout(x(9)),
+        lambda: tn.group_norm(x(2, 4, 9), 2),
+        lambda: tn.cross_entropy(x(3, 9), rows),
+        lambda: apply(SOFTMAX_GRADIENT, (x(3, 9), x(3, 9)), (1, False)),
         lambda: tn.attention(x(70, 32), x(70, 32), x(70, 32)),
         lambda: tn.attention(x(1, 32), x(70, 32), x(70, 32)),
     ]
-    of_inexact = [lambda: tn.randn(9, dtype=dtype, device="cuda")]
-    return [(DTYPES, of_any), (REALS, of_reals), (FLOATS + COMPLEX, of_inexact)]
+    if dtype in ("bfloat16", "float64"):
+        of_reals.append(lambda: tn.vjp(tn.attention, *[x(70, 32)] * 3)[1](x(70, 32)))
+    of_inexact = [
+        lambda: tn.randn(9, dtype=dtype, device="cuda"),
+        lambda: tn.optim.Adam(x(9)).step(x(9)),
+    ]
+    weight = tn.quantize(np.ones((4, 256), "f"), "q4_k" if dtype == "float32" else "iq4_nl").to(
+        "cuda"
+    )
+    of_floats = [lambda: weight.dequantize(dtype)]
+    of_reals += [lambda: tn.linear(x(1, 256), weight)]
+    return [
+        (FLOATS, of_floats),
+        (DTYPES, of_any),
+        (REALS, of_reals),
+        (FLOATS + COMPLEX, of_inexact),
+    ]
 
 
 def main(dtype, *words):

@@ -90,13 +90,22 @@ tn.sort(a); tn.topk(a, 2); tn.searchsorted(tn.sort(v), a); tn.isin(a, a[0]); tn.
 tn.unique_values(a); tn.unique_counts(a); tn.unique_inverse(a); tn.from_image(a)
 a.sum(); a.prod(0); a.mean(1); a.var(); a.std(ddof=1); a.min(); a.max(0); a.argmin(); (a > 1).any(0)
 (a > -1).all(0); tn.logsumexp(a); tn.norm(a); tn.frobenius_norm(a); tn.contract(a, [0]); tn.trace(a)
+tn.linear(z := tn.tile(a, 8), tn.quantize(z, "q4_0"), v); tn.quantize(tn.tile(a, 8), "q8_0")[[1]]
 a.cumsum(); tn.cumprod(a, 0); tn.cumulative_sum(v); tn.cumulative_prod(v); tn.softmax(a)
 tn.log_softmax(a); tn.layer_norm(a, v, v); tn.rms_norm(a, v); tn.matmul(a, b, scale=2); a.dot(v)
 tn.batched_matmul(a[None], b[None]); tn.fused_matmul_relu(a, b); tn.outer(v, v); tn.gram(a)
 tn.bilinear(v, a, v); tn.linear(a, b, v, activation="gelu"); tn.einsum("ij,jk,k->i", a, b, v)
+tn.linear(a, tn.pack(tn.tile(b, (40, 1))), residual=v[0])
 tn.tensordot(a, b); tn.vecdot(a, b); tn.attention(im, im, im); tn.linear_attention(im, im, im)
 tn.conv2d(im, w); tn.fused_conv_relu(im, w); tn.conv_transpose2d(im, w); tn.avg_pool2d(im, 2)
 tn.fused_residual_block(im, w, w); tn.max_pool2d(im, 2, return_indices=True); np.exp(a); np.sum(a)
+tn.conv1d(im[0, :, 0], w[..., 0]); tn.conv_transpose1d(im[0, :, 0], w[0])
+tn.conv3d(im, w[:, None], residual=v[:2]); tn.max_pool1d(a, 2); tn.avg_pool1d(a, 2)
+tn.adaptive_avg_pool2d(im, 3)
+tn.rope(a, v); tn.dropout(a, rng=1); tn.group_norm(a, 2, v, v); tn.cross_entropy(a, b.argmax(1))
+tn.index_add(a, 0, b.argmax(1), b)
+tn.sliding_window_view(a, 2, 0); tn.interpolate(im, 7, mode="bicubic"); tn.stft(a, 4, window=v)
+tn.multinomial(a * a, 2, rng=0); tn.multinomial(a * a, 9, replacement=True, rng=0)
 tn.linalg.cholesky(s); tn.linalg.det(a); tn.linalg.slogdet(a); tn.linalg.solve(s, b)
 tn.linalg.qr(a); tn.linalg.svd(a); tn.linalg.svdvals(a); tn.linalg.eigh(s); tn.linalg.eigvalsh(s)
 tn.linalg.eig(a); tn.linalg.eigvals(a); tn.linalg.pinv(a); tn.linalg.matrix_norm(a, ord=2)
@@ -113,6 +122,7 @@ CALLS += [
 ]
 # These make tensors of no tensor, or compute nothing.
 NO_OPERANDS = """
+bartlett_window blackman_window hamming_window hann_window kaiser_window
 allclose arange array_equal backend broadcast_shapes can_cast default_pool empty empty_like eye
 finfo from_dlpack from_pool frombuffer fuse get_num_threads iinfo isdtype linspace load ones
 ones_like open rand randn result_type save set_backend set_num_threads show_config to_image zeros
