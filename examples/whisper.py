@@ -22,9 +22,10 @@ def read_audio(path: str) -> tn.Tensor:
     """The file's sound as one channel of float32, at the model's rate."""
     with open(path, "rb") as file:
         samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    if not tn.isfinite(samples).all():
+    peak = abs(samples).max(initial=1)  # Floats are not always scaled to 1.
+    if not tn.isfinite(peak):
         raise ValueError("some samples are not finite")
-    return tn.asarray(soxr.resample(samples.mean(axis=1), rate, RATE))
+    return tn.asarray(soxr.resample((samples / peak).mean(axis=1), rate, RATE))
 
 
 def pieces(audio: tn.Tensor) -> Iterator[tn.Tensor]:
@@ -167,7 +168,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         audio = read_audio(options.file)
-    except (OSError, ValueError, soundfile.LibsndfileError) as error:
+    except (OSError, TypeError, ValueError, soundfile.LibsndfileError) as error:
         cause = getattr(error, "error_string", None) or getattr(error, "strerror", None) or error
         raise SystemExit(f"Could not read {options.file} as sound: {cause}") from None
     if not audio.any():

@@ -50,8 +50,9 @@ def test_interpolate(mode, axes, antialias, rng):
         new = F.interpolate(torch.tensor(x), **options).shape
         if antialias and new[-1] == 1:  # It gives all rows of a lone column the first one's taps.
             continue
-        if mode == "bicubic" and new == x.shape:  # Its gradient then ignores the factor.
-            continue
+        kept = zip(options.get("scale_factor", ()), shape[2:], new[2:], strict=False)
+        if (antialias or mode == "bicubic") and any(f != 1 and a == b for f, a, b in kept):
+            continue  # Its gradient is then not that of its own result.
         with described(shape, options):
             assert_agrees(
                 lambda x, options=options: tn.interpolate(x, **options),

@@ -89,6 +89,11 @@ def test_large_results_do_not_depend_on_threads_or_layout(shape, size, rng):
         tn.set_num_threads(threads)
     assert_matches(alone, linear(x, size, False), "float32", atol=1e-5)
 
+    g = random_values(rng, alone.shape, "float32")  # The gradient is the transposed map.
+    (back,) = tn.vjp(lambda x: tn.interpolate(x, size, mode=mode), x)[1](g)
+    terms = host(alone).astype(float) * g
+    assert abs((host(back).astype(float) * x).sum() - terms.sum()) < 1e-6 * np.linalg.norm(terms)
+
 
 @pytest.mark.once
 def test_channels_stay_last_and_nan_stays_near():

@@ -42,12 +42,14 @@ def test_sliding_windows_are_numpys(rng):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(("size", "step"), few([(3, 1), (10, 1), (5, 2), (2, 4), (11, 3)]))
+@pytest.mark.parametrize(
+    ("size", "step"), few([(3, 1), (48, 1), (12, 1), (39, 1), (21, 2), (5, 2), (2, 4), (50, 3)])
+)
 def test_gradient_of_sliding_windows(size, step, rng):
     def f(x):
         return tn.sliding_window_view(x, (size, 2), (0, 1), step=(step, 1)) ** 2
 
-    check_gradient(f, rng.standard_normal((11, 3)), rng=rng, order=ORDER)
+    check_gradient(f, rng.standard_normal((50, 3)), rng=rng, order=ORDER)
 
 
 @pytest.mark.once
