@@ -1,6 +1,8 @@
 """The examples, against the same models in PyTorch on the CPU."""
 
+import itertools
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from huggingface_hub import constants
 from support import DEVICE, ROOT, assert_matches, host, tensor
@@ -18,6 +21,7 @@ sys.path += [str(ROOT), str(ROOT / "examples")]
 import gpt2
 import minilm
 import resnet18
+import whisper
 from _hub import Unavailable, fetch
 
 from bench.cases import torch_models
@@ -70,6 +74,56 @@ def test_minilm() -> None:
 def test_minilm_says_in_one_line_that_it_has_no_model(tmp_path: Path) -> None:
     (line,) = run_example("minilm", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
     assert line.startswith(f"Could not fetch {minilm.REPO}")
+
+
+@pytest.mark.skipif(not REAL_MODELS, reason="Whisper has no stand-in")
+def test_whisper(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    from transformers import WhisperFeatureExtractor
+
+    path, speaker = str(tmp_path / "speech.wav"), shutil.which("espeak-ng")
+    if speaker:
+        subprocess.run([speaker, "-s", "130", "-w", path, "Good morning, how are you?"], check=True)
+    else:
+        soundfile.write(path, np.sin(np.linspace(30, 110, 44_100) ** 2) / 4, 22_050)
+    audio = whisper.read_audio(path)
+    with fetching_models():
+        ours = whisper.Whisper(DEVICE)
+        fetch(whisper.REPO, "config.json")
+        theirs = torch_models.pretrained("AutoModelForSpeechSeq2Seq", whisper.REPO)
+        mel = WhisperFeatureExtractor()(audio.numpy(), sampling_rate=whisper.RATE).input_features[0]
+        assert_matches(ours.log_mel(audio), mel, atol=1e-3)
+        states = theirs.model.encoder(torch.tensor(mel)[None])
+        (tokens,) = theirs.generate(encoder_outputs=states, max_new_tokens=10).tolist()
+    assert tokens and list(itertools.islice(ours.tokens(audio), 10)) == tokens
+    if speaker:
+        monkeypatch.setattr(whisper, "Whisper", lambda device: ours)
+        monkeypatch.setattr(sys, "argv", ["whisper.py", path, "--language", "en"])
+        whisper.main()
+        assert "morning" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("subtype", "rate", "channels"),
+    [("PCM_U8", 8000, 1), ("PCM_16", 44_100, 2), ("PCM_24", 96_000, 6), ("FLOAT", 16_000, 1)],
+)
+def test_whisper_reads_any_wav(subtype: str, rate: int, channels: int, tmp_path: Path) -> None:
+    def tone(rate: int) -> np.ndarray:
+        return np.sin(2 * np.pi * 440 * np.arange(rate // 4) / rate) / 2
+
+    soundfile.write(tmp_path / "a.wav", np.tile(tone(rate)[:, None], channels), rate, subtype)
+    audio = whisper.read_audio(str(tmp_path / "a.wav")).numpy()
+    np.testing.assert_allclose(audio[200:-200], tone(whisper.RATE)[200:-200], atol=0.02)
+
+
+def test_whisper_cuts_long_sound_in_pauses(rng: np.random.Generator) -> None:
+    audio = rng.standard_normal(70 * whisper.RATE, np.float32)
+    for second in (27, 53):
+        audio[second * whisper.RATE :][: whisper.RATE // 2] = 0
+    parts = [host(part) for part in whisper.pieces(tensor(audio))]
+    assert [round(len(part) / whisper.RATE) for part in parts] == [27, 26, 17]
+    np.testing.assert_array_equal(np.concatenate(parts), audio)
 
 
 def test_resnet18(rng: np.random.Generator) -> None:
