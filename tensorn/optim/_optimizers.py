@@ -108,16 +108,17 @@ class Optimizer:
         given = leaves(self._params)
         if len(given) != len(self._given) or not all(map(operator.is_, given, self._given)):
             self._rebind(given)
-        tensors, sums = self._tensors, dict[int, Tensor]()
-        for k, g in enumerate(aligned(self._params, grads, "step: grads")):
-            if g is None:
-                continue
-            if type(g) is not Tensor:
-                g = self._as_gradient(g, k)
-            owner = self._owners[k]
-            sums[owner] = self._tied(sums[owner], g, k) if owner in sums else g
-        slots = [self._slots[k] for k in sums]
-        update([tensors[k] for k in sums], list(sums.values()), slots, self._lr, self._settings)
+        found = aligned(self._params, grads, "step: grads")
+        if len(found) == len(self._slots) and {*map(type, found)} == {Tensor}:
+            update(self._tensors, found, [*self._slots.values()], self._lr, self._settings)
+            return
+        sums: dict[int, Tensor] = {}
+        for k, g in enumerate(found):
+            if g is not None:
+                g, owner = self._as_gradient(g, k), self._owners[k]
+                sums[owner] = self._tied(sums[owner], g, k) if owner in sums else g
+        tensors, slots = [self._tensors[k] for k in sums], [self._slots[k] for k in sums]
+        update(tensors, [*sums.values()], slots, self._lr, self._settings)
 
     def _as_gradient(self, g: Any, k: int) -> Tensor:
         try:

@@ -224,7 +224,6 @@ def test_a_0_d_tensor_rounds_as_its_number_does() -> None:
             assert rounding(tn.asarray(number)) == rounding(number)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_scatter_add_has_the_bits_of_add_at(rng: Generator, dtype: str) -> None:
     for _ in few(range(60 if dtype in BY_ITEMSIZE else 10)):

@@ -144,6 +144,19 @@ def test_a_step_reads_its_gradients_first_and_counts_its_writes():
 
 
 @once
+def test_a_lazy_value_sees_the_parameter_from_before_a_step():
+    x = tn.ones(5000)
+
+    @tn.fuse
+    def f():
+        before = x * 3
+        SGD(x, 0.25).step(x * 2)
+        return before + x
+
+    assert set(f().tolist()) == {3.5}
+
+
+@once
 def test_idle_moments_decay_to_zero():
     optimizer = Adam(tn.ones(1, dtype="float32"), betas=(0.6, 0.6))
     for g in [1.0] + [0.0] * 250:

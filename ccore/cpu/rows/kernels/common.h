@@ -9,8 +9,8 @@
 
 enum { GROUP = 8, GROUP_BYTES = 4096 };
 
-/* What a pass adds up: x, x - shift, exp(x - shift), or the last while also storing it. */
-typedef enum { TERM_PLAIN, TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
+/* What a pass adds up: x - shift, exp(x - shift), or the last while also storing it. */
+typedef enum { TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
 
 /* Runs the body for each vector of [0, n), which starts at i and has `some` elements. */
 #define FOR_VECTORS(i, some, n, ...)                                                \

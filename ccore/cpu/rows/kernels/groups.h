@@ -12,25 +12,6 @@ typedef struct {
     REAL mean, drift, scale, inverse_deviation;
 } FN(moments);
 
-static FN(totals) FN(shifted_totals)(const REAL *x, int64_t n, REAL shift) {
-    return FN(add_up)(TERM_SHIFTED, NULL, x, n, NUM(shift), 0);
-}
-
-TN_INLINE REAL FN(mean_of)(const REAL *x, int64_t n, const tn_grouping *how) {
-    return how->centred
-               ? (REAL)(FN(add_up)(TERM_PLAIN, NULL, x, n, NUM(0), 0).sum * (1 / (double)n))
-               : 0;
-}
-
-/* Sets the drift, and returns the variance. */
-TN_INLINE double FN(spread_of)(FN(moments) * m, int64_t n, const tn_grouping *how) {
-    const FN(totals) t = FN(shifted_totals)(m->x, n, m->mean);
-    const double drift = how->centred ? t.sum / (double)n : 0;
-    const double spread = t.squares * (1 / (double)n) - drift * drift;
-    m->drift = (REAL)drift;
-    return spread < 0 ? 0 : spread;
-}
-
 static TN_NOINLINE void FN(measure_extreme)(FN(moments) * m, REAL *spare, int64_t n,
                                             const tn_grouping *how) {
     const double root_eps = sqrt(how->eps);
@@ -38,9 +19,9 @@ static TN_NOINLINE void FN(measure_extreme)(FN(moments) * m, REAL *spare, int64_
     for (int64_t i = 0; i < n; i++) largest = fmax(largest, fabs(m->x[i]));
     const double unit = isinf(largest) ? 1 : ldexp(1, -ilogb(largest));
     for (int64_t i = 0; i < n; i++) spare[i] = (REAL)(m->x[i] * unit);
-    m->x = spare;
-    m->mean = how->centred ? (REAL)(FN(shifted_totals)(spare, n, 0).sum / (double)n) : 0;
-    const double deviation = sqrt(FN(spread_of)(m, n, how));
+    const FN(spread) s = FN(spread_of)(spare, n, how->centred);
+    const double deviation = sqrt(s.variance);
+    m->x = spare, m->mean = s.shift, m->drift = s.drift;
     m->scale = deviation == 0 && root_eps ? 0 : (REAL)(1 / hypot(deviation, root_eps * unit));
     m->inverse_deviation = (REAL)(1 / hypot(deviation / unit, root_eps));
 }
@@ -53,12 +34,11 @@ static int64_t FN(measure)(FN(moments) * moments, const tn_norm_rows *rows, int6
                                                      : n * 2 <= TN_NORM_BATCH   ? 2
                                                                                 : 1);
     for (int64_t r = 0; r < count; r++) {
-        moments[r].x = (const REAL *)rows->src + (first + r) * rows->pitch;
-        moments[r].mean = FN(mean_of)(moments[r].x, n, how);
-    }
-    for (int64_t r = 0; r < count; r++) {
-        const double variance = FN(spread_of)(&moments[r], n, how) + how->eps;
-        if (variance > BY_WIDTH(0x1p-100, 0x1p-960) && variance < BY_WIDTH(FLT_MAX, DBL_MAX))
+        const REAL *x = (const REAL *)rows->src + (first + r) * rows->pitch;
+        const FN(spread) s = FN(spread_of)(x, n, how->centred);
+        const double variance = s.variance + how->eps;
+        moments[r].x = x, moments[r].mean = s.shift, moments[r].drift = s.drift;
+        if (variance > FN(least_variance) && variance < FN(greatest_variance))
             moments[r].scale = moments[r].inverse_deviation = (REAL)(1 / sqrt(variance));
         else
             FN(measure_extreme)(&moments[r], (REAL *)rows->spare + r * n, n, how);
@@ -101,14 +81,23 @@ static void FN(group_norm)(const tn_norm_rows *rows) {
         for (int64_t r = 0; r < count; r++) {
             const FN(moments) m = moments[r];
             REAL *y = (REAL *)rows->dst + (first + r) * rows->pitch;
-            for (int64_t c = 0, at = 0; c < s.count; c++, at += s.length) {
-                VEC w = NUM(FN(of_channel)(rows->weight, c, 1));
-                VEC b = NUM(FN(of_channel)(rows->bias, c, -0.0));
+            if (rows->how->run == 1) {
                 FOR_VECTORS(i, some, s.length, {
-                    tn_fetch(m.x + at + i, ahead), tn_fetch(y + at + i, 1024);
-                    if (s.weights) w = FN(load_some)(s.weights + i, some);
-                    if (s.biases) b = FN(load_some)(s.biases + i, some);
-                    FN(store_some)(y + at + i, FMA(FN(normalized)(&m, at + i, some), w, b), some);
+                    tn_fetch(m.x + i, ahead), tn_fetch(y + i, ahead);
+                    const VEC w = s.weights ? FN(load_some)(s.weights + i, some) : NUM(1);
+                    const VEC b = s.biases ? FN(load_some)(s.biases + i, some) : NUM(-0.0);
+                    FN(store_some)(y + i, FMA(FN(normalized)(&m, i, some), w, b), some);
+                });
+                continue;
+            }
+            const REAL *x = m.x;
+            for (int64_t c = 0; c < s.count; c++, x += s.length, y += s.length) {
+                const VEC factor = NUM(FN(of_channel)(rows->weight, c, 1) * m.scale);
+                const VEC bias = NUM(FN(of_channel)(rows->bias, c, -0.0));
+                FOR_VECTORS(i, some, s.length, {
+                    tn_fetch(x + i, ahead), tn_fetch(y + i, 1024);
+                    const VEC deviation = FN(load_some)(x + i, some) - m.mean - m.drift;
+                    FN(store_some)(y + i, FMA(deviation, factor, bias), some);
                 });
             }
         }
@@ -122,7 +111,7 @@ TN_INLINE void FN(slope_sums)(double *plain, double *weighted, const tn_norm_row
     const bool by_runs = rows->how->run > 1;
     REAL *weight_sums = rows->weight_sums, *bias_sums = rows->bias_sums;
     const bool adds_each = weight_sums && !by_runs;
-    *plain = *weighted = 0;
+    double all = 0, all_products = 0;
     for (int64_t c = 0; c < s.count; c++) {
         double sum = 0, products = 0;
         for (int64_t at = c * s.length, end = at + s.length; at < end; at += 64 * LANES) {
@@ -140,12 +129,13 @@ TN_INLINE void FN(slope_sums)(double *plain, double *weighted, const tn_norm_row
                 if (s.weights) h *= FN(load_some)(s.weights + k, some);
                 sums += h, terms = FMA(h, z, terms);
             });
-            sum += FN(fold_lanes)(sums, false)[0], products += FN(fold_lanes)(terms, false)[0];
+            FN(fold_two)(&sum, &products, sums, terms);
         }
         const double weight = by_runs ? FN(of_channel)(rows->weight, c, 1) : 1;
-        *plain += weight * sum, *weighted += weight * products;
+        all += weight * sum, all_products += weight * products;
         if (weight_sums && by_runs) weight_sums[c] += (REAL)products, bias_sums[c] += (REAL)sum;
     }
+    *plain = all, *weighted = all_products;
 }
 
 static void FN(norm_gradient)(const tn_norm_rows *rows) {

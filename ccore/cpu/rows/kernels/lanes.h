@@ -22,6 +22,16 @@ TN_INLINE VEC FN(fold_lanes)(VEC v, bool maximum) {
     return v;
 }
 
+/* Adds the sum of a's lanes and that of b's to two totals. They share all steps but the first. */
+TN_INLINE void FN(fold_two)(double *of_a, double *of_b, VEC a, VEC b) {
+    const MASK low = FN(first_lanes)(LANES / 2);
+    VEC v = SELECT(low, a, b) + FN(moved)(SELECT(low, b, a), FN(word_numbers)() ^ TN_VBYTES / 8);
+#pragma GCC unroll 4
+    for (int distance = TN_VBYTES / 16; distance >= WORDS; distance /= 2)
+        v += FN(moved)(v, FN(word_numbers)() ^ distance);
+    *of_a += v[0], *of_b += v[LANES / 2];
+}
+
 /* n elements, or a whole vector if there are that many. */
 TN_INLINE VEC FN(load_some)(const REAL *p, int64_t n) {
     return TN_LIKELY(n >= LANES) ? FN(load)(p) : FN(load_first)(p, n);
@@ -72,13 +82,13 @@ TN_INLINE VEC FN(fold_packed)(VEC v, const FN(packing) * p, bool maximum) {
     return FN(moved)(v, p->last);
 }
 
-/* Over one row: the sums of a term and of its square. */
+/* Over one row: the sum of a term, and of TERM_SHIFTED also that of its square. */
 typedef struct {
     double sum, squares;
 } FN(totals);
 
 TN_INLINE VEC FN(term)(tn_row_term term, VEC x, VEC shift) {
-    return term == TERM_PLAIN ? x : term == TERM_SHIFTED ? x - shift : FN(exp_negative)(x - shift);
+    return term == TERM_SHIFTED ? x - shift : FN(exp_negative)(x - shift);
 }
 
 /* Each lane adds at most 64 terms before they go into the wide totals. */
@@ -112,12 +122,43 @@ TN_INLINE FN(totals)
             sum[0] += t;
             squares[0] = FMA(t, t, squares[0]);
         }
-        totals.sum += FN(fold_lanes)(sum[0] + sum[1] + (sum[2] + sum[3]), false)[0];
-        totals.squares +=
-            FN(fold_lanes)(squares[0] + squares[1] + (squares[2] + squares[3]), false)[0];
+        const VEC all = sum[0] + sum[1] + (sum[2] + sum[3]);
+        if (term == TERM_SHIFTED)
+            FN(fold_two)(&totals.sum, &totals.squares, all,
+                         squares[0] + squares[1] + (squares[2] + squares[3]));
+        else
+            totals.sum += FN(fold_lanes)(all, false)[0];
     }
     return totals;
 }
+
+/* A row's mean is shift + drift, of which only the first need be representable. */
+typedef struct {
+    REAL shift, drift;
+    double variance;
+} FN(spread);
+
+/* The first pass takes no shift, which is enough where the mean is small beside the deviation.
+ * Otherwise a second takes the deviations from the rounded mean, and their own mean corrects it. So
+ * an offset far above the spread costs no accuracy. */
+TN_INLINE FN(spread) FN(spread_of)(const REAL *x, int64_t n, bool centred) {
+    const double share = 1 / (double)n;
+    FN(spread) s = {0};
+    for (int pass = 0;; pass++) {
+        const FN(totals) t = FN(add_up)(TERM_SHIFTED, NULL, x, n, NUM(s.shift), 0);
+        const double drift = !centred ? 0 : pass ? t.sum / (double)n : t.sum * share;
+        s.variance = t.squares * share - drift * drift;
+        s.drift = (REAL)drift;
+        if (pass || !(4 * drift * drift > s.variance)) break;
+        s.shift = s.drift;
+    }
+    if (s.variance < 0) s.variance = 0;
+    return s;
+}
+
+/* Outside these, a variance has overflowed, or has lost bits to underflow. */
+static const REAL FN(least_variance) = BY_WIDTH(0x1p-100, 0x1p-960);
+static const REAL FN(greatest_variance) = BY_WIDTH(FLT_MAX, DBL_MAX);
 
 /* Rows go through each pass in groups, so that the folds which end a pass overlap one another. */
 TN_INLINE int64_t FN(group_size)(int64_t n) {

@@ -1,17 +1,10 @@
-/* Layer norm and RMS norm: a template for cpu/simd/each_width.h.
- *
- * The deviations are taken from a rounded mean, and their own mean corrects it, so an offset far
- * above the spread costs no accuracy. */
+/* Layer norm and RMS norm: a template for cpu/simd/each_width.h. */
 
 typedef struct {
     const REAL *weight, *bias;
     double eps;
     bool centred;
 } FN(norm);
-
-/* Outside these, a variance has overflowed, or has lost bits to underflow. */
-static const REAL FN(least_variance) = BY_WIDTH(0x1p-100, 0x1p-960);
-static const REAL FN(greatest_variance) = BY_WIDTH(FLT_MAX, DBL_MAX);
 
 /* Any row, slowly: in double precision, scaled by a power of two. */
 static TN_NOINLINE void FN(norm_extreme_row)(REAL *dst, const REAL *src, int64_t n,
@@ -49,19 +42,14 @@ static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n,
                           const FN(norm) * norm) {
     const int64_t group = FN(group_size)(n), ahead = group * n * (int64_t)sizeof(REAL);
     const REAL *weight = norm->weight, *bias = norm->bias;
-    const double share = 1 / (double)n;
     for (int64_t first = 0; first < rows; first += group) {
         const int64_t count = tn_min(rows - first, group);
         const REAL *x = src + first * n;
-        REAL *y = dst + first * n, means[GROUP] = {0}, drifts[GROUP], factors[GROUP];
-        for (int64_t r = 0; norm->centred && r < count; r++)
-            means[r] = (REAL)(FN(add_up)(TERM_PLAIN, y, x + r * n, n, NUM(0), 0).sum * share);
+        REAL *y = dst + first * n, means[GROUP], drifts[GROUP], factors[GROUP];
         for (int64_t r = 0; r < count; r++) {
-            const FN(totals) t = FN(add_up)(TERM_SHIFTED, y, x + r * n, n, NUM(means[r]), 0);
-            const double drift = norm->centred ? t.sum / (double)n : 0;
-            const double spread = t.squares * share - drift * drift,
-                         variance = (spread < 0 ? 0 : spread) + norm->eps;
-            drifts[r] = (REAL)drift;
+            const FN(spread) s = FN(spread_of)(x + r * n, n, norm->centred);
+            const double variance = s.variance + norm->eps;
+            means[r] = s.shift, drifts[r] = s.drift;
             factors[r] = variance > FN(least_variance) && variance < FN(greatest_variance)
                              ? (REAL)(1 / sqrt(variance))
                              : 0;
