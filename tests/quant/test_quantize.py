@@ -62,7 +62,7 @@ def test_blocks_depend_on_no_thread_count_or_instruction_set():
         blocks = b"".join(
             tn.quantize(x * x * x, qtype)._blocks.numpy().tobytes() for qtype in GRIDS
         )
-        assert zlib.crc32(blocks) == 3088550045  # Record it anew when the search changes.
+        assert zlib.crc32(blocks) == 3233991942  # Record it anew when the search changes.
 
 
 @pytest.mark.usefixtures("restore_threads")

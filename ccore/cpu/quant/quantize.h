@@ -27,6 +27,7 @@ typedef struct {
 
 typedef struct {
     _Alignas(64) float x[TN_MOST_GROUP][TN_SHEET_GROUPS];
+    float weight[TN_MOST_GROUP][TN_SHEET_GROUPS]; /* How much each one's error counts. */
 } tn_sheet;
 
 typedef struct {
@@ -36,9 +37,9 @@ typedef struct {
 
 /* Each lane works alone and in one order, so every instruction set gives the same blocks. */
 typedef struct {
-    /* The factors with the least squared error that the search finds. */
-    void (*fit)(tn_sheet_factors *best, const tn_sheet *sheet, const tn_level_grid *grid);
-    /* Each group's squared error with these factors. */
+    /* Sets the weights, and finds factors with a small weighted squared error. */
+    void (*fit)(tn_sheet_factors *best, tn_sheet *sheet, const tn_level_grid *grid);
+    /* Each group's weighted squared error with these factors. */
     void (*measure)(float *errors, const tn_sheet_factors *factors, const tn_sheet *sheet,
                     const tn_level_grid *grid);
     /* Replaces each element by the number of its nearest level, counted from the lowest. */

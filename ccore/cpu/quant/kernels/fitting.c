@@ -47,9 +47,10 @@ static sums try_scale(const tn_sheet *sheet, int lane, const tn_level_grid *grid
     for (int i = 0; i < grid->elements; i++) {
         const vf32 x = tn_load_f32(&sheet->x[i][lane]) - origin;
         const vf32 level = nearest((x - shift) * inverse, grid, false);
-        s.levels += level;
-        s.squares += level * level;
-        s.products += x * level;
+        const vf32 weighted = level * tn_load_f32(&sheet->weight[i][lane]);
+        s.levels += weighted;
+        s.squares += weighted * level;
+        s.products += weighted * x;
     }
     return s;
 }
@@ -75,10 +76,15 @@ static vf32 fit_scale(const tn_sheet *sheet, int lane, const tn_level_grid *grid
 static void fit_line(tn_sheet_factors *best, const tn_sheet *sheet, int lane,
                      const tn_level_grid *grid, vf32 low, vf32 high) {
     const bool bounded = grid->form == TN_OFFSET_BELOW_ZERO;
-    const float count = (float)grid->elements, top = (float)grid->highest;
+    const float top = (float)grid->highest;
     if (bounded) low = tn_min_f32(low, zero);
-    vf32 total = zero, most = zero, best_scale = (high - low) / top, best_shift = zero;
-    for (int i = 0; i < grid->elements; i++) total += tn_load_f32(&sheet->x[i][lane]) - low;
+    vf32 count = zero, total = zero, most = zero, best_scale = (high - low) / top,
+         best_shift = zero;
+    for (int i = 0; i < grid->elements; i++) {
+        const vf32 weight = tn_load_f32(&sheet->weight[i][lane]);
+        count += weight;
+        total += weight * (tn_load_f32(&sheet->x[i][lane]) - low);
+    }
     for (int t = 0; t < 2 * grid->tries + 1; t++) {
         vf32 scale = best_scale, shift = best_shift;
         if (t < 2 * grid->tries) { /* The least element is on the grid, or else the greatest. */
@@ -104,17 +110,27 @@ static void fit_line(tn_sheet_factors *best, const tn_sheet *sheet, int lane,
     tn_store_f32(&best->offset[lane], low + best_shift);
 }
 
-static void fit(tn_sheet_factors *best, const tn_sheet *sheet, const tn_level_grid *grid) {
+/* A group's largest element counts four times as much as a zero. With equal weights the search
+ * clips outliers, which lowers the error a little further but costs a model's embedding dearly. */
+static void weigh(tn_sheet *sheet, int lane, const tn_level_grid *grid, vf32 peak) {
+    const vf32 inverse = inverse_of(peak);
+    for (int i = 0; i < grid->elements; i++)
+        tn_store_f32(&sheet->weight[i][lane],
+                     1 + 3 * tn_abs_f32(tn_load_f32(&sheet->x[i][lane]) * inverse));
+}
+
+static void fit(tn_sheet_factors *best, tn_sheet *sheet, const tn_level_grid *grid) {
     EACH_VECTOR(lane) {
         vf32 low = tn_load_f32(&sheet->x[0][lane]), high = low;
         for (int i = 1; i < grid->elements; i++) {
             const vf32 x = tn_load_f32(&sheet->x[i][lane]);
             low = tn_min_f32(x, low), high = tn_max_f32(x, high);
         }
+        const vf32 peak = tn_select_f32(high > -low, high, low);
+        weigh(sheet, lane, grid, peak);
         if (grid->form == TN_ANY_OFFSET || grid->form == TN_OFFSET_BELOW_ZERO) {
             fit_line(best, sheet, lane, grid, low, high);
         } else {
-            const vf32 peak = tn_select_f32(high > -low, high, low);
             tn_store_f32(&best->scale[lane], fit_scale(sheet, lane, grid, peak));
             tn_store_f32(&best->offset[lane], zero);
         }
@@ -130,7 +146,7 @@ static void measure(float *errors, const tn_sheet_factors *factors, const tn_she
         for (int i = 0; i < grid->elements; i++) {
             const vf32 x = tn_load_f32(&sheet->x[i][lane]) - offset;
             const vf32 error = nearest(x * inverse, grid, false) * scale - x;
-            total += error * error;
+            total += tn_load_f32(&sheet->weight[i][lane]) * error * error;
         }
         tn_store_f32(errors + lane, total);
     }
