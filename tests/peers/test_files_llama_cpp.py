@@ -1,11 +1,7 @@
 """GGUF against llama.cpp's own programs, on a tiny Llama whose text transformers foretells."""
 
 import hashlib
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +9,16 @@ import numpy as np
 import pytest
 import torch
 from file_support import assert_same, held_by, refused, snapshot
+from llama_cpp_support import HEADS, METADATA, SPECIAL, WIDTH, WORDS, llama, needs_llama_cpp
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import tensorn as tn
 from tensorn._cli import main
+from tensorn._cli.quantizing import FILE_TYPES
 
-SEARCHED = os.pathsep.join([f"{sys.prefix}/llama.cpp/bin", os.environ.get("PATH", "")])
-pytestmark = pytest.mark.skipif(
-    not shutil.which("llama-simple", path=SEARCHED), reason="needs llama.cpp; see the Makefile"
-)
+pytestmark = needs_llama_cpp
 
-WIDTH, HEADS, STEPS = 256, 4, 8
-SPECIAL = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-WORDS = [f"▁{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
-METADATA = {
-    "general.architecture": "llama",
-    "general.file_type": 0,
-    "llama.context_length": 64,
-    "llama.embedding_length": WIDTH,
-    "llama.block_count": 1,
-    "llama.feed_forward_length": WIDTH,
-    "llama.attention.head_count": HEADS,
-    "llama.attention.layer_norm_rms_epsilon": 1e-6,
-    "tokenizer.ggml.model": "llama",
-    "tokenizer.ggml.tokens": SPECIAL + WORDS,
-    "tokenizer.ggml.scores": [-0.1] * (len(SPECIAL) + len(WORDS)),
-    "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256 + [1] * len(WORDS),
-}
+STEPS = 8
 NAMES = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
@@ -51,13 +30,6 @@ NAMES = {
     **{f"self_attn.{part}_proj": f"attn_{part}" for part in "qkv"},
     **{f"mlp.{part}_proj": f"ffn_{part}" for part in ("gate", "up", "down")},
 }
-
-
-def llama(program: str, *arguments: object) -> str:
-    command = [shutil.which(f"llama-{program}", path=SEARCHED), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
-    assert done.returncode == 0, done.stderr[-2000:]
-    return done.stdout
 
 
 def text_of(path: Path) -> list[str]:
@@ -126,6 +98,22 @@ def test_its_quantised_models_pass_through_unchanged(kind: str, model: Any, tmp_
     llama("quantize", model[0], theirs := tmp_path / "theirs.gguf", kind, 1)
     assert main(["convert", str(theirs), str(ours := tmp_path / "ours.gguf")]) == 0
     assert ours.read_bytes() == theirs.read_bytes()
+
+
+@pytest.mark.parametrize("qtype", FILE_TYPES)
+def test_we_quantise_as_well_as_it_does(qtype: str, model: Any, tmp_path: Path) -> None:
+    ours, theirs, want = tmp_path / "ours.gguf", tmp_path / "theirs.gguf", tn.load(model[0])
+    assert main(["convert", str(model[0]), str(ours), "--quantize", qtype]) == 0
+    llama("quantize", "--pure", model[0], theirs, FILE_TYPES[qtype], 1)
+    files = [tn.load(path, quantized=True) for path in (ours, theirs)]
+    for name in (name for name, w in want.items() if w.ndim == 2):
+        assert [file[name].qtype for file in files] == [qtype, qtype]
+        errors = [float(tn.norm(file[name].dequantize() - want[name])) for file in files]
+        assert errors[0] <= 1.02 * errors[1], name
+    assert files[0].metadata == files[1].metadata
+    if qtype in ("q8_0", "q6_k", "q4_k"):  # It reads the blocks as we do.
+        tn.save(theirs, {name: tn.load(ours, name) for name in want}, metadata=METADATA)
+        assert text_of(ours)[:3] == text_of(theirs)[:3]
 
 
 def test_surgery_leaves_the_other_blocks_alone(model: Any, tmp_path: Path) -> None:

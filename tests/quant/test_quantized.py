@@ -49,7 +49,7 @@ def rounding_bound(x, values):
 
 
 def test_every_type_widens_to_the_reference_bits():
-    for name in few(SAMPLES, 4):
+    for name in few(SAMPLES):
         w = SAMPLES[name].to(DEVICE)
         assert (w.shape, w.device) == ((2, 256), tn.Device(DEVICE))
         assert zlib.crc32(host(w.dequantize())) == SAMPLES.metadata[f"crc32.{name}"], name
@@ -64,7 +64,7 @@ def test_widening_to_other_dtypes(rng):
 
 
 def test_products_with_every_type(rng):
-    for name in few(SAMPLES, 2):
+    for name in few(SAMPLES):
         w, values = weight_of(rng, name, int(rng.integers(1, 80)), pick(rng, [1, 2, 5]))
         for leading in (pick(rng, [(), (1,), (3,), (2, 1, 2)]), pick(rng, [(9,), (3, 7)])):
             x = random_layout(rng, rng.standard_normal((*leading, w.shape[1]), "f"))
