@@ -45,6 +45,7 @@ TOPICS = {
     "Constants": "",
 }
 TOPIC_OF = {f"tensorn.{part}": topic for topic, parts in TOPICS.items() for part in parts.split()}
+TOPIC_OF["tensorn"] = "Products and layers"  # `pack`, whose pickles name the public place.
 
 HEAD = """# API reference
 
