@@ -15,7 +15,7 @@ from support import DEVICE, tensor
 import tensorn
 
 TAKE_A_DEVICE = """arange array asarray default_pool empty eye full linspace ones rand randn zeros
-    fftfreq rfftfreq""".split()  # noqa: SIM905
+    fftfreq rfftfreq identity indices tri""".split()  # noqa: SIM905
 TAKE_NO_OPERANDS = """backend can_cast finfo frombuffer from_dlpack fuse iinfo isdtype result_type
     broadcast_shapes einsum_path""".split()  # noqa: SIM905
 
@@ -56,7 +56,11 @@ class Namespace:
         value = getattr(self._module, name)
         if name in ("linalg", "fft") and isinstance(value, ModuleType):
             return Namespace(value)
-        if callable(value) and not isinstance(value, type) and name not in TAKE_NO_OPERANDS:
+        if (
+            callable(value)
+            and not isinstance(value, type | np.dtype)
+            and name not in TAKE_NO_OPERANDS
+        ):
             return on_device(name, value)
         return value
 

@@ -3,25 +3,36 @@
 import math
 import operator
 import os
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from tensorn._array.dtypes import finfo, float32, float64, int64, kind_of, result_type
+from tensorn._array.ordering import in_order, resolved
+from tensorn._array.shaping import moveaxis
 from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.dispatch import asarray
+from tensorn._core.handle import is_differentiated
 from tensorn._core.memory import Device, Storage
-from tensorn._core.primitives.map import add, floor, minimum
+from tensorn._core.primitives.map import add, floor, minimum, where
 from tensorn._core.primitives.writes import empty, short_range, zeros
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DeviceLike, DType, Shape
 
 
 def array(
-    obj: ArrayLike, dtype: DType = None, *, device: DeviceLike = None, copy: bool | None = True
+    obj: ArrayLike,
+    dtype: DType = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = True,
+    order: str | None = None,
+    subok: bool = False,
+    ndmin: int = 0,
 ) -> Tensor:
-    """As `asarray`, but copies by default."""
-    return asarray(obj, dtype, device=device, copy=copy)
+    """As `asarray`, but copies by default. Leading axes of size 1 make up `ndmin` axes."""
+    t = asarray(obj, dtype, order, device=device, copy=copy)
+    return t[(None,) * (ndmin - t.ndim)] if ndmin > t.ndim else t
 
 
 def frombuffer(buffer: Any, dtype: DType = None, count: int = -1, offset: int = 0) -> Tensor:
@@ -47,47 +58,78 @@ def frombuffer(buffer: Any, dtype: DType = None, count: int = -1, offset: int = 
 
 
 def full(
-    shape: Shape, fill_value: ArrayLike, dtype: DType = None, *, device: DeviceLike = None
+    shape: Shape,
+    fill_value: ArrayLike,
+    dtype: DType = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor that holds `fill_value`, whose dtype is the default."""
     value = asarray(fill_value, dtype, device=device)
     shape = as_shape(shape, value.dtype, "full")
-    return empty(shape, value.dtype, device=value.device).copy_(value)
+    return empty(shape, value.dtype, order, device=value.device).copy_(value)
 
 
-def ones(shape: Shape, dtype: DType = None, *, device: DeviceLike = None) -> Tensor:
+def ones(
+    shape: Shape, dtype: DType = None, order: str | None = None, *, device: DeviceLike = None
+) -> Tensor:
     """A new tensor of ones."""
-    return empty(shape, dtype, device=device).fill_(True)
+    return empty(shape, dtype, order, device=device).fill_(True)
 
 
-def _like(x: ArrayLike, dtype: DType, shape: Shape | None, device: DeviceLike) -> dict[str, Any]:
+def _like(
+    x: ArrayLike, dtype: DType, order: str | None, shape: Shape | None, device: DeviceLike
+) -> dict[str, Any]:
     x = asarray(x)
     return {
         "shape": x.shape if shape is None else shape,
         "dtype": x.dtype if dtype is None else dtype,
+        "order": resolved(x, order, "a tensor like another") if order in ("A", "a") else order,
         "device": x.device if device is None else device,
     }
 
 
 def empty_like(
-    x: ArrayLike, /, dtype: DType = None, *, shape: Shape | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DType = None,
+    order: str | None = None,
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor like `x`, whose elements are not set."""
-    return empty(**_like(x, dtype, shape, device))
+    return empty(**_like(x, dtype, order, shape, device))
 
 
 def zeros_like(
-    x: ArrayLike, /, dtype: DType = None, *, shape: Shape | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DType = None,
+    order: str | None = None,
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor of zeros like `x`."""
-    return zeros(**_like(x, dtype, shape, device))
+    return zeros(**_like(x, dtype, order, shape, device))
 
 
 def ones_like(
-    x: ArrayLike, /, dtype: DType = None, *, shape: Shape | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DType = None,
+    order: str | None = None,
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor of ones like `x`."""
-    return ones(**_like(x, dtype, shape, device))
+    return ones(**_like(x, dtype, order, shape, device))
 
 
 def full_like(
@@ -95,30 +137,32 @@ def full_like(
     /,
     fill_value: ArrayLike,
     dtype: DType = None,
-    *,
+    order: str | None = None,
+    subok: bool = True,
     shape: Shape | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor like `x` that holds `fill_value`."""
-    return full(fill_value=fill_value, **_like(x, dtype, shape, device))
+    return full(fill_value=fill_value, **_like(x, dtype, order, shape, device))
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DType = None,
+    order: str | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A matrix of zeros with ones on diagonal `k`, which is above the main one if positive."""
-    rows, cols = as_shape((n_rows, n_rows if n_cols is None else n_cols), dtype, "eye")
+    rows, cols = as_shape((N, N if M is None else M), dtype, "eye")
     result, k = zeros((rows, cols), dtype, device=device), operator.index(k)
     length = min(rows + min(k, 0), cols - max(k, 0))
     if length > 0:
         result.reshape(-1)[k if k >= 0 else -k * cols :: cols + 1][:length] = True
-    return result
+    return result if order is None else in_order(result, order, "eye")
 
 
 def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
@@ -140,8 +184,7 @@ def _number(value: ArrayLike) -> Any:
 
 
 def arange(
-    start: ArrayLike,
-    /,
+    start: ArrayLike = 0,
     stop: ArrayLike = None,
     step: ArrayLike = 1,
     dtype: DType = None,
@@ -153,6 +196,7 @@ def arange(
         start, stop = 0, start
     if dtype is None and device is None and (few := short_range(start, stop, step)) is not None:
         return few
+    first, stride = start, step
     start, stop, step = map(_number, (start, stop, step))
     if step == 0:
         raise ValueError("arange: the step must not be 0")
@@ -162,6 +206,10 @@ def arange(
         raise ValueError(f"arange: cannot count from {start} to {stop} in steps of {step}")
     dtype = as_dtype((int64 if whole else float64) if dtype is None else dtype)
     (count,) = as_shape(max(math.ceil(length), 0), dtype, "arange")
+    if followed := [x for x in (first, stride) if is_differentiated(x)]:
+        counts = _count_up(count, float64, followed[0].device if device is None else device)
+        first, stride = (asarray(x, device=counts.device).reshape(()) for x in (first, stride))
+        return (counts * stride + first).astype(dtype, copy=False)
     if kind_of(dtype) in "iu" and whole and count:
         asarray([start, start + (count - 1) * step], dtype)  # Raises if an end does not fit.
         # Wrapping arithmetic is exact, since every result fits.
@@ -177,42 +225,87 @@ def arange(
     return result.astype(dtype, copy=False) if work is float64 else result.view(dtype)
 
 
+def _spaced_numbers(start: Any, stop: Any, counts: Tensor, gaps: int) -> Tensor:
+    result = counts.astype(result_type(float64, start, stop), copy=False)
+    step = (stop - start) / gaps
+    if math.isinf(abs(step.real)) or math.isinf(abs(step.imag)):  # The span alone overflows.
+        return result.mul_((stop / 2 - start / 2) / gaps).add_(start / 2).mul_(2)
+    if not step:  # It has underflowed, or the ends are equal.
+        result /= gaps
+    result *= step or stop - start
+    result += start
+    return result
+
+
+def _spaced_tensors(start: Tensor, stop: Tensor, counts: Tensor, gaps: int) -> Tensor:
+    span = stop - start
+    counts, step = counts.reshape(-1, *[1] * span.ndim), span / gaps
+    return where(step == 0, counts / gaps * span, counts * step) + start
+
+
+@overload
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: int = 50,
     endpoint: bool = True,
     *,
     dtype: DType = None,
+    axis: int = 0,
     device: DeviceLike = None,
-) -> Tensor:
+) -> Tensor: ...
+@overload
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Any: ...
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Any:
     """`num` evenly spaced numbers from `start` to `stop`, which `endpoint=False` leaves out.
 
-    The dtype is by default the float that the ends promote to.
+    The dtype is by default the float that the ends promote to. If the ends have axes, the numbers
+    lie along a new `axis`. With `retstep` the result is a pair, whose second part is the spacing.
     """
     (num,) = as_shape(operator.index(num), dtype, "linspace")
-    if dtype is None:
-        ends = (x if type(x) in (int, float, complex) else asarray(x) for x in (start, stop))
-        dtype = result_type(*ends, 0.0)
-    start, stop = _number(start), _number(stop)
-    work = result_type(float64, start, stop)
-    result = _count_up(num, float64, device).astype(work, copy=False)
-    gaps = max(num - 1 if endpoint else num, 1)
-    step = (stop - start) / gaps
-    if math.isinf(abs(step.real)) or math.isinf(abs(step.imag)):  # The span alone overflows.
-        result = (result * ((stop / 2 - start / 2) / gaps) + start / 2) * 2
+    ends: list[Any] = [x if type(x) in (int, float, complex) else asarray(x) for x in (start, stop)]
+    tensors = [x for x in ends if type(x) is Tensor]
+    dtype = result_type(*ends, 0.0) if dtype is None else as_dtype(dtype)
+    gaps = num - 1 if endpoint else num
+    if any(t.ndim or is_differentiated(t) for t in tensors):
+        device = tensors[0].device if device is None else device
+        start, stop = (asarray(x, result_type(float64, *ends), device=device) for x in ends)
+        result = _spaced_tensors(start, stop, _count_up(num, float64, device), max(gaps, 1))
     else:
-        if not step:  # It has underflowed, or the ends are equal.
-            result /= gaps
-        result *= step or stop - start
-        result += start
+        start, stop = map(_number, ends)
+        result = _spaced_numbers(start, stop, _count_up(num, float64, device), max(gaps, 1))
     result[:1] = start
     if endpoint and num > 1:
         result[-1] = stop
-    if kind_of(as_dtype(dtype)) in "iu":
+    if kind_of(dtype) in "iu":
         result = floor(result)
-    return result.astype(dtype, copy=False)
+    result = result.astype(dtype, copy=False)
+    if axis != 0:
+        result = moveaxis(result, 0, axis)
+    if not retstep:
+        return result
+    step = (stop - start) / gaps if gaps > 0 else math.nan
+    return result, asarray(step, result_type(*ends, 0.0), device=device)[()]
 
 
 def _random(

@@ -1,6 +1,7 @@
 """The dtype objects, and questions about them."""
 
 import builtins
+import math
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -49,6 +50,26 @@ class FloatInfo(NamedTuple):
     @property
     def tiny(self) -> float:
         return self.smallest_normal
+
+    @property
+    def epsneg(self) -> float:
+        return self.eps / 2
+
+    @property
+    def precision(self) -> int:
+        return int(-math.log10(self.eps))
+
+    @property
+    def resolution(self) -> float:
+        return 10.0**-self.precision
+
+    @property
+    def minexp(self) -> int:
+        return math.frexp(self.smallest_normal)[1] - 1
+
+    @property
+    def maxexp(self) -> int:
+        return math.frexp(self.max)[1]
 
 
 class IntegerInfo(NamedTuple):
@@ -114,6 +135,21 @@ def result_type(*arrays_and_dtypes: DType | ArrayLike) -> DType:
     )
 
 
-def can_cast(from_: DType | Tensor, to: DType, /) -> builtins.bool:
-    """Whether promotion takes one dtype to another."""
-    return result_type(dtype_of(from_), to) is as_dtype(to)
+def can_cast(from_: DType | Tensor, to: DType, casting: str = "safe") -> builtins.bool:
+    """Whether promotion takes one dtype to another, or another of NumPy's rules of `casting`."""
+    source, target = dtype_of(from_), as_dtype(to)
+    if casting == "safe":
+        return result_type(source, target) is target
+    if casting == "same_kind":
+        return "buifc".index(kind_of(source)) <= "buifc".index(kind_of(target))
+    if casting not in ("no", "equiv", "unsafe"):
+        raise ValueError(
+            f'casting must be "no", "equiv", "safe", "same_kind" or "unsafe", got {casting!r}'
+        )
+    return casting == "unsafe" or source is target
+
+
+def check_cast(source: DType, target: DType, casting: str | None, op: str) -> None:
+    casting = "same_kind" if casting is None else casting
+    if not can_cast(source, target, casting):
+        raise TypeError(f"{op}: cannot cast {source} to {as_dtype(target)} by the rule {casting!r}")

@@ -5,9 +5,19 @@ import operator
 from tensorn._array.dtypes import finfo, float16, float32, float64, kind_of, result_type, tf32
 from tensorn._array.operands import among, pair
 from tensorn._core.dispatch import asarray
-from tensorn._core.primitives.map import abs, equal, isfinite, isnan, rint, signbit, where
+from tensorn._core.hooks import above
+from tensorn._core.primitives.map import (
+    abs,
+    add_ufunc_members,
+    equal,
+    isfinite,
+    isnan,
+    rint,
+    signbit,
+    where,
+)
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike
+from tensorn._typing import ArrayLike, DType, Out
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
@@ -23,8 +33,28 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tens
     return result[()] if out is None else result.copy_to(out)
 
 
-def nextafter(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
+def nextafter(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Out = None,
+    *,
+    where: ArrayLike = True,
+    dtype: DType = None,
+    casting: str | None = None,
+    order: str | None = None,
+) -> Tensor:
     """The next value of the dtype after `x1`, in the direction of `x2`."""
+    if where is True and dtype is casting is order is None:
+        return _next_after(x1, x2, out)
+    result: Tensor = above.call_with_options(nextafter, (x1, x2), out, where, dtype, casting, order)
+    return result
+
+
+add_ufunc_members(nextafter, 2)
+
+
+def _next_after(x1: ArrayLike, x2: ArrayLike, out: Out) -> Tensor:
     operands = [v if type(v) in (bool, int, float) else among(v, x1, x2, out) for v in (x1, x2)]
     dtype = result_type(*operands)
     if kind_of(dtype) == "c":

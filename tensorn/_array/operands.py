@@ -1,11 +1,13 @@
 """Operands for functions that are composed in Python. `beside` places them, by `apply`'s rule."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from tensorn._array.dtypes import result_type
+from tensorn._array.dtypes import check_cast, result_type
 from tensorn._core.dispatch import asarray, beside
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike
+from tensorn._typing import ArrayLike, DType, Out
 
 
 def _may_be_on_gpu(value: object) -> bool:
@@ -31,6 +33,31 @@ def weak_beside(value: ArrayLike, t: Tensor) -> Tensor:
     if type(value) in (float, complex):
         return asarray(value, result_type(t, value), device=t.device)
     return beside(value, t)
+
+
+def cast_parts(
+    arrays: Iterable[ArrayLike], out: Out, dtype: DType, casting: str | None, op: str
+) -> list[Tensor]:
+    """The parts of a join, in the dtype of its result."""
+    if out is not None and dtype is not None:
+        raise TypeError(f"{op}: takes out or dtype, not both")
+    given = list(arrays)
+    lead = [each for each in (*given, out) if isinstance(each, Tensor)][:1]
+    parts = [among(each, *lead) for each in given]
+    if dtype is None and parts:
+        dtype = result_type(*parts) if out is None else out.dtype
+    for part in parts:
+        check_cast(part.dtype, dtype, casting, op)
+    return [part.astype(dtype, copy=False) for part in parts]
+
+
+def delivered(result: Tensor, out: Out = None) -> Tensor:
+    """A result as NumPy gives it: in `out`, or as a scalar if it has no axes."""
+    if out is None:
+        return result if result.ndim else result[()]
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    return result.copy_to(out)
 
 
 def pair(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:

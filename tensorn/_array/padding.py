@@ -4,28 +4,46 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from tensorn._array.hosting import on_host
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray
+from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "empty")
+_NUMPYS_MODES = ("linear_ramp", "maximum", "mean", "median", "minimum")
 
 
 def pad(
-    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+    x: ArrayLike,
+    /,
+    pad_width: Any,
+    mode: Any = "constant",
+    *,
+    constant_values: Any = 0,
+    **options: Any,
 ) -> Tensor:
     """A copy with more elements at the ends of the axes, as in NumPy.
 
     `pad_width` and `constant_values` are one number, a (before, after) pair, or a pair for each
     axis; `pad_width` may also map axes to widths. `mode` is "constant", "edge", "reflect" (about
-    the last element), "symmetric" (which repeats it), "wrap" or "empty".
+    the last element), "symmetric" (which repeats it), "wrap" or "empty". NumPy computes its other
+    modes and options, on the CPU and without a gradient.
     """
     t = asarray(x)
+    if options or callable(mode) or mode in _NUMPYS_MODES:
+        if mode == "constant" or not (callable(mode) or mode in MODES + _NUMPYS_MODES):
+            raise TypeError(f"pad: mode {mode!r} takes no {' or '.join(options)}")
+        padded: Tensor = on_host(np.pad, t, _read_widths(pad_width, t.ndim), mode, **options)
+        return padded
     if mode not in MODES:
-        raise ValueError(f"pad: mode must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
+        modes = ", ".join(map(repr, MODES + _NUMPYS_MODES))
+        raise ValueError(f"pad: mode must be one of {modes}, not {mode!r}")
     widths = _read_widths(pad_width, t.ndim)
     values = _pairs(constant_values, t.ndim, "constant_values")
     inside = [slice(before, before + n) for n, (before, _) in zip(t.shape, widths, strict=True)]
@@ -87,12 +105,21 @@ def _read_widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
     return widths
 
 
+def _listed(given: Any) -> Any:
+    """Nested lists of numbers, in which one that is being differentiated stays a tensor."""
+    if is_differentiated(given):
+        return [*map(_listed, given)] if given.ndim else given
+    if isinstance(given, list | tuple | range):
+        return [*map(_listed, given)]
+    return asarray(given).tolist() if hasattr(given, "tolist") else given
+
+
 def _pairs(given: Any, ndim: int, name: str) -> list[tuple[Any, Any]]:
     """`given`, broadcast to (ndim, 2)."""
-    rows = asarray(given).tolist() if hasattr(given, "tolist") else given
-    if not isinstance(rows, list | tuple):
+    rows = _listed(given)
+    if not isinstance(rows, list):
         rows = [rows]
-    if not all(hasattr(row, "__len__") for row in rows):
+    if not all(isinstance(row, list) for row in rows):
         rows = [rows]
     if len(rows) not in (1, ndim) or any(len(row) not in (1, 2) for row in rows):
         raise ValueError(f"pad: {name} must be a number, a pair or {ndim} pairs, not {given!r}")

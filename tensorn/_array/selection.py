@@ -5,7 +5,7 @@ from typing import SupportsIndex
 
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import int64, kind_of
-from tensorn._array.operands import among
+from tensorn._array.operands import among, delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray, beside, concat
@@ -13,7 +13,7 @@ from tensorn._core.primitives.index import flatnonzero, try_take_along
 from tensorn._core.primitives.map import not_equal, subtract
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike, Axes
+from tensorn._typing import ArrayLike, Axes, Out
 
 
 def as_integers(value: ArrayLike, what: str) -> Tensor:
@@ -24,16 +24,37 @@ def as_integers(value: ArrayLike, what: str) -> Tensor:
     return result if kind_of(result.dtype) in "iu" else result.astype(int64)
 
 
-def take(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = None) -> Tensor:
-    """The elements at some positions along an axis, or of the flattened tensor."""
+def within(index: Tensor, size: int, mode: str, op: str) -> Tensor:
+    """Indices that "wrap" or "clip" has brought into range. With "raise" they stay as they are."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'{op}: mode must be "raise", "wrap" or "clip", got {mode!r}')
+    if mode == "raise" or not size:
+        return index
+    index = index.astype(int64, copy=False)
+    return index % size if mode == "wrap" else index.clip(0, size - 1)
+
+
+def take(
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: Out = None,
+    mode: str = "raise",
+) -> Tensor:
+    """The elements at some positions along an axis, or of the flattened tensor.
+
+    A position that is out of range raises IndexError, unless `mode` is "wrap" or "clip".
+    """
     t = among(x, indices)
     if axis is None:
         t, axis = t.reshape(-1), 0
     axis, index = as_axis(axis, t.ndim, "take"), as_integers(indices, "take: the indices")
-    return t[(slice(None),) * axis + (index,)]
+    result = t[(slice(None),) * axis + (within(index, t.shape[axis], mode, "take"),)]
+    return result if out is None else delivered(result, out)
 
 
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
     """Elements along an axis, with indices of their own for each line, such as `argsort` gives."""
     t = among(x, indices)
     if axis is None:

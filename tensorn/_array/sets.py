@@ -86,7 +86,15 @@ def _above(t: Tensor, low: int) -> Tensor:
     return (t - low).view(int64) if t.dtype.itemsize == 8 else t.astype(int64) - low
 
 
-def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
+def isin(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
     if isinstance(x2, Tensor):
         wanted, known = weak_beside(x1, x2), x2

@@ -27,7 +27,7 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     return asarray(x).mT
 
 
-def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Tensor:
+def moveaxis(x: ArrayLike, /, source: Shape, destination: Shape) -> Tensor:
     """A view with some axes in new places, and the others in their old order."""
     t = asarray(x)
     moved, places = (as_axes(each, t.ndim, "moveaxis") for each in (source, destination))

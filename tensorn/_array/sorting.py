@@ -27,21 +27,44 @@ def ordered(
     return take_along_axis(t, order, axis) if values else t, order
 
 
+def _check_options(op: str, kind: str | None, order: None) -> None:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"{op}: {kind!r} is no kind of sort; pass descending= by name")
+    if order is not None:
+        raise ValueError(f"{op}: order names the fields of records, and a tensor has none")
+
+
 def sort(
-    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
+    x: ArrayLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Tensor:
     """A copy sorted along an axis, or flattened and sorted. NaN is greater than every number.
 
-    Equal elements keep their order, whatever `stable` says. Complex numbers go by their real
-    parts, then by their imaginary parts.
+    Equal elements keep their order, whatever `kind` and `stable` say. Complex numbers go by their
+    real parts, then by their imaginary parts.
     """
+    _check_options("sort", kind, order)
     return ordered(asarray(x), axis, descending, True, False)[0]
 
 
 def argsort(
-    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
+    x: ArrayLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Tensor:
     """The int64 indices that put `x` in the order of `sort`."""
+    _check_options("argsort", kind, order)
     t = asarray(x)
     return ordered(t if t.ndim else t[None], axis, descending, False, True)[1]
 

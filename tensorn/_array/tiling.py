@@ -27,7 +27,7 @@ def _stretched(t: Tensor, axis: int, count: int, at: int) -> Tensor:
     return copies.view(*shape[:axis], shape[axis] * count, *shape[axis + 1 :])
 
 
-def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each element along an axis, or of the flattened tensor, several times in a row.
 
     `repeats` is one count, or a vector with a count for each element.
@@ -55,9 +55,9 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tens
     return t[along(axis, cumsum(steps).to(t.device))]
 
 
-def tile(x: ArrayLike, repetitions: Shape, /) -> Tensor:
+def tile(x: ArrayLike, /, reps: Shape) -> Tensor:
     """Copies of `x` side by side, so many along each of the last axes."""
-    t, counts = asarray(x), as_shape(repetitions, None, "tile")
+    t, counts = asarray(x), as_shape(reps, None, "tile")
     t = t[(None,) * (len(counts) - t.ndim) + (...,)]
     if all(count == 1 for count in counts):
         return t.clone()
@@ -94,10 +94,13 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:
     return t if axes else t.clone()
 
 
-def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Tensor, ...]:
+def meshgrid(
+    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Tensor, ...]:
     """The coordinates of every point of a grid, from a vector for each of its axes.
 
-    With `indexing="ij"` vector i runs along axis i; "xy" exchanges the first two.
+    With `indexing="ij"` vector i runs along axis i; "xy" exchanges the first two. With `sparse`
+    the results are left to broadcast, and without `copy` they are views.
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f'meshgrid: indexing must be "xy" or "ij", got {indexing!r}')
@@ -105,8 +108,10 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Tensor, ...]:
     lines = []
     for i, vector in enumerate(among(each, *arrays) for each in arrays):
         axis = 1 - i if indexing == "xy" and i < 2 <= ndim else i
-        lines.append(vector.reshape(vector.size, *[1] * (ndim - axis - 1)))
-    return tuple(grid.clone() for grid in broadcast_arrays(*lines))
+        lines.append(vector.reshape(*[1] * axis, vector.size, *[1] * (ndim - axis - 1)))
+    return tuple(
+        grid.clone() if copy else grid for grid in (lines if sparse else broadcast_arrays(*lines))
+    )
 
 
 def _triangle(op: str, x: ArrayLike, k: int) -> Tensor:

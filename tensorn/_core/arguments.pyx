@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyObject_RichCompare
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.limits cimport INT_MAX
@@ -23,6 +23,8 @@ from tensorn._core.capi cimport (
 import sys
 
 import numpy as np
+
+from tensorn._core.hooks import above
 
 cnp.import_array()
 
@@ -72,6 +74,65 @@ cdef class TF32:
 
 
 tf32 = TF32()
+
+
+@cython.final
+cdef class NumberType:
+    """NumberType(dtype)
+--
+
+A dtype that can also be called to make a scalar, as NumPy's scalar types can."""
+
+    cdef readonly object dtype  # NumPy takes any object that has this for a dtype.
+    cdef tn_dtype code
+
+    def __cinit__(self, dtype):
+        self.code = dtype_code(np.dtype(dtype), TN_FLOAT64)
+        self.dtype = dtype_object(self.code)
+
+    def __call__(self, value=0, /):
+        return above.as_number(value, self.dtype)
+
+    def __instancecheck__(self, value):
+        return above.is_number(value, self.dtype)
+
+    @property
+    def __class__(self):
+        return type(self.dtype)
+
+    def __getattr__(self, name):
+        return getattr(self.dtype.type if name in ("__name__", "__module__") else self.dtype, name)
+
+    def __richcmp__(self, other, int comparison):
+        return PyObject_RichCompare(self.dtype, other, comparison)
+
+    def __hash__(self):
+        return hash(self.dtype)
+
+    def __or__(self, other):  # For annotations.
+        return self.dtype.type | other
+
+    def __ror__(self, other):
+        return other | self.dtype.type
+
+    def __repr__(self):
+        return repr(self.dtype)
+
+    def __str__(self):
+        return str(self.dtype)
+
+    def __reduce_ex__(self, protocol):
+        return number_type, (self.dtype.name,)
+
+
+cdef dict NUMBER_TYPES = {}
+
+
+def number_type(dtype):
+    """The one NumberType of a dtype."""
+    dtype = as_dtype(dtype)
+    return NUMBER_TYPES.setdefault(dtype, NumberType(dtype))
+
 
 # By code. Importing ml_dtypes takes several times as long as importing NumPy, so its three dtypes
 # are None until one is asked for.
@@ -125,6 +186,8 @@ cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
     if dtype is None:
         return default
     if not isinstance(dtype, cnp.dtype):
+        if isinstance(dtype, NumberType):
+            return (<NumberType>dtype).code
         if isinstance(dtype, TF32):
             return TN_TF32
         if isinstance(dtype, str) and dtype in BY_NAME:

@@ -146,7 +146,8 @@ cdef object to_number(Handle tensor):
     return as_array(tensor).item()
 
 
-def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
+def astype(x, /, dtype, order=None, casting=None, *, bint copy=True, bint saturate=False,
+           device=None):
     """The elements in another dtype.
 
     With `copy=False`, a tensor that has the dtype already is returned itself. `saturate` clamps
@@ -154,13 +155,20 @@ def astype(x, dtype, /, *, bint copy=True, bint saturate=False, device=None):
     """
     cdef Handle src = take_one(x)
     cdef tn_dtype code = dtype_code(dtype, TN_FLOAT64)
+    if casting is not None:
+        above.check_cast(src.dtype, dtype_object(code), casting, "astype")
+    if order is not None:
+        result = astype(src, dtype, copy=copy, saturate=saturate, device=device)
+        return above.in_order(result, order, "astype")
     if device is not None and not tn_device_equal(device_value(device), src.ptr.storage.device):
         return moved_as(src, device_value(device), code, saturate, False)
     return cast(src, code, saturate, copy)
 
 
-def stack(arrays, /, axis=0, out=None):
+def stack(arrays, /, axis=0, out=None, *, dtype=None, casting=None):
     """Tensors of one shape, joined along a new axis."""
+    if dtype is not None or casting is not None:
+        arrays = above.cast_parts(arrays, out, dtype, casting, "stack")
     return apply(STACK, tuple(arrays), (axis,), out)
 
 
@@ -176,8 +184,10 @@ cdef tuple flat_parts(tuple arrays, object out):
     return tuple([part.reshape(-1) for part in parts])
 
 
-def concat(arrays, /, axis=0, out=None):
+def concat(arrays, /, axis=0, out=None, *, dtype=None, casting=None):
     """Tensors joined along an axis that they have. With `axis=None` they are flattened first."""
+    if dtype is not None or casting is not None:
+        arrays = above.cast_parts(arrays, out, dtype, casting, "concat")
     if axis is None:
         return apply(CONCAT, flat_parts(tuple(arrays), out), (0,), out)
     return apply(CONCAT, tuple(arrays), (axis,), out)

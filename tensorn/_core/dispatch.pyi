@@ -51,18 +51,39 @@ def tracers_in_use() -> tuple[Tracer, ...]: ...
 def beside(value: ArrayLike, /, *others: object) -> Tensor: ...
 def astype(
     x: ArrayLike,
-    dtype: DType,
     /,
+    dtype: DType,
+    order: str | None = None,
+    casting: str | None = None,
     *,
     copy: bool = True,
     saturate: bool = False,
     device: DeviceLike = None,
 ) -> Tensor: ...
-def stack(arrays: Iterable[ArrayLike], /, axis: SupportsIndex = 0, out: Out = None) -> Tensor: ...
+def stack(
+    arrays: Iterable[ArrayLike],
+    /,
+    axis: SupportsIndex = 0,
+    out: Out = None,
+    *,
+    dtype: DType = None,
+    casting: str | None = None,
+) -> Tensor: ...
 def concat(
-    arrays: Iterable[ArrayLike], /, axis: SupportsIndex | None = 0, out: Out = None
+    arrays: Iterable[ArrayLike],
+    /,
+    axis: SupportsIndex | None = 0,
+    out: Out = None,
+    *,
+    dtype: DType = None,
+    casting: str | None = None,
 ) -> Tensor: ...
 def asarray(
-    obj: ArrayLike, dtype: DType = None, *, device: DeviceLike = None, copy: bool | None = None
+    obj: ArrayLike,
+    dtype: DType = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
 ) -> Tensor: ...
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor: ...

@@ -11,6 +11,8 @@ from tensorn._core.capi cimport (
 from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor
 from tensorn._core.memory cimport borrow_memory, device_value
 
+from tensorn._core.hooks import above
+
 
 # A view of memory that `owner` keeps alive. Strides are in elements.
 cdef Handle view_of_memory(object owner, char* data, tn_dtype code, int ndim, const int64_t* sizes,
@@ -180,10 +182,13 @@ cdef Handle convert(object obj, object dtype, object device, object copy):
     return apply_one(COPY, result, dtype_object(code))
 
 
-def asarray(obj, dtype=None, *, device=None, copy=None):
+def asarray(obj, dtype=None, order=None, *, device=None, copy=None):
     """A tensor that shares memory with `obj` where it can.
 
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy. As in NumPy, a
     scalar becomes a 0-d tensor of its own.
     """
-    return convert(obj, dtype, device, copy)
+    result = convert(obj, dtype, device, copy)
+    if order is None:
+        return result
+    return above.in_order(result, order, "asarray", None if copy else copy)

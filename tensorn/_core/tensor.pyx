@@ -23,7 +23,7 @@ from tensorn._core.export cimport (
 )
 from tensorn._core.handle cimport (
     NOTHING, Handle, as_array, as_result, byte_strides, copy_of, host, is_on_host, is_tensor,
-    readable, set_tensor_type, writable,
+    owned, readable, set_tensor_type, writable,
 )
 from tensorn._core.memory cimport Device, Storage, device_value, storage_object
 from tensorn._core.primitives.gemm cimport plain_product
@@ -37,6 +37,8 @@ from tensorn._core.primitives.writes cimport (
 )
 
 import math
+from operator import index
+from types import GenericAlias
 
 import numpy as np
 
@@ -46,10 +48,10 @@ from tensorn._core.hooks import above
 from tensorn._core.primitives.gemm import dot
 from tensorn._core.primitives.map import clip
 from tensorn._core.primitives.reduce import (
-    all, any, argmax, argmin, max, mean, min, prod, std, sum, var,
+    all, any, argmax, argmin, max, mean, min, prod, std, sum, trace, var,
 )
-from tensorn._core.primitives.rows import cumsum
-from tensorn._core.primitives.views import broadcast_to, reshape, squeeze, swapaxes
+from tensorn._core.primitives.rows import cumprod, cumsum
+from tensorn._core.primitives.views import broadcast_to, diagonal, reshape, squeeze, swapaxes
 
 cnp.import_array()
 
@@ -121,6 +123,20 @@ cdef int set_part(Handle t, str part, object value) except -1:
     return set_item(getattr(t, part), ..., value)
 
 
+# A header never changes, so a tensor that is to change takes that of a view of itself. An exported
+# buffer or another thread may still read the old one, which therefore lives as long as the tensor.
+cdef int take_header(Handle t, Handle view, str op) except -1:
+    if t.is_scalar:
+        raise AttributeError(f"{op}: a scalar cannot be changed; make a new one")
+    if t.tapes or active_tracers():
+        raise TypeError(f"{op}: cannot be set under grad or fuse; make a view instead")
+    writable(t)
+    from weakref import finalize
+    finalize(t, id, view).atexit = False
+    t.ptr, view.ptr = view.ptr, t.ptr
+    return 0
+
+
 @cython.final
 @cython.no_gc
 cdef class Tensor(Handle):
@@ -156,6 +172,21 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return result
 
     # Properties
+
+    @property
+    def shape(self):
+        """The size of each axis. Setting it reshapes this tensor, if that takes no copy."""
+        return shape_tuple(self.ptr.ndim, self.ptr.sizes)
+
+    @shape.setter
+    def shape(self, shape):
+        if reshaped(self, shape).ptr.storage != readable(self).storage and self.ptr.count:
+            raise AttributeError(f"shape: {shape} would take a copy; use reshape")
+        cdef Handle view = owned(viewed(self, (shape,)).ptr)
+        if view.shape != self.shape:
+            take_header(self, view, "shape")
+            self._layout = None
+            self.ptr.storage.writes += 1  # A tape that saved this tensor must notice.
 
     @property
     def ndim(self):
@@ -268,14 +299,18 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     # Views and copies
 
-    def view(self, *shape_or_dtype):
+    def view(self, *shape_or_dtype, dtype=None):
         """The same memory in another shape or dtype. Raises if that would take a copy."""
+        if dtype is not None:
+            if shape_or_dtype:
+                raise TypeError("view: takes a shape or a dtype, not both")
+            shape_or_dtype = (dtype,)
         return view_of(self, viewed(self, shape_or_dtype))
 
-    def reshape(self, *shape, copy=None):
+    def reshape(self, *shape, order=None, copy=None):
         """The elements in another shape, as `tensorn.reshape` gives them. A view where possible."""
-        if copy is not None:
-            return reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+        if copy is not None or order is not None:
+            return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
         return view_of(self, reshaped(self, shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes):
@@ -286,9 +321,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """A view without the given axes of size 1, or without all of them."""
         return squeeze(self, axes[0] if len(axes) == 1 else axes or axis)
 
-    def flatten(self):
+    def flatten(self, order=None):
         """A copy of the elements along one axis. `ravel` gives a view where it can."""
-        return flat_copy(self)
+        return flat_copy(self if order is None else above.read_in_order(self, order, "flatten"))
 
     swapaxes = swapaxes
 
@@ -314,10 +349,16 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     # NumPy's spellings
 
-    copy = clone
+    def copy(self, order=None):
+        """A copy, which is row-major unless `order` says otherwise."""
+        if order is not None:
+            return above.in_order(self, order, "copy", True)
+        return copy_of(self, cloned(self))
 
-    def ravel(self):
+    def ravel(self, order=None):
         """The elements along one axis, without gaps. A view where possible."""
+        if order is not None:
+            return above.read_in_order(self, order, "ravel").ravel()
         if readable(self).contiguous and not self.is_scalar:
             return reshaped(self, -1)
         return flat_copy(self)
@@ -332,13 +373,119 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """The running sum, as `tensorn.cumsum` gives it."""
         return cumsum(self, axis, dtype, out)
 
-    def dot(self, other, /):
-        """The product, as `tensorn.dot` gives it."""
-        return dot(self, other)
+    def cumprod(self, axis=None, dtype=None, out=None):
+        """The running product, as `tensorn.cumprod` gives it."""
+        return cumprod(self, axis, dtype, out)
 
-    def round(self, decimals=0):
+    def dot(self, other, /, out=None):
+        """The product, as `tensorn.dot` gives it."""
+        return dot(self, other, out)
+
+    def round(self, decimals=0, out=None):
         """The elements rounded, as `tensorn.round` gives them."""
-        return above.round(self, decimals)
+        return above.round(self, decimals, out)
+
+    conjugate = conj
+    diagonal = diagonal
+    trace = trace
+
+    def argpartition(self, kth, axis=-1, kind="introselect", order=None):
+        """The indices that `tensorn.argpartition` gives."""
+        return above.argpartition(self, kth, axis, kind, order)
+
+    def argsort(self, axis=-1, kind=None, order=None, *, descending=False, stable=True):
+        """The indices that `tensorn.argsort` gives."""
+        return above.argsort(self, axis, kind, order, descending=descending)
+
+    def partition(self, kth, axis=-1, kind="introselect", order=None):
+        """Partition in place."""
+        assign("partition", self, above.partition(self, kth, index(axis), kind, order))
+
+    def sort(self, axis=-1, kind=None, order=None, *, descending=False, stable=True):
+        """Sort in place."""
+        assign("sort", self, above.sort(self, index(axis), kind, order, descending=descending))
+
+    def searchsorted(self, v, side="left", sorter=None):
+        """The positions that `tensorn.searchsorted` gives."""
+        return above.searchsorted(self, v, side, sorter)
+
+    def choose(self, choices, out=None, mode="raise"):
+        """The elements that `tensorn.choose` gives."""
+        return above.choose(self, choices, out, mode)
+
+    def compress(self, condition, axis=None, out=None):
+        """The elements that `tensorn.compress` gives."""
+        return above.compress(condition, self, axis, out)
+
+    def nonzero(self):
+        """The indices that `tensorn.nonzero` gives."""
+        return above.nonzero(self)
+
+    def put(self, indices, values, mode="raise"):
+        """Write as `tensorn.put` does."""
+        above.put(self, indices, values, mode)
+
+    def repeat(self, repeats, axis=None):
+        """The elements that `tensorn.repeat` gives."""
+        return above.repeat(self, repeats, axis)
+
+    def take(self, indices, axis=None, out=None, mode="raise"):
+        """The elements that `tensorn.take` gives."""
+        return above.take(self, indices, axis, out, mode)
+
+    def fill(self, value):
+        """Set every element, as `fill_` does."""
+        assign_any_kind("fill", self, value)
+
+    @property
+    def flat(self):
+        """The elements in row-major order, to iterate over, index or assign to."""
+        return above.flatiter(self)
+
+    @flat.setter
+    def flat(self, value):
+        above.flatiter(self)[:] = value
+
+    @property
+    def flags(self):
+        """NumPy's flags: `c_contiguous`, `f_contiguous`, `writeable` and the like."""
+        return above.Flags(self)
+
+    def setflags(self, write=None):
+        """Make this tensor read-only, or writable again. Views that exist stay as they are."""
+        if write is None or bool(write) == self.ptr.writable:
+            return
+        if write and not (self.ptr.storage.writable and above.is_without_repeats(self)):
+            raise ValueError("setflags: the memory is read-only, or the elements share it")
+        cdef Handle view = owned(readable(self))
+        view.ptr.writable = bool(write)
+        take_header(self, view, "setflags")
+
+    @property
+    def data(self):
+        """A memoryview of the elements."""
+        return memoryview(self)
+
+    @property
+    def ctypes(self):
+        """The `ctypes` of `numpy()`."""
+        return to_numpy(self).ctypes
+
+    def byteswap(self, bint inplace=False):
+        """The elements with the bytes of each number reversed."""
+        swapped = above.byteswap(self)
+        return assign("byteswap", self, swapped) if inplace else swapped
+
+    def tobytes(self, order="C"):
+        """The bytes of the elements."""
+        return as_array(moved(self, host())).tobytes(order)
+
+    def tofile(self, fid, sep="", format="%s"):
+        """Write the bare elements to a file, as bytes or as text."""
+        as_array(moved(self, host())).tofile(fid, sep, format)
+
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
 
     # Devices
 
@@ -471,8 +618,11 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """The elements as nested lists of Python numbers."""
         return as_array(moved(self, host())).tolist()
 
-    def item(self):
-        """The only element, as a Python number."""
+    def item(self, *position):
+        """The only element, or the one at a flat position or an index, as a Python number."""
+        if position:
+            key = position[0] if len(position) == 1 else position
+            return (self if type(key) is tuple else self.flat)[key].item()
         if self.ptr.count != 1:
             raise ValueError(f"item: needs one element, got shape {self.shape}")
         return to_number(self)
@@ -534,9 +684,13 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return int(to_number(self))
 
     def __float__(self):
+        if self.tapes:
+            above.check_conversion()
         return float(to_number(self))
 
     def __complex__(self):
+        if self.tapes:
+            above.check_conversion()
         return complex(to_number(self))
 
     def __index__(self):

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 import tensorn
-from tensorn._core.dispatch import asarray
-from tensorn._core.handle import is_scalar
+from tensorn._array.hosting import unwrapped, wrapped
 from tensorn._core.tensor import Tensor
-from tensorn._interop.equivalents import FOLDS, FUNCTIONS, UFUNCS, in_extension
+from tensorn._interop.equivalents import equivalent
 from tensorn._interop.inspection import VERSIONS
 
 _PLAIN = frozenset({Tensor, np.ndarray, np.memmap, bool, int, float, complex, list, tuple})
@@ -32,36 +31,25 @@ def array_namespace(api_version: str | None) -> ModuleType:
     return tensorn
 
 
-def _unwrapped(value: Any, is_written: bool = False) -> Any:
-    if type(value) is Tensor:
-        return value.numpy()[()] if is_scalar(value) and not is_written else value.numpy()
-    if type(value) in (list, tuple):
-        return type(value)(_unwrapped(each, is_written) for each in value)
-    return value
-
-
-def _wrapped(value: Any) -> Any:
-    """Arrays as tensors, unless they have a dtype or a class that tensors cannot stand for."""
-    if type(value) is np.ndarray or isinstance(value, np.generic):
-        try:
-            return asarray(value) if type(value) is np.ndarray else asarray(value)[()]
-        except TypeError:
-            return value
-    if type(value) in (list, tuple):
-        return type(value)(map(_wrapped, value))
-    return value._make(map(_wrapped, value)) if hasattr(value, "_make") else value
-
-
 def _run_numpy(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], wrap: bool
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    wrap: bool,
 ) -> Any:
-    options = {key: _unwrapped(each, key == "out") for key, each in kwargs.items()}
-    result = function(*_unwrapped(args), **options)
+    options = {key: unwrapped(name, each, key == "out") for key, each in kwargs.items()}
+    result = function(*unwrapped(name, args), **options)
     given, passed = kwargs.get("out"), options.get("out")
     if given is None:
-        return _wrapped(result) if wrap else result
+        return wrapped(result) if wrap else result
     if type(given) is not tuple:
         return given if result is passed else result
+    return _as_given(given, result)
+
+
+def _as_given(given: tuple[Any, ...], result: Any) -> Any:
+    """The destinations themselves, and a new result for each that was None."""
     if type(result) is not tuple:
         return given[0]
     return tuple(new if old is None else old for old, new in zip(given, result, strict=True))
@@ -82,11 +70,15 @@ def _is_on_gpu(value: Any) -> bool:
 
 def _is_numpys_case(error: Exception, args: tuple[Any, ...]) -> bool:
     """Whether NumPy may take what ours refused. It lets a 0-d array have an axis 0 or -1."""
+    if str(error).startswith("grad: "):  # NumPy has no gradients at all.
+        return False
     return isinstance(error, TypeError) or (bool(args) and getattr(args[0], "ndim", None) == 0)
 
 
 def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = UFUNCS.get(ufunc) if method == "__call__" else FOLDS.get((ufunc, method))
+    ours = equivalent(ufunc)
+    if method != "__call__":
+        ours = getattr(ours, method, None)
     outputs = kwargs.get("out", ())
     others = _others(map(type, (*inputs, *outputs)))
     if any(_overrides(kind, "__array_ufunc__") for kind in others):
@@ -94,15 +86,16 @@ def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     # A subclass of ndarray may mean more than its elements, so NumPy decides wherever it can.
     has_subclass = any(issubclass(kind, np.ndarray) for kind in others)
     if ours is not None and (not has_subclass or any(map(_is_on_gpu, (*inputs, *outputs)))):
-        options = {**kwargs, "out": outputs[0]} if outputs else kwargs
+        options = {**kwargs, "out": outputs[0]} if len(outputs) == 1 else kwargs
         try:
             result = ours(*inputs, **options)
         except (TypeError, AxisError) as error:
             if not _is_numpys_case(error, inputs):
                 raise
         else:
-            return outputs[0] if outputs else result
-    return _run_numpy(getattr(ufunc, method), inputs, kwargs, ours is not None)
+            return _as_given(outputs, result) if outputs else result
+    name = f"numpy.{ufunc.__name__}.{method}".removesuffix(".__call__")
+    return _run_numpy(name, getattr(ufunc, method), inputs, kwargs, ours is not None)
 
 
 def array_function(
@@ -113,7 +106,7 @@ def array_function(
         return NotImplemented
     if func is np.empty_like and isinstance(kwargs.get("dtype"), list):
         return NotImplemented  # Dask asks for records, and keeps to tensors only if it is refused.
-    ours = FUNCTIONS.get(func) or in_extension(func)
+    ours = equivalent(func)
     if ours is not None and not others:
         try:
             result = ours(*args, **{key: v for key, v in kwargs.items() if v is not _NOT_GIVEN})
@@ -122,5 +115,6 @@ def array_function(
                 raise
         else:
             return result if kwargs.get("out") is None else kwargs["out"]
+    name = f"{getattr(func, '__module__', 'numpy')}.{func.__name__}"
     # The undispatched form cannot come back here through a container that was not unwrapped.
-    return _run_numpy(getattr(func, "_implementation", func), args, kwargs, ours is not None)
+    return _run_numpy(name, getattr(func, "_implementation", func), args, kwargs, ours is not None)

@@ -8,12 +8,13 @@ import numpy as np
 
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import float64, kind_of
+from tensorn._array.operands import delivered
 from tensorn._array.tiling import roll
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_dtype
 from tensorn._core.dispatch import Primitive, apply, asarray
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike, Axes, DeviceLike, DType
+from tensorn._typing import ArrayLike, Axes, DeviceLike, DType, Out
 
 _Ints = Sequence[int] | None
 
@@ -32,86 +33,190 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
 FOURIER = Primitive("fourier", _run, "x", "op lengths axes norm")
 
 
-def _transform(op: str, x: ArrayLike, lengths: Any, axes: Any, norm: str | None) -> Tensor:
+def _transform(
+    op: str, x: ArrayLike, lengths: Any, axes: Any, norm: str | None, out: Out
+) -> Tensor:
     t = widened(x)
     if op in ("rfft", "rfftn", "ihfft") and kind_of(t.dtype) == "c":
         raise TypeError(f"{op}: needs real numbers, got {t.dtype}")
     result: Tensor = apply(FOURIER, (t,), (op, lengths, axes, norm))
-    return result
+    return result if out is None else delivered(result, out)
 
 
-def _transform_axes(op: str, x: ArrayLike, s: _Ints, axes: _Ints, norm: str | None) -> Tensor:
-    return _transform(op, x, s, range(-len(s), 0) if axes is None and s is not None else axes, norm)
+def _transform_axes(
+    op: str, x: ArrayLike, s: _Ints, axes: _Ints, norm: str | None, out: Out
+) -> Tensor:
+    return _transform(
+        op, x, s, range(-len(s), 0) if axes is None and s is not None else axes, norm, out
+    )
 
 
 def fft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The transform along an axis."""
-    return _transform("fft", x, n, axis, norm)
+    return _transform("fft", x, n, axis, norm, out)
 
 
 def ifft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The inverse of `fft`."""
-    return _transform("ifft", x, n, axis, norm)
+    return _transform("ifft", x, n, axis, norm, out)
 
 
 def rfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The transform of real numbers along an axis, without the negative frequencies."""
-    return _transform("rfft", x, n, axis, norm)
+    return _transform("rfft", x, n, axis, norm, out)
 
 
 def irfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The inverse of `rfft`: `n` real numbers, by default an even count."""
-    return _transform("irfft", x, n, axis, norm)
+    return _transform("irfft", x, n, axis, norm, out)
 
 
 def hfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The real transform of a signal with Hermitian symmetry, given by its first half."""
-    return _transform("hfft", x, n, axis, norm)
+    return _transform("hfft", x, n, axis, norm, out)
 
 
 def ihfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The inverse of `hfft`."""
-    return _transform("ihfft", x, n, axis, norm)
+    return _transform("ihfft", x, n, axis, norm, out)
 
 
 def fftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = None,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The transform along several axes: by default all, or the last `len(s)`."""
-    return _transform_axes("fftn", x, s, axes, norm)
+    return _transform_axes("fftn", x, s, axes, norm, out)
 
 
 def ifftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = None,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The inverse of `fftn`."""
-    return _transform_axes("ifftn", x, s, axes, norm)
+    return _transform_axes("ifftn", x, s, axes, norm, out)
 
 
 def rfftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = None,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """`fftn` of real numbers, without the negative frequencies of the last of the axes."""
-    return _transform_axes("rfftn", x, s, axes, norm)
+    return _transform_axes("rfftn", x, s, axes, norm, out)
 
 
 def irfftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: str | None = "backward"
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = None,
+    norm: str | None = "backward",
+    out: Out = None,
 ) -> Tensor:
     """The inverse of `rfftn`."""
-    return _transform_axes("irfftn", x, s, axes, norm)
+    return _transform_axes("irfftn", x, s, axes, norm, out)
+
+
+def fft2(
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = (-2, -1),
+    norm: str | None = "backward",
+    out: Out = None,
+) -> Tensor:
+    """`fftn` over the last two axes."""
+    return fftn(x, s, axes, norm, out)
+
+
+def ifft2(
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = (-2, -1),
+    norm: str | None = "backward",
+    out: Out = None,
+) -> Tensor:
+    """`ifftn` over the last two axes."""
+    return ifftn(x, s, axes, norm, out)
+
+
+def rfft2(
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = (-2, -1),
+    norm: str | None = "backward",
+    out: Out = None,
+) -> Tensor:
+    """`rfftn` over the last two axes."""
+    return rfftn(x, s, axes, norm, out)
+
+
+def irfft2(
+    x: ArrayLike,
+    /,
+    s: _Ints = None,
+    axes: _Ints = (-2, -1),
+    norm: str | None = "backward",
+    out: Out = None,
+) -> Tensor:
+    """`irfftn` over the last two axes."""
+    return irfftn(x, s, axes, norm, out)
 
 
 def _frequencies(op: str, n: int, d: float, dtype: DType, device: DeviceLike) -> Tensor:

@@ -1,4 +1,4 @@
-"""Linear algebra: the `linalg` extension of the Array API standard.
+"""Linear algebra: the `linalg` extension of the Array API standard, and NumPy's others.
 
 A function of a matrix also takes a stack of them, in the last two axes. Factorisations run on
 LAPACK, or on a GPU on cuSOLVER; integers become float64 in them, and low-precision floats float32.
@@ -22,6 +22,7 @@ from tensorn.linalg._decompositions import (
     svd,
     svdvals,
 )
+from tensorn.linalg._extras import cond, lstsq, multi_dot, norm, tensorinv, tensorsolve
 from tensorn.linalg._matrices import (
     cross,
     diagonal,
@@ -35,10 +36,10 @@ from tensorn.linalg._matrices import (
 )
 
 __all__ = [
-    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
-    "inv", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer",
-    "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot",
-    "vector_norm",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
+    "eigvalsh", "inv", "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
+    "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd",
+    "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 

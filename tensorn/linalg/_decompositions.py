@@ -1,11 +1,14 @@
 """Factorisations and solvers. Each takes a stack of matrices."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from tensorn._array.creation import eye
+from tensorn._array.hosting import on_host
 from tensorn._array.operands import among
+from tensorn._array.tiling import tril, triu
 from tensorn._array.widening import widened
 from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.tensor import Tensor
@@ -91,14 +94,30 @@ def inv(x: ArrayLike, /) -> Tensor:
     return _solve("inv", a, eye(a.shape[-1], dtype=a.dtype, device=a.device)).contiguous()
 
 
-def qr(x: ArrayLike, /, mode: str = "reduced") -> QRResult:
+@overload
+def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(x: ArrayLike, /, mode: str) -> Any: ...
+def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
     """`Q`, with orthonormal columns, and the upper triangular `R` with `Q @ R == x`.
 
     With `mode="complete"`, Q is square; with "reduced", it has no more columns than `x`.
+    "r" gives R alone. NumPy computes "raw", on the CPU and without a gradient.
     """
+    if mode == "r":
+        return qr(x).R
+    if mode == "raw":
+        return on_host(np.linalg.qr, widened(x), mode)
     if mode not in ("reduced", "complete"):
-        raise ValueError(f'qr: mode must be "reduced" or "complete", got {mode!r}')
+        raise ValueError(f'qr: mode must be "reduced", "complete", "r" or "raw", got {mode!r}')
     return QRResult(*_apply(QR, "qr", x, mode))
+
+
+def from_lower(op: str, x: ArrayLike) -> Tensor:
+    """The Hermitian matrices that have the lower triangles of `x`."""
+    t = check_matrices(op, widened(x), square=True)
+    below = tril(t, -1)
+    return below + below.mT.conj() + triu(tril(t)).real
 
 
 def singular(op: str, x: ArrayLike, job: str) -> SVDResult:
@@ -106,11 +125,23 @@ def singular(op: str, x: ArrayLike, job: str) -> SVDResult:
     return SVDResult(*_apply(SVD, op, x, op, job))
 
 
-def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVDResult:
+@overload
+def svd(x: ArrayLike, /, full_matrices: bool = True, *, hermitian: bool = False) -> SVDResult: ...
+@overload
+def svd(
+    x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any: ...
+def svd(
+    x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
     """`U`, the descending singular values `S`, and `Vh`, with `U @ diag(S) @ Vh == x`.
 
     With `full_matrices`, U and Vh are square; otherwise they have a vector for each value.
+    Without `compute_uv` the result is S alone. With `hermitian` only the lower triangle is read.
     """
+    x = from_lower("svd", x) if hermitian else x
+    if not compute_uv:
+        return singular("svd", x, "N").S
     return singular("svd", x, "A" if full_matrices else "S")
 
 
@@ -123,18 +154,24 @@ def _eigen(primitive: Primitive, op: str, x: ArrayLike, job: str) -> EigResult:
     return EigResult(*_apply(primitive, op, x, op, job))
 
 
-def eigh(x: ArrayLike, /) -> EigResult:
+def _triangle(op: str, x: ArrayLike, uplo: str) -> ArrayLike:
+    if uplo not in ("L", "U", "l", "u"):
+        raise ValueError(f'{op}: UPLO must be "L" or "U", got {uplo!r}')
+    return x if uplo in "Ll" else check_matrices(op, widened(x), square=True).mT.conj()
+
+
+def eigh(x: ArrayLike, /, UPLO: str = "L") -> EigResult:
     """The ascending `eigenvalues` of a Hermitian matrix, and its `eigenvectors` as columns.
 
-    Only the lower triangle is read.
+    Only the lower triangle is read, or with `UPLO="U"` the upper.
     """
-    values, vectors = _eigen(EIGH, "eigh", x, "V")
+    values, vectors = _eigen(EIGH, "eigh", _triangle("eigh", x, UPLO), "V")
     return EigResult(values, vectors.contiguous())
 
 
-def eigvalsh(x: ArrayLike, /) -> Tensor:
-    """The ascending eigenvalues of a Hermitian matrix. Only the lower triangle is read."""
-    return _eigen(EIGH, "eigvalsh", x, "N").eigenvalues
+def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> Tensor:
+    """The ascending eigenvalues of a Hermitian matrix, as `eigh` gives them."""
+    return _eigen(EIGH, "eigvalsh", _triangle("eigvalsh", x, UPLO), "N").eigenvalues
 
 
 def eig(x: ArrayLike, /) -> EigResult:

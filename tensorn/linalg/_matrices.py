@@ -10,10 +10,12 @@ from tensorn._array.operands import among, pair
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_axis
 from tensorn._core.dispatch import Primitive, apply
+from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives import views
 from tensorn._typing import ArrayLike, Axes, DType
 from tensorn.linalg._decompositions import (
     check_matrices,
+    from_lower,
     inv,
     singular,
 )
@@ -62,33 +64,47 @@ def matrix_power(x: ArrayLike, n: int, /) -> Tensor:
     return result
 
 
-def _significant(values: Tensor, shape: tuple[int, ...], rtol: ArrayLike) -> Tensor:
+def significant(values: Tensor, shape: tuple[int, ...], rtol: ArrayLike) -> Tensor:
     """Which singular values count as nonzero."""
     if rtol is None:
         rtol = max(shape[-2:]) * tn.finfo(values).eps
     return values > asarray(among(rtol, values), values.dtype)[..., None] * values[..., :1]
 
 
-def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike = None) -> Tensor:
-    """How many singular values exceed `rtol` times the largest.
+def matrix_rank(
+    x: ArrayLike, /, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None
+) -> Tensor:
+    """How many singular values exceed `tol`, or `rtol` times the largest.
 
     `rtol` is by default the dtype's epsilon times the longer side of the matrix.
     """
     t = asarray(x)
-    return _significant(singular("matrix_rank", t, "N").S, t.shape, rtol).sum(-1)
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank: give tol or rtol, not both")
+    if t.ndim < 2:
+        return t.any().astype("int64")
+    values = singular("matrix_rank", from_lower("matrix_rank", t) if hermitian else t, "N").S
+    if tol is not None:
+        return (values > among(tol, values)[..., None]).sum(-1)
+    return significant(values, t.shape, rtol).sum(-1)
 
 
 def _pinv(t: Tensor, rtol: Tensor | None) -> Tensor:
     u, values, vh = singular("pinv", t, "S")
-    inverses = tn.where(_significant(values, t.shape, rtol), 1 / values, 0)
+    inverses = tn.where(significant(values, t.shape, rtol), 1 / values, 0)
     return tn.conj((vh.mT * inverses[..., None, :]) @ u.mT)
 
 
 PINV = Primitive("pinv", _pinv, "x rtol?")
 
 
-def pinv(x: ArrayLike, /, *, rtol: ArrayLike = None) -> Tensor:
-    """The pseudo-inverse. `rtol` tells which singular values count, as in `matrix_rank`."""
+def pinv(
+    x: ArrayLike, /, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None
+) -> Tensor:
+    """The pseudo-inverse. `rtol`, or `rcond`, is as in `matrix_rank`."""
+    if rcond is not None and rtol is not None:
+        raise ValueError("pinv: give rcond or rtol, not both")
+    x, rtol = from_lower("pinv", x) if hermitian else x, rtol if rcond is None else rcond
     inverse: Tensor = apply(PINV, (check_matrices("pinv", widened(x)), rtol))
     return inverse
 
@@ -113,6 +129,8 @@ def vector_norm(
     axes = as_axes(axis, t.ndim, "vector_norm")
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, got {ord!r}")
+    if is_differentiated(ord):
+        raise TypeError("grad: vector_norm has no gradient for `ord`")
     if ord == 2:
         return tn.norm(t, axis=axes, keepdims=keepdims)
     sizes = abs(widened(t))
@@ -125,7 +143,10 @@ def vector_norm(
     elif ord == 1:
         norms = sizes.sum(axes, keepdims=keepdims)
     else:
-        norms = (sizes ** float(ord)).sum(axes, keepdims=keepdims) ** (1 / float(ord))
+        total = (sizes ** float(ord)).sum(axes, keepdims=keepdims)
+        norms = total ** (1 / float(ord))
+        if ord > 0:  # The root's slope is infinite at 0.
+            norms = tn.where(total == 0, 0, norms)[()]
     return _narrowed(norms, t)
 
 

@@ -37,8 +37,8 @@ def test_the_stubs_and_exports_are_current() -> None:
 def test_a_new_row_gets_its_stub_and_export() -> None:
     exports = tool("exports")
     row = 'TN_OP(softsign, 1, FLOAT, 3, NO, NO,\n      DO(x / (K(1) + F(abs)(x))), NO, "Soft.")\n'
-    stubs, package = exports["texts"](exports["TABLE"].read_text("utf-8") + row).values()
-    assert "def softsign(x: ArrayLike, /, out: Out = None) -> Tensor: ...\n" in stubs
+    stubs, package, _ = exports["texts"](exports["TABLE"].read_text("utf-8") + row).values()
+    assert "softsign: Unary\n" in stubs
     assert "    sinh as sinh,\n    softsign as softsign,\n" in package
 
 

@@ -22,6 +22,7 @@ STATEMENT = re.compile(
 LAYERS = {
     "_core": set(),
     "_array": {"_core", "_typing"},
+    "_numpy": {"_core", "_typing", "_array", ""},  # The last is the package itself.
     "_layers": {"_core", "_typing", "_array"},
     "_transforms": {"_core", "_typing", "_array", "_layers"},
 }
@@ -59,7 +60,8 @@ def test_few_files_are_included() -> None:
 
 
 def test_there_are_no_star_imports() -> None:
-    assert not [path for path in SOURCES if re.search(r"import \*", path.read_text("utf-8"))]
+    found = [re.findall(r"(\S+) import \*", path.read_text("utf-8")) for path in SOURCES]
+    assert set().union(*found) <= {"tensorn._numpy.exports"}  # Only type checkers follow it.
 
 
 @pytest.mark.parametrize("layer", LAYERS)

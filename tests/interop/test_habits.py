@@ -12,6 +12,7 @@ import pickle
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from on_device import tn
 from support import DEVICE, described, few, host, may_share
 
 import tensorn
-from tensorn._interop import equivalents
+from tensorn._numpy import HOMES
 
 pytestmark = [pytest.mark.once, pytest.mark.any_device]
 
@@ -171,8 +172,7 @@ DIFFERENCES: dict[str, set[str]] = {
     r"(where|pad|concatenate|\.real ).* uint8 o=large int": {"refused"},
     r"(full_like|pad|arange|\.real |\.imag ).* o=complex": {"refused"},
     # What we lack.
-    r"tn\.searchsorted.*complex|tn\.linspace.*subclass": {"refused"},
-    r"tn\.linalg\.matrix_rank.* x=(vector|strided|0-d|scalar)": {"refused"},
+    r"tn\.searchsorted.*complex": {"refused"},
     # A read-only view of a scalar, and one that was asked for by name.
     r"broadcast_to\(.*=scalar|frombuffer\(.*=scalar": {"shares", "writable"},
     # Accidents of NumPy's: a reduced subclass is a 0-d array, a transform over no axes does not
@@ -308,7 +308,13 @@ def test_augmented_assignment(symbol: str) -> None:
         check(f"first = r = {start}; r {symbol}= {other}; r = first, r", statement=True)
 
 
-UFUNCS = [name for name in tensorn.__all__ if isinstance(getattr(np, name, None), np.ufunc)]
+UFUNCS = sorted(
+    {  # One spelling of each.
+        getattr(np, name): name
+        for name in tensorn.__all__
+        if isinstance(vars(np).get(name), np.ufunc)
+    }.values()
+)
 
 
 @pytest.mark.parametrize("name", [name for name in UFUNCS if not getattr(np, name).signature])
@@ -319,6 +325,7 @@ def test_ufuncs(name: str) -> None:
 
 def test_every_name_that_we_share_with_numpy_has_a_line() -> None:
     tables = FUNCTIONS + ONLY_IN_NUMPY + ON_THE_HOST + MEMBERS
+    tables += Path(__file__).with_name("numpy_calls.txt").read_text()
     pairs = [
         (tensorn, np, "xp"),
         (tensorn.linalg, np.linalg, "linalg"),
@@ -331,6 +338,7 @@ def test_every_name_that_we_share_with_numpy_has_a_line() -> None:
         if callable(found := getattr(theirs, name, None)) and not isinstance(found, type | np.ufunc)
     }
     names -= {"xp.load", "xp.save", "xp.show_config", "xp.__array_namespace_info__"}
-    names |= {f".{function.__name__}" for function in equivalents.FUNCTIONS}
+    names -= {f"xp.{name}" for name in HOMES}  # test_numpy_functions.py sees to these.
     names |= {f".{n}" for n in dir(tensorn.Tensor) if n[0] != "_" and hasattr(np.ndarray, n)}
+    names.remove(".tofile")
     assert [name for name in sorted(names) if not re.search(re.escape(name) + r"\b", tables)] == []

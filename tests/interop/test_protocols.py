@@ -5,7 +5,7 @@ import pytest
 from support import assert_matches
 
 import tensorn as tn
-from tensorn._interop import equivalents, protocols
+from tensorn._interop import protocols
 
 pytestmark = pytest.mark.once
 
@@ -40,19 +40,19 @@ OURS = """
     np.fft.rfft(x, 4); np.fft.fftshift(x); np.matmul(X, x); np.vecdot(x, x); X - x
     np.float32(2) * x
     np.add.reduce(x); np.maximum.reduce(x, 1, keepdims=True); np.multiply.accumulate(x)
+    np.sum(x, where=X > 0); np.max(x, initial=9); np.reshape(x[:2], -1, order="F")
+    np.take(x, [99], mode="clip"); np.add(x, x, dtype="float32"); np.concatenate([x], dtype="c8")
+    np.linalg.svd(x, compute_uv=False); np.linalg.qr(x, "r"); np.linalg.matrix_rank(x[0])
+    np.zeros_like(x, order="F"); np.pad(x, 1, "mean"); np.linalg.norm(x, 1, (1, 0)); np.i0(x)
+    np.median(x, 0); np.block([[x], [x]]); np.add.outer(x, x); np.linalg.pinv(x); np.fft.fft2(x)
 """
 NUMPY_THEN_WRAPPED = """
-    np.sum(x, where=X > 0); np.max(x, initial=9); np.mean(a=x); np.reshape(x[:2], -1, order="F")
-    np.take(x, [99], mode="clip"); np.add(x, x, dtype="float32"); np.concatenate([x], dtype="c8")
-    np.linalg.svd(x, compute_uv=False); np.linalg.eigvals(x); np.linalg.qr(x, "r")
-    np.linalg.matrix_rank(x[0]); np.searchsorted([1j], x); np.zeros_like(x, order="F")
-    np.pad(x, 1, "mean"); np.linalg.norm(x, 1, (1, 0))
+    np.mean(a=x); np.linalg.eigvals(x); np.searchsorted([1j], x); np.add(x, x, signature="dd->d")
 """
 NUMPY_ALONE = """
-    np.median(x, 0); np.nansum(x); np.hstack([x, X]); np.block([[x], [x]]); np.cbrt(x); np.modf(x)
-    np.add.outer(x, x); np.histogram(x, bins=np.sort(x[0])); np.linalg.lstsq(x, x[0])
-    np.fft.fft2(x)
+    np.emath.sqrt(x); np.lib.scimath.power(x, 2)
 """
+UFUNCS = {f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc) and f is not np.isnat}
 
 
 def cases(text):
@@ -86,14 +86,12 @@ def test_a_function_that_we_have_runs_ours(without_numpy, code):
     assert_tensors(code)
 
 
-def test_every_equivalent_is_tried():
-    assert [f.__name__ for f in equivalents.FUNCTIONS if f".{f.__name__}(" not in OURS] == []
-
-
-@pytest.mark.parametrize("ufunc", equivalents.UFUNCS, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", UFUNCS.values(), ids=UFUNCS)
 def test_a_ufunc_that_we_have_runs_ours(without_numpy, ufunc):
     whole = not any("d" in types for types in ufunc.types)
     operands = [np.abs(X).astype("int64") if whole else X / 7] * ufunc.nin
+    if ufunc is np.ldexp:
+        operands[1] = X.astype("int64")
     with np.errstate(all="ignore"):
         got, want = ufunc(*map(tn.asarray, operands)), ufunc(*operands)
         for mine, theirs in zip(got, want, strict=True) if ufunc.nout > 1 else [(got, want)]:

@@ -17,6 +17,8 @@ from tensorn._core.dispatch cimport (
 )
 from tensorn._core.handle cimport Handle, shape_of
 
+from functools import partial
+
 from tensorn._core.hooks import above
 
 
@@ -62,17 +64,38 @@ cdef Handle apply_op(tn_op op, PyObject** operands, object out):
     )
 
 
-cdef object function_of(tn_op op):
-    def unary(x, /, out=None):
-        return elementwise(op, x, None, None, out)
+def _call_method(name, function, /, *args, **options):
+    return above.ufunc_method(name)(function, *args, **options)
 
-    def binary(x, y, /, out=None):
-        return elementwise(op, x, y, None, out)
+
+def add_ufunc_members(function, int nin, int nout=1):
+    """Give a function the methods of NumPy's ufuncs, which load when they are first called."""
+    function.nin, function.nout = nin, nout
+    for name in ("accumulate", "at", "outer", "reduce", "reduceat"):
+        setattr(function, name, partial(_call_method, name, function))
+    return function
+
+
+cdef inline bint is_plain(out, where, dtype, casting, order) noexcept:
+    return where is True and dtype is casting is order is None and type(out) is not tuple
+
+
+cdef object function_of(tn_op op):
+    def unary(x, /, out=None, *, where=True, dtype=None, casting=None, order=None):
+        if is_plain(out, where, dtype, casting, order):
+            return elementwise(op, x, None, None, out)
+        return above.call_with_options(function, (x,), out, where, dtype, casting, order)
+
+    def binary(x, y, /, out=None, *, where=True, dtype=None, casting=None, order=None):
+        if is_plain(out, where, dtype, casting, order):
+            return elementwise(op, x, y, None, out)
+        return above.call_with_options(function, (x, y), out, where, dtype, casting, order)
 
     def ternary(x, y, z, /, out=None):
         return elementwise(op, x, y, z, out)
 
     function = (unary, binary, ternary)[tn_op_infos[<int>op].arity - 1]
+    add_ufunc_members(function, tn_op_infos[<int>op].arity)
     function.__name__ = function.__qualname__ = tn_op_infos[<int>op].name.decode()
     function.__doc__ = tn_op_infos[<int>op].doc.decode()
     return function
@@ -123,8 +146,15 @@ def gelu(x, /, approximate="none", *, out=None):
     return elementwise(TN_OP_gelu if approximate == "none" else TN_OP_gelu_tanh, x, None, None, out)
 
 
-def clip(x, /, min=None, max=None, out=None):
-    """`x` limited to the range from `min` to `max`; either may be None. NaN stays NaN."""
+def clip(x, /, min=None, max=None, out=None, *, a_min=None, a_max=None):
+    """`x` limited to the range from `min` to `max`; either may be None. NaN stays NaN.
+
+    `a_min` and `a_max` are NumPy's older names for the bounds.
+    """
+    if a_min is not None or a_max is not None:
+        if a_min is not None and min is not None or a_max is not None and max is not None:
+            raise ValueError("clip: a bound is given twice")
+        min, max = min if a_min is None else a_min, max if a_max is None else a_max
     if min is None and max is None:
         return elementwise(TN_OP_maximum, x, x, None, out)
     if min is not None and max is not None:

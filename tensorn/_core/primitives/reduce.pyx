@@ -14,7 +14,10 @@ from tensorn._core.capi cimport (
 from tensorn._core.dispatch cimport (
     REDUCTION, TAKES_OUT, Call, Primitive, apply_items, define, finish, operand_at, take_in, truth,
 )
+from tensorn._core.handle cimport is_taped
 from tensorn._core.primitives.views cimport diagonal_of
+
+from tensorn._core.hooks import above
 
 
 cdef inline int read_options(tn_reduce_options* options, int* axes,
@@ -90,6 +93,8 @@ cdef object reduce(tn_reduction reduction, str op, object x, object axis, object
 cdef double read_ddof(str op, object ddof, object correction) except? -1:
     if correction is not None and ddof != 0:
         raise ValueError(f"{op}: give ddof or correction, not both")
+    if is_taped(ddof) or is_taped(correction):
+        raise TypeError(f"grad: {op} has no gradient for `ddof`")
     return ddof if correction is None else correction
 
 
@@ -97,40 +102,58 @@ cdef object one_axis(str op, object axis):
     return None if axis is None else read_axis(axis, op)
 
 
-def sum(x, /, axis=None, dtype=None, out=None, bint keepdims=False):
+def sum(x, /, axis=None, dtype=None, out=None, bint keepdims=False, initial=None, where=True):
     """The sum. Integers are summed in 64 bits, and narrower floats in float64."""
+    if initial is not None or where is not True:
+        return above.fold_where(sum, x, axis, dtype, out, keepdims, initial, where)
     return reduce(TN_REDUCE_SUM, "sum", x, axis, dtype, out, keepdims, None)
 
 
-def prod(x, /, axis=None, dtype=None, out=None, bint keepdims=False):
+def prod(x, /, axis=None, dtype=None, out=None, bint keepdims=False, initial=None, where=True):
     """The product. Integers are multiplied in 64 bits."""
+    if initial is not None or where is not True:
+        return above.fold_where(prod, x, axis, dtype, out, keepdims, initial, where)
     return reduce(TN_REDUCE_PROD, "prod", x, axis, dtype, out, keepdims, None)
 
 
-def mean(x, /, axis=None, dtype=None, out=None, bint keepdims=False):
+def mean(x, /, axis=None, dtype=None, out=None, bint keepdims=False, *, where=True):
     """The arithmetic mean; float64 for integers."""
+    if where is not True:
+        return above.mean_where(x, axis, dtype, out, keepdims, where)
     return reduce(TN_REDUCE_MEAN, "mean", x, axis, dtype, out, keepdims, None)
 
 
-def var(x, /, axis=None, dtype=None, out=None, ddof=0, bint keepdims=False, *, correction=None):
+def var(x, /, axis=None, dtype=None, out=None, ddof=0, bint keepdims=False, *, correction=None,
+        where=True, mean=None):
     """The variance: the sum of squared deviations over the count less `ddof`."""
+    if where is not True or mean is not None:
+        return above.spread_where("var", x, axis, dtype, out, read_ddof("var", ddof, correction),
+                                  keepdims, where, mean)
     return reduce(TN_REDUCE_VAR, "var", x, axis, dtype, out, keepdims,
                   read_ddof("var", ddof, correction))
 
 
-def std(x, /, axis=None, dtype=None, out=None, ddof=0, bint keepdims=False, *, correction=None):
+def std(x, /, axis=None, dtype=None, out=None, ddof=0, bint keepdims=False, *, correction=None,
+        where=True, mean=None):
     """The standard deviation: the square root of `var`."""
+    if where is not True or mean is not None:
+        return above.spread_where("std", x, axis, dtype, out, read_ddof("std", ddof, correction),
+                                  keepdims, where, mean)
     return reduce(TN_REDUCE_STD, "std", x, axis, dtype, out, keepdims,
                   read_ddof("std", ddof, correction))
 
 
-def min(x, /, axis=None, out=None, bint keepdims=False):
+def min(x, /, axis=None, out=None, bint keepdims=False, initial=None, where=True):
     """The least element; NaN if there is one."""
+    if initial is not None or where is not True:
+        return above.fold_where(min, x, axis, None, out, keepdims, initial, where)
     return reduce(TN_REDUCE_MIN, "min", x, axis, None, out, keepdims, None)
 
 
-def max(x, /, axis=None, out=None, bint keepdims=False):
+def max(x, /, axis=None, out=None, bint keepdims=False, initial=None, where=True):
     """The greatest element; NaN if there is one."""
+    if initial is not None or where is not True:
+        return above.fold_where(max, x, axis, None, out, keepdims, initial, where)
     return reduce(TN_REDUCE_MAX, "max", x, axis, None, out, keepdims, None)
 
 
@@ -146,13 +169,17 @@ def argmax(x, /, axis=None, out=None, *, bint keepdims=False):
     return reduce(TN_REDUCE_ARGMAX, "argmax", x, axis, None, out, keepdims, None)
 
 
-def any(x, /, axis=None, out=None, bint keepdims=False):
+def any(x, /, axis=None, out=None, bint keepdims=False, *, where=True):
     """Whether some element is nonzero."""
+    if where is not True:
+        return above.fold_where(any, x, axis, None, out, keepdims, None, where)
     return reduce(TN_REDUCE_ANY, "any", x, axis, None, out, keepdims, None)
 
 
-def all(x, /, axis=None, out=None, bint keepdims=False):
+def all(x, /, axis=None, out=None, bint keepdims=False, *, where=True):
     """Whether every element is nonzero."""
+    if where is not True:
+        return above.fold_where(all, x, axis, None, out, keepdims, None, where)
     return reduce(TN_REDUCE_ALL, "all", x, axis, None, out, keepdims, None)
 
 

@@ -19,6 +19,8 @@ from tensorn._core.dispatch cimport (
 )
 from tensorn._core.handle cimport Handle, copy_of, finish_array, owned, shape_of, wrap
 
+from tensorn._core.hooks import above
+
 
 cdef object run_reshape(Call* call):
     cdef const tn_tensor* t = operand_at(call, 0)
@@ -191,12 +193,14 @@ cdef Handle diagonal_of(Handle t, offset, axis1, axis2, str op):
     return <Handle>apply(DIAGONAL, (t,), (op, offset, axis1, axis2), None)
 
 
-def reshape(x, /, shape, *, copy=None):
+def reshape(x, /, shape, order=None, *, copy=None):
     """The elements in another shape, of which one size may be -1. A view where possible.
 
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
     """
     cdef Handle src = take_one(x)
+    if order is not None and order != "C":
+        return above.reshape_in_order(src, shape, order, copy)
     if copy is None:
         return view_of(src, reshaped(src, shape))
     if copy:

@@ -28,6 +28,8 @@ import warnings
 
 import numpy as np
 
+from tensorn._core.hooks import above
+
 cnp.import_array()
 
 
@@ -117,14 +119,16 @@ cdef Handle new_tensor(str op, object shape, object dtype, object device, object
     return <Handle>apply_items(ZEROS if zeroed else EMPTY, NULL, 0, given, None)
 
 
-def empty(shape, dtype=None, *, device=None):
+def empty(shape, dtype=None, order=None, *, device=None):
     """A new tensor whose elements are not set. The dtype is float64 by default."""
-    return new_tensor("empty", shape, dtype, device, None, False)
+    result = new_tensor("empty", shape, dtype, device, None, False)
+    return result if order is None else above.new_in_order(result, order, "empty")
 
 
-def zeros(shape, dtype=None, *, device=None):
+def zeros(shape, dtype=None, order=None, *, device=None):
     """A new tensor of zeros. The dtype is float64 by default."""
-    return new_tensor("zeros", shape, dtype, device, None, True)
+    result = new_tensor("zeros", shape, dtype, device, None, True)
+    return result if order is None else above.new_in_order(result, order, "zeros")
 
 
 def from_pool(shape, pool, dtype=None):

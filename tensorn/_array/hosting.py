@@ -1,0 +1,63 @@
+"""Running one of NumPy's functions on tensors: the one place where NumPy gets to compute."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorn._core.dispatch import asarray
+from tensorn._core.handle import is_differentiated, is_scalar
+from tensorn._core.tensor import Tensor
+from tensorn._typing import DeviceLike
+
+
+def unwrapped(name: str, value: Any, is_written: bool = False) -> Any:
+    """Arrays over the tensors in a nest, for the function with this name."""
+    if type(value) in (list, tuple):
+        return type(value)(unwrapped(name, each, is_written) for each in value)
+    if type(value) is not Tensor:
+        return value
+    if is_differentiated(value):
+        raise TypeError(
+            f"grad: {name} has no gradient as it was called, because NumPy would compute it on "
+            "bare values; compose it of other functions, or pass stop_gradient(x)"
+        )
+    try:
+        array = value.numpy()
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    return array[()] if is_scalar(value) and not is_written else array
+
+
+def wrapped(value: Any, device: DeviceLike = None) -> Any:
+    """Arrays as tensors, unless they have a dtype or a class that tensors cannot stand for."""
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        try:
+            t = asarray(value, device=device)
+        except TypeError:
+            return value
+        return t if type(value) is np.ndarray else t[()]
+    if type(value) in (list, tuple):
+        return type(value)(wrapped(each, device) for each in value)
+    if hasattr(value, "_make"):
+        return value._make(wrapped(each, device) for each in value)
+    return value
+
+
+def on_host(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """What a function of NumPy's gives, as tensors on the operands' device. It must not write."""
+    name, devices = function.__name__, []
+
+    def fetched(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(fetched, value))
+        if type(value) is Tensor and value.device.type != "cpu":
+            devices.append(value.device)
+            value = value.to("cpu")
+        return unwrapped(name, value)
+
+    arrays, named = fetched(args), {key: fetched(each) for key, each in options.items()}
+    # The undispatched form cannot come back here through a container that was not unwrapped.
+    with np.errstate(all="ignore"):
+        result = getattr(function, "_implementation", function)(*arrays, **named)
+    return wrapped(result, devices[0] if devices else None)

@@ -1,0 +1,54 @@
+"""NumPy's names beyond those that `import tensorn` loads, and the module that has each.
+
+They load on first use. `make generate` writes exports.pyi from these tables, for type checkers.
+"""
+
+from importlib import import_module
+
+_OURS = {
+    "aliases": """absolute amax amin arccos arccosh arcsin arcsinh arctan arctan2 arctanh around
+        bitwise_not bool_ byte cdouble conjugate csingle diagonal double fix flatnonzero int_ intc
+        intp invert left_shift long longlong mod right_shift short single true_divide ubyte uint
+        uintc uintp ulong ulonglong ushort""",
+    "arrays": """array_equiv asanyarray asarray_chkfinite ascontiguousarray asfortranarray copy
+        flatiter iscomplexobj isfortran isrealobj isscalar may_share_memory ndarray ndenumerate ndim
+        ravel require shape shares_memory size""",
+    "calculus": "convolve correlate ediff1d gradient interp polyval trapezoid unwrap vander",
+    "grids": """c_ diag_indices diag_indices_from diagflat fromfunction geomspace identity indices
+        ix_ logspace mask_indices mgrid ogrid r_ tri tril_indices tril_indices_from triu_indices
+        triu_indices_from""",
+    "histograms": "bincount digitize histogram histogram2d histogram_bin_edges histogramdd",
+    "hosted": """array2string array_repr array_str bartlett bitwise_count blackman common_type
+        einsum_path frexp fromfile fromiter fromstring gcd genfromtxt hamming hanning i0 kaiser lcm
+        ldexp loadtxt min_scalar_type packbits poly polyadd polyder polydiv polyfit polyint polymul
+        polysub roots savetxt savez savez_compressed spacing unpackbits""",
+    "indexing": """argwhere choose compress copyto extract fill_diagonal place put put_along_axis
+        putmask ravel_multi_index select trim_zeros unravel_index""",
+    "joining": """append array_split atleast_1d atleast_2d atleast_3d block column_stack delete
+        dsplit dstack fliplr flipud hsplit hstack insert resize rollaxis rot90 vsplit vstack""",
+    "mapping": "apply_along_axis apply_over_axes piecewise vectorize",
+    "mathematics": """angle cbrt deg2rad degrees divmod exp2 fabs float_power fmax fmin fmod
+        heaviside iscomplex isneginf isposinf isreal logaddexp2 modf nan_to_num rad2deg radians
+        real_if_close rint sinc""",
+    "products": "cross inner kron matvec vdot vecmat",
+    "quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
+    "reductions": """average corrcoef cov nanargmax nanargmin nancumprod nancumsum nanmax nanmean
+        nanmin nanprod nanstd nansum nanvar ptp""",
+    "sets": """argpartition intersect1d lexsort partition setdiff1d setxor1d sort_complex union1d
+        unique""",
+}
+# These compute on no array, so they are NumPy's own objects.
+_NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtype dtypes errstate euler_gamma
+    exceptions floating format_float_positional format_float_scientific generic get_printoptions
+    geterr index_exp inexact integer issubdtype iterable little_endian ndindex number printoptions
+    promote_types s_ set_printoptions seterr signedinteger testing typecodes typing
+    unsignedinteger"""
+
+HOMES = {
+    **dict.fromkeys(_NUMPYS.split(), "numpy"),
+    **{name: f"tensorn._numpy.{home}" for home, names in _OURS.items() for name in names.split()},
+}
+
+
+def load(name: str) -> object:
+    return getattr(import_module(HOMES[name]), name)

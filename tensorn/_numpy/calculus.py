@@ -1,0 +1,193 @@
+"""Functions of sampled signals: derivatives, integrals, interpolation, convolution, polynomials."""
+
+import math
+import operator
+from typing import Any
+
+import tensorn as tn
+from tensorn._array.dtypes import check_cast, float64, int64, result_type
+from tensorn._array.operands import among, delivered
+from tensorn._array.shaping import along
+from tensorn._core.arguments import as_axes, as_axis
+from tensorn._core.primitives.views import strided
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only, together, vector
+from tensorn._typing import ArrayLike, Axes
+
+
+def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
+    """The slope of the parabola through each point and its neighbours."""
+    f, result = t.swapaxes(0, axis), tn.empty_like(t)
+    if type(spacing) not in NUMBERS and (spacing := inexact(among(spacing, f))).ndim:
+        if spacing.shape != f.shape[:1]:
+            raise ValueError(f"gradient: coordinates {spacing.shape} do not fit {len(f)} samples")
+        gaps = tn.diff(spacing).reshape(-1, *[1] * (f.ndim - 1))
+        slopes, spans = tn.diff(f, axis=0) / gaps, gaps[:-1] + gaps[1:]
+        middle = (slopes[:-1] * gaps[1:] + slopes[1:] * gaps[:-1]) / spans
+        first, last = slopes[:1], slopes[-1:]
+    else:
+        middle = (f[2:] - f[:-2]) / (2.0 * spacing)
+        first, last = (f[1:2] - f[:1]) / spacing, (f[-1:] - f[-2:-1]) / spacing
+    if edge_order == 2:  # A parabola's slopes at two points average to that of their chord.
+        first, last = 2 * first - middle[:1], 2 * last - middle[-1:]
+    tn.concat([first, middle, last], out=result.swapaxes(0, axis))
+    return result
+
+
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
+    """Finite differences along each axis, given a spacing or the coordinates along each."""
+    t = inexact(among(f, *varargs))
+    axes = as_axes(axis, t.ndim, "gradient")
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and tn.asarray(spacings[0]).ndim == 0:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient: {len(varargs)} spacings do not fit {len(axes)} axes")
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: edge_order must be 1 or 2, got {edge_order!r}")
+    if any(t.shape[i] <= edge_order for i in axes):
+        raise ValueError(f"gradient: needs {edge_order + 1} samples on each axis, got {t.shape}")
+    results = tuple(_derivative(t, i, h, edge_order) for i, h in zip(axes, spacings, strict=True))
+    return results[0] if len(results) == 1 else results
+
+
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
+    """The integral by the trapezoid rule, of samples at `x`, or `dx` apart."""
+    t = among(y, x)
+    axis = as_axis(axis, t.ndim, "trapezoid")
+    later = t.ndim - axis - 1  # Counted from the end, the axis stays put under broadcasting.
+    if x is not None:
+        x = among(x, t)
+        dx = tn.diff(x[(..., *[None] * later)] if x.ndim == 1 else x, axis=-1 - later)
+    sums = t[along(axis, slice(1, None))] + t[along(axis, slice(-1))]
+    return (sums * dx / 2.0).sum(-1 - later)
+
+
+def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Tensor:
+    """The differences of the flattened elements, with some numbers before and after."""
+    t = among(ary, to_end, to_begin).reshape(-1)
+    parts = [among(each, t) for each in (to_begin, t[1:] - t[:-1], to_end) if each is not None]
+    for part in parts:
+        check_cast(part.dtype, t.dtype, "same_kind", "ediff1d")
+    return tn.concat([cast(part, t.dtype) for part in parts], None)
+
+
+def unwrap(
+    p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> Tensor:
+    """The signal with whole periods added wherever it jumps by more than `discont`."""
+    t = tn.asarray(p)
+    axis = as_axis(axis, t.ndim, "unwrap")
+    jumps = tn.diff(t, axis=axis)
+    result = t.astype(result_type(jumps, period))
+    half = period / 2 if is_inexact(result) else period // 2
+    least = (jumps + half) % period - half
+    if is_inexact(result) or period % 2 == 0:  # Half a period keeps its direction.
+        least = tn.where((least == -half) & (jumps > 0), half, least)
+    shifts = tn.where(abs(jumps) < (period / 2 if discont is None else discont), 0, least - jumps)
+    later = along(axis, slice(1, None))
+    result[later] = result[later] + tn.cumsum(shifts, axis)
+    return result
+
+
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike = None,
+    right: ArrayLike = None,
+    period: float | None = None,
+) -> Tensor:
+    """The values at `x` of the straight lines through the points `(xp, fp)`; `xp` must ascend."""
+    at, knots, values = together(x, xp, fp)
+    at, knots = (cast(real_only("interp", t), float64) for t in (at, knots))
+    values = cast(values, result_type(values, float64))
+    if vector("interp", "xp", knots).shape != values.shape or not knots.size:
+        raise ValueError(
+            f"interp: xp {knots.shape} and fp {values.shape} must match, and not be empty"
+        )
+    if period is not None:
+        if period == 0:
+            raise ValueError("interp: the period must not be 0")
+        period, left, right = abs(period), None, None
+        at, order = at % period, tn.argsort(knots % period)
+        knots, values = knots[order] % period, values[order]
+        knots = tn.concat([knots[-1:] - period, knots, knots[:1] + period])
+        values = tn.concat([values[-1:], values, values[:1]])
+    # Piece i starts at knot i - 1, and the two outer pieces are level.
+    piece = tn.searchsorted(knots, at, "right")
+    slopes = tn.pad(tn.diff(values) / tn.diff(knots), 1)
+    starts, levels = (tn.concat([t[:1], t]) for t in (knots, values))
+    gone, level = at.clip(knots[0], knots[-1]) - starts[piece], levels[piece]
+    result = slopes[piece] * gone + level
+    if not tn.isfinite(values).all():  # An infinite slope must not spoil a knot or a level piece.
+        ahead = tn.concat([values, values[-1:]])[piece]
+        result = tn.where(result == result, result, tn.where(level == level, level + ahead, level))
+        result = tn.where(gone == 0, level, tn.where(at == at, result, at))
+    if left is not None:
+        result = tn.where(at < knots[0], left, result)
+    if right is not None:
+        result = tn.where(at > knots[-1], right, result)
+    return delivered(result)
+
+
+def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
+    """The products of a kernel with each window of a signal that has zeros at its ends."""
+    size = kernel.size
+    count = signal.size + before + after - size + 1
+
+    def windows(t: Tensor) -> Tensor:
+        return strided(tn.pad(t, (before, after)), (count, size), (1, 1))
+
+    if is_inexact(kernel) and before + after and not tn.isfinite(kernel).all():
+        return tn.where(windows(tn.ones_like(signal, bool)), windows(signal) * kernel, 0).sum(1)
+    return windows(signal) @ kernel
+
+
+def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
+    both = [vector(op, "each operand", t if t.ndim else t[None]) for t in together(a, v)]
+    if not all(t.size for t in both):
+        raise ValueError(f"{op}: an operand is empty")
+    return [cast(t, result_type(*both)) for t in both]
+
+
+def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
+    margins = {"full": (size - 1, size - 1), "same": (size // 2, (size - 1) // 2), "valid": (0, 0)}
+    if mode not in margins:
+        raise ValueError(f'{op}: mode must be "full", "same" or "valid", got {mode!r}')
+    return margins[mode]
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
+    """The discrete convolution of two vectors."""
+    longer, shorter = sorted(_signals("convolve", a, v), key=len, reverse=True)
+    return _slid(longer, shorter[::-1].clone(), *_margins("convolve", mode, shorter.size))
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
+    """The sums of `a[n + k] * conj(v[n])` for each shift k."""
+    x, y = _signals("correlate", a, v)
+    margins = _margins("correlate", mode, min(x.size, y.size))
+    if x.size >= y.size:
+        return _slid(x, y.conj(), *margins)
+    return _slid(y.conj(), x, *margins)[::-1].clone()
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
+    """The polynomial with these coefficients, the highest power's first, at `x`."""
+    coefficients, t = together(p, x)
+    result = tn.zeros_like(t)
+    for each in coefficients:
+        result = result * t + each
+    return result
+
+
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose columns are the powers of a vector, from `N - 1` down to 0."""
+    t = vector("vander", "x", tn.asarray(x))
+    factors = tn.ones(
+        (t.size, t.size if N is None else operator.index(N)), result_type(t, int64), device=t.device
+    )
+    factors[:, 1:] = t[:, None]
+    powers = tn.cumprod(factors, 1)
+    return powers if increasing else powers[:, ::-1].clone()

@@ -1,0 +1,202 @@
+"""Elementwise functions of NumPy's that are a few steps of the op table."""
+
+import math
+from typing import Any
+
+import tensorn as tn
+from tensorn._array.dtypes import float16, float64, kind_of, result_type
+from tensorn._array.operands import delivered
+from tensorn._core.primitives import map as table
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import (
+    at_least_single,
+    cast,
+    in_common_dtype,
+    inexact,
+    is_inexact,
+    kind,
+    real_only,
+    weakly_together,
+)
+from tensorn._numpy.ufuncs import ufunc
+from tensorn._typing import ArrayLike, Out
+
+
+def _floats(*values: ArrayLike) -> list[Tensor]:
+    """The operands in the least float dtype that holds them, as ufuncs choose it."""
+    operands = weakly_together(*values)
+    dtype = result_type(*operands)
+    return in_common_dtype(
+        *operands, dtype=dtype if kind_of(dtype) in "fc" else result_type(dtype, float16)
+    )
+
+
+def _reals(op: str, *values: ArrayLike) -> list[Tensor]:
+    return [real_only(op, t) for t in _floats(*values)]
+
+
+@ufunc(1)
+def fabs(x: ArrayLike) -> Tensor:
+    """The absolute value, as a float."""
+    return abs(_reals("fabs", x)[0])
+
+
+@ufunc(1)
+def rint(x: ArrayLike) -> Tensor:
+    """The nearest whole number as a float, with ties to even."""
+    return table.rint(_floats(x)[0])
+
+
+@ufunc(1)
+def exp2(x: ArrayLike) -> Tensor:
+    """2 to the power x."""
+    return tn.pow(2, _floats(x)[0])
+
+
+@ufunc(1)
+def cbrt(x: ArrayLike) -> Tensor:
+    """The real cube root."""
+    (t,) = _reals("cbrt", x)
+    size = abs(at_least_single(t))
+    root = size ** (1 / 3)
+    # A step of Newton's method makes up for the rounding of the exponent.
+    better = root - (root - size / (root * root)) / 3
+    return cast(tn.copysign(tn.where(tn.isnan(better), root, better), t), t.dtype)
+
+
+@ufunc(1)
+def deg2rad(x: ArrayLike) -> Tensor:
+    """Degrees as radians."""
+    return _reals("deg2rad", x)[0] * (math.pi / 180)
+
+
+@ufunc(1)
+def rad2deg(x: ArrayLike) -> Tensor:
+    """Radians as degrees."""
+    return _reals("rad2deg", x)[0] * (180 / math.pi)
+
+
+radians, degrees = deg2rad, rad2deg
+
+
+@ufunc(1, 2)
+def modf(x: ArrayLike) -> tuple[Tensor, Tensor]:
+    """The fractional and the whole part, both with the sign of x."""
+    (t,) = _reals("modf", x)
+    whole = tn.trunc(t)
+    return tn.where(tn.isinf(t), 0, tn.where(tn.signbit(t), -(whole - t), t - whole)), whole
+
+
+@ufunc(2, 2)
+def divmod(x: ArrayLike, y: ArrayLike) -> tuple[Tensor, Tensor]:
+    """x // y and x % y."""
+    return tn.floor_divide(x, y), tn.remainder(x, y)
+
+
+@ufunc(2)
+def fmod(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """The remainder of a division towards zero, with the sign of x."""
+    a, b = in_common_dtype(x, y)
+    if is_inexact(a):
+        flipped = tn.where(tn.signbit(a), -1, 1).astype(a.dtype)
+        return tn.remainder(a * flipped, abs(b)) * flipped
+    rest = tn.remainder(a, b)
+    return rest if kind(a) != "i" else tn.where((rest != 0) & ((a ^ b) < 0), rest - b, rest)
+
+
+@ufunc(2)
+def float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """x ** y in double precision."""
+    a, b = weakly_together(x, y)
+    dtype = result_type(a, b, float64)
+    return tn.pow(*(cast(each, dtype) if type(each) is Tensor else each + 0.0 for each in (a, b)))
+
+
+@ufunc(2)
+def fmax(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """The greater of x and y, or the one that is not NaN."""
+    a, b = in_common_dtype(x, y)
+    return tn.where(a != a, b, tn.where(b != b, a, tn.maximum(a, b)))
+
+
+@ufunc(2)
+def fmin(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """The lesser of x and y, or the one that is not NaN."""
+    a, b = in_common_dtype(x, y)
+    return tn.where(a != a, b, tn.where(b != b, a, tn.minimum(a, b)))
+
+
+@ufunc(2)
+def heaviside(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """0 where x is negative, y where it is 0, and 1 where it is positive."""
+    a, b = _reals("heaviside", x, y)
+    return tn.where(a == 0, b, tn.relu(tn.sign(a)))
+
+
+@ufunc(2)
+def logaddexp2(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """log2(2 ** x + 2 ** y), without overflow."""
+    a, b = _reals("logaddexp2", x, y)
+    wide = [cast(t, float64) * math.log(2) for t in (a, b)]
+    return cast(tn.logaddexp(wide[0], wide[1]) / math.log(2), a.dtype)
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Tensor:
+    """The angle of a complex number from the positive real axis."""
+    t = tn.asarray(z)
+    turned = tn.atan2(t.imag if kind(t) == "c" else 0, t.real)
+    return turned * (180 / math.pi) if deg else turned
+
+
+def sinc(x: ArrayLike) -> Tensor:
+    """sin(pi * x) / (pi * x), which is 1 at 0."""
+    t = inexact(tn.asarray(x))
+    turned = at_least_single(t) * math.pi
+    # The series stands in at 0 so that the second derivative is right there too.
+    result = tn.where(t == 0, 1 - turned * turned / 6, tn.sin(turned) / turned)
+    return delivered(cast(result, t.dtype))
+
+
+def isposinf(x: ArrayLike, out: Out = None) -> Tensor:
+    """Whether x is plus infinity."""
+    t = real_only("isposinf", tn.asarray(x))
+    return tn.logical_and(tn.isinf(t), t > 0, out)
+
+
+def isneginf(x: ArrayLike, out: Out = None) -> Tensor:
+    """Whether x is minus infinity."""
+    t = real_only("isneginf", tn.asarray(x))
+    return tn.logical_and(tn.isinf(t), t < 0, out)
+
+
+def iscomplex(x: ArrayLike) -> Tensor:
+    """Whether the imaginary part is nonzero."""
+    return tn.asarray(x).imag != 0
+
+
+def isreal(x: ArrayLike) -> Tensor:
+    """Whether the imaginary part is zero."""
+    return tn.asarray(x).imag == 0
+
+
+def real_if_close(a: ArrayLike, tol: float = 100) -> Tensor:
+    """The real parts if every imaginary part is below `tol`, which counts epsilons if above 1."""
+    t = tn.asarray(a)
+    if kind(t) != "c":
+        return t
+    return t.real if (abs(t.imag) < (tol * tn.finfo(t).eps if tol > 1 else tol)).all() else t
+
+
+def nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Tensor:
+    """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
+    t = tn.array(x, copy=True if copy else None)
+    if is_inexact(t):
+        most = tn.finfo(t).max
+        for part in (t.real, t.imag) if kind(t) == "c" else (t,):
+            high, low = most if posinf is None else posinf, -most if neginf is None else neginf
+            masks = tn.isnan(part), isposinf(part), isneginf(part)
+            for mask, value in zip(masks, (nan, high, low), strict=True):
+                tn.where(mask, value, part, out=part)
+    return delivered(t)

@@ -1,0 +1,312 @@
+"""The options and the methods that NumPy's ufuncs have, for any elementwise function of ours."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorn as tn
+from tensorn._array.dtypes import check_cast, int64, result_type
+from tensorn._array.operands import among, delivered
+from tensorn._array.ordering import in_order
+from tensorn._array.selection import as_integers
+from tensorn._array.shaping import along
+from tensorn._core.arguments import as_axes, as_axis, as_dtype
+from tensorn._core.primitives.index import flatnonzero, scatter_add
+from tensorn._core.primitives.map import add_ufunc_members
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import (
+    NUMBERS,
+    as_rows,
+    cast,
+    destination,
+    in_common_dtype,
+    is_inexact,
+    kind,
+    together,
+    vector,
+    weakly_together,
+)
+from tensorn._numpy.reductions import as_mask
+from tensorn._typing import ArrayLike, Axes, DType, Out
+
+Function = Any  # An elementwise function with a name, `nin` and `nout`.
+
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "add": tn.sum,
+    "multiply": tn.prod,
+    "maximum": tn.max,
+    "minimum": tn.min,
+    "logical_and": tn.all,
+    "logical_or": tn.any,
+}
+_SCANS = {"add": tn.cumsum, "multiply": tn.cumprod}
+# The functions whose operands may be grouped in any way, and the identity of each that has one.
+_IDENTITIES: dict[str, Any] = {
+    **dict.fromkeys(["add", "bitwise_or", "bitwise_xor", "gcd", "hypot"], 0),
+    **dict.fromkeys(["fmax", "fmin", "lcm", "maximum", "minimum"]),
+    **dict.fromkeys(["logaddexp", "logaddexp2"], -math.inf),
+    **{"bitwise_and": -1, "multiply": 1},
+    **{"logical_and": True, "logical_or": False, "logical_xor": False},
+}
+# These give bools, so that `dtype` says nothing of their operands.
+_TESTS = ("equal", "greater", "is", "less", "logical", "not_equal", "signbit")
+
+
+def call_with_options(
+    f: Function,
+    operands: tuple[ArrayLike, ...],
+    out: Out,
+    where: ArrayLike,
+    dtype: DType,
+    casting: str | None,
+    order: str | None,
+) -> Any:
+    """`f(*operands)`. With a mask and no `out`, what is not selected is 0."""
+    op = f.__name__
+    outs = out if type(out) is tuple else (out,) + (None,) * (f.nout - 1)
+    if len(outs) != f.nout:
+        raise ValueError(f"{op}: out must have one entry for each of its {f.nout} results")
+    *values, mask = weakly_together(*operands, *(t for t in outs if t is not None), where)
+    del values[len(operands) :]
+    if dtype is not None and not op.startswith(_TESTS):
+        dtype = as_dtype(dtype)
+        for each in values:
+            given = result_type(dtype, each) if type(each) in NUMBERS else each.dtype
+            check_cast(given, dtype, casting, op)
+        values = in_common_dtype(*values, dtype=dtype)
+    results = f(*values) if f.nout > 1 else (f(*values),)
+    finished = []
+    for result, target in zip(results, outs, strict=True):
+        if dtype is not None and op != "abs" and result.dtype != dtype:
+            raise TypeError(f"{op}: cannot give {as_dtype(dtype)}, only {result.dtype}")
+        if target is None:
+            if mask is not True:
+                result = tn.where(as_mask(op, mask, result), result, False)
+            finished.append(delivered(in_order(result, order, op)))
+            continue
+        target = destination(op, target)
+        check_cast(result.dtype, target.dtype, casting, op)
+        selected = True if mask is True else as_mask(op, mask, target)
+        finished.append(tn.where(selected, cast(result, target.dtype), target, out=target))
+    return tuple(finished) if f.nout > 1 else finished[0]
+
+
+def ufunc(nin: int, nout: int = 1) -> Callable[[Callable[..., Any]], Any]:
+    """Give a function of `nin` operands the options and the methods of a ufunc."""
+
+    def decorate(compute: Callable[..., Any]) -> Any:
+        def call(operands: tuple[ArrayLike, ...], out: Out, where: ArrayLike, *options: Any) -> Any:
+            if where is True and out is None and all(each is None for each in options):
+                result = compute(*operands)
+                return tuple(map(delivered, result)) if nout > 1 else delivered(result)
+            return call_with_options(function, operands, out, where, *options)
+
+        def unary(
+            x: ArrayLike,
+            /,
+            out: Out = None,
+            *,
+            where: ArrayLike = True,
+            dtype: DType = None,
+            casting: str | None = None,
+            order: str | None = None,
+        ) -> Any:
+            return call((x,), out, where, dtype, casting, order)
+
+        def binary(
+            x: ArrayLike,
+            y: ArrayLike,
+            /,
+            out: Out = None,
+            *,
+            where: ArrayLike = True,
+            dtype: DType = None,
+            casting: str | None = None,
+            order: str | None = None,
+        ) -> Any:
+            return call((x, y), out, where, dtype, casting, order)
+
+        function: Any = unary if nin == 1 else binary
+        for member in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(function, member, getattr(compute, member))
+        return add_ufunc_members(function, nin, nout)
+
+    return decorate
+
+
+def _binary(f: Function, method: str) -> str:
+    op = f"{f.__name__}.{method}"
+    if (f.nin, f.nout) != (2, 1):
+        raise ValueError(f"{op}: needs a function of two operands and one result")
+    return op
+
+
+def _ready(f: Function, op: str, t: Tensor, dtype: DType) -> Tensor:
+    """The elements in the dtype that `f` keeps them in."""
+    if dtype is None and f.__name__ in _SCANS and not is_inexact(t):
+        dtype = "uint64" if kind(t) == "u" else int64
+    t = cast(t, dtype)
+    nothing = tn.empty(0, t.dtype, device=t.device)
+    kept = f(nothing, nothing).dtype
+    if kept == "bool" and kind(t) != "b" and not op.startswith("logical"):
+        raise TypeError(f"{op}: needs bools, got {t.dtype}")
+    return cast(t, kept)
+
+
+def _folded(f: Function, rows: Tensor) -> Tensor:
+    """The fold of the last axis, which is not empty."""
+    if f.__name__ in _IDENTITIES:
+        while (count := rows.shape[-1]) > 2:
+            half = count // 2
+            halved = f(rows[..., :half], rows[..., half : 2 * half])
+            if count % 2:
+                halved[..., 0] = f(halved[..., 0], rows[..., -1])
+            rows = halved
+    total = rows[..., 0].clone()
+    for i in range(1, rows.shape[-1]):
+        total = f(total, rows[..., i])
+    return total
+
+
+def reduce(
+    f: Function,
+    array: ArrayLike,
+    axis: Axes = 0,
+    dtype: DType = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    op, name, t = _binary(f, "reduce"), f.__name__, among(array, out)
+    if t.ndim == 0 and axis in (0, -1):
+        axis = None
+    if name in _SCANS:
+        return _REDUCTIONS[name](t, axis, dtype, out, keepdims, initial, where)
+    t = _ready(f, op, t, dtype)
+    if name in _REDUCTIONS and initial is None:
+        return _REDUCTIONS[name](t, axis, out, keepdims, where=where)
+    if name not in _IDENTITIES and len(as_axes(axis, t.ndim, op)) > 1:
+        raise ValueError(f"{op}: takes one axis, since the order of its operands matters")
+    rows, kept = as_rows(t, axis, op)
+    start = _IDENTITIES.get(name) if initial is None else initial
+    if start is not None:
+        start = cast(among(start, t), t.dtype)
+        first = tn.broadcast_to(start, (*rows.shape[:-1], 1))
+    elif where is not True or not rows.shape[-1]:
+        raise ValueError(f"{op}: has no identity, so a mask or an empty axis needs `initial`")
+    if where is not True:
+        mask, total = (
+            as_rows(tn.broadcast_to(as_mask(op, where, t), t.shape), axis, op)[0],
+            first[..., 0],
+        )
+        if (identity := _IDENTITIES.get(name)) is None:
+            for i in range(rows.shape[-1]):
+                total = tn.where(mask[..., i], f(total, rows[..., i]), total)
+            return delivered(total.reshape(kept) if keepdims else total.clone(), out)
+        rows = tn.where(mask, rows, cast(among(identity, t), t.dtype))
+    total = _folded(f, rows if start is None else tn.concat([first, rows], -1))
+    return delivered(total.reshape(kept) if keepdims else total, out)
+
+
+def _scanned(f: Function, t: Tensor) -> Tensor:
+    """The running fold of the first axis. Where it may, it folds neighbours and scans those."""
+    result, count = t.clone(), len(t)
+    if count > 4 and f.__name__ in _IDENTITIES:
+        result[1::2] = odd = _scanned(f, f(t[:-1:2], t[1::2]))
+        result[2::2] = f(odd[: (count - 1) // 2], t[2::2])
+    else:
+        for i in range(1, count):
+            result[i] = f(result[i - 1], t[i])
+    return result
+
+
+def accumulate(
+    f: Function, array: ArrayLike, axis: int = 0, dtype: DType = None, out: Out = None
+) -> Tensor:
+    op, t = _binary(f, "accumulate"), among(array, out)
+    if t.ndim == 0:
+        raise TypeError(f"{op}: needs at least one axis")
+    axis = as_axis(axis, t.ndim, op)
+    if f.__name__ in _SCANS:
+        return _SCANS[f.__name__](t, axis, dtype, out)
+    return delivered(_scanned(f, _ready(f, op, t, dtype).swapaxes(0, axis)).swapaxes(0, axis), out)
+
+
+def outer(f: Function, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
+    if f.nin != 2:
+        raise ValueError(f"{f.__name__}.outer: needs a function of two operands")
+    x, y = together(a, b)
+    return f(x[(..., *[None] * y.ndim)], y, **options)
+
+
+def _ranks(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For runs of these lengths, the run that each element is in, and its place in that run."""
+    runs = tn.repeat(tn.arange(lengths.size, device=lengths.device), lengths)
+    return runs, tn.arange(runs.size, device=runs.device) - (tn.cumsum(lengths) - lengths)[runs]
+
+
+def _fold_runs(f: Function, totals: Tensor, runs: Tensor, ranks: Tensor, *values: Tensor) -> None:
+    """`totals[run] = f(totals[run], value)` for each value in turn. It overwrites the values."""
+    if f.__name__ in _IDENTITIES and values[0].dtype is totals.dtype:
+        (v,) = values
+        while (odd := flatnonzero(ranks & 1)).size:
+            v[odd - 1] = cast(f(v[odd - 1], v[odd]), v.dtype)
+            even = flatnonzero(~ranks & 1)
+            runs, ranks, v = runs[even], ranks[even] >> 1, v[even]
+        values = (v,)
+    turn = 0
+    while (now := flatnonzero(ranks == turn)).size:
+        totals[runs[now]] = f(totals[runs[now]], *(v[now] for v in values))
+        turn += 1
+
+
+def reduceat(
+    f: Function,
+    array: ArrayLike,
+    indices: ArrayLike,
+    axis: int = 0,
+    dtype: DType = None,
+    out: Out = None,
+) -> Tensor:
+    op, t = _binary(f, "reduceat"), among(array, indices, out)
+    t = _ready(f, op, t, dtype).swapaxes(0, as_axis(axis, t.ndim, op))
+    starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)
+    if ((starts < 0) | (starts >= len(t))).any():
+        raise IndexError(f"{op}: an index is out of bounds for an axis of size {len(t)}")
+    totals = t[starts]
+    runs, ranks = _ranks(tn.maximum(tn.diff(starts, append=len(t)) - 1, 0))
+    rest = t[along(0, starts[runs] + ranks + 1)]
+    if f.__name__ == "add":
+        scatter_add(totals, runs, rest)
+    else:
+        _fold_runs(f, totals, runs, ranks, rest)
+    return delivered(totals.swapaxes(0, axis), out)
+
+
+def at(f: Function, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
+    op = f"{f.__name__}.at"
+    t = destination(op, a)
+    if f.nout != 1 or (b is None) != (f.nin == 1):
+        raise ValueError(f"{op}: needs a second operand if, and only if, the function takes two")
+    values = [] if b is None else weakly_together(b, t)[:1]
+    if f.__name__ in ("add", "subtract") and result_type(t, *values) is t.dtype:
+        addend = in_common_dtype(values[0], t)[0]
+        scatter_add(t, indices, addend if f.__name__ == "add" else -addend)
+        return
+    places = tn.arange(t.size, device=t.device).reshape(t.shape)[indices]
+    order = tn.argsort(places, None)
+    touched, lengths = tn.unique_counts(places)
+    dtype = result_type(t, *values)
+    addends = [tn.broadcast_to(tn.asarray(v, dtype, device=t.device), places.shape) for v in values]
+    totals = t.flat[touched]
+    _fold_runs(f, totals, *_ranks(lengths), *(tn.take(v, order) for v in addends))
+    t.flat[touched] = totals
+
+
+_METHODS = {method.__name__: method for method in (accumulate, at, outer, reduce, reduceat)}
+
+
+def ufunc_method(name: str) -> Callable[..., Any]:
+    """A method, as a function whose first argument is the ufunc."""
+    return _METHODS[name]
