@@ -4,10 +4,13 @@ import io
 
 import cv2
 import einops.array_api
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
+from sklearn import cluster, linear_model, metrics, model_selection, preprocessing
 from support import DTYPES, assert_matches, random_values, run_python, widened
 
 import tensorn as tn
@@ -63,6 +66,51 @@ sklearn.set_config(array_api_dispatch=True)
         "train_test_split(x, random_state=0)[1]",
     ]
     run_python(ARRAY_API_PROGRAM.format(imports=imports, cases=cases))
+
+
+def plain_calls(text):
+    return [call.strip() for line in text.strip().splitlines() for call in line.split(";")]
+
+
+def on_both(rng, code):
+    """The result from tensors, and from arrays. `y` has labels, and `u` a permutation."""
+    x = rng.standard_normal((30, 3))
+    arrays = {"x": x, "v": x @ [1, 2, 3], "y": np.arange(30) % 3, "u": rng.permutation(30)}
+    libraries = (cluster, linear_model, metrics, model_selection, preprocessing)
+    names = {"np": np, "pd": pd, **{each.__name__.split(".")[1]: each for each in libraries}}
+    for make in (tn.array, np.array):
+        frame = pd.DataFrame(x, columns=["a", "b", "c"], copy=True)
+        yield eval(code, {**names, "df": frame, **{key: make(a) for key, a in arrays.items()}})
+
+
+@pytest.mark.parametrize(
+    "code",
+    plain_calls("""
+    pd.Series(v, index=u); pd.DataFrame(x); pd.DataFrame({"a": v, "b": y}); df.assign(d=v)
+    df.a + v; v + df.a; df * x[0]; df.a * v[0]; df @ x.T; df.a > v; df.iloc[u]; df.loc[u]
+    df.a.where(y > 0); df.mask(x > 0); df.a.isin(x[:5, 0]); df.reindex(u); df.a.repeat(y)
+    pd.Series(pd.qcut(v, 2)); pd.get_dummies(y); pd.crosstab(y, v > 0); df.a.fillna(v[0])
+    """),
+)
+def test_pandas(rng, code):
+    got, want = on_both(rng, code)
+    is_frame = isinstance(want, pd.DataFrame)
+    (pd.testing.assert_frame_equal if is_frame else pd.testing.assert_series_equal)(got, want)
+
+
+@pytest.mark.parametrize(
+    "code",
+    plain_calls("""
+    linear_model.Ridge().fit(x, v, sample_weight=abs(v)).coef_; metrics.roc_auc_score(y > 0, v)
+    linear_model.LogisticRegression().fit(x, y).predict_proba(x); metrics.confusion_matrix(y, u % 3)
+    cluster.KMeans(2, init=x[:2], n_init=1).fit_predict(x); metrics.silhouette_score(x, y)
+    model_selection.train_test_split(x, y, random_state=0, stratify=y)[1]
+    model_selection.cross_val_score(linear_model.Ridge(), x, v, cv=2)
+    preprocessing.LabelBinarizer().fit_transform(y); preprocessing.RobustScaler().fit_transform(x)
+    """),
+)
+def test_scikit_learn_without_the_array_api(rng, code):
+    np.testing.assert_allclose(*on_both(rng, code), rtol=1e-7, atol=1e-9)
 
 
 def test_scipy():
@@ -141,6 +189,10 @@ def drawn(draw):
         lambda axes, x: axes.hist(x.flatten()),
         lambda axes, x: axes.hist(x[:, 0]),
         lambda axes, x: axes.boxplot(x[:, 0]),
+        lambda axes, x: axes.contourf(x[..., 0]),
+        lambda axes, x: axes.errorbar(*x[0].T),
+        lambda axes, x: axes.hist2d(*x[0].T[:2]),
+        lambda axes, x: axes.stackplot(x[0, :, 0], x[1].T),
     ],
 )
 def test_matplotlib_draws_the_same_pixels(rng, draw):
