@@ -63,10 +63,14 @@ def stft(
 
     signals = _padded(t.reshape(-1, t.shape[-1]), margin, mode)
     frames = windows(signals, 1, n, hop)
-    if is_real and has_spectra(t, n):
-        y = spectra(frames, taper)
-    else:
+    # The kernel has a frame in each lane, so it needs several, along one axis or the other.
+    count, each = frames.shape[:2]
+    if not (is_real and has_spectra(t, n)) or (max(count, each) < 4 and n > 2048):
         y = (rfft if is_real else fft)(frames if taper is None else frames * taper).mT
+    elif each < min(count, 8):
+        y = spectra(frames.swapaxes(0, 1), taper).swapaxes(0, 2)
+    else:
+        y = spectra(frames, taper)
     if is_real and onesided is not None and not onesided:
         y = concat([y, y[:, (n - 1) // 2 : 0 : -1].conj()], 1)
     y = y.reshape(*t.shape[:-1], *y.shape[1:])

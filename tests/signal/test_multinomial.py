@@ -30,6 +30,7 @@ def test_with_replacement(dtype, rng):
 
 
 @pytest.mark.parametrize("scale", few([1, 5e-324, 4e307]))
+@pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_without_replacement_each_draw_is_among_the_rest(scale, rng):
     w = WEIGHTS[1]
     weights = tensor(np.broadcast_to(w * scale, (DRAWS, 6)))

@@ -45,6 +45,7 @@ def test_sliding_windows_are_numpys(rng):
 @pytest.mark.parametrize(
     ("size", "step"), few([(3, 1), (48, 1), (12, 1), (39, 1), (21, 2), (5, 2), (2, 4), (50, 3)])
 )
+@pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_gradient_of_sliding_windows(size, step, rng):
     def f(x):
         return tn.sliding_window_view(x, (size, 2), (0, 1), step=(step, 1)) ** 2
@@ -82,13 +83,13 @@ def test_tapers(name):
 def test_stft(dtype, rng):
     for n in few(LENGTHS, 2):
         hop, frames = int(rng.integers(1, n + 3)), pick(rng, (1, 5, 16, 37))
-        x = random_array(rng, (*pick(rng, [(), (2,), (2, 1)]), n + hop * (frames - 1)), dtype)
+        x = random_array(rng, (*pick(rng, [(), (0,), (2,), (9, 1)]), n + hop * (frames - 1)), dtype)
         window = random_array(rng, (n,), dtype)
         with described(x, n, hop):
             cut = sliding_window_view(x.astype(float), n, -1)[..., ::hop, :]
             want = np.fft.rfft(cut * window).swapaxes(-1, -2)
             got = tn.stft(tensor(x), n, hop, window=tensor(window), center=False)
-            bound = 32 * np.finfo(dtype).eps * np.abs(want).max()
+            bound = 32 * np.finfo(dtype).eps * np.abs(want).max(initial=0)
             assert_matches(got, want, np.result_type(dtype, 1j).name, atol=bound)
 
 
@@ -103,6 +104,7 @@ def test_a_frame_does_not_depend_on_the_others(rng):
 
 
 @pytest.mark.parametrize("n", few([2, 7, 12, 20, 257]))
+@pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_gradient_of_stft(n, rng):
     def f(x, window):
         return tn.stft(x, n, n // 3 + 1, window=window)
