@@ -7,7 +7,8 @@ from typing import Any
 OURS = "tensorn"
 PEERS = ("numpy", "cupy", "torch")  # The fastest of those that run sets the ratio.
 BACKENDS = ("native", "openblas")  # Of our products on the CPU.
-EXTRAS = ("numexpr", "compile", "onnxruntime", *BACKENDS)  # Only reported; "compile" is PyTorch's.
+# Only reported, unless a row has them as its peers. "compile" is PyTorch's.
+EXTRAS = ("numexpr", "compile", "openvino", "onnxruntime", *BACKENDS)
 
 # One expression, or several spellings of it, of which the fastest counts.
 Code = str | tuple[str, ...]
@@ -45,6 +46,7 @@ class Case:
     terms: str = ""  # Of a product: the multiply-adds for each element, from the inputs' shapes.
     bounded: bool = True  # Whether it must touch all of its inputs, and so has a ceiling.
     amx: bool = False  # Whether PyTorch uses AMX where there is one; the row then has no floor.
+    peers: tuple[str, ...] = PEERS
 
     @property
     def key(self) -> str:

@@ -1,6 +1,7 @@
 """How each library is imported, given its inputs and asked for its results."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -54,6 +55,11 @@ def load_on_arrays(module: str, device: str) -> Library:
     return Library({"xp": importlib.import_module(module), "fuse": unchanged}, np.array)
 
 
+def load_openvino(device: str) -> Library:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report its use.
+    return load_on_arrays("openvino", device)
+
+
 def load_torch(device: str, compiled: bool = False) -> Library:
     import torch
 
@@ -84,4 +90,5 @@ LOADERS: dict[str, Callable[[str], Library]] = {
     "compile": partial(load_torch, compiled=True),
     **{name: partial(load_tensorn, backend=name) for name in BACKENDS},
     **{name: partial(load_on_arrays, name) for name in ("numexpr", "onnxruntime")},
+    "openvino": load_openvino,
 }

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.harness.case import BACKENDS, OURS, PEERS, Case
+from bench.harness.case import BACKENDS, OURS, Case
 from bench.harness.ceilings import work_of
 from bench.harness.digest import Digest
 from bench.harness.session import Missing
@@ -31,7 +31,7 @@ class Row:
     @property
     def ratio(self) -> float | None:
         """The faster peer's time over ours."""
-        peers = [self.seconds[name] for name in PEERS if name in self.seconds]
+        peers = [self.seconds[name] for name in self.case.peers if name in self.seconds]
         if self.error or not peers or OURS not in self.seconds:
             return None
         return min(peers) / self.seconds[OURS]
@@ -106,7 +106,7 @@ class Runner:
             try:
                 digests[name] = reply.result()
             except Missing as reason:
-                if name == OURS or name in PEERS:
+                if name == OURS or name in row.case.peers:
                     row.missing = row.missing or f"{name}: {reason}"
             except Failed as error:
                 row.error = f"{name}: {error}"
