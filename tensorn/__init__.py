@@ -3,7 +3,7 @@
 from math import e as e, inf as inf, nan as nan, pi as pi
 from typing import TYPE_CHECKING
 
-from tensorn import _hooks, _pickled_paths
+from tensorn import _hooks, _numpy, _pickled_paths
 from tensorn._array.creation import (
     arange as arange,
     array as array,
@@ -20,27 +20,11 @@ from tensorn._array.creation import (
     zeros_like as zeros_like,
 )
 from tensorn._array.dtypes import (
-    bool as bool,
     can_cast as can_cast,
-    complex64 as complex64,
-    complex128 as complex128,
     finfo as finfo,
-    float16 as float16,
-    float32 as float32,
-    float64 as float64,
-    fp16 as fp16,
-    half as half,
     iinfo as iinfo,
-    int8 as int8,
-    int16 as int16,
-    int32 as int32,
-    int64 as int64,
     isdtype as isdtype,
     result_type as result_type,
-    uint8 as uint8,
-    uint16 as uint16,
-    uint32 as uint32,
-    uint64 as uint64,
 )
 from tensorn._array.elementwise import (
     allclose as allclose,
@@ -48,6 +32,24 @@ from tensorn._array.elementwise import (
     isclose as isclose,
     nextafter as nextafter,
     round as round,
+)
+from tensorn._array.number_types import (
+    bool as bool,
+    complex64 as complex64,
+    complex128 as complex128,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    fp16 as fp16,
+    half as half,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
 )
 from tensorn._array.padding import pad as pad
 from tensorn._array.selection import (
@@ -85,7 +87,7 @@ from tensorn._array.tiling import (
     triu as triu,
 )
 from tensorn._config import show_config as show_config
-from tensorn._core.arguments import as_dtype as _as_dtype, tf32 as tf32
+from tensorn._core.arguments import number_type as _number_type, tf32 as tf32
 from tensorn._core.dispatch import (
     asarray as asarray,
     astype as astype,
@@ -283,7 +285,7 @@ power = pow
 stddev = std
 
 # These load on first use, which keeps the import short.
-_SUBMODULES = ("cuda", "dask", "fft", "io", "linalg", "optim")
+_SUBMODULES = ("cuda", "dask", "fft", "io", "lib", "linalg", "optim")
 _DTYPES = ("bf16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "fp8_e4m3", "fp8_e5m2")
 _NAMES_BY_MODULE = {
     "_array.desc": "TensorDesc",
@@ -302,10 +304,17 @@ _NAMES_BY_MODULE = {
     "_transforms.grad.functions": "grad stop_gradient value_and_grad vjp",
 }
 _HOMES = {name: home for home, names in _NAMES_BY_MODULE.items() for name in names.split()}
-_LATE = (*_DTYPES, *_HOMES)
+_LATE = (*_DTYPES, *_HOMES, *_numpy.HOMES)
 
 if TYPE_CHECKING:
-    from tensorn import cuda as cuda, fft as fft, io as io, linalg as linalg, optim as optim
+    from tensorn import (
+        cuda as cuda,
+        fft as fft,
+        io as io,
+        lib as lib,
+        linalg as linalg,
+        optim as optim,
+    )
     from tensorn._array.desc import TensorDesc as TensorDesc
     from tensorn._core.layers.packing import pack as pack
     from tensorn._core.layers.training import (
@@ -327,6 +336,7 @@ if TYPE_CHECKING:
         kaiser_window as kaiser_window,
         sliding_window_view as sliding_window_view,
     )
+    from tensorn._numpy.exports import *  # noqa: F403
     from tensorn._transforms.grad.checkpoint import checkpoint as checkpoint
     from tensorn._transforms.grad.custom import custom_vjp as custom_vjp
     from tensorn._transforms.grad.functions import (
@@ -337,7 +347,7 @@ if TYPE_CHECKING:
     )
     from tensorn.fft._stft import stft as stft
 
-    bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _as_dtype("bfloat16")
+    bf16 = bfloat16 = float8_e4m3fn = float8_e5m2 = fp8_e4m3 = fp8_e5m2 = _number_type("bf16")
 else:
     del TYPE_CHECKING
     __all__ = sorted({name for name in [*dir(), *_LATE] if name[0] != "_"} - {*_SUBMODULES})
@@ -346,10 +356,12 @@ else:
         if name in _SUBMODULES:
             return __import__(f"tensorn.{name}", fromlist=[name])
         if name in _DTYPES:
-            return globals().setdefault(name, _as_dtype(name))
+            return globals().setdefault(name, _number_type(name))
         if name in _HOMES:
             home = __import__(f"tensorn.{_HOMES[name]}", fromlist=[name])
             return globals().setdefault(name, getattr(home, name))
+        if name in _numpy.HOMES:
+            return globals().setdefault(name, _numpy.load(name))
         raise AttributeError(f"module 'tensorn' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

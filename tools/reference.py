@@ -5,11 +5,13 @@ import __future__
 import ast
 import inspect
 import re
+import textwrap
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import tensorn
+from tensorn._numpy import HOMES
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 
@@ -42,6 +44,7 @@ TOPICS = {
     "Files": "io._files",
     "Dtypes": "_array.dtypes",
     "Settings and inspection": "_config _core.memory",
+    "From NumPy": "",
     "Constants": "",
 }
 TOPIC_OF = {f"tensorn.{part}": topic for topic, parts in TOPICS.items() for part in parts.split()}
@@ -94,7 +97,8 @@ def exports(module: str) -> dict[str, Any]:
     if module == "tensorn.dask":  # Read without importing, because it needs an extra.
         return read_functions(Path(tensorn.__file__).with_name("dask.py"))
     loaded = import_module(module)
-    found = {name: getattr(loaded, name) for name in sorted(loaded.__all__)}
+    names = set(loaded.__all__) - set(HOMES if module == "tensorn" else ())
+    found = {name: getattr(loaded, name) for name in sorted(names)}
     return {name: value for name, value in found.items() if not inspect.ismodule(value)}
 
 
@@ -139,6 +143,10 @@ def page() -> str:
                 section.append(f"**`{name}`** is `{own_name}`.")
             else:
                 section.append(entry(name, value))
+    sections["From NumPy"] = [
+        "These follow NumPy; see [NumPy programs](numpy.md).",
+        textwrap.fill(", ".join(f"`{name}`" for name in sorted(HOMES)) + ".", 100),
+    ]
     sections["Constants"] = [", ".join(sections["Constants"]) + "."]
     links = [
         f"- [{topic}](#{re.sub('[.,]', '', topic).lower().replace(' ', '-')})" for topic in sections

@@ -12,6 +12,7 @@ from support import DEVICE
 import tensorn as tn
 from tensorn._core.dispatch import Primitive, Tracer, apply, primitives, trace
 from tensorn._core.handle import write_count
+from tensorn._numpy import HOMES
 
 pytestmark = pytest.mark.once
 LARGE = 5000  # Elements enough for `fuse` to record an operation.
@@ -144,7 +145,9 @@ def as_function(line: str, names: dict[str, tn.Tensor]):
 
 def test_the_calls_cover_the_public_functions():
     text = " ".join(CALLS)
-    functions = {getattr(tn, name) for name in tn.__all__ if name.islower()}
+    # NumPy's other names are composed of these, and their own tests differentiate each.
+    named = [getattr(tn, name) for name in tn.__all__ if name.islower() and name not in HOMES]
+    functions = {each for each in named if not isinstance(each, np.dtype)}
     missed = {f.__name__ for f in functions if callable(f) and f".{f.__name__}(" not in text}
     assert missed == set(NO_OPERANDS.split())
 
@@ -274,7 +277,7 @@ def test_a_tracer_can_refuse_a_loan_and_values_stay_readable():
             raise TypeError("it is being traced")
 
     x = tn.ones(2)
-    for leave in (tn.Tensor.numpy, memoryview, np.from_dlpack, np.median):
+    for leave in (tn.Tensor.numpy, memoryview, np.from_dlpack, np.i0):
         with pytest.raises(TypeError, match="being traced"):
             trace(Keeper(), leave, x)
     assert trace(Keeper(), lambda: (x.tolist(), x[0].item())) == ([1, 1], 1)
