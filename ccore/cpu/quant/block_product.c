@@ -15,6 +15,7 @@ enum {
     STRIP_COLS = 128,    /* A slice of x serves this many columns while it is in the cache. */
     MOST_ROWS = 264,     /* Of a strip: whole tiles on every instruction set, */
     LEAST_ROWS = 48,     /* and enough of them to pay for unpacking. */
+    PLENTY_OF_ROWS = 96, /* With these, unpacking each panel once more costs little. */
     BATCH_ROWS = 1056,   /* So many rows of x are rounded at a time. */
     STREAMED_ROWS = 8,   /* The most that are multiplied without a panel. */
     MOST_SPACING = 63,   /* The rows of weights that one lane streams through. */
@@ -140,34 +141,37 @@ static tn_lookahead plan_lookahead(const job *work, const tn_panel_product *prod
                           (int)steps, (int)tn_ceil_div(tn_max(steps - later, 0), chances)};
 }
 
-static void finish(const job *work, float *sums, int64_t stride, int64_t row, int64_t col,
-                   int64_t rows, int64_t cols) {
-    const tn_block block = {(char *)sums, stride * (int64_t)sizeof(float), sizeof(float)};
-    tn_gemm_finish(&work->gemm, block, row, col, rows, cols);
+static tn_block rows_of(float *sums, int64_t stride) {
+    return (tn_block){(char *)sums, stride * (int64_t)sizeof(float), sizeof(float)};
 }
 
+/* The last slice puts its sums straight in c if it can, so that the arithmetic hides the stores. */
 static void multiply_strip(const job *work, const space *own, int64_t row, int64_t col,
                            int64_t rows, int64_t cols) {
-    const int64_t width = work->panel_cols, stride = tn_round_up(cols, width);
-    for (int64_t first = 0; first < work->gemm.k; first += SLICE) {
+    const tn_gemm *gemm = &work->gemm;
+    const int64_t width = work->panel_cols;
+    const bool direct = tn_writes_as(gemm->c.dtype, TN_FLOAT32) && cols % width == 0;
+    const tn_block partial = rows_of(own->sums, tn_round_up(cols, width));
+    const tn_block whole = direct ? tn_block_of(tn_matrix_at(gemm->c, row, col)) : partial;
+    for (int64_t first = 0; first < gemm->k; first += SLICE) {
+        const bool is_last = first + SLICE >= gemm->k;
         tn_panel_product product = {.format = work->format,
                                     .x = rounded_tile(work, row, first),
                                     .panel = own->panel,
                                     .rows = rows,
-                                    .groups = slice_depth(work, first) / work->format->group,
-                                    .sums = own->sums,
-                                    .sums_stride = stride,
-                                    .accumulate = first > 0};
-        for (int64_t j = 0; j < cols; j += width, product.sums += width) {
-            tn_lookahead ahead =
-                j + width < cols ? plan_lookahead(work, &product, col + j + width, first)
-                : first + SLICE < work->gemm.k ? plan_lookahead(work, &product, col, first + SLICE)
-                                               : plan_lookahead(work, &product, col + cols, 0);
+                                    .groups = slice_depth(work, first) / work->format->group};
+        for (int64_t j = 0; j < cols; j += width) {
+            if (first) product.earlier = tn_block_at(partial, 0, j);
+            product.sums = tn_block_at(is_last ? whole : partial, 0, j);
+            tn_lookahead ahead = j + width < cols
+                                     ? plan_lookahead(work, &product, col + j + width, first)
+                                 : is_last ? plan_lookahead(work, &product, col + cols, 0)
+                                           : plan_lookahead(work, &product, col, first + SLICE);
             unpack_panel(work, own, col + j, first, &ahead);
             work->format->multiply_panel(&product, &ahead);
         }
     }
-    finish(work, own->sums, stride, row, col, rows, cols);
+    tn_gemm_finish(gemm, whole, row, col, rows, cols);
 }
 
 static void multiply_strips(void *context, int64_t begin, int64_t end, int slot) {
@@ -196,7 +200,7 @@ static void stream_rows(const job *work, float *sums, int64_t col, int64_t spaci
                              spacing * gemm->b.col_stride, count);
         for (int64_t i = 0; i < gemm->m * lanes; i++) sums[i * spacing + j] = vectors[i];
     }
-    finish(work, sums + skipped, cols, 0, col + skipped, gemm->m, cols - skipped);
+    tn_gemm_finish(gemm, rows_of(sums + skipped, cols), 0, col + skipped, gemm->m, cols - skipped);
 }
 
 static void stream_runs(void *context, int64_t begin, int64_t end, int slot) {
@@ -221,15 +225,18 @@ static double nanoseconds(const job *work) {
                       0.06 * (double)work->gemm.m / (double)work->kernels->lanes);
 }
 
-/* Several strips for each thread, as large as that allows. */
+/* Several strips for each thread, as large as that allows. Threads keep to their own rows while
+ * they have plenty, because those rows of x and of the result are then in their own caches. */
 static void cut_strips(job *work, int threads) {
     const int64_t m = work->gemm.m, n = work->gemm.n, width = work->panel_cols;
     const int64_t wanted = threads > 1 ? 8 * threads : 1;
-    const int64_t cols = tn_min(tn_max(n / wanted, width), m < LEAST_ROWS ? width : STRIP_COLS);
-    work->cols = tn_cut_evenly(n, width, cols);
-    const int64_t rows = tn_ceil_div(m, tn_ceil_div(wanted, 2 * work->cols.pieces));
-    work->rows = tn_cut_evenly(m, work->tile_rows,
-                               tn_min(tn_max(rows + work->tile_rows, LEAST_ROWS), MOST_ROWS));
+    const int64_t for_caches = tn_max(tn_min(threads, m / PLENTY_OF_ROWS), 1);
+    const int64_t for_threads = tn_min(wanted / 2 / tn_ceil_div(n, width), m / LEAST_ROWS);
+    const int64_t rows = tn_ceil_div(m, tn_max(for_caches, for_threads));
+    work->rows =
+        tn_cut_evenly(m, work->tile_rows, tn_min(tn_round_up(rows, work->tile_rows), MOST_ROWS));
+    const int64_t cols = tn_max(n * work->rows.pieces / wanted, width);
+    work->cols = tn_cut_evenly(n, width, tn_min(cols, m < LEAST_ROWS ? width : STRIP_COLS));
 }
 
 /* The same number of runs for each thread. */

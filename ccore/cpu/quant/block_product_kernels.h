@@ -8,6 +8,7 @@
 #define TN_CPU_BLOCK_PRODUCT_KERNELS_H
 
 #include "core/backend/quant_backend.h"
+#include "cpu/map/move.h"
 #include "cpu/shared/isa.h"
 
 /* A group of x, as scale * q. */
@@ -36,15 +37,14 @@ typedef struct {
 
 typedef struct tn_block_format tn_block_format;
 
-/* sums = x panel, or sums += x panel. x is in tiles of `tile_rows` rows, and a shorter last one.
+/* sums = earlier + x panel. x is in tiles of `tile_rows` rows, and a shorter last one.
  * A tile has the first group of each of its rows, then the second, and so on. */
 typedef struct {
     const tn_block_format *format;
     const char *x, *panel;
     int64_t rows, groups;
-    float *sums;
-    int64_t sums_stride; /* In floats. */
-    bool accumulate;
+    tn_block earlier,
+        sums; /* Contiguous rows of floats. They may be the same; `earlier` may be NULL. */
 } tn_panel_product;
 
 /* `unpack` and `stream` read `count` blocks from each of `lanes` rows, `stride` bytes apart. */

@@ -208,20 +208,24 @@ TN_INLINE void add_products(vi32 sums[][VECTORS], const vf32 *const w[], const c
 #endif
 }
 
+TN_INLINE char *vector_at(tn_block sums, int64_t row, int column) {
+    return sums.data + row * sums.row_stride + column * TN_VBYTES;
+}
+
 /* Does `rows` rows from `row` on, which are a tile or part of one. */
 TN_INLINE void multiply_rows(const tn_panel_product *p, int64_t row, int rows, int group, int bits,
                              tn_lookahead *ahead) {
-    const int64_t groups = p->groups, stride = p->sums_stride, step = TN_PANEL_INTEGERS + group / 4;
+    const int64_t groups = p->groups, step = TN_PANEL_INTEGERS + group / 4;
     const int64_t top = row - row % TILE_ROWS, height = tn_min(p->rows - top, TILE_ROWS);
     const char *x = p->x + (top * groups + row - top) * tn_rounded_bytes(group);
     const bool has_minimum = group == 32 && p->format->has_minimum;
-    float *out = p->sums + row * stride;
     const vf32 *w[VECTORS];
     UNROLLED for (int c = 0; c < VECTORS; c++) {
         w[c] = (const vf32 *)p->panel + c * groups * step;
     }
     vf32 totals[TILE_ROWS][VECTORS];
-    EACH_SUM totals[r][c] = p->accumulate ? tn_load_f32(out + r * stride + c * LANES) : (vf32){0};
+    EACH_SUM totals[r][c] =
+        p->earlier.data ? tn_load_f32(vector_at(p->earlier, row + r, c)) : (vf32){0};
     for (int64_t g = 0; g < groups; g++, x += height * tn_rounded_bytes(group)) {
         look_ahead(ahead);
         vi32 sums[TILE_ROWS][VECTORS];
@@ -241,7 +245,8 @@ TN_INLINE void multiply_rows(const tn_panel_product *p, int64_t row, int rows, i
         }
         UNROLLED for (int c = 0; c < VECTORS; c++) { w[c] += step; }
     }
-    EACH_SUM tn_store_f32(out + r * stride + c * LANES, totals[r][c]);
+    const tn_block out = p->sums;
+    EACH_SUM tn_store_f32(vector_at(out, row + r, c), totals[r][c]);
 }
 
 TN_INLINE void multiply_panel(const tn_panel_product *p, int group, int bits, tn_lookahead *given) {
