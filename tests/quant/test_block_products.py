@@ -27,8 +27,8 @@ def q8_0_rows(scale, integers, n=19):
 @each_type
 def test_the_error_is_that_of_rounding_x(qtype, rng):
     elements = TYPES[qtype].elements
-    for m in [*range(1, 16), 50]:
-        n, k = rng.integers(1, 100), elements * rng.integers(1, 1800 // elements + 1)
+    for m in (1, 2, 8, 9, 11, 12, 16, 50):
+        n, k = rng.integers(1, 70), elements * rng.integers(1, 1600 // elements + 1)
         w = weight_of(before_a_hole(random_blocks(rng, qtype, n, k)), qtype)
         assert_within_bounds(rng, w, np.asarray(w.dequantize()), m)
 

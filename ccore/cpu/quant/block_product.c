@@ -163,10 +163,12 @@ static void multiply_strip(const job *work, const space *own, int64_t row, int64
         for (int64_t j = 0; j < cols; j += width) {
             if (first) product.earlier = tn_block_at(partial, 0, j);
             product.sums = tn_block_at(is_last ? whole : partial, 0, j);
-            tn_lookahead ahead = j + width < cols
-                                     ? plan_lookahead(work, &product, col + j + width, first)
-                                 : is_last ? plan_lookahead(work, &product, col + cols, 0)
-                                           : plan_lookahead(work, &product, col, first + SLICE);
+            int64_t next_col = col + j + width, next_first = first;
+            if (j + width >= cols) {
+                next_col = is_last ? next_col : col;
+                next_first = is_last ? 0 : first + SLICE;
+            }
+            tn_lookahead ahead = plan_lookahead(work, &product, next_col, next_first);
             unpack_panel(work, own, col + j, first, &ahead);
             work->format->multiply_panel(&product, &ahead);
         }
@@ -273,20 +275,21 @@ static tn_status multiply_batch(job *work) {
 tn_status tn_cpu_block_product(const tn_block_product *product) {
     const tn_gemm *gemm = &product->gemm;
     const tn_block_product_kernels *kernels = choose_kernels();
-    tn_scratch rounded, scratch;
+    tn_scratch scratch;
     job work = {.type = product->type,
                 .kernels = kernels,
                 .format = &kernels->formats[product->type->code],
                 .panel_cols = TN_PANEL_VECTORS * kernels->lanes,
                 .scratch = &scratch};
-    TN_TRY(
-        tn_scratch_begin(&rounded, rounded_bytes(&work, tn_min(gemm->m, BATCH_ROWS) * gemm->k), 1));
-    work.rounded = rounded.data;
+    const int64_t bytes = rounded_bytes(&work, tn_min(gemm->m, BATCH_ROWS) * gemm->k);
+    tn_storage *rounded;
+    TN_TRY(tn_storage_new(&rounded, (size_t)bytes, NULL));
+    work.rounded = rounded->data;
     tn_status status = TN_OK;
     for (int64_t row = 0; row < gemm->m && status == TN_OK; row += BATCH_ROWS) {
         work.gemm = tn_gemm_part(gemm, row, 0, tn_min(BATCH_ROWS, gemm->m - row), gemm->n);
         status = multiply_batch(&work);
     }
-    tn_scratch_end(&rounded);
+    tn_storage_release(rounded);
     return status;
 }
