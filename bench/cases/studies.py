@@ -12,6 +12,7 @@ from bench.harness.case import OURS, Case, operands, row
 from bench.harness.ceilings import cpu_count
 from bench.harness.table import Table, duration
 from bench.harness.worker import Worker
+from bench.language.study import language
 
 CASES = (
     row("add 16,384", operands(a=2**14, b=2**14), "a + b"),
@@ -89,5 +90,5 @@ def startup() -> Table:
 
 
 STUDIES: dict[str, Callable[[], Table]] = {
-    f.__name__: f for f in (sharing, threads, startup, training_memory)
+    f.__name__: f for f in (sharing, threads, startup, training_memory, language)
 }

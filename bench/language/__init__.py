@@ -1,0 +1,1 @@
+"""Quantised language models beside llama.cpp."""
