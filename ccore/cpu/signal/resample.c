@@ -18,7 +18,8 @@ enum {
 };
 
 typedef struct {
-    tn_taps taps;
+    const tn_stretch *stretch;
+    tn_taps taps;     /* Without spans or weights if each piece writes its own. */
     int64_t from, to; /* The axis's length in x and in y. */
     bool changes;
     tn_storage *memory;
@@ -30,6 +31,7 @@ typedef struct {
     const tn_stretch *stretch;
     const tn_taps *taps;
     bool narrows;
+    int64_t origin; /* The row of the matrix that the table starts with. */
 } table_job;
 
 /* A row is written in float64, and may then become float32 in the first half of its room. */
@@ -43,7 +45,7 @@ TN_INLINE void write_rows_of(const table_job *j, int filter, int64_t begin, int6
     const tn_taps taps = *j->taps;
     for (int64_t i = begin; i < end; i++) {
         double *row = (double *)taps.weights + i * taps.width;
-        const tn_span span = taps.spans[i] = tn_write_taps(row, &stretch, i);
+        const tn_span span = taps.spans[i] = tn_write_taps(row, &stretch, j->origin + i);
         if (j->narrows) narrow_row(row, span);
     }
 }
@@ -60,12 +62,17 @@ static void write_rows(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
-/* Room for `rows` rows of float64 weights. */
+static int64_t table_bytes(int64_t rows, int64_t width) {
+    return rows * ((int64_t)sizeof(tn_span) + width * (int64_t)sizeof(double));
+}
+
+static tn_taps table_at(char *memory, int64_t rows, int64_t width) {
+    return (tn_taps){(tn_span *)memory, memory + table_bytes(rows, 0), width};
+}
+
 static tn_status new_table(axis *a, int64_t rows, int64_t width) {
-    const int64_t row_bytes = (int64_t)sizeof(tn_span) + width * (int64_t)sizeof(double);
-    TN_TRY(tn_storage_new(&a->memory, (size_t)(rows * row_bytes), NULL));
-    tn_span *spans = (tn_span *)a->memory->data;
-    a->taps = (tn_taps){spans, (char *)(spans + rows), width};
+    TN_TRY(tn_storage_new(&a->memory, (size_t)table_bytes(rows, width), NULL));
+    a->taps = table_at(a->memory->data, rows, width);
     return TN_OK;
 }
 
@@ -100,26 +107,36 @@ static tn_status transpose_table(axis *a) {
 /* The caller releases the axis's memory, if it has any, whatever the status. */
 static tn_status plan_axis(axis *a, const tn_resampling *task, int which) {
     const tn_stretch *s = &task->axes[which];
-    *a = (axis){.from = task->x->sizes[1 + which],
+    *a = (axis){.stretch = s,
+                .taps.width = tn_most_taps(s),
+                .from = task->x->sizes[1 + which],
                 .to = task->y->sizes[1 + which],
                 .changes = !tn_is_identity(s)};
     if (!a->changes) return TN_OK;
-    TN_TRY(new_table(a, s->outputs, tn_most_taps(s)));
+    /* A lone line uses each tap once, so a whole table would only outgrow the cache. */
+    if (!task->transposed && tn_is_identity(&task->axes[0]) &&
+        task->y->sizes[0] * task->y->sizes[1] == 1)
+        return TN_OK;
+    TN_TRY(new_table(a, s->outputs, a->taps.width));
     const int threads = tn_threads_for(4.0 * (double)s->outputs * (double)(a->taps.width + 1));
     const bool narrows = task->compute == TN_FLOAT32;
     tn_parallel_for(s->outputs, threads, write_rows,
-                    &(table_job){s, &a->taps, narrows && !task->transposed});
+                    &(table_job){s, &a->taps, narrows && !task->transposed, 0});
     if (task->transposed) TN_TRY(transpose_table(a));
     for (int64_t i = 0; narrows && task->transposed && i < a->to; i++)
         narrow_row((double *)a->taps.weights + i * a->taps.width, a->taps.spans[i]);
     return TN_OK;
 }
 
+static tn_span span_at(const axis *a, int64_t i) {
+    return a->taps.spans ? a->taps.spans[i] : tn_span_of(a->stretch, i);
+}
+
 /* The positions of x that [begin, end) of y are made of, where both count on through planes. */
 static tn_span sources(const axis *a, int64_t begin, int64_t end) {
     if (!a->changes) return (tn_span){begin, end};
-    return (tn_span){begin / a->to * a->from + a->taps.spans[begin % a->to].first,
-                     (end - 1) / a->to * a->from + a->taps.spans[(end - 1) % a->to].end};
+    return (tn_span){begin / a->to * a->from + span_at(a, begin % a->to).first,
+                     (end - 1) / a->to * a->from + span_at(a, (end - 1) % a->to).end};
 }
 
 static int64_t most_sources(const axis *a, int64_t total, int64_t step) {
@@ -133,7 +150,7 @@ static int64_t most_sources(const axis *a, int64_t total, int64_t step) {
 
 /* The passes */
 
-enum { PIECE_IN, PIECE_OUT, WIDENED, BETWEEN, UNROUNDED, BUFFERS };
+enum { PIECE_TAPS, PIECE_IN, PIECE_OUT, WIDENED, BETWEEN, UNROUNDED, BUFFERS };
 
 typedef struct {
     const tn_resampling *task;
@@ -165,7 +182,16 @@ static void stretch_piece(const job *j, lines dst, lines src, int64_t count, int
                           int slot) {
     const tn_dtype compute = j->task->compute;
     const int64_t begin = piece * j->piece, end = tn_min(begin + j->piece, j->across.to);
-    const tn_span span = {j->across.taps.spans[begin].first, j->across.taps.spans[end - 1].end};
+    tn_taps taps = j->across.taps;
+    if (taps.spans) {
+        taps.spans += begin;
+        taps.weights += begin * taps.width * (int64_t)sizeof(double);
+    } else {
+        taps = table_at(buffer(j, slot, PIECE_TAPS), end - begin, taps.width);
+        write_rows(&(table_job){j->across.stretch, &taps, compute == TN_FLOAT32, begin}, 0,
+                   end - begin, slot);
+    }
+    const tn_span span = {taps.spans[0].first, taps.spans[end - begin - 1].end};
     const int64_t channels = j->channels, together = channels < MANY_CHANNELS ? LINES : 1;
     const int64_t from_size = tn_itemsize(src.dtype), to_size = tn_itemsize(dst.dtype);
     const int64_t from_line = j->across.from * channels * from_size;
@@ -180,7 +206,7 @@ static void stretch_piece(const job *j, lines dst, lines src, int64_t count, int
             tn_cpu_convert((tn_block){in, j->size, n * j->size}, compute,
                            (tn_block){from, from_line, from_size}, src.dtype, n,
                            (span.end - span.first) * channels);
-        j->kernels->combine(out, in, n * channels, &j->across.taps, begin, end, span.first);
+        j->kernels->combine(out, in, n * channels, &taps, 0, end - begin, span.first);
         if (out != to)
             tn_cpu_convert((tn_block){to, to_line, to_size}, dst.dtype,
                            (tn_block){out, j->size, n * j->size}, compute, n,
@@ -240,7 +266,7 @@ static void resample_items(void *context, int64_t first, int64_t last, int slot)
 static bool picks(const job *j) {
     const tn_resampling *task = j->task;
     return !task->transposed && task->x->dtype == task->y->dtype && j->channels == 1 &&
-           j->across.changes && j->across.taps.width == 1 && j->across.to <= j->across.from &&
+           j->across.taps.spans && j->across.taps.width == 1 && j->across.to <= j->across.from &&
            j->across.to >= LINES &&
            (!j->down.changes || (j->down.taps.width == 1 && j->down.to <= j->down.from));
 }
@@ -287,7 +313,7 @@ static tn_status run(job *j) {
         return TN_OK;
     }
     const double touched = (double)task->x->count + (double)task->y->count;
-    int threads = tn_threads_for(touched * (j->lines < 4 ? 1 : 0.25));
+    int threads = tn_threads_for(touched * (j->lines < 4 ? 3 : 0.25));
     const int64_t length = (is_across_first(j) ? j->across.to : j->across.from) * j->channels;
     int64_t elements[BUFFERS] = {0};
     j->band = choose_band(j, length, threads);
@@ -299,6 +325,9 @@ static tn_status run(job *j) {
         j->pieces = tn_ceil_div(j->across.to, j->piece);
         const int64_t most = (j->channels < MANY_CHANNELS ? LINES : 1) * j->channels;
         elements[PIECE_IN] = most_sources(&j->across, j->across.to, j->piece) * most;
+        if (!j->across.taps.spans)
+            elements[PIECE_TAPS] =
+                table_bytes(tn_min(j->piece, j->across.to), j->across.taps.width) / j->size;
         elements[PIECE_OUT] = tn_min(j->piece, j->across.to) * most;
     }
     if (j->down.changes) {
