@@ -54,7 +54,11 @@ def our_perplexity(path: str) -> float:
 
 def their_perplexity(path: str) -> float:
     places = os.pathsep.join([f"{sys.prefix}/llama.cpp/bin", os.environ["PATH"]])
-    command = [shutil.which("llama-perplexity", path=places) or "llama-perplexity", "-m", path]
+    command: list[object] = [
+        shutil.which("llama-perplexity", path=places) or "llama-perplexity",
+        "-m",
+        path,
+    ]
     command += ["-f", TEXT, "--no-escape", "-c", CONTEXT, "-b", CONTEXT, "--chunks", CHUNKS]
     command += ["-t", tn.get_num_threads(), "--no-warmup"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)

@@ -2,13 +2,6 @@
 
 import logging
 
-from huggingface_hub import (
-    get_hf_file_metadata,
-    hf_hub_download,
-    hf_hub_url,
-    try_to_load_from_cache,
-)
-
 
 class Unavailable(Exception):
     """The file is neither cached nor within reach. The message is one line."""
@@ -16,6 +9,14 @@ class Unavailable(Exception):
 
 def fetch(repo: str, filename: str) -> str:
     """The local path of a file of a model, downloaded the first time."""
+    # The client takes 20 MiB, which a run on local files need not spend.
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
+
     cached = try_to_load_from_cache(repo, filename)
     if isinstance(cached, str):
         return cached

@@ -4,12 +4,13 @@ import json
 import math
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+from _hub import Unavailable, fetch
+from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
+from tokenizers.models import BPE
 
 import tensorn as tn
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 FAMILY = ("llama", "mistral", "qwen2")
 GGUF_NAMES = {
@@ -46,7 +47,7 @@ class Config(NamedTuple):
 
 
 class Chat(NamedTuple):
-    tokenizer: "Tokenizer"
+    tokenizer: Tokenizer
     template: str | None
     first: str  # The tokens that begin and end a text.
     last: str
@@ -82,8 +83,6 @@ def file_of(source: str, name: str, needed: bool = True) -> Path:
     """A file of a folder or of a model on the Hub. One that is not `needed` may not exist."""
     if Path(source).is_dir():
         return Path(source, name)
-    from _hub import Unavailable, fetch
-
     try:
         return Path(fetch(source, name))
     except Unavailable:
@@ -158,11 +157,8 @@ def read_model(source: str, device: Any) -> tuple[Config, dict[str, Any]]:
     return config, weights
 
 
-def gguf_tokenizer(source: str, t: dict[str, Any]) -> "Tokenizer":
+def gguf_tokenizer(source: str, t: dict[str, Any]) -> Tokenizer:
     """`t` is the metadata under "tokenizer.ggml"."""
-    from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
-    from tokenizers.models import BPE
-
     require(t.get("model") in ("gpt2", "llama"), source, f"the tokenizer {t.get('model')!r}")
     tokens, ids = t["tokens"], {token: i for i, token in enumerate(t["tokens"])}
     if t["model"] == "gpt2":
@@ -195,8 +191,6 @@ def gguf_tokenizer(source: str, t: dict[str, Any]) -> "Tokenizer":
 
 def read_chat(source: str) -> Chat:
     """The tokenizer and the chat template."""
-    from tokenizers import Tokenizer
-
     if is_gguf(source):
         with tn.open(source) as file:
             t = {key.removeprefix("tokenizer.ggml."): value for key, value in file.metadata.items()}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -53,6 +52,8 @@ class QuantizedTensor(Weight):
 
     def __init__(self, blocks: Tensor, qtype: str, /) -> None:
         """`blocks` is uint8, and its last axis has a row's bytes. Nothing else may write it."""
+        if not isinstance(blocks, Tensor) or qtype not in TYPES:
+            raise TypeError("a QuantizedTensor comes from quantize, or from load(quantized=True)")
         block = TYPES[qtype]
         if blocks.dtype != np.uint8 or not blocks.ndim or blocks.shape[-1] % block.nbytes:
             raise ValueError(
@@ -153,7 +154,7 @@ def _basic(part: Any) -> int | slice | None:
     if isinstance(part, slice):
         return part
     if isinstance(part, Tensor | np.ndarray | np.generic):
-        return operator.index(part) if part.ndim == 0 and part.dtype.kind in "iu" else None
+        return int(part) if part.ndim == 0 and part.dtype.kind in "iu" else None
     return part if type(part) is int else None
 
 

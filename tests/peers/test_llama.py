@@ -55,6 +55,8 @@ def saved(folder, family="llama", **options):
     return theirs
 
 
+@pytest.mark.any_device
+@pytest.mark.needs_gpu
 @pytest.mark.parametrize(
     ("family", "options"),
     [("llama", {"rope_scaling": LLAMA3}), ("qwen2", {"tie_word_embeddings": True})],
@@ -69,6 +71,8 @@ def test_logits_match_transformers(family, options, tmp_path, rng):
         assert_matches(got, want[0, end - 1], atol=2e-4)
 
 
+@pytest.mark.any_device
+@pytest.mark.needs_gpu
 def test_a_quantised_file_and_a_gradient_through_it(tmp_path, rng):
     theirs, ids, tensors = saved(tmp_path), rng.integers(0, 300, (2, 9)), {}
     for name, w in theirs.state_dict().items():

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from support import random_layout, rounded, tensor
+from support import random_layout, rounded, run_python, tensor
 
 import tensorn as tn
 
@@ -77,6 +77,18 @@ def test_widened_products_depend_on_no_thread_count(rng):
     for one, three, want in zip(*results, [x @ values.T, x @ values.T @ values], strict=True):
         np.testing.assert_array_equal(one, three)
         np.testing.assert_allclose(one, want, atol=1e-9)
+
+
+@pytest.mark.once
+def test_a_weight_is_never_widened_whole():
+    code = """
+        import tensorn as tn
+        tn.set_num_threads(2)
+        w = tn.QuantizedTensor(tn.zeros((4096, 8 * 84), "uint8"), "q2_k")
+        tn.grad(lambda x: tn.linear(x, w).sum())(w[[1, 2, 3]])
+        print(tn.default_pool().stats().peak - w.nbytes)
+    """
+    assert int(run_python(code)) < 2 << 20  # As float32 it would take 32 MiB.
 
 
 def test_any_float_dtype_and_layout(rng):

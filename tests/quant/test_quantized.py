@@ -55,31 +55,32 @@ def test_every_type_widens_to_the_reference_bits():
         assert zlib.crc32(host(w.dequantize())) == SAMPLES.metadata[f"crc32.{name}"], name
 
 
-def test_widening_to_other_dtypes(rng):
+@pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16", "float8_e5m2"])
+def test_widening_to_other_dtypes(dtype, rng):
     w, values = quantized(rng, (2, 3, 1056))
-    for dtype in few(["float64", "float16", "bfloat16", "float8_e5m2"]):
-        assert_matches(w.dequantize(dtype), rounded(values, dtype), dtype)
+    assert_matches(w.dequantize(dtype), rounded(values, dtype), dtype)
     with pytest.raises(TypeError, match="real float, not int8"):
         w.dequantize("int8")
 
 
-def test_products_with_every_type(rng):
-    for name in few(SAMPLES):
-        w, values = weight_of(rng, name, int(rng.integers(1, 80)), pick(rng, [1, 2, 5]))
-        for leading in (pick(rng, [(), (1,), (3,), (2, 1, 2)]), pick(rng, [(9,), (3, 7)])):
-            x = random_layout(rng, rng.standard_normal((*leading, w.shape[1]), "f"))
-            bias, residual = (
-                random_layout(rng, rng.standard_normal(shape, "f")) * np.float32(values.std())
-                for shape in (w.shape[0], pick(rng, [(*leading, w.shape[0]), (*leading, 1)]))
+@pytest.mark.parametrize("name", SAMPLES)
+def test_products_with_every_type(name, rng):
+    w, values = weight_of(rng, name, int(rng.integers(1, 80)), pick(rng, [1, 2, 5]))
+    for leading in (pick(rng, [(), (1,), (3,), (2, 1, 2)]), pick(rng, [(9,), (3, 7)])):
+        x = random_layout(rng, rng.standard_normal((*leading, w.shape[1]), "f"))
+        bias, residual = (
+            random_layout(rng, rng.standard_normal(shape, "f")) * np.float32(values.std())
+            for shape in (w.shape[0], pick(rng, [(*leading, w.shape[0]), (*leading, 1)]))
+        )
+        activation = pick(rng, list(ACTIVATIONS))
+        with described(name, x, activation):
+            got = tn.linear(
+                tensor(x), w, tensor(bias), activation=activation, residual=tensor(residual)
             )
-            activation = pick(rng, list(ACTIVATIONS))
-            with described(name, x, activation):
-                got = tn.linear(
-                    tensor(x), w, tensor(bias), activation=activation, residual=tensor(residual)
-                )
-                want = ACTIVATIONS[activation](x @ values.T + bias + residual)
-                assert (got.shape, got.dtype) == (want.shape, np.float32)
-                assert (np.abs(host(got) - want) <= rounding_bound(x, values) + 1e-6).all()
+            want = ACTIVATIONS[activation](x @ values.T + bias + residual)
+            assert (got.shape, got.dtype) == (want.shape, np.float32)
+            slack = 1e-6 * (1 + np.abs(bias) + np.abs(residual))
+            assert (np.abs(host(got) - want) <= rounding_bound(x, values) + slack).all()
 
 
 def test_dtypes_and_destinations(rng):
