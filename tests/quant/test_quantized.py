@@ -83,6 +83,7 @@ def test_products_with_every_type(name, rng):
             assert (np.abs(host(got) - want) <= rounding_bound(x, values) + slack).all()
 
 
+@pytest.mark.once
 def test_dtypes_and_destinations(rng):
     w, values = quantized(rng, (64, 64))
     x = rng.standard_normal((3, 64))
@@ -99,6 +100,7 @@ def test_dtypes_and_destinations(rng):
     assert tn.linear(np.ones(64, "i1"), w).dtype == np.float32
 
 
+@pytest.mark.once
 def test_empty_products():
     def zeros(*shape):
         return tensor(np.zeros(shape, "f"))
@@ -120,6 +122,7 @@ def test_extreme_activations_stay_in_their_rows(rows):
         np.testing.assert_allclose(np.delete(got, [1, 2], 0)[-1], [32 * 127 * value, 0], rtol=1e-6)
 
 
+@pytest.mark.once
 def test_bad_products(rng):
     w, _ = quantized(rng, (2, 4, 32))
     x = tensor(np.ones(32, "f"))
@@ -135,6 +138,7 @@ def test_bad_products(rng):
             call()
 
 
+@pytest.mark.once
 def test_indexing(rng):
     w, values = quantized(rng, (3, 5, 64))
     for index in (1, -1, slice(1, None), (2, slice(None, None, -2)), (slice(None), np.int8(3))):
@@ -154,6 +158,7 @@ def test_indexing(rng):
         w[0][np.ones(5, bool)]
 
 
+@pytest.mark.once
 def test_it_is_immutable_and_no_tensor(rng):
     w, values = quantized(rng, (4, 32), "q8_0")
     assert (w.qtype, w.shape, w.nbytes) == ("q8_0", (4, 32), 4 * 34)
@@ -197,6 +202,7 @@ def test_both_directions_over_many_panels(rng):
     assert (np.abs(host(got) - g @ values) <= 1e-5 * (np.abs(g) @ np.abs(values))).all()
 
 
+@pytest.mark.once
 def test_quantize_refuses_a_gradient():
     with pytest.raises(Exception, match="quantize has no derivative"):
         tn.grad(lambda x: tn.quantize(x, "q8_0").dequantize().sum())(tensor(np.ones(32, "f")))
