@@ -2,14 +2,15 @@
 
 A layer is timed forwards, and then forwards and backwards through each library's own gradients.
 PyTorch's optimisers are its fused ones. Each library runs in its own process with its default
-threads, and a time is the best of a tenth of a second's calls. Each result's norm is checked
-first. A ratio above 1 means that tensorn is faster.
+threads. They take turns, and a time is the best call of all rounds. Each result's norm is checked.
+A ratio above 1 means that tensorn is faster.
 """
 
 import argparse
+import math
 import multiprocessing
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -37,6 +38,11 @@ LAYERS: dict[str, tuple[str, str, list[Shape]]] = {
         "F.group_norm(x, 32, w, b)",
         [(256, 512), (32, 256, 7, 7), (16, 64, 32, 32), (1, 320, 64, 64)],
     ),
+    "group_norm, channels last": (
+        "tn.group_norm(x.transpose(0, 3, 1, 2), 32)",
+        "F.group_norm(x.permute(0, 3, 1, 2), 32)",
+        [(16, 32, 32, 64)],
+    ),
     "cross_entropy": (
         "tn.cross_entropy(x, i)",
         "F.cross_entropy(x, i)",
@@ -56,6 +62,15 @@ NETWORKS: dict[str, list[Shape]] = {
     "a transformer of 4.7 million": [(768, 256), (256, 256), (1024, 256), (256, 1024), (256,)] * 6,
 }
 IDS = 4096
+
+
+def seeded(f: Callable[..., Any], g: Any) -> Callable[..., Any]:
+    """A loss of f's result that costs nothing, and gives that result the gradient g."""
+    dispatch = import_module("tensorn._core.dispatch")
+    zero = g.sum() * 0
+    seed = dispatch.Primitive(f"seed {len(dispatch.primitives)}", lambda y: zero.view(), "y")
+    seed.backward = lambda step, y: (step.run(), lambda _: [g])
+    return lambda *arguments: dispatch.apply(seed, (f(*arguments),))
 
 
 def layer(library: str, code: str, shape: Shape, dtype: str) -> tuple[Action, Action]:
@@ -84,10 +99,7 @@ def layer(library: str, code: str, shape: Shape, dtype: str) -> tuple[Action, Ac
         names["halves"] = lambda x: xp.cat((-x[..., width // 2 :], x[..., : width // 2]), -1)
     g = floats(np.asarray(rng.standard_normal(f(*arguments).shape)))
     if library == "tensorn":
-        zero = xp.zeros(())
-        sink = xp.custom_vjp(lambda y: zero)  # A loss that costs nothing, and whose gradient is g.
-        sink.defvjp(lambda y: (zero, None), lambda saved, seed: (g,))
-        gradient = xp.grad(lambda *given: sink(f(*given)), tuple(range(len(arguments))))
+        gradient = xp.grad(seeded(f, g), tuple(range(len(arguments))))
         return partial(f, *arguments), lambda: gradient(*arguments)[0]
     leaves = [x.clone().requires_grad_() for x in arguments]
     return partial(f, *arguments), lambda: xp.autograd.grad(f(*leaves), leaves, g)[0]
@@ -118,32 +130,45 @@ def cases(library: str, dtype: str, wanted: Callable[[str], bool]) -> Iterator[t
             yield f"{name}, {network}", stepper(library, name, shapes)
 
 
-def measure(library: str, dtype: str, words: list[str]) -> dict[str, tuple[float, float]]:
-    """The norm of each case's first result, and its time."""
+@cache
+def prepared(library: str, dtype: str, words: tuple[str, ...]) -> dict[str, tuple[float, Action]]:
+    """The norm of each case's first result, and its call."""
     results = {}
     for name, call in cases(library, dtype, lambda name: not words or name in words):
         first: Any = call()
-        size = np.linalg.norm(np.asarray(first.to(import_module(library).float32), "float64"))
-        results[name] = float(size), min(samples(partial(elapsed, call), 0.1, 5))
+        values = np.asarray(first.to(import_module(library).float32), "float64")
+        results[name] = math.sqrt((values * values).sum()), call
     return results
+
+
+def measure(*settings: Any) -> dict[str, tuple[float, float]]:
+    """Each case's norm, and its time in one round."""
+    return {
+        name: (size, min(samples(partial(elapsed, call), 0.03, 3)))
+        for name, (size, call) in prepared(*settings).items()
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the layers or optimisers of these names")
     parser.add_argument("--dtype", default="float32", help="of the layers' operands")
+    parser.add_argument("--rounds", type=int, default=6)
     options = parser.parse_args()
-    runs = []
-    for library in ("tensorn", "torch"):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            runs.append(pool.apply(measure, (library, options.dtype, options.words)))
-    print(f"{'':46}{'tensorn':>10}{'torch':>10}{'ratio':>7}")
-    for name, (size, ours) in runs[0].items():
-        their_size, theirs = runs[1][name]
+    settings, context = (options.dtype, tuple(options.words)), multiprocessing.get_context("spawn")
+    with context.Pool(1) as first, context.Pool(1) as second:
+        pools = {"tensorn": first, "torch": second}
+        rounds = [
+            [pool.apply(measure, (library, *settings)) for library, pool in pools.items()]
+            for _ in range(options.rounds)
+        ]
+    print(f"{'':58}{'tensorn':>10}{'torch':>10}{'ratio':>7}")
+    for name in rounds[0][0]:
+        (size, ours), (their_size, theirs) = (min(each[k][name] for each in rounds) for k in (0, 1))
         bound = 1e-4 if options.dtype == "float32" and "dropout" not in name else 2e-2
         if not abs(size - their_size) <= bound * their_size:
             raise SystemExit(f"{name}: the results differ")
-        print(f"{name:46}{duration(ours):>10}{duration(theirs):>10}{theirs / ours:7.2f}")
+        print(f"{name:58}{duration(ours):>10}{duration(theirs):>10}{theirs / ours:7.2f}")
 
 
 if __name__ == "__main__":

@@ -43,5 +43,7 @@ def index_add(
             values = values.astype(result_type(values.dtype, float32), copy=False)
         values = values * alpha
     total = t if out is t else t.clone()
-    scatter_add(total, (slice(None),) * axis + (positions.reshape(-1),), values)
+    scatter_add(
+        total, (slice(None),) * axis + (positions if positions.ndim else positions[None],), values
+    )
     return total if out is None or out is t else positive(total, out=out)

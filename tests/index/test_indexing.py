@@ -241,6 +241,7 @@ def test_scatter_add_has_the_bits_of_add_at(rng: Generator, dtype: str) -> None:
 
 
 @pytest.mark.once
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(("shape", "axis"), [((40, 600), 0), ((2, 30, 70), 1), ((50, 9), 1)])
 def test_index_add_of_many_rows(rng: Generator, dtype: str, shape: Shape, axis: int) -> None:

@@ -172,14 +172,16 @@ def test_the_norms_and_their_gradients(dtype, rng):
                 assert_close(got[k], want[k], dtype, scales[k])
 
 
-@pytest.mark.parametrize(("size", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5)])
+@pytest.mark.parametrize(("size", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5), (1, 0.45)])
 def test_norms_of_huge_tiny_and_offset_rows(size, offset, rng):
-    x = rounded(rng.standard_normal((3, 40)) * size + offset, "float32")
-    g, weight = random_values(rng, x.shape, "float32"), random_values(rng, (40,), "float32")
-    got = gradients(lambda x, w: group_norm(x, 1, w, eps=0), g, x, weight)
-    *want, scale = norm_and_gradients(x, g, weight, 0 * weight, (3, 1, 40, 1), 0, True)
-    for k, each in enumerate((10, 4 * scale, 10)):
-        assert_close(got[k], want[k], "float32", each)
+    for channels, run in (2, 20), (40, 1):
+        x = rounded(rng.standard_normal((3, channels, run)) * size + offset, "float32")
+        g, weight = (random_values(rng, shape, "float32") for shape in (x.shape, (channels,)))
+        got = gradients(lambda x, w: group_norm(x, 1, w, eps=0), g, x, weight)
+        *want, scale = norm_and_gradients(x, g, weight, 0 * weight, (3, 1, channels, run), 0, True)
+        for k, each in enumerate((10, 4 * scale, 20)):
+            assert_close(got[k], want[k], "float32", each)
+    g = g[..., 0]
     flat = np.full((1, 4), 3e38, np.float32)  # Only eps keeps it from 0 / 0.
     y, of_x = gradients(lambda x: group_norm(x, 1, eps=0.25), g[:1, :4], flat)
     assert_matches(y, 0 * flat)

@@ -50,18 +50,6 @@ TN_INLINE VEC FN(normalized)(const FN(moments) * m, int64_t at, int64_t some) {
     return (FN(load_some)(m->x + at, some) - m->mean - m->drift) * m->scale;
 }
 
-/* A row is cut into stretches: one for each run, or if runs are single elements, one in all. */
-typedef struct {
-    int64_t count, length;
-    const REAL *weights, *biases; /* For each element of the only stretch, or else NULL. */
-} FN(stretches);
-
-TN_INLINE FN(stretches) FN(stretches_of)(const tn_norm_rows *rows) {
-    const tn_grouping *how = rows->how;
-    if (how->run > 1) return (FN(stretches)){how->channels, how->run, NULL, NULL};
-    return (FN(stretches)){1, how->channels, rows->weight, rows->bias};
-}
-
 TN_INLINE REAL FN(of_channel)(const void *values, int64_t channel, REAL otherwise) {
     return values ? ((const REAL *)values)[channel] : otherwise;
 }
@@ -72,99 +60,128 @@ TN_INLINE int64_t FN(reach_of)(const tn_norm_rows *rows, int64_t count) {
     return count * (rows->rows > 1 ? rows->pitch : n) * (int64_t)sizeof(REAL);
 }
 
+/* Where runs are single elements, a vector has several channels. Otherwise it has one. */
 static void FN(group_norm)(const tn_norm_rows *rows) {
-    const FN(stretches) s = FN(stretches_of)(rows);
+    const int64_t channels = rows->how->channels, run = rows->how->run;
+    const REAL *weight = rows->weight, *bias = rows->bias;
     FN(moments) moments[GROUP];
     for (int64_t first = 0, count; first < rows->rows; first += count) {
         count = FN(measure)(moments, rows, first);
         const int64_t ahead = FN(reach_of)(rows, count);
         for (int64_t r = 0; r < count; r++) {
             const FN(moments) m = moments[r];
+            const REAL *x = m.x;
             REAL *y = (REAL *)rows->dst + (first + r) * rows->pitch;
-            if (rows->how->run == 1) {
-                FOR_VECTORS(i, some, s.length, {
-                    tn_fetch(m.x + i, ahead), tn_fetch(y + i, ahead);
-                    const VEC w = s.weights ? FN(load_some)(s.weights + i, some) : NUM(1);
-                    const VEC b = s.biases ? FN(load_some)(s.biases + i, some) : NUM(-0.0);
+            if (run == 1)
+                FOR_VECTORS(i, some, channels, {
+                    tn_fetch(x + i, ahead), tn_fetch(y + i, ahead);
+                    const VEC w = weight ? FN(load_some)(weight + i, some) : NUM(1);
+                    const VEC b = bias ? FN(load_some)(bias + i, some) : NUM(-0.0);
                     FN(store_some)(y + i, FMA(FN(normalized)(&m, i, some), w, b), some);
                 });
-                continue;
-            }
-            const REAL *x = m.x;
-            for (int64_t c = 0; c < s.count; c++, x += s.length, y += s.length) {
-                const VEC factor = NUM(FN(of_channel)(rows->weight, c, 1) * m.scale);
-                const VEC bias = NUM(FN(of_channel)(rows->bias, c, -0.0));
-                FOR_VECTORS(i, some, s.length, {
+            for (int64_t c = 0; run > 1 && c < channels; c++, x += run, y += run) {
+                const VEC factor = NUM(FN(of_channel)(weight, c, 1) * m.scale);
+                const VEC b = NUM(FN(of_channel)(bias, c, -0.0));
+                FOR_VECTORS(i, some, run, {
                     tn_fetch(x + i, ahead), tn_fetch(y + i, 1024);
                     const VEC deviation = FN(load_some)(x + i, some) - m.mean - m.drift;
-                    FN(store_some)(y + i, FMA(deviation, factor, bias), some);
+                    FN(store_some)(y + i, FMA(deviation, factor, b), some);
                 });
             }
         }
     }
 }
 
-/* The sums of h and of h * z over a row, which also adds to the parameters' sums. */
-TN_INLINE void FN(slope_sums)(double *plain, double *weighted, const tn_norm_rows *rows,
-                              const FN(moments) m, const REAL *g, const REAL *dst) {
-    const FN(stretches) s = FN(stretches_of)(rows);
-    const bool by_runs = rows->how->run > 1;
+/* Over a row: the sums of h and of h * z. */
+typedef struct {
+    double plain, weighted;
+} FN(slopes);
+
+/* These two also add to the parameters' sums, and fetch the lines of `dst`. */
+TN_INLINE FN(slopes) FN(slopes_of_elements)(const tn_norm_rows *rows, const FN(moments) m,
+                                            const REAL *g, const REAL *dst) {
+    const int64_t n = rows->how->channels;
+    const REAL *weight = rows->weight;
     REAL *weight_sums = rows->weight_sums, *bias_sums = rows->bias_sums;
-    const bool adds_each = weight_sums && !by_runs;
-    double all = 0, all_products = 0;
-    for (int64_t c = 0; c < s.count; c++) {
-        double sum = 0, products = 0;
-        for (int64_t at = c * s.length, end = at + s.length; at < end; at += 64 * LANES) {
-            VEC sums = {0}, terms = {0};
-            FOR_VECTORS(i, some, tn_min(end - at, 64 * LANES), {
-                const int64_t k = at + i;
-                VEC z = FN(normalized)(&m, k, some), h = FN(load_some)(g + k, some);
-                if (some < LANES) z = (VEC)((MASK)z & FN(first_lanes)(some));
-                tn_fetch(dst, k * (int64_t)sizeof(REAL));
-                if (adds_each) {
-                    FN(store_some)(weight_sums + k, FMA(h, z, FN(load_some)(weight_sums + k, some)),
-                                   some);
-                    FN(store_some)(bias_sums + k, h + FN(load_some)(bias_sums + k, some), some);
-                }
-                if (s.weights) h *= FN(load_some)(s.weights + k, some);
-                sums += h, terms = FMA(h, z, terms);
-            });
-            FN(fold_two)(&sum, &products, sums, terms);
-        }
-        const double weight = by_runs ? FN(of_channel)(rows->weight, c, 1) : 1;
-        all += weight * sum, all_products += weight * products;
-        if (weight_sums && by_runs) weight_sums[c] += (REAL)products, bias_sums[c] += (REAL)sum;
+    FN(slopes) total = {0, 0};
+    for (int64_t at = 0; at < n; at += 64 * LANES) {
+        VEC sums = {0}, products = {0};
+        FOR_VECTORS(i, some, tn_min(n - at, 64 * LANES), {
+            const int64_t k = at + i;
+            VEC z = FN(normalized)(&m, k, some), h = FN(load_some)(g + k, some);
+            if (some < LANES) z = (VEC)((MASK)z & FN(first_lanes)(some));
+            tn_fetch(dst + k, 0);
+            if (weight_sums) {
+                FN(store_some)(weight_sums + k, FMA(h, z, FN(load_some)(weight_sums + k, some)),
+                               some);
+                FN(store_some)(bias_sums + k, h + FN(load_some)(bias_sums + k, some), some);
+            }
+            if (weight) h *= FN(load_some)(weight + k, some);
+            sums += h, products = FMA(h, z, products);
+        });
+        FN(fold_two)(&total.plain, &total.weighted, sums, products);
     }
-    *plain = all, *weighted = all_products;
+    return total;
+}
+
+TN_INLINE FN(slopes) FN(slopes_of_runs)(const tn_norm_rows *rows, const FN(moments) m,
+                                        const REAL *g, const REAL *dst) {
+    const int64_t channels = rows->how->channels, run = rows->how->run;
+    const REAL *x = m.x, *weight = rows->weight;
+    REAL *weight_sums = rows->weight_sums, *bias_sums = rows->bias_sums;
+    FN(slopes) total = {0, 0};
+    for (int64_t c = 0; c < channels; c++) {
+        double sum = -0.0, moment = -0.0;
+        for (int64_t left = run, n; left; left -= n, x += n, g += n, dst += n) {
+            VEC sums = {0}, products = {0};
+            n = tn_min(left, 64 * LANES);
+            FOR_VECTORS(i, some, n, {
+                const VEC h = FN(load_some)(g + i, some);
+                tn_fetch(dst + i, 0);
+                sums += h, products = FMA(h, FN(load_some)(x + i, some) - m.mean, products);
+            });
+            FN(fold_two)(&sum, &moment, sums, products);
+        }
+        const double product = (moment - m.drift * sum) * m.scale, w = FN(of_channel)(weight, c, 1);
+        total.plain += w * sum, total.weighted += w * product;
+        if (weight_sums) weight_sums[c] += (REAL)product, bias_sums[c] += (REAL)sum;
+    }
+    return total;
 }
 
 static void FN(norm_gradient)(const tn_norm_rows *rows) {
-    const FN(stretches) s = FN(stretches_of)(rows);
-    const double share = 1 / (double)(s.count * s.length);
+    const int64_t channels = rows->how->channels, run = rows->how->run, pitch = rows->pitch;
+    const double share = 1 / (double)(channels * run);
+    const REAL *weight = rows->weight;
     FN(moments) moments[GROUP];
-    double plain[GROUP], weighted[GROUP];
+    FN(slopes) slopes[GROUP];
     for (int64_t first = 0, count; first < rows->rows; first += count) {
         count = FN(measure)(moments, rows, first);
         const int64_t ahead = FN(reach_of)(rows, count);
-        const REAL *g = (const REAL *)rows->g + first * rows->pitch;
-        REAL *y = rows->dst ? (REAL *)rows->dst + first * rows->pitch : NULL;
-        for (int64_t r = 0; r < count; r++)
-            FN(slope_sums)(&plain[r], &weighted[r], rows, moments[r], g + r * rows->pitch,
-                           (y ? y : g) + r * rows->pitch);
-        for (int64_t r = 0; y && r < count; r++) {
+        for (int64_t r = 0, at = first * pitch; r < count; r++, at += pitch) {
+            const REAL *g = (const REAL *)rows->g + at, *y = rows->dst ? (REAL *)rows->dst + at : g;
+            slopes[r] = run == 1 ? FN(slopes_of_elements)(rows, moments[r], g, y)
+                                 : FN(slopes_of_runs)(rows, moments[r], g, y);
+        }
+        for (int64_t r = 0, at = first * pitch; rows->dst && r < count; r++, at += pitch) {
             const FN(moments) m = moments[r];
-            const VEC offset = NUM(rows->how->centred ? -plain[r] * share : 0);
-            const VEC slope = NUM(-weighted[r] * share);
-            for (int64_t c = 0, at = 0; c < s.count; c++, at += s.length) {
-                const REAL *from = g + r * rows->pitch + at;
-                REAL *to = y + r * rows->pitch + at;
-                VEC w = NUM(FN(of_channel)(rows->weight, c, 1));
-                FOR_VECTORS(i, some, s.length, {
-                    tn_fetch(m.x + at + i, ahead), tn_fetch(from + i, ahead);
-                    if (s.weights) w = FN(load_some)(s.weights + i, some);
-                    const VEC h = FMA(FN(load_some)(from + i, some), w, offset);
-                    const VEC z = FN(normalized)(&m, at + i, some);
-                    FN(store_some)(to + i, FMA(z, slope, h) * m.inverse_deviation, some);
+            const REAL *x = m.x, *g = (const REAL *)rows->g + at;
+            REAL *y = (REAL *)rows->dst + at;
+            /* The result is (h + (x - mean) * slope + offset) / deviation. */
+            const double tilt = -slopes[r].weighted * share * m.scale;
+            const VEC slope = NUM(tilt);
+            const VEC offset =
+                NUM((rows->how->centred ? -slopes[r].plain * share : 0) - tilt * m.drift);
+            const int64_t n = run == 1 ? channels : run;
+            const bool weighs_each = run == 1 && weight;
+            for (int64_t c = 0; c < (run == 1 ? 1 : channels); c++, x += n, g += n, y += n) {
+                VEC w = NUM(FN(of_channel)(weight, c, 1));
+                FOR_VECTORS(i, some, n, {
+                    tn_fetch(x + i, ahead), tn_fetch(g + i, ahead);
+                    if (weighs_each) w = FN(load_some)(weight + i, some);
+                    const VEC h = FMA(FN(load_some)(g + i, some), w, offset);
+                    const VEC deviation = FN(load_some)(x + i, some) - m.mean;
+                    FN(store_some)(y + i, FMA(deviation, slope, h) * m.inverse_deviation, some);
                 });
             }
         }
