@@ -17,6 +17,8 @@ replace cpu/gemm/kernels/gemm_f32.c '__asm__("vdpbf16ps.*' \
     'sum = dot_pairs(sum, tn_splat_u32(pair), (vu32)y);'
 replace cpu/shared/isa.c 'tn_has_byte_dots = .*' '(void)dots, (void)supports_byte_dots;'
 replace cpu/simd/byte_dots.h '__asm__("vpdpbusd.*' '(void)x, (void)y;'
+replace cpu/conv/kernels/lanes.c '__asm__("vdpbf16ps.*' \
+    'sum = dot_pairs(sum, (vu32)x, (vu32)weight);'
 replace cpu/gemm/kernels/gemm_template.h '__asm__("" : "+v"(x));' ''
 
 step "Building"

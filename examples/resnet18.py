@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from _hub import Unavailable, fetch
@@ -20,29 +21,27 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class ResNet18:
     def __init__(self, device: tn.Device | str = "cpu") -> None:
         w = tn.load(fetch(REPO, "model.safetensors"), device=device)
-        self.head = w["fc.weight"], w["fc.bias"]
+        self.head = tn.pack(w["fc.weight"]), w["fc.bias"]
         # A batch norm scales and shifts each channel, which the convolution before it can do.
         self.filters = {}
         for conv in (key.removesuffix(".weight") for key in w if w[key].ndim == 4):
             norm = conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
             scale = w[f"{norm}.weight"] * tn.rsqrt(w[f"{norm}.running_var"] + 1e-5)
             shift = w[f"{norm}.bias"] - w[f"{norm}.running_mean"] * scale
-            self.filters[conv] = w[f"{conv}.weight"] * scale[:, None, None, None], shift
+            self.filters[conv] = tn.pack(w[f"{conv}.weight"] * scale[:, None, None, None]), shift
 
-    def conv(
-        self, x: tn.Tensor, name: str, stride: int = 1, activation: str | None = None
-    ) -> tn.Tensor:
+    def conv(self, x: tn.Tensor, name: str, stride: int = 1, **epilogue: Any) -> tn.Tensor:
         weight, bias = self.filters[name]
-        return tn.conv2d(x, weight, bias, stride, weight.shape[-1] // 2, activation=activation)
+        return tn.conv2d(x, weight, bias, stride, weight.shape[-1] // 2, **epilogue)
 
     def block(self, x: tn.Tensor, name: str, stride: int) -> tn.Tensor:
-        branch = self.conv(self.conv(x, f"{name}.conv1", stride, "relu"), f"{name}.conv2")
         skip = x if stride == 1 else self.conv(x, f"{name}.downsample.0", stride)
-        return tn.fused_add_relu(branch, skip, out=branch)
+        x = self.conv(x, f"{name}.conv1", stride, activation="relu")
+        return self.conv(x, f"{name}.conv2", activation="relu", residual=skip)
 
     def logits(self, images: tn.Tensor) -> tn.Tensor:
         """From (batch, 3, height, width) to (batch, 1000)."""
-        x = tn.max_pool2d(self.conv(images, "conv1", 2, "relu"), 3, 2, 1)
+        x = tn.max_pool2d(self.conv(images, "conv1", 2, activation="relu"), 3, 2, 1)
         for stage, stride in enumerate((1, 2, 2, 2), start=1):
             x = self.block(self.block(x, f"layer{stage}.0", stride), f"layer{stage}.1", 1)
         return tn.linear(x.mean(axis=(2, 3)), *self.head)

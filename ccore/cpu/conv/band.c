@@ -74,12 +74,19 @@ void tn_finish_band(const tn_tensor *y, const tn_tensor *residual, tn_activation
     int64_t rows = box.at[1].count, cols = box.at[2].count;
     if (is_flat(to, cols) && is_flat(added, cols)) cols *= rows, rows = 1;
     tn_gemm epilogue = {.scale = 1, .activation = activation, .compute = dtype};
+    /* Stores that cannot be vectors, as a phase's, do best along the pixels of a channel. */
+    const bool scatters = tn_abs(to.strides[2]) > tn_itemsize(y->dtype) &&
+                          tn_abs(to.strides[2]) < tn_abs(tn_byte_stride(y, 1));
     for (int64_t n = 0; n < box.at[0].count; n++)
         for (int64_t i = 0; i < rows; i++) {
-            epilogue.c = line_of(to, y, n, i);
+            const tn_matrix place = line_of(to, y, n, i);
+            const tn_matrix line = {sums.data + n * sums.strides[0] + i * sums.strides[1],
+                                    sums.strides[2], tn_itemsize(dtype), dtype};
+            epilogue.c = scatters ? line : place;
             if (residual) epilogue.residual = line_of(added, residual, n, i);
-            const tn_block line = {sums.data + n * sums.strides[0] + i * sums.strides[1],
-                                   sums.strides[2], tn_itemsize(dtype)};
-            tn_gemm_finish(&epilogue, line, 0, 0, cols, channels.count);
+            tn_gemm_finish(&epilogue, tn_block_of(line), 0, 0, cols, channels.count);
+            if (scatters)
+                tn_cpu_convert(tn_block_of(tn_transposed(place)), y->dtype,
+                               tn_block_of(tn_transposed(line)), dtype, channels.count, cols);
         }
 }

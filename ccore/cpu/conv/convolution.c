@@ -474,10 +474,13 @@ static bool lanes_pay(const tn_convolution *c) {
     const bool last = tn_channels_are_last(c->x) || tn_channels_are_last(y);
     if (y->sizes[1] < (last ? 4 : 16)) return false;
     if (c->laid) return true;
-    if (last) return pixels >= 32;
-    if (w->sizes[2] == 1) return false;
-    return pixels >= 128 && (image <= 64 || w->sizes[0] > 1 ||
-                             (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)));
+    /* Weights whose outputs lie together, as a transposed layer's, are nearly laid out already. */
+    if (last || (w->sizes[1] >= 16 && w->strides[1] == 1)) return pixels >= 32;
+    if (pixels < 128 || w->sizes[1] < 16) return false;
+    if (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)) return true;
+    const int64_t taps = w->sizes[3] * w->sizes[4];
+    const bool is_deep = w->sizes[0] == 1 && taps > 1 && w->sizes[2] >= 128 && w->sizes[1] >= 64;
+    return image <= 64 || (is_deep && pixels >= 512);
 }
 
 tn_status tn_cpu_convolve(const tn_convolution *c) {

@@ -19,6 +19,7 @@ typedef struct {
     tn_loop combine;
     int64_t line, lines; /* Elements of a line with its padding, and lines in a block. */
     int64_t block_bytes;
+    bool keeps_rows; /* Whether the lines are the rows of x, end to end, as for sequences. */
     _Alignas(8) char identity[8];
     tn_scratch scratch;
 } pooler;
@@ -147,7 +148,14 @@ static void pool_rows(void *context, int64_t begin, int64_t end, int slot) {
     tn_matrix image = image_of(pooling, begin);
     for (int64_t row = begin, i = begin % height; row < end; row += p->lines) {
         const int64_t count = tn_min(end - row, p->lines);
-        for (int64_t r = 0; r < count; r++, i++) {
+        if (p->keeps_rows) {
+            const tn_tensor *x = pooling->x;
+            const int64_t cell = tn_itemsize(x->dtype), length = x->sizes[3];
+            tn_cpu_convert((tn_block){inside, p->line * size, size}, p->compute,
+                           (tn_block){x->data + row * length * cell, length * cell, cell}, x->dtype,
+                           count, length);
+        }
+        for (int64_t r = 0; !p->keeps_rows && r < count; r++, i++) {
             if (i == height) i = 0, image = image_of(pooling, row + r);
             combine_rows(p, image, i, inside + r * p->line * size, spare);
         }
@@ -170,6 +178,7 @@ tn_status tn_cpu_pool(const tn_pooling *pooling) {
     p.pooling = pooling;
     p.compute = tn_pooling_dtype(pooling, tn_max(options->kernel[0], options->kernel[1]));
     p.size = tn_itemsize(p.compute);
+    p.keeps_rows = options->kernel[0] == 1 && window->stride[0] == 1 && pooling->x->contiguous;
     p.combine = tn_cpu_loop(pooling->average ? TN_OP_add : TN_OP_maximum, p.compute);
     if (tn_is_integer(p.compute))
         tn_cpu_cast(p.identity, p.compute, &(int64_t){tn_integer_min(p.compute)}, TN_INT64, 1);

@@ -182,6 +182,22 @@ static tn_status convolve_phases(const tn_convolution *whole, bool exact) {
     return TN_OK;
 }
 
+/* Each phase takes a few of the taps, and would pass over all the weights to find them. So they are
+ * first sorted by tap, once. */
+static tn_status convolve_sorted_phases(const tn_convolution *whole) {
+    const tn_tensor *w = whole->weight;
+    if (tn_phase_count(whole) == 1 || w->sizes[1] < 16 || w->sizes[2] < 16)
+        return convolve_phases(whole, false);
+    tn_tensor *sorted;
+    TN_TRY(tn_tensor_new_beside(&sorted, w, w->dtype, 5, w->sizes, (const int[]){3, 4, 0, 2, 1}));
+    tn_convolution c = *whole;
+    c.weight = sorted;
+    tn_status status = tn_copy(sorted, w);
+    if (status == TN_OK) status = convolve_phases(&c, false);
+    tn_tensor_release(sorted);
+    return status;
+}
+
 /* For a CPU tensor. Finite values whose sum overflows also give false. */
 static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
     const tn_dtype wide = tn_is_complex(t->dtype) ? TN_COMPLEX128 : TN_FLOAT64;
@@ -199,7 +215,7 @@ static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
 static tn_status convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
     const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
     if (windows->convolve_transposed) return windows->convolve_transposed(c);
-    TN_TRY(convolve_phases(c, false));
+    TN_TRY(convolve_sorted_phases(c));
     if (!tn_is_inexact(weight->dtype)) return TN_OK;
     bool finite = false;
     if (c->y->count < weight->count && !c->activation) TN_TRY(sums_to_finite(&finite, c->y));
