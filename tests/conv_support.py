@@ -67,3 +67,15 @@ def windows(x, kernel, stride, padding, fill):
 
 def channels_last(x):
     return np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+
+
+def of_weight(x, g, shape, stride, padding, dilation):
+    """The gradient of a weight of this shape, given that of the result."""
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)])
+    groups = x.shape[1] // shape[1]
+    rows = g.swapaxes(0, 1).reshape(groups, shape[0] // groups, -1)
+    columns = (
+        rows @ x[cells].swapaxes(0, 1).reshape(groups, shape[1], -1).mT
+        for _, cells in taps(shape[2:], g.shape[2:], stride, dilation)
+    )
+    return np.stack(list(columns), -1).reshape(shape)

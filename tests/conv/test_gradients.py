@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from conv_support import channels_last, pair, random_layer, taps
+from conv_support import channels_last, of_weight, pair, random_layer
 from gradient_support import check_gradient
 from on_device import tn
 from product_support import assert_sums
@@ -12,7 +12,8 @@ from support import assert_matches, described, few, host, pick, random_values, t
 
 from tensorn._core.layers.packing import pack
 
-pytestmark = pytest.mark.any_device
+# They compile too many kernels for the double, which has tests/cuda/test_windows.py.
+pytestmark = [pytest.mark.any_device, pytest.mark.needs_gpu]
 
 
 def normal(rng, *shapes):
@@ -51,17 +52,6 @@ def test_random_layers(rng, transposed):
 )
 def test_first_and_second_derivatives(rng, f, shapes):
     check_gradient(f, *normal(rng, *shapes), rng=rng, order=2)
-
-
-def of_weight(x, g, shape, stride, padding, dilation):
-    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)])
-    groups = x.shape[1] // shape[1]
-    rows = g.swapaxes(0, 1).reshape(groups, shape[0] // groups, -1)
-    columns = (
-        rows @ x[cells].swapaxes(0, 1).reshape(groups, shape[1], -1).mT
-        for _, cells in taps(shape[2:], g.shape[2:], stride, dilation)
-    )
-    return np.stack(list(columns), -1).reshape(shape)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ from support import (
 
 from tensorn._core.layers.packing import pack
 
-pytestmark = pytest.mark.any_device
+# They compile too many kernels for the double, which has tests/cuda/test_windows.py.
+pytestmark = [pytest.mark.any_device, pytest.mark.needs_gpu]
 
 
 def with_residual(oracle, options):
