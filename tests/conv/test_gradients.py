@@ -10,8 +10,6 @@ from on_device import tn
 from product_support import assert_sums
 from support import assert_matches, described, few, host, pick, random_values, tensor
 
-from tensorn._core.layers.packing import pack
-
 # They compile too many kernels for the double, which has tests/cuda/test_windows.py.
 pytestmark = [pytest.mark.any_device, pytest.mark.needs_gpu]
 
@@ -107,7 +105,7 @@ def test_a_maximum_passes_its_gradient_to_the_first_or_the_last_nan(dtype):
 def test_gradients_pass_through_a_pack(rng):
     x, w = (tensor(each.astype("f")) for each in normal(rng, (2, 4, 6, 6), (16, 4, 3, 3)))
     got, want = (
-        tn.grad(lambda x, w: (tn.conv2d(x, w) ** 2).sum())(x, each) for each in (pack(w), w)
+        tn.grad(lambda x, w: (tn.conv2d(x, w) ** 2).sum())(x, each) for each in (tn.pack(w), w)
     )
     assert_matches(got, host(want), "float32", 1e-4, 1e-4)
 

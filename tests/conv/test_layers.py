@@ -21,8 +21,6 @@ from support import (
     tensor,
 )
 
-from tensorn._core.layers.packing import pack
-
 # They compile too many kernels for the double, which has tests/cuda/test_windows.py.
 pytestmark = [pytest.mark.any_device, pytest.mark.needs_gpu]
 
@@ -60,7 +58,7 @@ def test_sequences(rng, transposed):
             return oracle(x[:, :, None], w[:, :, None], b, **row, groups=groups)[:, :, 0]
 
         with described(x, w, options):
-            weight = pick(rng, [lambda w: w, pack])(tensor(w))
+            weight = pick(rng, [lambda w: w, tn.pack])(tensor(w))
             got = ours(tensor(x), weight, b, **own, groups=groups, activation="relu")
             assert_sums(got, want, (x, w, b), "float32", "relu")
             got = ours(tensor(x[0]), weight, b, **own, groups=groups)
@@ -89,7 +87,7 @@ def test_volumes(rng):
         window = [each.tolist() for each in (stride, padding, dilation)]
         with described(*operands, window):
             x, w, b, r = map(tensor, operands)
-            w = pick(rng, [lambda w: w, pack])(w)
+            w = pick(rng, [lambda w: w, tn.pack])(w)
             got = tn.conv3d(x, w, b, *window, groups, activation="relu", residual=r)
             want = partial(conv3d, stride=stride, padding=padding, dilation=dilation, groups=groups)
             assert_sums(got, want, operands, "float32", "relu")
@@ -121,7 +119,7 @@ def test_channels_last_and_packs(rng, groups, inputs, outputs):
         x, w, b = (random_values(rng, shape, dtype) for shape in (*shapes, shapes[1][:1]))
         r = random_values(rng, conv2d(precise(x), precise(w), **options).shape, dtype)
         x, r = (pick(rng, [channels_last, channels_last, np.asarray])(each) for each in (x, r))
-        weight = pick(rng, [lambda w: w, pack])(tensor(w))
+        weight = pick(rng, [lambda w: w, tn.pack])(tensor(w))
         activation = pick(rng, [None, "relu", "relu", "gelu"])
         with described(x, w, r, options, weight):
             got = tn.conv2d(tensor(x), weight, b, **options, activation=activation, residual=r)
@@ -143,7 +141,7 @@ def test_channels_last_and_packs(rng, groups, inputs, outputs):
 def test_larger_packs_give_the_same_bits_on_any_threads(rng, restore_threads, x, w, stride):
     options = {"stride": (stride,) * 2, "padding": (w[-1] // 2,) * 2}
     x, w = channels_last(random_values(rng, x, "float32")), random_values(rng, w, "float32")
-    weight, results = pack(tensor(w)), set()
+    weight, results = tn.pack(tensor(w)), set()
     for threads in (1, 2, 5):
         tn.set_num_threads(threads)
         got = tn.conv2d(x, weight, **options)
@@ -158,17 +156,17 @@ def test_a_pack_keeps_infinities_and_tiny_numbers(rng):
     layer = partial(conv2d, padding=(1, 1))
     tiny, ones = tensor(x * 2.0**-130).astype("bfloat16"), tn.ones(w.shape, dtype="bfloat16")
     for a, b in (tiny, ones), (tn.ones(x.shape, dtype="bfloat16"), ones * 2.0**-130):
-        got = tn.conv2d(a, pack(b), padding=1)
+        got = tn.conv2d(a, tn.pack(b), padding=1)
         assert_matches(got, layer(precise(host(a)), precise(host(b))), "bfloat16", 2.0**-7)
     x[1, 3, 5, 5], x[0, 0, 11, 12] = np.inf, np.nan
     with described():
-        assert_matches(tn.conv2d(x, pack(tensor(w)), padding=1), layer(x, w))
+        assert_matches(tn.conv2d(x, tn.pack(tensor(w)), padding=1), layer(x, w))
 
 
 @pytest.mark.once
 def test_a_pack_is_a_snapshot(rng):
     w, x = (tensor(random_values(rng, s, "float32")) for s in ((16, 4, 3, 3), (1, 4, 6, 6)))
-    before, packed = host(w).copy(), pack(w)
+    before, packed = host(w).copy(), tn.pack(w)
     w[...] = packed.unpack()[...] = 0
     assert (packed.shape, packed.dtype, packed.device) == (w.shape, w.dtype, w.device)
     assert_matches(packed.unpack(), before)
@@ -236,7 +234,7 @@ def test_adaptive_pooling(rng, dtype):
         (lambda x: tn.conv3d(x(1, 5, 5), x(1, 1, 3, 3, 3)), r"conv3d: x must be \(N, C, D, H"),
         (lambda x: tn.conv3d(x(1, 2, 5, 5), x(1, 1, 3, 3, 3)), r"depth of 3, but x \(1, 2, 5, 5"),
         (lambda x: tn.conv3d(x(3, 4, 4, 4), x(2, 1, 1, 1, 1), groups=2), "conv3d: .* 2 groups"),
-        (lambda x: tn.conv2d(x(1, 5, 5), pack(x(1, 1, 3))), r"not \(1, 1, 3\)"),
+        (lambda x: tn.conv2d(x(1, 5, 5), tn.pack(x(1, 1, 3))), r"not \(1, 1, 3\)"),
         (lambda x: tn.max_pool1d(x(1, 2), 3), "max_pool1d: the kernel spans a length of 3"),
         (lambda x: tn.avg_pool1d(x(5), 2), r"avg_pool1d: x must be \(N, C, L\) or \(C, L\)"),
         (lambda x: tn.adaptive_avg_pool2d(x(1, 2, 2), -1), "output_size must be from 0"),

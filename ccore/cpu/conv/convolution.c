@@ -479,7 +479,8 @@ static bool lanes_pay(const tn_convolution *c) {
     if (pixels < 128 || w->sizes[1] < 16) return false;
     if (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)) return true;
     const int64_t taps = w->sizes[3] * w->sizes[4];
-    const bool is_deep = w->sizes[0] == 1 && taps > 1 && w->sizes[2] >= 128 && w->sizes[1] >= 64;
+    const bool is_deep = w->sizes[0] == 1 && taps > 1 && w->sizes[1] >= 64 &&
+                         (w->sizes[2] >= 128 || w->sizes[2] * taps >= 768);
     return image <= 64 || (is_deep && pixels >= 512);
 }
 

@@ -7,8 +7,8 @@
 
 enum {
     SIZE = sizeof(float),
-    CHUNK = 16,     /* Inputs that are gathered together. */
-    MOST_TAPS = 64, /* Of filters that are transposed whole. */
+    CHUNK = 16,    /* Inputs that are gathered together. */
+    FEW_TAPS = 16, /* Such filters are transposed for several inputs at once. */
     /* Tiles of 4 take four times the memory of the weights, which must pass through the cache. */
     MOST_FOR_TILES_OF_4 = 128 * 256,
 };
@@ -59,8 +59,16 @@ tn_filter_form tn_packed_tiles(const tn_tensor *w) {
 static void gather_run(const job *j, tn_block to, char *from, int64_t by_output, int64_t outputs,
                        int64_t inputs, char *spare) {
     const tn_tensor *w = j->weight;
-    int64_t step;
-    if (j->taps > 1 && j->taps <= MOST_TAPS && tn_steps_evenly(&step, w)) {
+    int64_t step = 0;
+    const bool even = j->taps > 1 && tn_steps_evenly(&step, w);
+    if (even && j->taps > FEW_TAPS) {
+        for (int64_t i = 0; i < inputs; i++)
+            tn_cpu_convert((tn_block){to.data + i * to.col_stride, to.row_stride, SIZE}, TN_FLOAT32,
+                           (tn_block){from + i * j->taps * step, step, by_output}, w->dtype,
+                           j->taps, outputs);
+        return;
+    }
+    if (even) {
         tn_cpu_convert((tn_block){spare, j->width, SIZE}, TN_FLOAT32,
                        (tn_block){from, step, by_output}, w->dtype, inputs * j->taps, outputs);
         for (int64_t tap = 0; tap < j->taps; tap++)
@@ -114,7 +122,7 @@ static void lay_out_chunks(void *context, int64_t begin, int64_t end, int slot) 
     job *j = context;
     const int64_t all = j->weight->sizes[2], chunks = tn_ceil_div(all, CHUNK);
     char *spare = tn_scratch_of(&j->scratch, slot);
-    const tn_block taps = {spare + tn_min(j->taps, MOST_TAPS) * CHUNK * j->width, CHUNK * j->width,
+    const tn_block taps = {spare + tn_min(j->taps, FEW_TAPS) * CHUNK * j->width, CHUNK * j->width,
                            j->width};
     const tn_lane_transforms *transforms = TN_ISA_PICK(tn_transforms);
     for (int64_t item = begin; item < end; item++) {
@@ -139,7 +147,7 @@ static tn_status lay_out(char *data, bool *has_tiny, const tn_tensor *w, tn_filt
     atomic_init(&j.has_tiny, false);
     const int64_t items = panels_of(w) * tn_ceil_div(w->sizes[2], CHUNK);
     const int threads = (int)tn_min(tn_threads_for((double)w->count / 2), items);
-    const int64_t rows = (tn_min(j.taps, MOST_TAPS) + (form == TN_BY_TAPS ? 0 : j.taps)) * CHUNK;
+    const int64_t rows = (tn_min(j.taps, FEW_TAPS) + (form == TN_BY_TAPS ? 0 : j.taps)) * CHUNK;
     TN_TRY(tn_scratch_begin(&j.scratch, rows * j.width, threads));
     tn_parallel_for(items, threads, lay_out_chunks, &j);
     tn_scratch_end(&j.scratch);

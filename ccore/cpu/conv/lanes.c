@@ -247,7 +247,7 @@ static void cut_boxes(job *j, int threads) {
     const int64_t outputs = c->y->sizes[1], pixels = c->y->count / outputs;
     int64_t read = j->channels * SIZE; /* For each result's pixel. */
     for (int d = 0; d < 2; d++)
-        read *= tn_min(c->window.stride[d], j->in_place ? w->sizes[3 + d] : 8);
+        read *= tn_min(c->window.stride[d], j->in_place ? w->sizes[3 + d] : MOST_PIXELS);
     j->streams = w->sizes[0] == 1 && w->count * SIZE <= CACHED_WEIGHTS;
     int64_t most = j->streams ? tn_max(SMALL_BOX / (read + outputs * SIZE * (c->residual ? 2 : 1)),
                                        4 * TN_LANE_PIXELS)
