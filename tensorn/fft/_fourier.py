@@ -15,8 +15,25 @@ from tensorn._core.arguments import as_axes, as_dtype
 from tensorn._core.dispatch import Primitive, apply, asarray
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, DeviceLike, DType, Out
+from tensorn.fft._batches import WORTH_DIVIDING, along_axis
 
 _Ints = Sequence[int] | None
+
+
+def axis_by_axis(x: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tensor:
+    """A transform over several axes, as one over each, in NumPy's order."""
+    axes = list(range(x.ndim) if axes is None else axes)
+    lengths = [None] * len(axes) if lengths is None else list(lengths)
+    if len(lengths) != len(axes):
+        raise ValueError(f"{op}: s has {len(lengths)} lengths, but there are {len(axes)} axes")
+    steps = [
+        (op[:-1] if k == len(axes) - 1 else op[:-1].replace("r", ""), n, axis)
+        for k, (n, axis) in enumerate(zip(lengths, axes, strict=True))
+    ]
+    shape = x.shape
+    for name, n, axis in steps if op == "irfftn" else reversed(steps):
+        x = apply(FOURIER, (x,), (name, shape[axis] if n == -1 else n, axis, norm))
+    return x
 
 
 def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tensor:
@@ -26,6 +43,11 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
         if not op.endswith("n"):
             lengths, axes = [lengths], [axes]
         return transform(op, t, lengths, axes, norm)
+    if t.ndim > 1 and t.size >= WORTH_DIVIDING:
+        if not op.endswith("n"):
+            return along_axis(op, t, lengths, axes, norm)
+        if axes is None or 0 < len({axis % t.ndim for axis in axes}) == len(axes):
+            return axis_by_axis(t, op, lengths, axes, norm)
     with np.errstate(all="ignore"):
         return asarray(getattr(np.fft, op)(t.numpy(), lengths, axes, norm))
 

@@ -6,29 +6,12 @@ from typing import Any
 from tensorn._array.creation import full
 from tensorn._array.padding import pad
 from tensorn._array.shaping import along
-from tensorn._core.dispatch import Primitive, apply
+from tensorn._core.dispatch import apply
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.steps import Ruled, Step, rule
-from tensorn.fft._fourier import FOURIER
+from tensorn.fft._fourier import FOURIER, axis_by_axis
 
 _TRANSPOSES = {"rfft": "fft", "ihfft": "ifft", "irfft": "ihfft", "hfft": "rfft"}
-
-
-def _axis_by_axis(
-    primitive: Primitive, x: Tensor, op: str, lengths: Any, axes: Any, norm: str | None
-) -> Tensor:
-    axes = list(range(x.ndim) if axes is None else axes)
-    lengths = [None] * len(axes) if lengths is None else list(lengths)
-    if len(lengths) != len(axes):
-        raise ValueError(f"{op}: s has {len(lengths)} lengths, but there are {len(axes)} axes")
-    steps = [
-        (op[:-1] if k == len(axes) - 1 else op[:-1].replace("r", ""), n, axis)
-        for k, (n, axis) in enumerate(zip(lengths, axes, strict=True))
-    ]
-    shape = x.shape
-    for name, n, axis in steps if op == "irfftn" else reversed(steps):
-        x = apply(primitive, (x,), (name, shape[axis] if n == -1 else n, axis, norm))
-    return x
 
 
 def _resized(t: Tensor, axis: int, size: int) -> Tensor:
@@ -40,7 +23,7 @@ def _resized(t: Tensor, axis: int, size: int) -> Tensor:
 def _fourier(step: Step, x: Tensor, op: str, length: Any, axis: Any, norm: str | None) -> Ruled:
     primitive = step.primitive
     if op.endswith("n"):
-        return step.through(_axis_by_axis, primitive, x, op, length, axis, norm)
+        return step.through(axis_by_axis, x, op, length, axis, norm)
     result = step.run()
     axis = operator.index(axis) % x.ndim
     size, is_of_half = x.shape[axis], op in ("irfft", "hfft")

@@ -1,0 +1,48 @@
+"""Transforms that are large enough to be divided among threads, against NumPy's."""
+
+import numpy as np
+import pytest
+from support import assert_matches, described, pick, random_array
+
+import tensorn as tn
+
+SHAPES = [(130, 256), (3, 70, 90), (2, 9001), (601, 37), (5, 4, 3, 300)]
+ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("op", [*ONE_AXIS, "fftn", "ifft2", "rfftn", "irfftn"])
+def test_many_transforms(rng, op, restore_threads):
+    for shape in SHAPES:
+        is_real = op in ("rfft", "ihfft", "rfftn")
+        dtype = pick(rng, ["float32", "float64"] if is_real else ["complex64", "complex128"])
+        x, norm = random_array(rng, shape, dtype), pick(rng, [None, "ortho", "forward"])
+        axis = pick(rng, [-1, -1, 0, 1])
+        place = (pick(rng, [None, None, 50]), axis) if op in ONE_AXIS else (None, (1, 0))
+        want, results = getattr(np.fft, op)(x, *place, norm), []
+        for threads in (1, 3):
+            tn.set_num_threads(threads)
+            results.append(getattr(tn.fft, op)(tn.asarray(x), *place, norm))
+        with described(x, place, norm):
+            assert_matches(results[0], want, atol=20 * np.finfo(dtype).eps * abs(want).max())
+            assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
+
+
+def test_a_nan_stays_in_its_row():
+    x = tn.ones((64, 400), tn.float32)
+    x[5, 7] = tn.nan
+    assert tn.flatnonzero(tn.isnan(tn.fft.rfft(x)).any(1)).tolist() == [5]
+
+
+@pytest.mark.parametrize("options", [{"n": 0}, {"norm": "both"}, {"axis": 2}])
+def test_wrong_options(options):
+    with pytest.raises((ValueError, IndexError)):
+        tn.fft.rfft(tn.ones((64, 400)), **options)
+
+
+@pytest.mark.once
+def test_a_failure_on_any_thread_is_raised():
+    from tensorn.fft._pieces import for_each
+
+    with pytest.raises(ZeroDivisionError):
+        for_each(lambda piece: 1 / piece, [3, 2, 1, 0], 1e9)
