@@ -178,7 +178,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     coefficients, t = together(p, x)
     result = tn.zeros_like(t)
     for each in coefficients:
-        result = result * t + each
+        result = tn.fused_mul_add(result, t, each)
     return result
 
 

@@ -94,6 +94,18 @@ def _places(t: Tensor, edges: Tensor) -> Tensor:
     return places.sub_(t == edges[-1]) if edges.size else places
 
 
+def _even_places(t: Tensor, edges: Tensor) -> Tensor:
+    """As `_places`, with NaN at 0. Arithmetic comes within one bin, and the edges decide."""
+    low, high, count = float(edges[0]), float(edges[-1]), edges.size - 1
+    scale = count / (high - low)
+    if t.size < 16 * count or not 0 < scale < math.inf:
+        return _places(t, edges)
+    ends = tn.concat([edges[1:-1], tn.nextafter(edges[-1:], math.inf)])
+    guess = (cast(t, float64) - low).mul_(scale).clip(0, count - 1)
+    places = tn.where(guess == guess, guess, 0, out=guess).astype(int64)
+    return places.add_((t >= edges[places]).view("uint8") + (t >= ends[places]))
+
+
 def histogram(
     a: ArrayLike,
     bins: Any = 10,
@@ -105,7 +117,8 @@ def histogram(
     t = among(a, weights, bins)
     w, edges = _weights_for("histogram", weights, t), _edges("histogram", t, bins, range, weights)
     wide = None if w is None else w.dtype if kind(w) in "iu" else result_type(w, float64)
-    totals = _tally(_places(t.reshape(-1), edges), edges.size + 1, w, wide)[1:-1]
+    find = _places if np.ndim(bins) else _even_places
+    totals = _tally(find(t.reshape(-1), edges), edges.size + 1, w, wide)[1:-1]
     totals = totals if w is None else cast(totals, w.dtype)
     if density:
         totals = totals / cast(tn.diff(edges), float64) / totals.sum()

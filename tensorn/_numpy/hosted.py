@@ -19,7 +19,7 @@ def _hosted(name: str) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`numpy.{name}`, computed on the CPU and without a gradient."
     if isinstance(theirs, np.ufunc):
-        ours: Callable[..., Any] = ufunc(theirs.nin, theirs.nout)(function)
+        ours: Callable[..., Any] = ufunc(theirs.nin, theirs.nout, fusible=False)(function)
         return ours
     # Those that are written in C have a signature only in some versions of NumPy.
     if (

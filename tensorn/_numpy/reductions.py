@@ -164,6 +164,9 @@ def _extreme(
     t = among(a, out)
     if not is_inexact(t):
         return fold(t, axis, out, keepdims, initial, where)
+    plain = fold(t, axis, None, keepdims, initial, where)
+    if not tn.isnan(plain).any():
+        return delivered(plain, out)
     missing = tn.isnan(t)
     result = fold(tn.where(missing, _beyond(t, sign), t), axis, None, keepdims, initial, where)
     if initial is None:

@@ -1,5 +1,6 @@
 """The options and the methods that NumPy's ufuncs have, for any elementwise function of ours."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -48,6 +49,8 @@ _IDENTITIES: dict[str, Any] = {
     **{"bitwise_and": -1, "multiply": 1},
     **{"logical_and": True, "logical_or": False, "logical_xor": False},
 }
+_LONG_RUN = 256  # Elements enough for a call of their own.
+_WORTH_FUSING = 1 << 15
 # These give bools, so that `dtype` says nothing of their operands.
 _TESTS = ("equal", "greater", "is", "less", "logical", "not_equal", "signbit")
 
@@ -91,13 +94,16 @@ def call_with_options(
     return tuple(finished) if f.nout > 1 else finished[0]
 
 
-def ufunc(nin: int, nout: int = 1) -> Callable[[Callable[..., Any]], Any]:
+def ufunc(nin: int, nout: int = 1, fusible: bool = True) -> Callable[[Callable[..., Any]], Any]:
     """Give a function of `nin` operands the options and the methods of a ufunc."""
 
     def decorate(compute: Callable[..., Any]) -> Any:
+        fused = tn.fuse(compute) if fusible else compute
+
         def call(operands: tuple[ArrayLike, ...], out: Out, where: ArrayLike, *options: Any) -> Any:
             if where is True and out is None and all(each is None for each in options):
-                result = compute(*operands)
+                is_large = any(type(x) is Tensor and x.size >= _WORTH_FUSING for x in operands)
+                result = (fused if is_large else compute)(*operands)
                 return tuple(map(delivered, result)) if nout > 1 else delivered(result)
             return call_with_options(function, operands, out, where, *options)
 
@@ -274,6 +280,10 @@ def reduceat(
     starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)
     if ((starts < 0) | (starts >= len(t))).any():
         raise IndexError(f"{op}: an index is out of bounds for an axis of size {len(t)}")
+    if 0 < starts.size * _LONG_RUN <= t.size:
+        ends = itertools.pairwise([*starts.tolist(), len(t)])
+        totals = tn.stack([reduce(f, t[i : max(j, i + 1)], 0, t.dtype) for i, j in ends])
+        return delivered(totals.swapaxes(0, axis), out)
     totals = t[starts]
     runs, ranks = _ranks(tn.maximum(tn.diff(starts, append=len(t)) - 1, 0))
     rest = t[along(0, starts[runs] + ranks + 1)]

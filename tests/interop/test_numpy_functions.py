@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gradient_support import check_gradient
 from on_device import tn
-from support import DEVICE, described, few, host, random_layout, tensor
+from support import DEVICE, described, few, host, random_layout, random_values, tensor
 
 import tensorn
 from tensorn._core.handle import is_scalar
@@ -191,6 +191,17 @@ def test_numpy_hands_a_call_to_us(rng, number, monkeypatch):
             with described(call):
                 got = run(call, np, {name: tensorn.array(x) for name, x in arrays.items()})
                 compare(protocols.wrapped(got), run(call, np, arrays), 1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_large_operands_are_fused_to_the_same_results(rng, dtype):
+    x, y = (random_values(rng, (40_000,), dtype, extremes=True) for _ in "xy")
+    for name in ["cbrt", "exp2", "fmax", "fmod", "heaviside", "logaddexp2", "modf", "divmod"]:
+        operands = (x, y)[: getattr(np, name).nin]
+        pieces = (np.split(each, 2) for each in operands)
+        want = [getattr(tn, name)(*halves) for halves in zip(*pieces, strict=True)]
+        with described(name):
+            compare(tn.asarray(getattr(tn, name)(*operands)), np.concatenate(np.array(want), -1), 0)
 
 
 def test_every_late_function_is_called():
