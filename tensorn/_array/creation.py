@@ -184,7 +184,7 @@ def _number(value: ArrayLike) -> Any:
 
 
 def arange(
-    start: ArrayLike = 0,
+    start: ArrayLike = None,
     stop: ArrayLike = None,
     step: ArrayLike = 1,
     dtype: DType = None,
@@ -192,8 +192,10 @@ def arange(
     device: DeviceLike = None,
 ) -> Tensor:
     """start, start + step, ... up to but not including `stop`. One argument is the stop."""
-    if stop is None:
-        start, stop = 0, start
+    if start is None or stop is None:
+        start, stop = 0, start if stop is None else stop
+        if stop is None:
+            raise TypeError("arange: needs a stop")
     if dtype is None and device is None and (few := short_range(start, stop, step)) is not None:
         return few
     first, stride = start, step

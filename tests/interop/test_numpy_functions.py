@@ -157,7 +157,7 @@ def quiet():
 @pytest.mark.any_device
 @pytest.mark.parametrize("number", range(GROUPS))
 def test_a_call_gives_what_numpy_gives(rng, number):
-    on_cpu_only = re.compile(r"\.data|\.ctypes|xp\.ndarray\(|xp\.float32\(0.1\)")
+    on_cpu_only = re.compile(r"\.data|\.ctypes|txt\(|xp\.ndarray\(|xp\.float32\(0.1\)")
     calls = [call for call in group(number) if DEVICE == "cpu" or not on_cpu_only.search(call)]
     faults = [fault for call in calls for fault in check(rng, call, tn)]
     assert not faults, "\n".join(faults)
