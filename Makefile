@@ -10,7 +10,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check \
+	--no-compile
 PYTEST := $(BIN)/python -m pytest --quiet
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(shell find ccore cuda examples tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \

@@ -34,7 +34,7 @@ stage_tests() { OMP_NUM_THREADS=1 "${PYTEST[@]}" "${WORKERS[@]}" --cases "${CASE
 stage_peers() {
     "$PYTHON" -c "import cupy, torch; assert torch.cuda.is_available(), 'PyTorch sees no GPU'"
     find_models
-    "${PYTEST[@]}" -n 4 tests/peers/test_{gpu,models}.py
+    "${PYTEST[@]}" -n 4 tests/peers/test_{gpu,models,gradients}.py
 }
 
 stage_sanitizer() {
@@ -51,6 +51,7 @@ stage_examples() {
     for model in minilm resnet18 gpt2; do "$PYTHON" examples/$model.py --device cuda; done
     "$PYTHON" examples/gpt2.py --device cuda --dtype bfloat16
     "$PYTHON" examples/overlap.py
+    "$PYTHON" examples/digits.py --device cuda
 }
 
 stage_bench() {
