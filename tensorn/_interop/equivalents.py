@@ -4,7 +4,7 @@ Each must mean what NumPy's means, or raise TypeError. Positional arguments are 
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -54,7 +54,7 @@ _DIFFERENT: dict[Any, Function | None] = {
 }
 
 
-@cache
+@lru_cache(maxsize=1024)  # Other libraries may make ufuncs without end.
 def equivalent(func: Any) -> Function | None:
     """Ours for a function or a ufunc of NumPy's. It loads the module that has it."""
     if func in _DIFFERENT:

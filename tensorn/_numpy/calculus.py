@@ -60,7 +60,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
         x = among(x, t)
         dx = tn.diff(x[(..., *[None] * later)] if x.ndim == 1 else x, axis=-1 - later)
     sums = t[along(axis, slice(1, None))] + t[along(axis, slice(-1))]
-    return (sums * dx / 2.0).sum(-1 - later)
+    return tn.sum(sums * dx / 2.0, -1 - later)
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Tensor:
