@@ -12,7 +12,7 @@ import tensorn as tn
 from tensorn import Tensor
 from tensorn._core.arguments import as_dtype
 from tensorn._core.files import raw_bytes
-from tensorn._core.handle import is_scalar
+from tensorn._core.handle import is_differentiated, is_scalar
 from tensorn.io import _limits
 from tensorn.io._entries import Held
 from tensorn.io._errors import Refusal, naming
@@ -30,6 +30,11 @@ _DTYPES = {*REALS, "complex64", "complex128"}
 
 
 def _header(tensor: Tensor) -> bytes:
+    if is_differentiated(tensor):
+        raise TypeError(
+            "grad: a tensor that is being differentiated would lose its gradient if it were "
+            "pickled or serialised; pass stop_gradient(x)"
+        )
     fields = {
         "dtype": tensor.dtype.name,
         "shape": tensor.shape,

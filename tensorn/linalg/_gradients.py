@@ -18,7 +18,7 @@ from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.graph import Backward
 from tensorn._transforms.grad.rules.reduce import products_of_others
 from tensorn._transforms.grad.steps import Ruled, Step, rule
-from tensorn.linalg._matrices import PINV
+from tensorn.linalg._matrices import PINV, pseudo_inverse
 from tensorn.linalg._primitives import DET, SOLVE, SVD
 
 
@@ -57,13 +57,16 @@ def _onto_lower(g: Tensor) -> Tensor:
     return tril(g + _adjoint(g), -1) + _as_diagonal(_diagonals(g).real)
 
 
-def _over_gaps(op: str, numerators: Tensor, values: Tensor) -> Tensor:
+def _over_gaps(op: str, numerators: Tensor, values: Tensor, *of_vectors: Tensor) -> Tensor:
     """Each element off the diagonal, over its column's value less its row's."""
-    own = eye(values.shape[-1], dtype=bool, device=values.device)
-    gaps = where(own, 1, values[..., None, :] - values[..., None])
-    if (gaps == 0).any():
-        raise LinAlgError(f"grad of {op}: the vectors of a repeated value have no derivative")
-    return where(own, 0, numerators / gaps)
+    size = values.shape[-1]
+    gaps = values[..., None, :] - values[..., None]
+    largest = abs(values).max(-1, keepdims=True) if size else abs(values)
+    equal = abs(gaps) <= largest[..., None] * (4 * size * finfo(values).eps)
+    for g in of_vectors:
+        if (g.any(-2) & (equal.sum(-2) > 1)).any():
+            raise LinAlgError(f"grad of {op}: the vectors of a repeated value have no derivative")
+    return where(equal, 0, numerators / gaps)
 
 
 def _check_phase(op: str, turning: Tensor, scale: Tensor) -> None:
@@ -173,7 +176,7 @@ def _eigh(step: Step, x: Tensor, op: str, job: str) -> Ruled:
         if of_vectors is not None:
             turned = _adjoint(v) @ of_vectors
             _check_phase(op, _diagonals(turned).imag, turned)
-            inner = inner + _over_gaps(op, turned, values())
+            inner = inner + _over_gaps(op, turned, values(), of_vectors)
         return _onto_lower(v @ inner @ _adjoint(v))
 
     return result, _conjugated(formula)
@@ -191,7 +194,7 @@ def _eig(step: Step, x: Tensor, op: str, job: str) -> Ruled:
             turned = left @ of_vectors
             _check_phase(op, _diagonals(turned).imag, turned)
             turned = turned - (left @ vectors()) * _diagonals(turned).real[..., None, :]
-            inner = inner + _over_gaps(op, turned, values().conj())
+            inner = inner + _over_gaps(op, turned, values().conj(), of_vectors)
         return _solved(op, left, inner @ left)
 
     return result, _conjugated(formula)
@@ -214,7 +217,8 @@ def _svd(step: Step, x: Tensor, op: str, job: str) -> Ruled:
         left, right = _adjoint(u) @ of_u, vh @ of_v
         columns, rows = values[..., None, :], values[..., None]
         skew = (left - _adjoint(left)) * columns + rows * (right - _adjoint(right))
-        inner = _over_gaps(op, skew, values * values)
+        inner = _over_gaps(op, skew, values, of_u, of_v)
+        inner = where(columns + rows == 0, 0, inner / (columns + rows))
         if of_values is not None:
             inner = inner + _as_diagonal(of_values)
         if u.dtype.kind == "c":
@@ -235,6 +239,10 @@ def _svd(step: Step, x: Tensor, op: str, job: str) -> Ruled:
 def _pinv(step: Step, x: Tensor, rtol: Any) -> Ruled:
     """Its own rule holds at repeated singular values too, while the rank stays as it is."""
     result = step.run()
+    if rtol is not None and x.size:  # It does not hold if a value that is cut is more than noise.
+        lost = abs(x @ result @ x - x).max((-2, -1))
+        if (lost > abs(x).max((-2, -1)) * finfo(x).eps ** 0.5).any():
+            return step.through(pseudo_inverse, x, rtol)
     matrix, inverse = step.save(x), step.save(result)
 
     def formula(g: Tensor) -> Tensor:

@@ -89,13 +89,13 @@ def matrix_rank(
     return significant(values, t.shape, rtol).sum(-1)
 
 
-def _pinv(t: Tensor, rtol: Tensor | None) -> Tensor:
+def pseudo_inverse(t: Tensor, rtol: Tensor | None) -> Tensor:
     u, values, vh = singular("pinv", t, "S")
     inverses = tn.where(significant(values, t.shape, rtol), 1 / values, 0)
     return tn.conj((vh.mT * inverses[..., None, :]) @ u.mT)
 
 
-PINV = Primitive("pinv", _pinv, "x rtol?")
+PINV = Primitive("pinv", pseudo_inverse, "x rtol?")
 
 
 def pinv(

@@ -38,6 +38,13 @@ EDGES = [
     ("put(x * tn.log(x), x == 0, 0)", [0, 1], [0, 1]),
     ("put(tn.sqrt(x), 0, 0)", [0, 4], [0, 0.25]),
     ("tn.where(x > 0, put(x * 0, ..., tn.sqrt(x)), 0)", [-1, 4], [0, 0.25]),
+    ("put(x * const([nan, 1]), 0, 0)", [1, 1], [0, 1]),
+    ("x.std()", [0.1, 0.1, 0.1], [0, 0, 0]),
+    (
+        "x.astype('float8_e4m3fn').astype('float32') * const([2**-20, 1000])",
+        [1, 1],
+        [2**-20, 1000],
+    ),
     # A NaN that belongs to what is selected stays.
     ("tn.sqrt(x)", [0, 4, -1], [inf, 0.25, nan]),
     ("tn.where(x < 1, tn.sqrt(x), 0)", [-1, 4], [nan, 0]),

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import pickle
 import threading
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,20 @@ def test_a_gradient_is_on_its_leafs_device():
     assert of_w.tolist() == of_host.tolist() == [1, 1]
 
 
+@pytest.mark.any_device
+def test_numbers_and_arrays_follow_the_other_operands_as_they_do_without_grad():
+    c = tn.full(2, 3.0, tn.float32, device=DEVICE)
+
+    def f(s, w):
+        return (c * (2 * s + 1) * w.T).sum()
+
+    value, (of_s, of_w) = tn.value_and_grad(f, (0, 1))(2.0, np.ones(2, np.float32))
+    assert (value.dtype, value.device, value.item()) == (tn.float32, c.device, 30)
+    assert (of_s.dtype, str(of_s.device), of_s.item()) == (tn.float64, "cpu", 12)
+    assert (str(of_w.device), of_w.tolist()) == ("cpu", [15, 15])
+    assert tn.grad(tn.grad(tn.checkpoint(lambda s: (c * s * s).sum())))(2.0).item() == 12
+
+
 def test_derivatives_nest():
     assert tn.grad(tn.grad(tn.grad(tn.sin)))(0.5).item() == pytest.approx(-math.cos(0.5))
     assert tn.grad(lambda x: x * tn.grad(lambda y: x + y)(1.0))(3.0) == 1
@@ -147,6 +162,8 @@ def test_wrong_calls(source, error, message):
         *("x.numpy()", "np.asarray(x)", "np.array([x[0], x[1]])", "np.from_dlpack(x)", "x.storage"),
         *("memoryview(x)", "x.view('int64').view('float64')", "(x * 1).apply_(math.sin)"),
         *("tn.matmul(x, x, scale=x[0])", "tn.layer_norm(x, eps=x[0])", "np.float64(x[0])"),
+        *("math.exp(x[0] * float(1)) * x", "pickle.loads(pickle.dumps(x))", "x.serialize()"),
+        "tn.checkpoint(lambda x: tn.nextafter(x, 9.0))(x)",
     ],
 )
 def test_a_gradient_is_never_silently_lost(source):

@@ -48,6 +48,10 @@ def test_degenerate_matrices(rng):
     check_gradient(tn.linalg.det, singular, rng=rng)
     check_gradient(tn.linalg.det, singular * (1 + 2j), rng=rng)
     check_gradient(tn.linalg.pinv, np.eye(3, 2), rng=rng)
+    check_gradient(lambda x: tn.linalg.pinv(x, rtol=0.6), np.diag([2.0, 1]), rng=rng)
+    check_gradient(lambda x: abs(tn.linalg.eigh(x)[1][:, -1]), np.ones((3, 3)) + np.eye(3), rng=rng)
+    with pytest.raises(tn.linalg.LinAlgError, match="repeated value"):
+        tn.grad(lambda x: tn.linalg.eigh(x)[1][0, 0])(tensor(np.ones((3, 3)) + np.eye(3)))
     identity = tn.eye(3, device=DEVICE)
     assert_matches(tn.grad(lambda x: tn.linalg.eigvalsh(x).sum())(identity), np.eye(3))
     with pytest.raises(tn.linalg.LinAlgError, match="eigh: the vectors of a repeated value"):

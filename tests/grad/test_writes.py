@@ -197,3 +197,31 @@ def test_a_long_loop_over_elements():
 
     want = 0.999 ** np.arange(3000)[::-1]
     np.testing.assert_allclose(tn.grad(f)(tn.ones(3000))[1:], want[1:])
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("wrap", [lambda f: f, tn.checkpoint])
+def test_options_that_change_after_their_use_are_copied(wrap):
+    def f(x):
+        start, order, scale = tn.array(0), [1, 0], np.array(3.0)
+        y = tn.matmul(x[start : start + 1].transpose(order), tn.ones((1, 1)), scale=scale)
+        start += 1
+        order.reverse()
+        scale *= 2
+        return y[1, 0]
+
+    assert tn.grad(wrap(f))(tn.ones((2, 2))).tolist() == [[0, 3], [0, 0]]
+
+
+@pytest.mark.cpu_only
+def test_an_array_that_a_custom_rule_saves_keeps_its_values():
+    sine = tn.custom_vjp(lambda x, *, unused=1: tn.sin(x))
+    sine.defvjp(lambda a: (np.sin(a.numpy()), a.numpy()), lambda a, g: (g * np.cos(a),))
+
+    def f(x):
+        y = x * 1
+        z = sine(y)
+        y *= 2
+        return z.sum()
+
+    np.testing.assert_allclose(tn.grad(f)(tn.ones(2)), np.cos([1, 1]))

@@ -76,12 +76,13 @@ class _Segment:
     ) -> Any:
         tape = self.tape
         depends = any(map(tape.follows, operands))
-        if out is not None and (depends or tape.is_written(out) or tape.protect(out)):
+        writes = out is not None and (depends or tape.is_written(out) or tape.protect(out))
+        if writes or (depends and primitive.name == "bitcast"):  # Its rule may have to refuse.
             with outside_segment(tape):
                 return tape.follow(primitive, operands, parameters, out)
         if not depends or (primitive.is_view and tape.is_written(operands[0])):
             return tape.follow(primitive, operands, parameters, out)
-        tape.check_parameters(primitive, parameters)
+        parameters = tape.frozen(primitive, parameters)
         is_constant = rule_of(primitive) is as_constant
         result = apply(primitive, operands, parameters)
         if is_constant or (operands and result is operands[0]):
@@ -116,7 +117,7 @@ def _back(
 ) -> list[Flow | None]:
     values = {number: saved() for number, (saved, _) in inputs.items()}
     needed = {number: node for number, (_, node) in inputs.items() if node is not None}
-    recording = Recording(values[number] for number in needed)
+    recording = Recording([values[number] for number in needed])
     values.update(zip(needed, recording.leaves, strict=True))
     for leaf, node in zip(recording.nodes, needed.values(), strict=True):
         leaf.risk = node.risk

@@ -26,13 +26,15 @@ def _only_reads(code: CodeType, offset: int) -> bool:
         return True
     if not current.opname.endswith(("CALL", "FOR_ITER")):
         return False
-    # Such a name within the call, as in float(x), math.isnan(x) or list(map(float, xs)).
     start, end = _extent(current)
-    return any(
-        step.opname.startswith("LOAD") and type(step.argval) is str and step.argval in _READERS
-        for step in steps
+    named = {
+        step.argval: _extent(step)[0]
+        for step in reversed(steps)
+        if step.opname.startswith("LOAD") and type(step.argval) is str
         if start <= _extent(step)[0] <= end
-    )
+    }
+    # As in float(x), math.isnan(x) and list(map(float, xs)).
+    return any(named[name] == start or "map" in named for name in _READERS & named.keys())
 
 
 def check_conversion() -> None:

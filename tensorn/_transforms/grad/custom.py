@@ -6,12 +6,14 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
 from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.primitives.writes import zeros
 from tensorn._core.tensor import Tensor
 from tensorn._transforms import nests
 from tensorn._transforms.grad.checkpoint import outside_segment
-from tensorn._transforms.grad.functions import alias, as_cotangent
+from tensorn._transforms.grad.functions import as_cotangent
 from tensorn._transforms.grad.marks import is_inexact
 from tensorn._transforms.grad.tape import Tape, tapes_in_use
 
@@ -51,7 +53,7 @@ class CustomFunction:
             signature = inspect.signature(lambda *args: None)
         bound = signature.bind(*args, **keywords)
         bound.apply_defaults()
-        if bound.kwargs:
+        if bound.kwargs.keys() & keywords.keys():
             raise TypeError(f"custom_vjp: {self._name} cannot take keyword-only arguments")
         return bound.args
 
@@ -63,7 +65,7 @@ class CustomFunction:
         given = nests.leaves(args)
         parents = [tape.node_of(each, name) for each in given]
         result, saved = self._run_unseen(tape, fwd, args)
-        kept = nests.mapped(lambda each: tape.save(each, name), saved)
+        kept = nests.mapped(lambda each: tape.save(_kept(each), name), saved)
         outputs = nests.leaves(result)
         tape.record(outputs, parents, _backward(name, bwd, kept, args, result, parents))
         return result
@@ -83,13 +85,14 @@ class CustomFunction:
                     "not among its arguments; pass it as one"
                 )
             if out is not None and tape.protect(out):
-                raise TypeError(f"custom_vjp: {self._name} may not write to its arguments")
+                raise TypeError(
+                    f"custom_vjp: {self._name} may not write to what is being differentiated"
+                )
             return apply(primitive, operands, parameters, out)
 
         def hidden(value: Any) -> Any:
-            if not tape.follows(value):
-                return value
-            return value.clone() if tape.is_written(value) else alias(value)
+            """A copy, because `fwd` may keep or lend its memory where no tape would know."""
+            return value.clone() if tape.follows(value) else value
 
         before = tape.diverted
         try:
@@ -102,6 +105,10 @@ class CustomFunction:
             return nests.mapped(_own_copy, pair[0]), pair[1]
         finally:
             tape.diverted = before
+
+
+def _kept(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _own_copy(value: Any) -> Any:

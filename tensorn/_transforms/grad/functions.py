@@ -3,7 +3,7 @@
 import functools
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tensorn._core.handle import is_scalar
 from tensorn._core.tensor import Tensor
 from tensorn._transforms import nests
 from tensorn._transforms.grad.graph import Node, Sweep
+from tensorn._transforms.grad.loose import looseness_of
 from tensorn._transforms.grad.marks import is_alone, is_inexact, set_scalar
 from tensorn._transforms.grad.steps import constant
 from tensorn._transforms.grad.tape import Tape, tapes_in_use
@@ -29,12 +30,17 @@ def alias(t: Tensor) -> Tensor:
     return set_scalar(apply(_ALIAS, (t,)), is_scalar(t))
 
 
+def _as_tensor(value: Any) -> Tensor:
+    return asarray(value) if isinstance(value, np.ndarray) else asarray(value)[()]
+
+
 class Recording:
     """One run of a function on a tape. Its leaves are aliases of the given tensors."""
 
-    def __init__(self, given: Iterable[Tensor]) -> None:
+    def __init__(self, given: list[Any]) -> None:
         self.tape = Tape()
-        self.leaves = [alias(t) for t in given]
+        self.leaves = [alias(t if type(t) is Tensor else _as_tensor(t)) for t in given]
+        self.loose = [(k, looseness_of(t)) for k, t in enumerate(given) if type(t) is not Tensor]
         self.nodes = [Node(t.shape, t.dtype) for t in self.leaves]
 
     def run(
@@ -44,6 +50,8 @@ class Recording:
         try:
             for t, node in zip(self.leaves, self.nodes, strict=True):
                 self.tape.track(t, node)
+            for k, looseness in self.loose:
+                self.tape.loosen(self.leaves[k], looseness)
             result = trace(self.tape, f)
             return result, [self.tape.node_of(each, "the result") for each in pick(result)]
         finally:
@@ -66,11 +74,11 @@ class Recording:
         return found
 
 
-def _as_leaves(op: str, positions: Sequence[int], nest: Sequence[Any]) -> list[Tensor]:
+def _as_leaves(op: str, positions: Sequence[int], nest: Sequence[Any]) -> list[Any]:
     found = nests.leaves(nest)
     for k, leaf in enumerate(found):
         if isinstance(leaf, (float, complex, np.generic, np.ndarray)):
-            leaf = found[k] = asarray(leaf) if isinstance(leaf, np.ndarray) else asarray(leaf)[()]
+            leaf = _as_tensor(leaf)
         if not is_inexact(leaf):
             first, *path = list(nests.paths(nest))[k]
             kind = f"a tensor of {leaf.dtype}" if type(leaf) is Tensor else type(leaf).__name__

@@ -233,8 +233,8 @@ def _step_back(node: Node, inbox: _Inbox) -> list[Any]:
     backward: Any = node.backward
     g = inbox.own(node.shape, node.dtype, inbox.value) if node.in_place else inbox.value
     inbox.value = None
-    if g.dtype is not node.dtype:
-        g = g.astype(node.dtype)
+    if g.dtype is not node.dtype:  # A step that only moves elements need not round them.
+        g = g.astype(wide(node.dtype) if node.reach is backward else node.dtype, copy=False)
     selects = max(inbox.selects if inbox.live else 0, node.selects)
     if not node.risk or selects < node.risk or node.reach is None:
         return list(backward(g, None) if node.wants_live else backward(g))

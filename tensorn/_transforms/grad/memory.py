@@ -14,7 +14,7 @@ from tensorn._array.dtypes import complex64, finfo, kind_of, result_type
 from tensorn._core.dispatch import stack
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.tensor import Tensor
-from tensorn._transforms.grad.graph import SINGULAR, Backward, Node, Own, Part, wide
+from tensorn._transforms.grad.graph import NOT_FINITE, Backward, Node, Own, Part, wide
 from tensorn._transforms.grad.marks import hold, is_inexact, storage_bytes
 from tensorn._transforms.grad.places import Place
 
@@ -91,9 +91,9 @@ class Memory:
             live = broadcast_to(live[..., None], place.shape) if is_complex else live
             return [Part(live, place.add_to)]
 
-        return Node(t.shape, wide(t.dtype), (self.node,), backward).guard(reach, 0, SINGULAR)
+        return Node(t.shape, wide(t.dtype), (self.node,), backward).guard(reach, 0, NOT_FINITE)
 
-    def write(self, t: Tensor, value: Node | None, op: str, selects: int = SINGULAR) -> None:
+    def write(self, t: Tensor, value: Node | None, op: str, selects: int = NOT_FINITE) -> None:
         """Note that a tensor now holds this node's value, or a constant."""
         place, is_complex = self.place_of(t, op), kind_of(t.dtype) == "c"
 

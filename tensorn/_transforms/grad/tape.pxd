@@ -11,6 +11,7 @@ cdef class Tape(Tracer):
     cdef dict entries, memories, by_storage
     cdef list unsorted
     cdef Py_ssize_t next_sweep
+    cdef bint has_loose
     cdef public object diverted
     cdef object __weakref__
 
@@ -31,7 +32,9 @@ cdef class Tape(Tracer):
 
     @cython.locals(parents=list)
     cpdef object follow(self, Primitive primitive, tuple operands, tuple parameters, Handle out)
-    cpdef object check_parameters(self, Primitive primitive, tuple parameters)
+    cpdef object frozen(self, Primitive primitive, object value)
+    cdef object _looseness(self, object value)
+    cdef object _handle(self, Primitive primitive, tuple operands, tuple parameters, Handle out)
 
     @cython.locals(step=Step, node=Node)
     cdef tuple _differentiate(self, Primitive primitive, tuple operands, tuple parameters,

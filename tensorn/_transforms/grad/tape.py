@@ -4,8 +4,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy import ndarray
+
 from tensorn._core.dispatch import Primitive, Tracer, apply, primitives, tracers_in_use
 from tensorn._core.tensor import Tensor
+from tensorn._transforms.grad import loose
 from tensorn._transforms.grad.graph import SINGULAR, Backward, Node
 from tensorn._transforms.grad.marks import (
     is_alone,
@@ -18,6 +21,8 @@ from tensorn._transforms.grad.marks import (
 from tensorn._transforms.grad.memory import Memory
 from tensorn._transforms.grad.steps import Saved, Step, as_constant, reasons, view_at
 
+_MOST_AXES = 64  # A larger parameter is no option that a user gave, but data of our own.
+
 Handler = Callable[[Primitive, tuple[Any, ...], tuple[Any, ...], Tensor | None], Any]
 
 _ASSIGN, _SCATTER, _SLICE = (primitives[name] for name in ("assign", "scatter", "slice"))
@@ -26,8 +31,9 @@ _ASSIGN, _SCATTER, _SLICE = (primitives[name] for name in ("assign", "scatter", 
 class _Entry(weakref.ref[Tensor]):
     """A followed tensor and its node. That is None where a Memory knows better."""
 
-    __slots__ = ("key", "node")
+    __slots__ = ("key", "looseness", "node")
     key: int
+    looseness: int  # See the module `loose`.
     node: Node | None
 
 
@@ -39,6 +45,7 @@ class Tape(Tracer):
         self.unsorted: list[weakref.ref[Any]] = []
         self.by_storage: dict[int, list[weakref.ref[Any]]] = {}
         self.next_sweep = 8
+        self.has_loose = False
         self.diverted: Handler | None = None  # Takes the primitives in place of `follow`.
 
     # Tensors and their nodes
@@ -47,7 +54,7 @@ class Tape(Tracer):
         entry = self.entries.get(id(t))
         if entry is None:
             entry = self.entries[id(t)] = _Entry(t, self._forget)
-            entry.key = id(t)
+            entry.key, entry.looseness = id(t), 0
             self.unsorted.append(entry)
             mark(t, 1)
         entry.node = node
@@ -168,6 +175,32 @@ class Tape(Tracer):
         parameters: tuple[Any, ...],
         out: Tensor | None,
     ) -> Any:
+        if not self.has_loose:
+            return self._handle(primitive, operands, parameters, out)
+        kinds = [self._looseness(each) for each in operands]
+        if not any(kinds):
+            return self._handle(primitive, operands, parameters, out)
+        settled = loose.settled(self, primitive, operands, kinds, out)
+        result = self._handle(primitive, settled, parameters, out)
+        if out is None:
+            self.loosen(result, loose.of_result(primitive, operands, kinds))
+        return result
+
+    def _looseness(self, value: Any) -> int:
+        entry = self.entries.get(id(value))
+        return 0 if entry is None else entry.looseness
+
+    def loosen(self, t: Any, looseness: int) -> None:
+        if looseness and (entry := self.entries.get(id(t))) is not None:
+            entry.looseness, self.has_loose = looseness, True
+
+    def _handle(
+        self,
+        primitive: Primitive,
+        operands: tuple[Any, ...],
+        parameters: tuple[Any, ...],
+        out: Tensor | None,
+    ) -> Any:
         if self.diverted is not None:
             return self.diverted(primitive, operands, parameters, out)
         return self.follow(primitive, operands, parameters, out)
@@ -180,7 +213,7 @@ class Tape(Tracer):
         out: Tensor | None,
     ) -> Any:
         name = primitive.name
-        self.check_parameters(primitive, parameters)
+        parameters = self.frozen(primitive, parameters)
         if self.memories and primitive.is_view and self._memory_of(operands[0]):
             return self._view_memory(primitive, operands[0], parameters)
         parents = [self.node_of(each, name) for each in operands]
@@ -190,12 +223,19 @@ class Tape(Tracer):
             return apply(primitive, operands, parameters)
         return self._differentiate(primitive, operands, parameters, None, parents)[0]
 
-    def check_parameters(self, primitive: Primitive, parameters: tuple[Any, ...]) -> None:
-        for k, value in enumerate(parameters):
-            if type(value) is Tensor and self.follows(value):
-                raise TypeError(
-                    f"grad: {primitive.name} has no gradient for `{primitive.parameters[k]}`"
-                )
+    def frozen(self, primitive: Primitive, value: Any) -> Any:
+        """Parameters that the caller can no longer change. None may be differentiated."""
+        kind = type(value)
+        if kind is tuple or kind is list:
+            parts = [self.frozen(primitive, part) for part in value]
+            return tuple(parts) if kind is tuple else parts
+        if kind is slice:
+            return slice(*self.frozen(primitive, (value.start, value.stop, value.step)))
+        if kind is Tensor and self.follows(value):
+            raise TypeError(f"grad: {primitive.name} has no gradient for its options")
+        if (kind is Tensor or kind is ndarray) and value.size <= _MOST_AXES:
+            return value.copy()
+        return value
 
     def _view_memory(self, primitive: Primitive, x: Tensor, parameters: tuple[Any, ...]) -> Tensor:
         """A view of a Memory needs no node, since it is found there when it is read."""

@@ -324,17 +324,20 @@ def _batch_norm(
     return result, backward
 
 
-def activated(step: Step, activation: str | None, plain: Callable[[], Tensor]) -> Ruled | None:
+def activated(
+    step: Step, activation: str | None, plain: Callable[[], Tensor], dtype: Any = None
+) -> Ruled | None:
     """The rule of a layer whose activation needs the sums before it, which `plain` computes.
 
+    Those may be wider than the result's `dtype`, so that only the result is rounded.
     None for no activation and for relu, whose gradient `relu_gradient` gets from the result.
     """
     if activation is None or activation == "relu":
         return None
     if activation not in _ACTIVATIONS:
         step.run()  # It raises the layer's own error.
-    second = _ACTIVATIONS[activation]
-    return step.through(lambda: apply(primitives[activation], (plain(), *second)))
+    primitive, second = primitives[activation], _ACTIVATIONS[activation]
+    return step.through(lambda: apply(primitive, (plain(), *second)).to(dtype=dtype))
 
 
 _ACTIVATIONS: dict[str, tuple[float, ...]] = {

@@ -60,6 +60,8 @@ def _spread(step: Step, x: Tensor, op: str, axis: Any, dtype: Any, keep: bool, d
         x, scale = source(), _widened(g) / max(fold.count - (ddof or 0), 0)
         scale = where(root() == 0, 0, scale / root()) if is_root else scale * 2
         centre = x.mean(fold.axes, wide(x.dtype), keepdims=True)
+        if is_root:  # Where all are equal, a rounding of the mean would be divided by almost 0.
+            centre = centre + fused(lambda x, m: (x - m).mean(fold.axes, keepdims=True), x, centre)
         return [fused(lambda x, m, s: _conj(x - m) * s, x, centre, fold.kept(scale))]
 
     step.guard(fold.reach, NOT_FINITE)
