@@ -92,6 +92,8 @@ def families(dtype):
         lambda: tn.searchsorted(x(9), x(9)),
         lambda: tn.max_pool2d(x(1, 3, 8, 8), 2),
         lambda: tn.interpolate(x(1, 3, 8, 8), 5),
+        lambda: tn.grad(lambda a: tn.max_pool2d(a, 2).sum())(x(1, 3, 8, 8)),
+        lambda: tn.grad(lambda w: tn.conv2d(x(1, 3, 8, 8), w).sum())(x(2, 3, 3, 3)),
         lambda: tn.softmax(x(9, 300)),
         lambda: tn.layer_norm(x(9, 300)),
         lambda: tn.rope(x(3, 8), rows),
