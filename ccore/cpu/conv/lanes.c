@@ -280,10 +280,11 @@ static tn_status run(bool *done, job *j) {
     const int64_t taps = w->sizes[3] * w->sizes[4];
     j->dtype = j->form == TN_LANES_PAIRED ? TN_BFLOAT16 : TN_FLOAT32;
     j->in_place = j->form != TN_LANES_PAIRED && tn_is_band(c->x, j->dtype) && !meets_padding(c);
-    const double terms = (double)(taps * w->sizes[2]);
-    int threads = tn_threads_for((double)c->y->count * (terms + 16) / 80);
     cut_boxes(j, 1); /* The threads must have no say in the method. */
     if (!j->in_place && !tn_band_pays(c, tn_box_at(&j->boxes, 0))) return TN_OK;
+    TN_TRY(tn_take_filters(&j->filters, c, j->form == TN_LANES_PAIRED ? TN_BY_PAIRS : TN_BY_TAPS));
+    const double terms = (double)(taps * w->sizes[2]);
+    int threads = tn_threads_for((double)c->y->count * (terms + 16) / 80);
     cut_boxes(j, threads);
     const tn_box largest = tn_box_at(&j->boxes, 0), under = tn_box_under(c, largest);
     j->strides = j->in_place ? tn_band_of(c->x, under, 0)
@@ -295,7 +296,6 @@ static tn_status run(bool *done, job *j) {
                            j->table_size * (TABLES * (int64_t)sizeof(int64_t) + j->panel * SIZE);
     threads = (int)tn_min(threads, items);
 
-    TN_TRY(tn_take_filters(&j->filters, c, j->form == TN_LANES_PAIRED ? TN_BY_PAIRS : TN_BY_TAPS));
     const tn_status status =
         tn_scratch_begin(&j->scratch, nbytes + taps * (int64_t)sizeof(int64_t), threads);
     if (status == TN_OK) {

@@ -182,11 +182,12 @@ static tn_status convolve_phases(const tn_convolution *whole, bool exact) {
     return TN_OK;
 }
 
-/* Each phase takes a few of the taps, and would pass over all the weights to find them. So they are
- * first sorted by tap, once. */
+/* Each phase takes a few of the taps, and would pass over all the weights to find them. So unless
+ * they serve many pixels, they are first sorted by tap, once. */
 static tn_status convolve_sorted_phases(const tn_convolution *whole) {
     const tn_tensor *w = whole->weight;
-    if (tn_phase_count(whole) == 1 || w->sizes[1] < 16 || w->sizes[2] < 16)
+    if (tn_phase_count(whole) == 1 || w->sizes[1] < 16 || w->sizes[2] < 16 ||
+        whole->x->count / whole->x->sizes[1] > 1024)
         return convolve_phases(whole, false);
     tn_tensor *sorted;
     TN_TRY(tn_tensor_new_beside(&sorted, w, w->dtype, 5, w->sizes, (const int[]){3, 4, 0, 2, 1}));

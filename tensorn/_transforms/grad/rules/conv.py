@@ -95,7 +95,8 @@ def _convolution(
         lives = live if live is None else reach(live)
         if needs[1]:
             x = x if lives is None else where(lives[0], x, 0)
-            of_weight = layer.filter_gradient(*((g, x) if transposed else (x, g)), weight_shape)
+            images, results = (g, x) if transposed else (x, g)
+            of_weight = layer.filter_gradient(images, results, weight_shape)
         if needs[0]:
             weight = weight if lives is None else where(lives[1], weight, 0)
             of_x = layer.convolve(g, weight, x_shape, not transposed, x_is_last)
