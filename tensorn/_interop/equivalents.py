@@ -11,8 +11,41 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
+from tensorn._numpy import HOMES
 
 Function = Callable[..., Any]
+
+# These always run ours. Libraries call the rest, such as `atleast_1d`, in order to get an array.
+_FUNCTIONS = """
+    all allclose amax amin any arange argmax argmin argsort around array array_equal asanyarray
+    asarray astype broadcast_arrays broadcast_to clip concatenate copy count_nonzero cumprod cumsum
+    cumulative_prod cumulative_sum diag diff divmod dot einsum empty empty_like expand_dims eye
+    flatnonzero flip full full_like imag isclose isin matrix_transpose max mean meshgrid min
+    moveaxis ndim nonzero ones ones_like outer pad prod ravel real repeat reshape result_type roll
+    round searchsorted shape size sort split squeeze stack std sum swapaxes take take_along_axis
+    tensordot tile trace transpose tril triu unique_all unique_counts unique_inverse unique_values
+    unstack var where zeros zeros_like
+"""
+_ALWAYS = {getattr(np, name) for name in _FUNCTIONS.split()} | {
+    found
+    for name in tn.__all__
+    if name not in HOMES and isinstance(found := vars(np).get(name), np.ufunc)
+}
+_FOLDS = {
+    "accumulate": (np.add, np.multiply),
+    "reduce": (np.add, np.multiply, np.maximum, np.minimum, np.logical_and, np.logical_or),
+}
+_BEYOND_THE_STANDARD = "cond fft2 ifft2 irfft2 lstsq multi_dot rfft2 tensorinv tensorsolve"
+
+
+def always_runs_ours(func: Any, method: str = "__call__") -> bool:
+    """Whether a function that has an equivalent gives way to it even where NumPy could run."""
+    if method != "__call__":
+        return func in _FOLDS.get(method, ())
+    if func in _ALWAYS:
+        return True
+    in_extension = getattr(func, "__module__", None) in ("numpy.fft", "numpy.linalg")
+    return in_extension and func.__name__ not in _BEYOND_THE_STANDARD.split()
 
 
 def _strong(ours: Function) -> Function:

@@ -1,8 +1,8 @@
 """NumPy's protocols for overriding its functions, and the standard's for finding the namespace.
 
-A function that tensorn has runs ours. Where ours refuses an option or a dtype, which it does with a
-TypeError before it writes anything, NumPy does the work and the result is still a tensor. Any other
-function runs on `numpy()`, and gives what NumPy gives.
+A common function runs ours. Where ours refuses an option or a dtype, which it does with a TypeError
+before it writes anything, NumPy does the work and the result is still a tensor. Any other function
+runs on `numpy()` and gives what NumPy gives, unless an operand is one that NumPy may not read.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,8 +14,9 @@ from numpy.exceptions import AxisError
 
 import tensorn
 from tensorn._array.hosting import unwrapped, wrapped
+from tensorn._core.handle import is_differentiated
 from tensorn._core.tensor import Tensor
-from tensorn._interop.equivalents import equivalent
+from tensorn._interop.equivalents import always_runs_ours, equivalent
 from tensorn._interop.inspection import VERSIONS
 
 _PLAIN = frozenset({Tensor, np.ndarray, np.memmap, bool, int, float, complex, list, tuple})
@@ -68,6 +69,19 @@ def _is_on_gpu(value: Any) -> bool:
     return type(value) is Tensor and value.device.type != "cpu"
 
 
+def _is_beyond_numpy(value: Any) -> bool:
+    """Whether a nest has a tensor that is on a GPU, or is being differentiated."""
+    if type(value) in (list, tuple):
+        return any(map(_is_beyond_numpy, value))
+    return _is_on_gpu(value) or is_differentiated(value)
+
+
+def _ours(func: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not (always_runs_ours(func, method) or _is_beyond_numpy((args, *kwargs.values()))):
+        return None
+    return equivalent(func) if method == "__call__" else getattr(equivalent(func), method, None)
+
+
 def _is_numpys_case(error: Exception, args: tuple[Any, ...]) -> bool:
     """Whether NumPy may take what ours refused. It lets a 0-d array have an axis 0 or -1."""
     if str(error).startswith("grad: "):  # NumPy has no gradients at all.
@@ -76,9 +90,7 @@ def _is_numpys_case(error: Exception, args: tuple[Any, ...]) -> bool:
 
 
 def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = equivalent(ufunc)
-    if method != "__call__":
-        ours = getattr(ours, method, None)
+    ours = _ours(ufunc, method, inputs, kwargs)
     outputs = kwargs.get("out", ())
     others = _others(map(type, (*inputs, *outputs)))
     if any(_overrides(kind, "__array_ufunc__") for kind in others):
@@ -106,7 +118,7 @@ def array_function(
         return NotImplemented
     if func is np.empty_like and isinstance(kwargs.get("dtype"), list):
         return NotImplemented  # Dask asks for records, and keeps to tensors only if it is refused.
-    ours = equivalent(func)
+    ours = _ours(func, "__call__", args, kwargs)
     if ours is not None and not others:
         try:
             result = ours(*args, **{key: v for key, v in kwargs.items() if v is not _NOT_GIVEN})

@@ -137,8 +137,6 @@ def check(rng, call: str, xp) -> list[str]:
         accepted += 1
         try:
             got = run(call, xp, ours)
-            if xp is np:  # A call that has no tensor among its arguments gives arrays.
-                got = protocols.wrapped(got)
             compare(got, want, 2e-5 if dtype == "float32" else 1e-10)
         except Exception as error:
             if not re.search(LACKING, fault := f"{call} with {dtype} {form}: {error!r}"):
@@ -181,7 +179,8 @@ def test_a_call_has_its_gradient(rng, number):
 
 
 @pytest.mark.parametrize("number", range(GROUPS))
-def test_numpy_hands_a_call_to_us(rng, number, monkeypatch):
+def test_numpy_hands_a_call_to_us_where_it_cannot_run(rng, number, monkeypatch):
+    monkeypatch.setattr(protocols, "_is_beyond_numpy", lambda _: True)
     monkeypatch.setattr(protocols, "_run_numpy", lambda name, *_: pytest.fail(f"{name} ran"))
     undispatched = re.compile(r"xp\.(\w+\[|as|lib.*as_strided|array\(|arange)")
     for call in group(number, "~"):
@@ -202,6 +201,17 @@ def test_large_operands_are_fused_to_the_same_results(rng, dtype):
         want = [getattr(tn, name)(*halves) for halves in zip(*pieces, strict=True)]
         with described(name):
             compare(tn.asarray(getattr(tn, name)(*operands)), np.concatenate(np.array(want), -1), 0)
+
+
+@pytest.mark.any_device
+def test_numpy_cannot_run_on_a_gpu_or_under_grad():
+    def f(x):
+        return np.median(np.hstack([np.add.outer(x, x).ravel(), np.cbrt(x)]))
+
+    x = tn.asarray([1.0, 27.0])
+    assert isinstance(f(x), np.float64 if DEVICE == "cpu" else tensorn.Tensor)
+    assert f(x).item() == pytest.approx(15.5)
+    np.testing.assert_allclose(host(tensorn.grad(f)(x)), [0.5, 0.5 + 0.5 / 27])
 
 
 def test_every_late_function_is_called():

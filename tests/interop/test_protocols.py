@@ -6,6 +6,7 @@ from support import assert_matches
 
 import tensorn as tn
 from tensorn._interop import protocols
+from tensorn._interop.equivalents import always_runs_ours
 
 pytestmark = pytest.mark.once
 
@@ -43,16 +44,20 @@ OURS = """
     np.sum(x, where=X > 0); np.max(x, initial=9); np.reshape(x[:2], -1, order="F")
     np.take(x, [99], mode="clip"); np.add(x, x, dtype="float32"); np.concatenate([x], dtype="c8")
     np.linalg.svd(x, compute_uv=False); np.linalg.qr(x, "r"); np.linalg.matrix_rank(x[0])
-    np.zeros_like(x, order="F"); np.pad(x, 1, "mean"); np.linalg.norm(x, 1, (1, 0)); np.i0(x)
-    np.median(x, 0); np.block([[x], [x]]); np.add.outer(x, x); np.linalg.pinv(x); np.fft.fft2(x)
+    np.zeros_like(x, order="F"); np.pad(x, 1, "mean"); np.linalg.norm(x, 1, (1, 0))
+    np.linalg.pinv(x)
 """
 NUMPY_THEN_WRAPPED = """
     np.mean(a=x); np.linalg.eigvals(x); np.searchsorted([1j], x); np.add(x, x, signature="dd->d")
 """
 NUMPY_ALONE = """
-    np.emath.sqrt(x); np.lib.scimath.power(x, 2)
+    np.median(x, 0); np.nansum(x); np.hstack([x, X]); np.block([[x], [x]]); np.cbrt(x); np.modf(x)
+    np.add.outer(x, x); np.histogram(x, bins=np.sort(x[0])); np.linalg.lstsq(x, x[0])
+    np.fft.fft2(x); np.atleast_1d(x); np.linspace(0, x, 2); np.diagonal(x); np.emath.sqrt(x)
 """
-UFUNCS = {f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc) and f is not np.isnat}
+UFUNCS = {
+    f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc) and always_runs_ours(f)
+}
 
 
 def cases(text):
@@ -90,8 +95,6 @@ def test_a_function_that_we_have_runs_ours(without_numpy, code):
 def test_a_ufunc_that_we_have_runs_ours(without_numpy, ufunc):
     whole = not any("d" in types for types in ufunc.types)
     operands = [np.abs(X).astype("int64") if whole else X / 7] * ufunc.nin
-    if ufunc is np.ldexp:
-        operands[1] = X.astype("int64")
     with np.errstate(all="ignore"):
         got, want = ufunc(*map(tn.asarray, operands)), ufunc(*operands)
         for mine, theirs in zip(got, want, strict=True) if ufunc.nout > 1 else [(got, want)]:
@@ -104,7 +107,7 @@ def test_options_that_we_lack_still_give_tensors(code):
 
 
 @pytest.mark.parametrize("code", cases(NUMPY_ALONE))
-def test_a_function_that_we_lack_gives_what_numpy_gives(code):
+def test_any_other_function_gives_what_numpy_gives(code):
     for got, want in both(code):
         assert type(got) is type(want)
         np.testing.assert_array_equal(got, want)

@@ -10,6 +10,7 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy import integrate, interpolate, optimize, signal, stats
 from sklearn import cluster, linear_model, metrics, model_selection, preprocessing
 from support import DTYPES, assert_matches, random_values, run_python, widened
 
@@ -77,6 +78,7 @@ def on_both(rng, code):
     x = rng.standard_normal((30, 3))
     arrays = {"x": x, "v": x @ [1, 2, 3], "y": np.arange(30) % 3, "u": rng.permutation(30)}
     libraries = (cluster, linear_model, metrics, model_selection, preprocessing)
+    libraries += (integrate, interpolate, optimize, signal, stats)
     names = {"np": np, "pd": pd, **{each.__name__.split(".")[1]: each for each in libraries}}
     for make in (tn.array, np.array):
         frame = pd.DataFrame(x, columns=["a", "b", "c"], copy=True)
@@ -111,6 +113,24 @@ def test_pandas(rng, code):
 )
 def test_scikit_learn_without_the_array_api(rng, code):
     np.testing.assert_allclose(*on_both(rng, code), rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "code",
+    plain_calls("""
+    optimize.minimize(lambda p: (((x[0] - p) ** 2).sum(), 2 * (p - x[0])), x[1], jac=True).x
+    optimize.minimize(lambda p: ((d := p - x[0]) @ d, 2 * d), x[1], (), "L-BFGS-B", True).x
+    optimize.least_squares(lambda p: x @ p - v, x[0]).x; optimize.root(lambda p: p - x[0], x[1]).x
+    optimize.curve_fit(lambda t, a: a * t, x[:, 0], v)[0]; optimize.nnls(x, v)[0]
+    integrate.solve_ivp(lambda t, p: x[0] * p, (0, 1), x[1]).y[:, -1]; integrate.simpson(v)
+    interpolate.CubicSpline(np.sort(u), v)(abs(v)); interpolate.interp1d(u, v)(abs(v))
+    interpolate.splev(abs(v), interpolate.splrep(np.sort(u), v)); signal.find_peaks(v)[0]
+    signal.lfilter(x[0], 1, v); signal.savgol_filter(v, 5, 2); signal.welch(v, nperseg=8)[1]
+    stats.linregress(u, v).slope; stats.gaussian_kde(v)(x[0]); stats.norm.fit(v); stats.zscore(x)
+    """),
+)
+def test_scipy_without_the_array_api(rng, code):
+    np.testing.assert_allclose(*on_both(rng, code), rtol=1e-6, atol=1e-6)
 
 
 def test_scipy():
