@@ -28,7 +28,7 @@ _FUNCTIONS = """
 """
 _ALWAYS = {getattr(np, name) for name in _FUNCTIONS.split()} | {
     found
-    for name in tn.__all__
+    for name in dir(tn)
     if name not in HOMES and isinstance(found := vars(np).get(name), np.ufunc)
 }
 _FOLDS = {

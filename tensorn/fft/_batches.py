@@ -1,7 +1,7 @@
 """Many transforms along one axis, on all of the CPU's threads.
 
-Short real rows go to the kernel of `stft`, which transforms a vector's worth of rows at once.
-Others go to NumPy's pocketfft in pieces, which are cut by the shape alone.
+Short rows that are real, or become so, go to the kernel of `stft`, which transforms a vector's
+worth of rows at once. Others go to NumPy's pocketfft in pieces, which are cut by the shape alone.
 """
 
 import math
@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tensorn._array.creation import full
+from tensorn._array.dtypes import finfo, kind_of
 from tensorn._array.shaping import along, moveaxis
 from tensorn._core.arguments import as_axis
-from tensorn._core.layers.signal import has_spectra, spectra
+from tensorn._core.layers.signal import has_spectra, spectra, spectra_transposed
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn.fft._pieces import for_each
@@ -30,6 +32,19 @@ def _real_rows(t: Tensor, axis: int, norm: str | None) -> Tensor:
     return result
 
 
+def _to_real_rows(t: Tensor, axis: int, length: int, norm: str | None) -> Tensor:
+    """`irfft`: the real part of the conjugate's transform, with each frequency counted twice."""
+    rows, real = moveaxis(t, axis, -1).contiguous(), finfo(t).dtype
+    scale = 1 if norm == "forward" else math.sqrt(length) if norm == "ortho" else length
+    weights = full((rows.shape[-1], 2), [2 / scale, -2 / scale], real)
+    pairs = rows.view(real).reshape(-1, *weights.shape) * weights
+    for own_negative in (0,) if length % 2 else (0, -1):
+        pairs[:, own_negative, 0] /= 2
+        pairs[:, own_negative, 1] = 0
+    found = spectra_transposed(pairs.view(t.dtype).transpose(2, 1, 0), length)
+    return moveaxis(found.reshape(*rows.shape[:-1], length), -1, axis).contiguous()
+
+
 def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> Tensor:
     """One of NumPy's transforms along an axis of a tensor that has others too."""
     transform = getattr(np.fft, op)
@@ -38,9 +53,13 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
     others = [i for i in range(t.ndim) if i != axis]
     cut = next((i for i in others if t.shape[i] >= _LANES), max(others, key=t.shape.__getitem__))
     nothing = transform(array[along(cut, slice(0))], length, axis, norm)  # It checks the options.
-    size = t.shape[axis]
-    if op == "rfft" and length in (None, size) and t.size >= _LANES * size and has_spectra(t, size):
-        return _real_rows(t, axis, norm)
+    size, new_size = t.shape[axis], nothing.shape[axis]
+    if t.size >= _LANES * size:
+        if op == "rfft" and length in (None, size) and has_spectra(t, size):
+            return _real_rows(t, axis, norm)
+        is_half = kind_of(t.dtype) == "c" and size == new_size // 2 + 1
+        if op == "irfft" and is_half and has_spectra(t, new_size):
+            return _to_real_rows(t, axis, new_size, norm)
     result = empty((*nothing.shape[:cut], t.shape[cut], *nothing.shape[cut + 1 :]), nothing.dtype)
     target = result.numpy()
 

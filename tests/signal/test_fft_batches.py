@@ -28,6 +28,21 @@ def test_many_transforms(rng, op, restore_threads):
             assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
 
 
+@pytest.mark.parametrize("length", [1, 2, 45, 128, 400])
+def test_short_rows_there_and_back(rng, length):
+    for dtype, norm, axis in [
+        ("complex64", None, 1),
+        ("complex128", "ortho", 0),
+        ("c8", "forward", 1),
+    ]:
+        shape = (17_000 // (length // 2 + 1), length // 2 + 1)[:: 1 if axis else -1]
+        z = random_array(rng, shape, np.dtype(dtype).name)
+        x, tolerance = np.fft.irfft(z, length, axis, norm), 20 * np.finfo(dtype).eps
+        assert_matches(tn.fft.irfft(z, length, axis, norm), x, atol=tolerance * abs(x).max())
+        z = np.fft.rfft(x, None, axis, norm)
+        assert_matches(tn.fft.rfft(x, None, axis, norm), z, atol=tolerance * abs(z).max())
+
+
 def test_a_nan_stays_in_its_row():
     x = tn.ones((64, 400), tn.float32)
     x[5, 7] = tn.nan
