@@ -41,7 +41,7 @@ LAYERS: dict[str, tuple[str, str, list[Shape]]] = {
     "group_norm, channels last": (
         "tn.group_norm(x.transpose(0, 3, 1, 2), 32)",
         "F.group_norm(x.permute(0, 3, 1, 2), 32)",
-        [(16, 32, 32, 64)],
+        [(16, 32, 32, 64), (1, 64, 64, 320), (32, 7, 7, 256)],
     ),
     "cross_entropy": (
         "tn.cross_entropy(x, i)",

@@ -172,6 +172,33 @@ def test_the_norms_and_their_gradients(dtype, rng):
                 assert_close(got[k], want[k], dtype, scales[k])
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_group_norm_with_the_channels_last_in_memory(dtype, rng):
+    def channels_last(x):
+        return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+
+    def f(x, weight, bias=None):  # A clone is saved as it is; NumPy's memory would be copied.
+        return group_norm(tn.moveaxis(tn.moveaxis(x, 1, -1).clone(), -1, 1), groups, weight, bias)
+
+    cases = [((9, 30, 10, 35), 1, 0), ((2, 7, 5, 300), 1, 3), ((1, 1, 9, 2), 1, 0)]
+    for sizes, size, offset in [*cases, ((2, 16, 4, 70), 1, 1e3), ((2, 2, 8, 6), 1e25, 0)]:
+        samples, groups, channels, run = sizes
+        shape = (samples, groups * channels, 1, run)
+        x = rounded(rng.standard_normal(shape) * size + offset, dtype)
+        g = pick(rng, (channels_last, np.copy))(random_values(rng, shape, dtype))
+        weight, bias = (random_array(rng, shape[1:2], dtype) for _ in "wb")
+        with described(x, g):
+            got = gradients(f, g, x, weight, bias)
+            *want, scale = norm_and_gradients(x, g, weight, bias, sizes, 1e-5, True)
+            noise = 1 + offset * (dtype == "float64")  # Of the expected values.
+            for k, each in enumerate([10, 4 * scale, *[samples * run + 8] * 2]):
+                assert_close(got[k], want[k], dtype, each * noise)
+            assert size > 1 or got[0].strides[1] == x.itemsize
+            alone = gradients(lambda w: f(tensor(x), w), g, weight)[1]
+            assert_matches(alone, host(got[2]))
+
+
 @pytest.mark.parametrize(("size", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5), (1, 0.45)])
 def test_norms_of_huge_tiny_and_offset_rows(size, offset, rng):
     for channels, run in (2, 20), (40, 1):
@@ -243,13 +270,14 @@ def test_every_float_has_the_bits_of_float32_at_any_thread_count(dtype, rng):
         lambda x, w: rope(x, labels[:, :1]),
         lambda x, w: dropout(x, rng=3),
         lambda x, w: group_norm(x, 3, w[:6], w[6:12]),
+        lambda x, w: group_norm(x.mT, 7, w, w).mT,
         lambda x, w: cross_entropy(x, labels, reduction="none")[..., None],
     ]
     for f in [*layers, lambda x, w: tn.layer_norm(x, w, w)]:
         results = []
         for threads, t in ((1, tensor(widened(x))), (2, tensor(x, dtype)), (5, tensor(x, dtype))):
             tn.set_num_threads(threads)
-            y, backward = tn.vjp(f, t, tensor(weight))
+            y, backward = tn.vjp(f, t.clone(), tensor(weight))
             results.append([y, *backward(t[..., : y.shape[-1]])])
         (y, of_x, of_weight), two, five = results
         assert_matches(two[0], host(y), dtype, rtol=epsilon(dtype))  # A loss is rounded just once.

@@ -54,6 +54,11 @@ struct tn_row_backend {
      * gradients of the weight and of the bias. It or dst may be NULL. */
     tn_status (*norm_gradient)(tn_tensor *dst, tn_tensor *sums, const tn_tensor *src,
                                const tn_tensor *g, const tn_grouping *how);
+    /* May be NULL. As `norm_gradient`, or without g as `group_norm`, for tensors whose channels are
+     * their fastest axis, and `run` over 1. Where it is not `done`, what it wrote means nothing. */
+    tn_status (*channels_last_norm)(bool *done, tn_tensor *dst, tn_tensor *sums,
+                                    const tn_tensor *src, const tn_tensor *g,
+                                    const tn_grouping *how);
     /* `notes` has room for a tn_loss_notes. A wrong label fails at once, or else at a later wait.
      */
     tn_status (*cross_entropy)(tn_tensor *loss, tn_tensor *notes, const tn_tensor *logits,

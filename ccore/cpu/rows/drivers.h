@@ -17,6 +17,9 @@ tn_status tn_cpu_softmax_gradient(tn_tensor *dst, const tn_tensor *y, const tn_t
 tn_status tn_cpu_group_norm(tn_tensor *dst, const tn_tensor *src, const tn_grouping *how);
 tn_status tn_cpu_norm_gradient(tn_tensor *dst, tn_tensor *sums, const tn_tensor *src,
                                const tn_tensor *g, const tn_grouping *how);
+tn_status tn_cpu_channels_last_norm(bool *done, tn_tensor *dst, tn_tensor *sums,
+                                    const tn_tensor *src, const tn_tensor *g,
+                                    const tn_grouping *how);
 tn_status tn_cpu_cross_entropy(tn_tensor *loss, tn_tensor *notes, const tn_tensor *logits,
                                const tn_labelling *how);
 tn_status tn_cpu_cross_entropy_gradient(tn_tensor *dst, const tn_tensor *notes,
@@ -33,6 +36,10 @@ static inline void tn_cast_runs(void *dst, tn_dtype to, int64_t dst_stride, cons
     else
         tn_cpu_convert((tn_block){dst, dst_stride * d, d}, to,
                        (tn_block){(char *)src, src_stride * s, s}, from, rows, cols);
+}
+
+static inline double tn_number_at(const void *values, tn_dtype compute, int64_t i) {
+    return compute == TN_FLOAT64 ? ((const double *)values)[i] : ((const float *)values)[i];
 }
 
 /* n elements in their compute dtype: where they are, or widened into `room`. */

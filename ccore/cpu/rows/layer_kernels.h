@@ -23,6 +23,14 @@ typedef struct {
     const tn_grouping *how;
 } tn_norm_rows;
 
+/* Pixels that are `stride` apart, with neighbouring channels. g may be NULL. `terms` are four
+ * arrays, `pitch` apart and padded to whole vectors: each channel's shift, factor, offset and
+ * weight. */
+typedef struct {
+    const void *src, *g, *terms;
+    int64_t rows, channels, stride, pitch;
+} tn_pixels;
+
 /* Runs of one parameter's tensors. A low-precision parameter's master stands in for it. */
 typedef struct {
     void *values, *first, *second, *peak;
@@ -48,6 +56,10 @@ typedef struct {
                             int64_t stride, bool log);
     void (*group_norm)(const tn_norm_rows *rows);
     void (*norm_gradient)(const tn_norm_rows *rows);
+    /* With d = x - shift: adds d, d * d, g and g * d to four arrays like the terms. */
+    void (*channel_sums)(double *sums, const tn_pixels *pixels);
+    /* d * factor + offset + g * weight */
+    void (*channel_terms)(void *dst, const tn_pixels *pixels);
     void (*update)(const tn_update_run *run, const tn_optimizer *how);
 } tn_typed_layer_kernels;
 

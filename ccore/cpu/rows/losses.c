@@ -34,10 +34,6 @@ static int64_t label_of(const job *j, int64_t row) {
     return label == j->how->ignored || label < 0 || label >= j->classes ? -1 : label;
 }
 
-static double number_at(const void *values, tn_dtype compute, int64_t i) {
-    return compute == TN_FLOAT64 ? ((const double *)values)[i] : ((const float *)values)[i];
-}
-
 /* Takes `count` more elements into the summary of `before` elements. */
 static void absorb(tn_row_summary *all, int64_t before, tn_row_summary more, int64_t count) {
     const double top = fmax(all->top, more.top), old = all->top - top, new = more.top - top;
@@ -68,7 +64,7 @@ static void score_batches(void *context, int64_t begin, int64_t end, int slot) {
             if (at) absorb(summaries, at, more, n);
             for (int64_t r = 0; r < rows; r++)
                 if (labels[r] >= at && labels[r] < at + n)
-                    chosen[r] = number_at(x, compute, r * n + labels[r] - at);
+                    chosen[r] = tn_number_at(x, compute, r * n + labels[r] - at);
         }
         for (int64_t r = 0; r < rows; r++) {
             __typeof__(*j->notes->rows) *note = &j->notes->rows[first + r];
@@ -127,7 +123,7 @@ static void slope_rows(void *context, int64_t begin, int64_t end, int slot) {
             memset(j->dst->data + row * classes * itemsize, 0, (size_t)(classes * itemsize));
             continue;
         }
-        const double g = number_at(j->g->data, compute, j->g->ndim ? row : 0) * j->notes->share;
+        const double g = tn_number_at(j->g->data, compute, j->g->ndim ? row : 0) * j->notes->share;
         for (int64_t at = 0; at < classes; at += CHUNK) {
             const int64_t n = tn_min(classes - at, CHUNK), offset = (row * classes + at) * itemsize;
             const void *x = tn_widened(room, j->logits->data + offset, dtype, n);

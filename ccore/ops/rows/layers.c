@@ -10,7 +10,7 @@
 /* The references that one call holds until it ends. */
 typedef struct {
     int count;
-    tn_tensor *tensors[7];
+    tn_tensor *tensors[9];
 } held;
 
 /* Replaces *t, unless it is NULL, with its values in row-major order and this dtype. */
@@ -169,12 +169,41 @@ static tn_status check_grouping(tn_grouping *how, const char *op, const tn_tenso
     return TN_OK;
 }
 
+/* A group norm, or with g its gradients, without first copying an input whose channels are its
+ * fastest axis. The result, which `result` may be NULL to leave out, has them so too. */
+static tn_status try_channels_last(held *h, bool *done, tn_tensor **result, tn_tensor *sums,
+                                   const tn_tensor *src, const tn_tensor *g,
+                                   const tn_grouping *how) {
+    enum { LEAST_CHANNELS = 8 };
+    const struct tn_row_backend *rows = tn_backend_of(src)->rows;
+    if (!rows->channels_last_norm || how->run == 1 || !tn_is_inexact(src->dtype) ||
+        src->sizes[1] < LEAST_CHANNELS)
+        return TN_OK;
+    int order[TN_MAX_DIMS] = {0};
+    for (int i = 1; i < src->ndim; i++) order[i] = i + 1 < src->ndim ? i + 1 : 1;
+    if (!tn_fills_in_order(src, order)) return TN_OK;
+    tn_tensor *made[2] = {NULL, NULL}; /* The result, and a copy of g. */
+    const bool wanted[] = {result, g && (g->dtype != src->dtype || !tn_fills_in_order(g, order))};
+    for (int k = 0; k < 2; k++) {
+        if (!wanted[k]) continue;
+        TN_TRY(tn_tensor_new_beside(&made[k], src, src->dtype, src->ndim, src->sizes, order));
+        h->tensors[h->count++] = made[k];
+    }
+    if (made[1]) TN_TRY(tn_copy(made[1], g));
+    if (result) *result = made[0];
+    return rows->channels_last_norm(done, made[0], sums, src, made[1] ? made[1] : g, how);
+}
+
 static tn_status group_norm(held *h, tn_tensor **result, const tn_tensor *src, tn_grouping how) {
+    const tn_dtype dtype = tn_float_dtype(src->dtype);
+    bool done = false;
+    if (!src->count) return hold_result(h, result, src);
+    TN_TRY(hold_arranged(h, &how.weight, tn_compute_dtype(dtype)));
+    TN_TRY(hold_arranged(h, &how.bias, tn_compute_dtype(dtype)));
+    TN_TRY(try_channels_last(h, &done, result, NULL, src, NULL, &how));
+    if (done) return TN_OK;
     TN_TRY(hold_result(h, result, src));
-    if (!src->count) return TN_OK;
-    TN_TRY(hold_arranged(h, &src, (*result)->dtype));
-    TN_TRY(hold_arranged(h, &how.weight, tn_compute_dtype(src->dtype)));
-    TN_TRY(hold_arranged(h, &how.bias, tn_compute_dtype(src->dtype)));
+    TN_TRY(hold_arranged(h, &src, dtype));
     return tn_backend_of(src)->rows->group_norm(*result, src, &how);
 }
 
@@ -197,12 +226,15 @@ static tn_status norm_gradients(held *h, tn_tensor **results, const bool *wanted
     const int64_t blocks = src->count ? tn_ceil_div(how.samples, how.block) : 0;
     const int64_t sizes[] = {2, blocks, how.groups * how.channels};
     tn_tensor *sums = NULL, part;
-    if (wanted[0]) TN_TRY(hold_result(h, &results[0], src));
+    bool done = false;
     if (wanted[1] || wanted[2]) TN_TRY(hold_new(h, &sums, src, compute, 3, sizes));
-    if (src->count && (sums || wanted[0])) {
+    TN_TRY(hold_arranged(h, &how.weight, compute));
+    if (src->count)
+        TN_TRY(try_channels_last(h, &done, wanted[0] ? results : NULL, sums, src, g, &how));
+    if (!done && wanted[0]) TN_TRY(hold_result(h, &results[0], src));
+    if (!done && src->count && (sums || wanted[0])) {
         TN_TRY(hold_arranged(h, &src, dtype));
         TN_TRY(hold_arranged(h, &g, dtype));
-        TN_TRY(hold_arranged(h, &how.weight, compute));
         TN_TRY(tn_backend_of(src)->rows->norm_gradient(results[0], sums, src, g, &how));
     }
     for (int k = 1; k <= 2; k++) {

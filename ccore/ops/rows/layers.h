@@ -1,5 +1,5 @@
 /* Layers along the rows of a tensor, and the gradients of those in tensorn/rows.h. The results
- * are new, row-major, and have the float dtype of the first operand, which must be real. Their bits
+ * are new, and have the float dtype of the first operand, which must be real. Their bits
  * do not depend on the thread count. */
 #ifndef TN_OPS_ROWS_LAYERS_H
 #define TN_OPS_ROWS_LAYERS_H

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/backend/row_backend.h"
+#include "ops/rows/operands.h"
 #include "ops/shared/result.h"
 
 static const char OP[] = "step";
@@ -55,13 +56,6 @@ static void find_order(int *order, const tn_tensor *t) {
     }
 }
 
-static bool fills_in_order(const tn_tensor *t, const int *order) {
-    int64_t span = 1;
-    for (int i = t->ndim - 1; i >= 0; span *= t->sizes[order[i--]])
-        if (t->sizes[order[i]] != 1 && t->strides[order[i]] != span) return false;
-    return true;
-}
-
 /* Puts a copy in the place of each tensor that will not do as it is, also on failure. */
 static tn_status prepare(tn_update *update, const tn_stepped *s, const tn_optimizer *how) {
     const tn_tensor *parameter = s->tensors[TN_PARAMETER];
@@ -72,7 +66,7 @@ static tn_status prepare(tn_update *update, const tn_stepped *s, const tn_optimi
         if (!t) continue;
         const tn_dtype dtype =
             t->dtype == parameter->dtype ? t->dtype : tn_compute_dtype(parameter->dtype);
-        if (dtype == t->dtype && fills_in_order(t, order)) continue;
+        if (dtype == t->dtype && tn_fills_in_order(t, order)) continue;
         TN_TRY(tn_tensor_new_beside(&update->tensors[role], t, dtype, t->ndim, t->sizes, order));
         TN_TRY(tn_copy(update->tensors[role], t));
     }

@@ -65,6 +65,8 @@ static void draw(uint32_t *words, uint64_t counter, const tn_dropping *how) {
 #include "cpu/simd/each_width.h"
 #define TN_TEMPLATE "cpu/rows/kernels/groups.h"
 #include "cpu/simd/each_width.h"
+#define TN_TEMPLATE "cpu/rows/kernels/channels.h"
+#include "cpu/simd/each_width.h"
 
 #define KERNELS(S)                    \
     {tn_angles_##S,                   \
@@ -74,6 +76,8 @@ static void draw(uint32_t *words, uint64_t counter, const tn_dropping *how) {
      tn_softmax_gradient_columns_##S, \
      tn_group_norm_##S,               \
      tn_norm_gradient_##S,            \
+     tn_channel_sums_##S,             \
+     tn_channel_terms_##S,            \
      tn_update_##S}
 
 const tn_layer_kernels TN_ISA_NAME(tn_layers) = {KERNELS(f32), KERNELS(f64), powers};

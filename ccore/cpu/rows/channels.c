@@ -1,0 +1,169 @@
+/* Group norm and its gradients for (samples, pixels, channels) in memory, as convolutions give it.
+ * An item is some whole groups of one sample. One pass sums down each channel, or two where a mean
+ * is large beside its deviation; then another applies a few numbers for each channel. */
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "cpu/rows/drivers.h"
+#include "cpu/rows/layer_kernels.h"
+#include "cpu/shared/scratch.h"
+
+enum { PLAIN, SQUARES, SLOPES, PRODUCTS };
+enum { SHIFTS, FACTORS, OFFSETS, WEIGHTS };
+enum { ARRAYS = 4, BLOCK_ROWS = 32 };
+
+typedef struct {
+    const tn_tensor *dst, *sums, *src, *g;
+    const tn_grouping *how;
+    int64_t groups, tiles, pitch; /* Groups in a tile, tiles in a sample, and an array's room. */
+    atomic_bool declined;
+    tn_scratch scratch;
+} job;
+
+typedef struct {
+    int64_t sample, first, channels;
+    double *sums, *terms; /* ARRAYS of each. */
+    void *rounded;        /* The terms, in the compute dtype. */
+    float *widened;       /* A block of the input, and one of the gradient. */
+} tile;
+
+static double of_channel(const tn_tensor *t, int64_t channel, double otherwise) {
+    return t ? tn_number_at(t->data, t->dtype, channel) : otherwise;
+}
+
+/* Adds up the tile's sums, or if it `writes`, applies its terms. */
+static void run_pass(const job *j, const tile *t, bool writes) {
+    const tn_dtype dtype = j->src->dtype;
+    const tn_typed_layer_kernels *kernels = tn_layer_kernels_for(dtype);
+    const int64_t run = j->how->run, stride = j->how->groups * j->how->channels, n = t->channels;
+    tn_cpu_cast(t->rounded, tn_compute_dtype(dtype), t->terms, TN_FLOAT64, ARRAYS * j->pitch);
+    if (!writes) memset(t->sums, 0, (size_t)(ARRAYS * j->pitch) * sizeof *t->sums);
+    for (int64_t row = 0; row < run; row += BLOCK_ROWS) {
+        const int64_t at = ((t->sample * run + row) * stride + t->first) * tn_itemsize(dtype);
+        tn_pixels p = {j->src->data + at,
+                       j->g ? j->g->data + at : NULL,
+                       t->rounded,
+                       tn_min(run - row, BLOCK_ROWS),
+                       n,
+                       stride,
+                       j->pitch};
+        if (tn_is_narrow(dtype)) {
+            float *g = j->g ? t->widened + BLOCK_ROWS * n : NULL;
+            tn_cast_runs(t->widened, TN_FLOAT32, n, p.src, dtype, stride, p.rows, n);
+            if (g) tn_cast_runs(g, TN_FLOAT32, n, p.g, dtype, stride, p.rows, n);
+            p.src = t->widened, p.g = g, p.stride = n;
+        }
+        if (!writes) {
+            kernels->channel_sums(t->sums, &p);
+        } else if (!tn_is_narrow(dtype)) {
+            kernels->channel_terms(j->dst->data + at, &p);
+        } else {
+            kernels->channel_terms(t->widened, &p);
+            tn_cast_runs(j->dst->data + at, dtype, stride, t->widened, TN_FLOAT32, n, p.rows, n);
+        }
+    }
+}
+
+/* Of the group that starts at this channel of the tile. The drift is its mean, less its shift. */
+static double variance_of(double *drift, const job *j, const tile *t, int64_t first) {
+    const double count = (double)(j->how->channels * j->how->run);
+    double plain = 0, squares = 0;
+    for (int64_t c = first; c < first + j->how->channels; c++)
+        plain += t->sums[PLAIN * j->pitch + c], squares += t->sums[SQUARES * j->pitch + c];
+    *drift = plain / count;
+    return squares / count - *drift * *drift;
+}
+
+/* Makes each group's shift its rounded mean. Returns whether any needed that. */
+static bool shift_to_means(const job *j, const tile *t) {
+    bool needed = false;
+    for (int64_t first = 0; first < t->channels; first += j->how->channels) {
+        double drift;
+        const double variance = variance_of(&drift, j, t, first);
+        if (!(4 * drift * drift > variance)) continue;
+        needed = true;
+        for (int64_t c = first; c < first + j->how->channels; c++)
+            t->terms[SHIFTS * j->pitch + c] = j->src->dtype == TN_FLOAT64 ? drift : (float)drift;
+    }
+    return needed;
+}
+
+/* Sets one group's terms, and its part of the parameters' sums. False for a variance so far from 1
+ * that a term could overflow or vanish. */
+static bool set_terms(const job *j, const tile *t, int64_t first) {
+    const tn_grouping *how = j->how;
+    const int64_t end = first + how->channels, pitch = j->pitch;
+    double drift, plain = 0, weighted = 0;
+    const double spread = variance_of(&drift, j, t, first),
+                 variance = (spread < 0 ? 0 : spread) + how->eps;
+    if (!(variance > 0x1p-40 && variance < 0x1p40)) return false;
+    const double scale = 1 / sqrt(variance), share = 1 / (double)(how->channels * how->run);
+    for (int64_t c = first; j->g && c < end; c++) {
+        const double sum = t->sums[SLOPES * pitch + c],
+                     w = of_channel(how->weight, t->first + c, 1);
+        t->sums[PRODUCTS * pitch + c] = (t->sums[PRODUCTS * pitch + c] - drift * sum) * scale;
+        plain += w * sum, weighted += w * t->sums[PRODUCTS * pitch + c];
+    }
+    for (int64_t c = first; c < end; c++) {
+        const double w = of_channel(how->weight, t->first + c, 1) * scale;
+        const double factor = j->g ? -weighted * share / variance : w;
+        const double offset =
+            j->g ? -plain * share * scale : of_channel(how->bias, t->first + c, 0);
+        t->terms[FACTORS * pitch + c] = factor;
+        t->terms[OFFSETS * pitch + c] = offset - drift * factor;
+        t->terms[WEIGHTS * pitch + c] = w;
+    }
+    return true;
+}
+
+static void run_items(void *context, int64_t begin, int64_t end, int slot) {
+    job *j = context;
+    const int64_t room = ARRAYS * j->pitch, all = j->how->groups * j->how->channels;
+    double *arrays = (double *)tn_scratch_of(&j->scratch, slot);
+    for (int64_t item = begin; item < end && !j->declined; item++) {
+        const int64_t width = j->groups * j->how->channels, first = item % j->tiles * width;
+        const tile t = {item / j->tiles,
+                        first,
+                        tn_min(width, all - first),
+                        arrays,
+                        arrays + room,
+                        arrays + 2 * room,
+                        (float *)(arrays + 3 * room)};
+        memset(t.terms, 0, (size_t)room * sizeof *t.terms);
+        run_pass(j, &t, false);
+        if (shift_to_means(j, &t)) run_pass(j, &t, false);
+        for (int64_t c = 0; c < t.channels; c += j->how->channels)
+            if (!set_terms(j, &t, c)) j->declined = true;
+        for (int k = 0; j->sums && k < 2; k++) {
+            const int64_t at = (k * j->how->samples + t.sample) * all + first;
+            tn_cpu_cast(j->sums->data + at * tn_itemsize(j->sums->dtype), j->sums->dtype,
+                        t.sums + (k ? SLOPES : PRODUCTS) * j->pitch, TN_FLOAT64, t.channels);
+        }
+        if (j->dst) run_pass(j, &t, true);
+    }
+}
+
+tn_status tn_cpu_channels_last_norm(bool *done, tn_tensor *dst, tn_tensor *sums,
+                                    const tn_tensor *src, const tn_tensor *g,
+                                    const tn_grouping *how) {
+    enum { MANY_SAMPLES = 8, WIDE_TILE = 256, NARROW_TILE = 32 };
+    job j;
+    j.dst = dst, j.sums = sums, j.src = src, j.g = g, j.how = how;
+    atomic_init(&j.declined, false);
+    const int64_t least = how->samples >= MANY_SAMPLES ? WIDE_TILE : NARROW_TILE;
+    j.groups = tn_min(tn_ceil_div(least, how->channels), how->groups);
+    while (j.groups < how->groups && j.groups * how->channels % TN_WIDEST_VECTOR &&
+           j.groups * how->channels < WIDE_TILE)
+        j.groups++;
+    j.tiles = tn_ceil_div(how->groups, j.groups);
+    j.pitch = tn_round_up(j.groups * how->channels, TN_WIDEST_VECTOR);
+    const int64_t items = how->samples * j.tiles;
+    const int threads = tn_threads_for_items(items, (double)src->count * (g ? 0.4 : 0.2));
+    const int64_t each = 3 * ARRAYS * 8 + (tn_is_narrow(src->dtype) ? 2 * BLOCK_ROWS * 4 : 0);
+    TN_TRY(tn_scratch_begin(&j.scratch, j.pitch * each, threads));
+    tn_parallel_for(items, threads, run_items, &j);
+    tn_scratch_end(&j.scratch);
+    *done = !j.declined;
+    return TN_OK;
+}
