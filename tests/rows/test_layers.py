@@ -131,7 +131,7 @@ def norm_and_gradients(x, g, weight, bias, sizes, eps, centred):
     """In float64, for an input whose rows are the last two of four sizes."""
 
     def mean(t):
-        return t.mean((2, 3), keepdims=True)
+        return np.ascontiguousarray(t).mean((2, 3), keepdims=True)  # Summed pairwise.
 
     z, slopes = precise(x).reshape(sizes), precise(g).reshape(sizes)
     weight, bias = (precise(t).reshape(*sizes[1:3], 1) for t in (weight, bias))
