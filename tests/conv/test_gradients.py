@@ -102,6 +102,13 @@ def test_a_maximum_passes_its_gradient_to_the_first_or_the_last_nan(dtype):
 
 
 @pytest.mark.once
+def test_an_activation_gets_sums_that_are_not_rounded():
+    x, w = (tn.asarray(each, dtype="float16") for each in ([[400]], [[[-400]]]))
+    y, pull = tn.vjp(lambda x: tn.conv1d(x, w, activation="leaky_relu"), x)
+    assert (y.dtype, y.item(), pull(tn.ones_like(y))[0].item()) == (tn.float16, -1600, -4)
+
+
+@pytest.mark.once
 def test_gradients_pass_through_a_pack(rng):
     x, w = (tensor(each.astype("f")) for each in normal(rng, (2, 4, 6, 6), (16, 4, 3, 3)))
     got, want = (

@@ -68,13 +68,19 @@ def _convolution(
     transposed, x_shape, weight_shape = extra is not None, x.shape, weight.shape
     last = last or shape[-rank - 1] >= _LEAST_CHANNELS
 
-    def run(activation: Any) -> Tensor:
-        y: Tensor = apply(primitive, operands, (*parameters[:6], activation, extra, size, last))
+    def run(x: Tensor, activation: Any) -> Tensor:
+        given = *parameters[:6], activation, extra, size, last
+        y: Tensor = apply(primitive, (x, *operands[1:]), given)
         return y
 
-    if composed := activated(step, activation, lambda: run(None)):
+    def sums() -> Tensor:
+        """Wider than a low-precision result, which is to be rounded only once."""
+        return run(x if wide(dtype) is dtype else x.astype(wide(dtype), copy=False), None)
+
+    dtype = result_type(*(each for each in operands[:4] if each is not None))
+    if composed := activated(step, activation, sums, dtype):
         return composed
-    result = run(activation)
+    result = run(x, activation)
     source, weights = step.save(x, needs[1]), step.save(weight, needs[0])
     output = step.save(result, activation is not None)
     x_is_last = _has_channels_last(x, rank)
