@@ -13,10 +13,10 @@
 #include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
 
-enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3 };
+enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3, MOST_HEAD_BYTES = 4 << 20 };
 
 /* The regions of a thread's scratch. */
-enum { GREATEST, TOTAL, QUERIES, SCORES, MASK, OUT, OTHER_OUT, SPARE, REGIONS };
+enum { GREATEST, TOTAL, QUERIES, SCORES, MASK, OUT, OTHER_OUT, SPARE, KEYS, VALUES, REGIONS };
 
 typedef struct {
     const tn_attention_problem *problem;
@@ -139,13 +139,33 @@ static void attend_single(const attender *a, const tn_attention_problem *p, int6
                    p->out_width);
 }
 
+/* Replaces a head's keys or values by the thread's compact copy, which is made if it has none. */
+static void use_copy(const attender *a, tn_matrix *x, int64_t width, int region, char *const *at) {
+    if (a->offsets[region + 1] == a->offsets[region]) return;
+    const tn_dtype compute = a->problem->compute;
+    const tn_block copy = {at[region] + 64, tn_round_up(width * a->size, 64), a->size};
+    char **source = (char **)at[region];
+    if (*source != x->data) tn_gemm_stage(a->gemm, copy, compute, *x, a->problem->keys, width);
+    *source = x->data;
+    *x = (tn_matrix){copy.data, copy.row_stride, copy.col_stride, compute};
+}
+
+/* The room for such a copy, after a line that says whose it is; 0 if it would not pay. */
+static int64_t copy_bytes(const attender *a, tn_matrix x, int64_t width) {
+    const int64_t row = tn_round_up(width * a->size, 64), keys = a->problem->keys;
+    const bool compact = tn_reads_as(x.dtype, a->problem->compute) && tn_abs(x.row_stride) <= row;
+    return compact || a->panels < 2 || !keys || keys > MOST_HEAD_BYTES / row ? 0 : 64 + keys * row;
+}
+
 /* Late queries come first: under a causal mask they take longest. */
 static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
     const attender *a = context;
     char *at[REGIONS];
     for (int i = 0; i < REGIONS; i++) at[i] = tn_scratch_of(&a->scratch, slot) + a->offsets[i];
     for (int64_t item = begin; item < end; item++) {
-        const tn_attention_problem p = tn_attention_item(a->problem, a->batch, item / a->panels);
+        tn_attention_problem p = tn_attention_item(a->problem, a->batch, item / a->panels);
+        use_copy(a, &p.k, p.width, KEYS, at);
+        use_copy(a, &p.v, p.out_width, VALUES, at);
         const int64_t first = (a->panels - 1 - item % a->panels) * a->panel;
         if (a->panel == 1)
             attend_single(a, &p, first, at);
@@ -173,6 +193,8 @@ static void lay_out_scratch(attender *a) {
         bytes[SPARE] =
             tn_max(tn_gemm_scratch_bytes(&a->score_plan), tn_gemm_scratch_bytes(&a->value_plan));
     } else {
+        bytes[KEYS] = copy_bytes(a, p->k, p->width);
+        bytes[VALUES] = copy_bytes(a, p->v, p->out_width);
         bytes[SPARE] = tn_max(tn_gemm_slab_bytes(p->width, a->panel),
                               keys * tn_round_up(tn_max(p->width, p->out_width) * size, 64));
     }
@@ -223,8 +245,14 @@ tn_status tn_cpu_attention(const tn_attention_problem *p, const tn_batch *batch)
                                                           (double)(p->width + p->out_width + 24)));
     const int threads = (int)tn_min(tn_threads_for(nanoseconds), items);
     TN_TRY(tn_scratch_begin(&a.scratch, a.offsets[REGIONS], threads));
-    (nanoseconds > 1e4 * (double)items && a.panel > 1 ? tn_parallel_each : tn_parallel_for)(
-        items, threads, attend_items, &a);
+    for (int slot = 0; slot < threads; slot++)
+        for (int region = KEYS; region <= VALUES; region++)
+            if (a.offsets[region + 1] > a.offsets[region])
+                *(char **)(tn_scratch_of(&a.scratch, slot) + a.offsets[region]) = NULL;
+    /* A thread keeps to its own heads, unless they are few and their panels uneven. */
+    const bool uneven =
+        p->causal && batch->count < 4 * threads && nanoseconds > 1e4 * (double)items;
+    (uneven ? tn_parallel_each : tn_parallel_for)(items, threads, attend_items, &a);
     tn_scratch_end(&a.scratch);
     return TN_OK;
 }

@@ -23,6 +23,7 @@ static void OWN(mask)(tn_block scores, tn_block mask, int64_t rows, int64_t cols
     for (int64_t i = 0; i < rows; i++) {
         T *row = (T *)(scores.data + i * scores.row_stride);
         const T *terms = (const T *)(mask.data + i * mask.row_stride);
+        if (!mask.col_stride && *terms == boolean) continue;
         for (int64_t j = 0; j < cols; j += LANES) {
             const V score = F(load)(row + j);
             const V term = mask.col_stride ? F(load_first)(terms + j, tn_min(cols - j, LANES))
@@ -63,6 +64,7 @@ static void OWN(columns)(tn_block scores, int64_t rows, int64_t cols, int64_t di
         }
         F(store)((T *)state.greatest + j, greatest);
         F(store)((T *)state.total + j, F(load)((T *)state.total + j) * factor + total);
+        if (!tn_any((vi8)(factor != 1))) continue;
         for (int64_t i = 0; i < out_rows; i++) {
             char *at = out + i * stride + j * sizeof(T);
             F(store)(at, F(load)(at) * factor);
@@ -98,9 +100,10 @@ static void OWN(normalize)(tn_block out, int64_t rows, int64_t cols, const void 
                            bool same) {
     for (int64_t j = 0; j < cols; j += LANES) {
         const V total = same ? F(splat)(*(const T *)totals) : F(load)((const T *)totals + j);
+        const V share = 1 / total;
         for (int64_t i = 0; i < rows; i++) {
             T *at = (T *)(out.data + i * out.row_stride) + j;
-            F(store)(at, F(select)((MASK)(total == 0), (V){0}, F(load)(at) / total));
+            F(store)(at, F(select)((MASK)(total == 0), (V){0}, F(load)(at) * share));
         }
     }
 }
