@@ -19,6 +19,7 @@ replace cpu/shared/isa.c 'tn_has_byte_dots = .*' '(void)dots, (void)supports_byt
 replace cpu/simd/byte_dots.h '__asm__("vpdpbusd.*' '(void)x, (void)y;'
 replace cpu/conv/kernels/lanes.c '__asm__("vdpbf16ps.*' \
     'sum = dot_pairs(sum, (vu32)x, (vu32)weight);'
+replace cpu/gemm/kernels/gemm_u32.c '__asm__("" : "+v"(sum));' ''
 replace cpu/gemm/kernels/gemm_template.h '__asm__("" : "+v"(x));' ''
 
 step "Building"

@@ -56,6 +56,9 @@ void tn_gemm_plan_blas(tn_gemm_plan *plan, const tn_gemm *gemm);
  * sets *spoilt if it meets a number too small for it, and the product must then be done again. */
 bool tn_gemm_plan_paired(tn_gemm_plan *plan, const tn_gemm *gemm, atomic_bool *spoilt);
 
+/* Plans a product of narrow integers, if the CPU has instructions for them. `plan` has kernels. */
+bool tn_gemm_plan_narrow(tn_gemm_plan *plan, const tn_gemm *gemm);
+
 /* How many bytes of b a tile may pack: half of the second-level cache. */
 int64_t tn_gemm_packed_bytes(void);
 

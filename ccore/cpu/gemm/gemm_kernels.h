@@ -82,6 +82,13 @@ typedef struct {
     void (*pack_pairs)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
     bool (*has_tiny)(tn_block x, int64_t rows, int64_t cols);
 
+    /* For uint32, `paired` takes two int16 in each element, and `quads` four bytes: those of b are
+     * signed, and those of a as `quads_unsigned` says. Either may be NULL, and `quads` needs
+     * tn_has_byte_dots. `interleave` packs contiguous rows of 1 or 2 bytes for them. */
+    tn_gemm_kernel quads;
+    bool quads_unsigned;
+    void (*interleave)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
+
     /* Copies (rows, cols) elements to contiguous rows. The source's columns are 1 or 2 elements
      * apart. It is made for short rows, and pads each in turn with zeros to a whole vector. */
     void (*gather)(tn_block dst, tn_block src, int64_t rows, int64_t cols);

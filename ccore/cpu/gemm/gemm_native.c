@@ -380,6 +380,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
 
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas) {
     *plan = (tn_gemm_plan){.kernels = tn_gemm_kernels_for(gemm->compute), .blas = blas};
+    if (tn_gemm_plan_narrow(plan, gemm)) return;
     kind method = PACKED;
     if (blas)
         plan->flipped = tn_runs_down(gemm->c, gemm->m, gemm->n);

@@ -1,4 +1,5 @@
 /* The GEMM kernels for float32, and for the low-precision floats that are summed in it. */
+#include "cpu/gemm/kernels/gemm_lanes.h"
 #include "cpu/map/move.h"
 #include "cpu/simd/narrow.h"
 
@@ -8,10 +9,12 @@
 #define MASK vi32
 #define IS_FLOAT 1
 
-#define SOURCES(X) \
+#define SOURCES(X) NARROW_FLOATS(X) X(i8, TN_INT8)
+#define NARROW_FLOATS(X) \
     X(f16, TN_FLOAT16) X(bf16, TN_BFLOAT16) X(e4m3, TN_FLOAT8_E4M3FN) X(e5m2, TN_FLOAT8_E5M2)
 
 TN_INLINE vf32 load_source(tn_dtype dtype, const char *p, int64_t n) {
+    if (dtype == TN_INT8) return __builtin_convertvector(tn_load_int8s(p, n), vf32);
 #if TN_VBYTES == 32
     /* As a float16 that is 256 times too small. Its top exponent bit starts as a copy of the sign;
      * adding 1 to the code flips that bit only for NaN, so the two differ just where it is due. */

@@ -23,6 +23,19 @@ TN_INLINE void tn_load_columns(vu8 *columns, const char *rows, int64_t stride, i
     }
 }
 
+/* Up to a vector of 32-bit lanes, from the first n signed bytes; zeros follow. */
+TN_INLINE vi32 tn_load_int8s(const char *p, int64_t n) {
+    vu8 some;
+    if (n < TN_LANES(int32_t)) some = tn_load_bytes(p, n), p = (const char *)&some;
+#if defined(__AVX512F__)
+    return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)p));
+#elif defined(__AVX2__)
+    return (vi32)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)p));
+#else
+    return (vi32)(tn_load_extend_8(p) << 24) >> 24;
+#endif
+}
+
 /* Sets lane `i` of `out` to lane `index`, an expression in i, of x followed by y. `Mask` is the
  * integer vector of the same lanes. */
 #ifdef __clang__

@@ -4,14 +4,15 @@
 typedef struct {
     const char *a, *ahead, *addends[TN_PANEL_ADDENDS];
     char *c;
-    int64_t c_stride, ahead_step;
+    int64_t c_stride, ahead_step, ahead_apart;
 } panel_place;
 
-/* An eager tile fetches as many lines as it reads, and any other two for every four steps. */
+/* An eager tile fetches as many lines as it reads, from as many streams, since the hardware runs
+ * ahead in each. Any other fetches two lines for every four steps. */
 TN_INLINE void panel_tile(int rows, tn_dtype source, bool eager, const tn_panel_block *block,
                           panel_place *at) {
     const int64_t a_row = block->a_stride, vector = LANES * tn_itemsize(source);
-    const int64_t step = at->ahead_step;
+    const int64_t step = at->ahead_step, apart = at->ahead_apart;
     const char *a = at->a, *b = block->b, *ahead = at->ahead;
     V sums[ROWS][VECTORS];
     UNROLL for (int i = 0; i < rows; i++) {
@@ -32,9 +33,10 @@ TN_INLINE void panel_tile(int rows, tn_dtype source, bool eager, const tn_panel_
         ahead += 2 * step;
         UNROLL for (int p = 0; p < 4; p++) { PANEL_STEP(p) }
     }
-    for (; left; left--, a += SIZE, b += VECTORS * vector) {
+    for (; left; left--, a += SIZE, b += VECTORS * vector, ahead += eager ? step : 0) {
         UNROLL for (int j = 0; j < VECTORS; j++) {
-            if (eager && j * vector % 64 == 0) __builtin_prefetch(ahead, 0, 2), ahead += step;
+            if (eager && j * vector % 64 == 0)
+                __builtin_prefetch(ahead + j * vector / 64 * apart, 0, 2);
         }
         PANEL_STEP(0)
     }
@@ -55,12 +57,16 @@ TN_INLINE void panel_tile(int rows, tn_dtype source, bool eager, const tn_panel_
 
 typedef void (*panel_kernel)(const tn_panel_block *block, panel_place *at);
 
-/* The tiles share the fetching of what comes next evenly: each makes `fetches` for four steps. */
-static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels, int64_t fetches) {
+/* The tiles share the fetching of what comes next evenly. In four steps, each makes so many
+ * `fetches` from each of the `streams`. */
+static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels, int64_t fetches,
+                       int64_t streams) {
+    const int64_t apart = block->ahead_bytes / streams;
     V tile[ROWS][VECTORS];
     const int64_t all = tn_max(tn_ceil_div(block->rows, ROWS) * block->depth * fetches / 4, 1);
     panel_place at = {.ahead = block->ahead,
-                      .ahead_step = tn_min(tn_ceil_div(block->ahead_bytes, all), 64)};
+                      .ahead_step = tn_min(tn_ceil_div(apart, all), 64),
+                      .ahead_apart = apart};
     for (int64_t i = 0, rows; i < block->rows; i += rows) {
         rows = tile_rows(block->rows - i);
         char *c = block->c + i * block->c_stride;
@@ -99,10 +105,11 @@ static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels,
     static void prepacked_##name(const tn_panel_block *block) {                                  \
         static const panel_kernel kernels[ROWS] = {                                              \
             panel_##name##_1, panel_##name##_2, NULL, panel_##name##_4, NULL, panel_##name##_6}; \
-        walk_panel(block, kernels, eager ? 4 * tn_ceil_div(PANEL * tn_itemsize(dtype), 64) : 2); \
+        walk_panel(block, kernels, eager ? 4 : 2,                                                \
+                   eager ? tn_ceil_div(PANEL * tn_itemsize(dtype), 64) : 1);                     \
     }
 #define DEFINE_EAGER(name, dtype) DEFINE_PANEL_TILES(name, dtype, true)
 #define LIST_EAGER(name, dtype) [dtype] = prepacked_##name,
 DEFINE_PANEL_TILES(many, DTYPE, false)
 DEFINE_EAGER(own, DTYPE)
-SOURCES(DEFINE_EAGER)
+NARROW_FLOATS(DEFINE_EAGER)

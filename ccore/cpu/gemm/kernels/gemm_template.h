@@ -1,6 +1,7 @@
 /* The kernels of cpu/gemm/gemm_kernels.h for one compute type. The including file defines T, its
  * suffix S, its dtype DTYPE, the integer vector MASK of the same lanes, and IS_FLOAT. It may define
- * SOURCES(X) and load_source, for further dtypes that `dots` and `axpys` read in place. */
+ * SOURCES(X) and load_source, for further dtypes that `dots` and `axpys` read in place, and
+ * NARROW_FLOATS(X), for those among them that a weight may be packed in. */
 #include "cpu/gemm/gemm_kernels.h"
 #include "cpu/gemm/kernels/gemm_lanes.h"
 
@@ -15,11 +16,12 @@ enum {
     DOT_ROWS = IS_FLOAT ? 6 : 2,
 #else
     VECTORS = 2,
-    DOT_ROWS = 2,
+    DOT_ROWS = IS_FLOAT && TN_HAS_FMA ? 3 : 2,
 #endif
     ROWS = TN_GEMM_ROWS,
     PANEL = VECTORS * LANES,
     DOT_COLS = 4,
+    DOT_FETCHES = VECTORS / 2,
     AXPY_ROWS = IS_FLOAT ? VECTORS : 1,
 };
 
@@ -55,6 +57,9 @@ TN_INLINE void store_some(char *p, V v, int64_t n) {
     }
 }
 
+#ifndef NARROW_FLOATS
+#define NARROW_FLOATS(X)
+#endif
 #ifndef SOURCES
 #define SOURCES(X)
 TN_INLINE V load_source(tn_dtype dtype, const char *p, int64_t n) {
@@ -74,11 +79,14 @@ TN_INLINE V fold(V a, V b, int distance) {
 
 /* Register tiles */
 
-typedef enum { FORM_plain, FORM_tapped, FORM_paired } tile_form;
+typedef enum { FORM_plain, FORM_tapped, FORM_paired, FORM_quads } tile_form;
 
 TN_INLINE V multiply_add_as(tile_form form, const char *x, V y, V sum) {
 #ifdef HAS_PAIRS
     if (form == FORM_paired) return multiply_add_pairs(x, y, sum);
+#endif
+#ifdef HAS_QUADS
+    if (form == FORM_quads) return multiply_add_quads(x, y, sum);
 #endif
     (void)form;
     return multiply_add(broadcast(x), y, sum);
@@ -282,6 +290,14 @@ static void paired(const tn_gemm_block *block) {
 }
 #endif
 
+#ifdef HAS_QUADS
+EACH_TILE(DEFINE_TILE, quads)
+static void quads(const tn_gemm_block *block) {
+    static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, quads)};
+    walk_tiles(block, kernels);
+}
+#endif
+
 /* Small products */
 
 TN_INLINE void small_rows(int rows, const tn_gemm_block *block, const V *b, const char *a, char *c,
@@ -318,15 +334,28 @@ static void small(const tn_gemm_block *block) {
 
 /* Dot products: each lane sums its own share of the depth, and the lanes are added at the end. */
 
+TN_INLINE V held(V x) {
+#ifdef __x86_64__
+    __asm__("" : "+v"(x)); /* Or it is loaded again for each use. */
+#endif
+    return x;
+}
+
 TN_INLINE void dot_step(int rows, tn_dtype source, V sums[][DOT_COLS], const char *a, int64_t a_row,
                         const char *b, int64_t b_col, int64_t n) {
+    if (rows == 3) { /* With 16 registers, there is room for these rows and one column. */
+        V x[3];
+        UNROLL for (int i = 0; i < rows; i++) x[i] = held(load_some(a + i * a_row, n));
+        UNROLL for (int j = 0; j < DOT_COLS; j++) {
+            const V y = held(load_source(source, b + j * b_col, n));
+            UNROLL for (int i = 0; i < rows; i++) sums[i][j] = multiply_add(x[i], y, sums[i][j]);
+        }
+        return;
+    }
     V y[DOT_COLS];
     UNROLL for (int j = 0; j < DOT_COLS; j++) y[j] = load_source(source, b + j * b_col, n);
     UNROLL for (int i = 0; i < rows; i++) {
-        V x = load_some(a + i * a_row, n);
-#ifdef __x86_64__
-        __asm__("" : "+v"(x)); /* Or it is loaded again for each use. */
-#endif
+        const V x = held(load_some(a + i * a_row, n));
         UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]);
     }
 }
@@ -344,17 +373,22 @@ TN_INLINE void total_lanes(T *totals, const V *sums) {
     memcpy(totals, &low, tn_min(4 * SIZE, sizeof low));
 }
 
-/* Takes columns that are `apart` from one another. */
+/* Takes columns that are `apart` from one another, and fetches DOT_FETCHES such at `ahead` from b.
+ */
 TN_INLINE void dot_tile(int rows, tn_dtype source, const tn_gemm_block *block, const char *a,
-                        const char *b, char *c, int64_t apart) {
+                        const char *b, char *c, int64_t apart, int64_t ahead) {
     const int64_t a_row = block->a.row_stride, b_col = block->b.col_stride * apart;
     V sums[DOT_ROWS][DOT_COLS];
     UNROLL for (int i = 0; i < rows; i++) {
         UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = (V){0};
     }
     int64_t left = block->depth;
-    for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += LANES * tn_itemsize(source))
+    for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += LANES * tn_itemsize(source)) {
+        UNROLL for (int j = 0; j < DOT_FETCHES; j++) {
+            if (rows > 1) __builtin_prefetch(b + ahead + j * b_col, 0, 2);
+        }
         dot_step(rows, source, sums, a, a_row, b, b_col, LANES);
+    }
     if (left) dot_step(rows, source, sums, a, a_row, b, b_col, left & (LANES - 1));
     UNROLL for (int i = 0; i < rows; i++, c += block->c_stride) {
         T __attribute__((vector_size(DOT_COLS * SIZE))) totals, old;
@@ -395,32 +429,36 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
     /* With few rows, memory is the limit. Each of a tile's columns then comes from its own quarter
      * of b, so that the hardware sees four long streams and not many short ones. */
     const int64_t tiles = block->cols / DOT_COLS;
-    const int64_t apart = block->rows <= 4 && block->depth >= 4 * LANES && tiles >= 8 ? tiles : 1;
+    const int64_t apart =
+        block->depth >= (block->rows <= 4 ? 4 : 32) * LANES && tiles >= 8 ? tiles : 1;
     for (int64_t tile = 0; tile < tiles + block->cols % DOT_COLS; tile++) {
         const int64_t cols = tile < tiles ? DOT_COLS : 1;
         const int64_t j = cols == 1   ? (DOT_COLS - 1) * tiles + tile
                           : apart > 1 ? tile
                                       : DOT_COLS * tile;
         const char *b = block->b.data + j * block->b.col_stride;
-        for (int64_t i = 0; i < block->rows;) {
+        /* Each pass over these columns fetches some of the next tile's. */
+        for (int64_t i = 0, pass = 0; i < block->rows; pass++) {
             const int64_t left = block->rows - i;
+            const int64_t ahead = block->b.col_stride * ((apart > 1 ? 1 : DOT_COLS) +
+                                                         pass * DOT_FETCHES % DOT_COLS * apart);
             const char *a = block->a.data + i * a_row;
             char *c = block->c + i * c_stride + j * SIZE;
             if (cols == 1) {
                 const T sum = dot_one(source, a, b, block->depth);
                 *(T *)c = block->accumulate ? *(T *)c + sum : sum;
                 i++;
-            } else if (DOT_ROWS > 2 && left >= DOT_ROWS && left != DOT_ROWS + 2) {
-                dot_tile(DOT_ROWS, source, block, a, b, c, apart);
+            } else if (DOT_ROWS > 2 && left >= DOT_ROWS && left != DOT_ROWS / 3 * 4) {
+                dot_tile(DOT_ROWS, source, block, a, b, c, apart, ahead);
                 i += DOT_ROWS;
             } else if (DOT_ROWS > 4 && left >= 4) {
-                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c, apart);
+                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c, apart, ahead);
                 i += 4;
             } else if (left >= 2) {
-                dot_tile(2, source, block, a, b, c, apart);
+                dot_tile(2, source, block, a, b, c, apart, ahead);
                 i += 2;
             } else {
-                dot_tile(1, source, block, a, b, c, apart);
+                dot_tile(1, source, block, a, b, c, apart, ahead);
                 i++;
             }
         }
@@ -529,6 +567,34 @@ static void pack_columns(tn_block dst, tn_block src, int64_t depth, int64_t cols
 static void pack(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
     (src.col_stride == SIZE || cols == 1 ? pack_rows : pack_columns)(dst, src, depth, cols);
 }
+
+#ifdef HAS_INTERLEAVE
+TN_INLINE void interleave_as(int size, tn_block dst, tn_block src, int64_t depth, int64_t cols) {
+    for (int64_t p = 0; p < depth; p += 4 / size, dst.data += dst.row_stride)
+        for (int64_t j = 0; j < cols; j += LANES) {
+            V words = {0};
+            UNROLL for (int q = 0; q < 4 / size; q++) {
+                if (p + q >= depth) continue;
+                const char *from = src.data + (p + q) * src.row_stride + j * size;
+                vu8 edge;
+                tn_fetch(from, 8 * src.row_stride);
+                if (cols - j < LANES)
+                    edge = tn_load_bytes(from, (cols - j) * size), from = (const char *)&edge;
+                words |= (size == 1 ? tn_load_extend_8(from) : tn_load_extend_16(from))
+                         << 8 * size * q;
+            }
+            F(store)(dst.data + (size_t)j / PANEL * dst.col_stride + (size_t)j % PANEL * SIZE,
+                     words);
+        }
+}
+
+static void interleave(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
+    if (src.col_stride == 1)
+        interleave_as(1, dst, src, depth, cols);
+    else
+        interleave_as(2, dst, src, depth, cols);
+}
+#endif
 
 TN_INLINE V even_lanes(V low, V high) {
     V even = low;
@@ -640,14 +706,25 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
 #if IS_FLOAT
     .streamed = {LIST_STREAMED(own, DTYPE) SOURCES(LIST_STREAMED)},
     .prepacked = prepacked_many,
-    .prepacked_few = {LIST_EAGER(own, DTYPE) SOURCES(LIST_EAGER)},
+    .prepacked_few = {LIST_EAGER(own, DTYPE) NARROW_FLOATS(LIST_EAGER)},
     .tapped = tapped,
     .axpy = axpy,
 #endif
 #ifdef HAS_PAIRS
     .paired = paired,
+#endif
+#if defined(HAS_PAIRS) && IS_FLOAT
     .pack_pairs = pack_pairs,
     .has_tiny = has_tiny,
+#endif
+#ifdef HAS_QUADS
+    .quads = quads,
+#endif
+#if defined(HAS_QUADS) && defined(TN_X86)
+    .quads_unsigned = true,
+#endif
+#ifdef HAS_INTERLEAVE
+    .interleave = interleave,
 #endif
     .small = small,
     .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS)},
