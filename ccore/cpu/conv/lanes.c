@@ -12,9 +12,12 @@ enum {
     PASS_BYTES = 64 << 10,
     CACHED_WEIGHTS = 320 << 10, /* So many bytes stay in the cache from one box to the next. */
     SMALL_BOX = 160 << 10,      /* The bytes of a box's inputs and results, beside such weights. */
-    LARGE_BOX = 400 << 10,      /* Those of its inputs, beside others. */
+    LARGE_BOX = 200 << 10,      /* Those of its inputs, beside others. */
     MOST_PIXELS = 512,
-    LEAST_PIXELS = 96, /* That pay for bringing the weights in again. */
+    /* Beside weights that must be brought in again: pixels that pay for that, and so many that
+     * more would only leave the threads fewer items to share. */
+    LEAST_PIXELS = 50,
+    ENOUGH_PIXELS = 100,
 };
 
 typedef struct {
@@ -253,7 +256,8 @@ static void cut_boxes(job *j, int threads) {
                                        4 * TN_LANE_PIXELS)
                               : tn_max(LARGE_BOX / read, LEAST_PIXELS);
     const int64_t wanted = j->streams ? threads : tn_ceil_div(threads, j->strips);
-    most = tn_min(tn_min(most, MOST_PIXELS), tn_ceil_div(pixels, wanted) + TN_LANE_PIXELS - 1);
+    most = tn_min(tn_min(most, j->streams ? MOST_PIXELS : ENOUGH_PIXELS),
+                  tn_ceil_div(pixels, wanted) + TN_LANE_PIXELS - 1);
     j->boxes = tn_cut_boxes(c->y, most);
 }
 

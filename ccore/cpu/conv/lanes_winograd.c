@@ -16,9 +16,11 @@ enum {
     MOST_CHANNELS = 2048,
     CACHED_WEIGHTS = 640 << 10, /* So many bytes stay in the cache from one block to the next. */
     FEW_TILES = 18,             /* A block, beside such weights. */
-    LEAST_TILES = 48,           /* That pay for bringing others in again. */
+    LEAST_TILES = 30,           /* That pay for bringing others in again, */
+    DISTANT_TILES = 48,         /* or for doing so from main memory. */
+    DISTANT_WEIGHTS = 8 << 20,
     MOST_TILES = 96,
-    BLOCK_BYTES = 600 << 10,
+    BLOCK_BYTES = 300 << 10,
 };
 
 typedef struct {
@@ -179,10 +181,11 @@ static tn_filter_form form_for(const tn_convolution *c) {
 
 static void cut_blocks(job *j, int64_t tiles, int threads) {
     const int64_t tile_bytes = j->points * (j->pixel_bytes + j->panel * SIZE);
-    j->is_cached = j->panels * j->filters.panel_bytes <= CACHED_WEIGHTS;
-    const int64_t most = j->is_cached
-                             ? FEW_TILES
-                             : tn_min(tn_max(BLOCK_BYTES / tile_bytes, LEAST_TILES), MOST_TILES);
+    const int64_t weights = j->panels * j->filters.panel_bytes;
+    const int64_t least = weights > DISTANT_WEIGHTS ? DISTANT_TILES : LEAST_TILES;
+    j->is_cached = weights <= CACHED_WEIGHTS;
+    const int64_t most =
+        j->is_cached ? FEW_TILES : tn_min(tn_max(BLOCK_BYTES / tile_bytes, least), MOST_TILES);
     j->blocks = tn_cut_evenly(tiles, tiles > 8 * most ? TN_LANE_PIXELS : 1,
                               tn_min(most + TN_LANE_PIXELS - 1, MOST_TILES));
     if (j->blocks.pieces * j->panels % threads)
