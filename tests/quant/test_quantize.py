@@ -112,6 +112,14 @@ def test_the_ends_of_the_range(qtype, rng):
             tn.quantize(bad, qtype)
 
 
+@pytest.mark.parametrize("qtype", ["q4_k", "q5_k", "q6_k"])
+def test_small_numbers_keep_their_precision(qtype, rng):
+    x = rng.standard_normal((8, 256), "f")
+    usual = np.linalg.norm(round_trip(x, qtype) - x)
+    for size in (1e-4, 3e-5, 1e-5):
+        assert np.linalg.norm(round_trip(x * size, qtype) / size - x) < 1.3 * usual
+
+
 @pytest.mark.once
 def test_bad_arguments():
     with pytest.raises(ValueError, match=r"\(2, 48\) are not whole q8_0 blocks"):

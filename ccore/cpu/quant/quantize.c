@@ -46,6 +46,13 @@ static int steps_of(float value, float unit, int least, int most) {
     return steps > (float)most ? most : steps > (float)least ? (int)lrintf(steps) : least;
 }
 
+/* Near zero, float16 is so coarse that the nearest unit may be 0, or leave the largest group far
+ * out of reach. There a unit is rounded away from zero. */
+static float reaching(float unit) {
+    const float steps = fabsf(unit) * 0x1p24f;
+    return steps < 16 ? copysignf(ceilf(steps) * 0x1p-24f, unit) : unit;
+}
+
 /* In a block of 256, a group's factors are small multiples of the block's. Of the multiples around
  * the nearest, each group takes those that serve its elements best. */
 static bool round_to_steps(stored *s, tn_sheet_factors *factors, const tn_sheet *sheet,
@@ -58,6 +65,8 @@ static bool round_to_steps(stored *s, tn_sheet_factors *factors, const tn_sheet 
         if (fabsf(unit) > fabsf(scale_units[g / groups])) scale_units[g / groups] = unit;
         bias_units[g / groups] = fmaxf(bias_units[g / groups], -factors->offset[g] / 63);
     }
+    for (int i = 0; i < 2; i++)
+        scale_units[i] = reaching(scale_units[i]), bias_units[i] = reaching(bias_units[i]);
     if (!round_to_halves(s->scales, scale_units, 2) || !round_to_halves(s->biases, bias_units, 2))
         return false;
     int scale_steps[GROUPS], bias_steps[GROUPS];
