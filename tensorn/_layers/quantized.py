@@ -135,7 +135,9 @@ class QuantizedTensor(Weight):
 
     __hash__ = object.__hash__
     __iter__ = __float__ = __int__ = __pos__ = __floordiv__ = __mod__ = Weight._refuse
-    __lt__ = __le__ = __gt__ = __ge__ = Weight._refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __len__ = __round__ = __invert__ = Weight._refuse
+    __rfloordiv__ = __rmod__ = __divmod__ = __rdivmod__ = __contains__ = Weight._refuse
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = Weight._refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
         return QuantizedTensor, (self._blocks, self.qtype)  # So these arguments can never change.

@@ -166,7 +166,7 @@ def test_it_is_immutable_and_no_tensor(rng):
     assert repr(w).startswith("<QuantizedTensor q8_0 (4, 32) on ")
     x = tensor(np.ones((4, 32), "f"))
     lines = """w + 1; 2 * w; x - w; w @ x; x @ w; -w; w < 1; w == x; w.T; w.sum(); list(w)
-    tn.exp(w); tn.matmul(x, w); tn.concat([w, w]); float(w); w % 2
+    tn.exp(w); tn.matmul(x, w); tn.concat([w, w]); float(w); w % 2; len(w); 2 // w; w & 1; ~w
     np.asarray(w); tn.asarray(w); tn.linear(w, x); w.__setitem__(0, 1); tn.quantize(w, 'q4_0')"""
     for line in lines.replace("\n", ";").split(";"):
         with described(line), pytest.raises(TypeError, match="dequantize"):
