@@ -1,5 +1,7 @@
 """`convert --quantize`: which type each tensor gets."""
 
+import re
+
 from tensorn._cli.terminal import counted, say, table, warn
 from tensorn._layers.quantized import TYPES
 from tensorn.io import _casts
@@ -21,6 +23,13 @@ FILE_TYPES = {
 }
 # The smallest type with blocks of 32 that is about as exact.
 _NARROWER = {"q4_k": "q5_0", "q5_k": "q5_1", "q6_k": "q8_0"}
+# Among GGUF's names for the matrices of a model: those that llama.cpp adds, scales or convolves by,
+# which it can do only with floats, and the small ones that choose experts or gate a state.
+_NEEDS_FLOATS = re.compile(
+    r"(?<!\.weight)$|norm\.|conv|ffn_gate_inp|token_types|(pos|position|patch)_embd|rel_(b|pos)"
+    r"|altup|laurel|time_mix_(first|lerp|decay_w|[agvw]\d)"
+)
+_ADVICE = "its rows are not whole blocks, so choose its type with a transform of tensorn.save"
 
 
 def _type_for(entry: Entry, qtype: str) -> str | None:
@@ -33,14 +42,17 @@ def apply(contents: Contents, qtype: str) -> list[tuple[str, str]]:
     before, entries = dict(contents.entries), contents.entries
     _casts.apply(contents, "float32")  # This applies the scales of fp8 weights.
     others, again = [], 0
+    is_model = contents.metadata.get("general.architecture", "unknown") != "unknown"
     for name, entry in entries.items():
         if entry.kind not in FLOATS or isinstance(entry, Unreadable) or len(entry.shape) < 2:
             continue
         subject, (was, _) = f"{contents.path}: {quote(name)}", before[name].stored()
         chosen = _type_for(entry, qtype)
-        if chosen is None:
+        if is_model and _NEEDS_FLOATS.search(name):
+            entries[name], chosen = before[name], was.lower()
+        elif chosen is None:
             chosen = "bfloat16" if was == "bfloat16" else "float16"
-            entries[name] = _casts.Cast(entry, chosen, subject, False)
+            entries[name] = _casts.Cast(entry, chosen, subject, False, _ADVICE)
         elif chosen == was.lower():
             entries[name] = before[name]
         else:
@@ -61,5 +73,5 @@ def apply(contents: Contents, qtype: str) -> list[tuple[str, str]]:
 def report(contents: Contents, qtype: str, others: list[tuple[str, str]]) -> None:
     if others:
         elements = TYPES[qtype].elements
-        say(f"Rows are not a multiple of {elements}, as {qtype} needs, in {len(others):,}:")
+        say(f"Not {qtype}, as rows are not a multiple of {elements} or llama.cpp needs floats:")
         table([[f"  {name}", str(contents.entries[name].shape), kind] for name, kind in others])

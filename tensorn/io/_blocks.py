@@ -113,11 +113,21 @@ class Encoded(Derived):
         self.shape, self.qtype, self.subject = _bytes_shape(inner.shape, qtype), qtype, subject
 
     def pieces(self) -> Iterator[Tensor]:
+        survives = vanishes = False
         for piece in self.inner.pieces():
             try:
-                yield quantize(piece, self.qtype)._blocks
+                rounded = quantize(piece, self.qtype)
             except ValueError as error:
                 raise ValueError(f"{self.subject}: {error}") from None
+            if not survives:
+                survives = bool(tn.any(rounded.dequantize()))
+                vanishes = not survives and (vanishes or bool(tn.any(piece)))
+            yield rounded._blocks
+        if vanishes:
+            raise ValueError(
+                f"{self.subject} is too small for {self.qtype}, and would become all zero;"
+                " keep it as floats, with a transform of tensorn.save"
+            )
 
 
 def keep(contents: Contents) -> None:

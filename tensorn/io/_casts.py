@@ -44,10 +44,14 @@ def is_exact(source: str, target: str) -> bool:
 class Cast(Derived):
     """Another entry, converted as it is read."""
 
-    __slots__ = ("clamped", "saturate", "subject")
+    __slots__ = ("advice", "clamped", "saturate", "subject")
 
-    def __init__(self, inner: Entry, kind: str, subject: str, saturate: bool) -> None:
+    def __init__(
+        self, inner: Entry, kind: str, subject: str, saturate: bool, advice: str = ""
+    ) -> None:
+        """`advice` ends a refusal, if the user did not choose the dtype."""
         super().__init__(inner, kind)
+        self.advice = advice
         self.subject, self.saturate, self.clamped = subject, saturate, 0
 
     def identity(self) -> Hashable:
@@ -63,8 +67,8 @@ class Cast(Derived):
         if count and not (self.saturate and self.kind in FLOATS):
             largest = float(tn.max(tn.abs(values[lost].astype(tn.float64))))
             raise FormatError(
-                f"{self.subject} has the magnitude {largest:.6g}, which overflows {self.kind};"
-                " choose a wider dtype, or clamp it with convert --saturate"
+                f"{self.subject} has the magnitude {largest:.6g}, which overflows {self.kind}; "
+                + (self.advice or "choose a wider dtype, or clamp it with convert --saturate")
             )
         self.clamped += count
         return tn.where(lost, values.astype(self.kind, saturate=True), cast) if count else cast
@@ -91,8 +95,8 @@ class Cast(Derived):
             yield cast
         if vanishes:
             raise FormatError(
-                f"{self.subject} is too small for {self.kind}, and would become all zero;"
-                " choose a wider dtype"
+                f"{self.subject} is too small for {self.kind}, and would become all zero; "
+                + (self.advice or "choose a wider dtype")
             )
 
 

@@ -123,6 +123,26 @@ def test_convert_refuses_what_it_cannot_quantize(tmp_path, capsys):
     assert names_in(tmp_path) == ["m.npz"]
 
 
+def test_convert_destroys_no_tensor(tmp_path, capsys):
+    for shape, value, words in [
+        ((2, 32), 1e-9, "'w' is too small for q8_0"),
+        ((2, 5), 1e6, "'w' .* overflows float16; its rows are not whole blocks"),
+    ]:
+        tensors = {"zeros": tn.zeros((2, 32)), "w": tn.full(shape, value)}
+        tn.save(path := tmp_path / "x.gguf", tensors)
+        assert re.search(words, run(capsys, "convert", path, path, "--quantize", "q8_0", status=1))
+        assert_same(tn.load(path), tensors)
+
+
+def test_convert_leaves_what_llama_cpp_needs_as_floats(tmp_path, capsys):
+    kept = ["blk.0.ssm_a", "blk.0.ffn_up_exps.bias", "blk.0.attn_q_norm.weight"]
+    tensors = {name: tn.ones((2, 32), "float32") for name in [*kept, "blk.0.attn_q.weight"]}
+    tn.save(path := tmp_path / "x.gguf", tensors, metadata={"general.architecture": "jamba"})
+    text = run(capsys, "convert", path, path, "--quantize", "q8_0")
+    assert list(types_in(capsys, path).values()) == [*["float32"] * 3, "Q8_0"]
+    assert all(name in text for name in kept)
+
+
 def test_diff_and_stats_show_the_cost(source, capsys):
     run(capsys, "convert", source, target := source.with_suffix(".gguf"), "--quantize", "q4_0")
     x, y = (tn.load(path, "wide").numpy().astype("d") for path in (source, target))

@@ -116,6 +116,28 @@ def test_we_quantise_as_well_as_it_does(qtype: str, model: Any, tmp_path: Path) 
         assert text_of(ours)[:3] == text_of(theirs)[:3]
 
 
+def test_it_runs_a_mamba_whose_matrices_are_not_all_for_products(tmp_path: Path) -> None:
+    sizes = {"conv_kernel": 4, "inner_size": 128, "state_size": 32, "time_step_rank": 32}
+    metadata = {key.replace("llama.", "mamba."): value for key, value in METADATA.items()}
+    metadata |= {f"mamba.ssm.{key}": value for key, value in sizes.items()}
+    metadata |= {"general.architecture": "mamba", "mamba.embedding_length": 64}
+    metadata |= {"mamba.feed_forward_length": 0, "mamba.attention.head_count": 0}
+    layer = {
+        **{"attn_norm.weight": (64,), "ssm_in.weight": (256, 64), "ssm_out.weight": (64, 128)},
+        **{"ssm_conv1d.weight": (128, 4), "ssm_conv1d.bias": (128,), "ssm_x.weight": (96, 128)},
+        **{"ssm_dt.weight": (128, 32), "ssm_dt.bias": (128,), "ssm_a": (128, 32), "ssm_d": (128,)},
+    }
+    shapes = {f"blk.0.{name}": shape for name, shape in layer.items()}
+    shapes["token_embd.weight"] = (len(METADATA["tokenizer.ggml.tokens"]), 64)
+    shapes["output_norm.weight"] = (64,)
+    tensors = {name: tn.randn(shape, dtype="float32", rng=0) / 20 for name, shape in shapes.items()}
+    tn.save(source := tmp_path / "x.gguf", tensors, metadata=metadata)
+    ours, theirs = tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
+    assert main(["convert", str(source), str(ours), "--quantize", "q8_0"]) == 0
+    llama("quantize", "--pure", source, theirs, "Q8_0", 1)
+    assert text_of(ours) == text_of(theirs)
+
+
 def test_surgery_leaves_the_other_blocks_alone(model: Any, tmp_path: Path) -> None:
     llama("quantize", model[0], path := tmp_path / "x.gguf", "Q8_0", 1)
     before, text = hashes_of(path), text_of(path)
