@@ -55,19 +55,36 @@ class Chat(NamedTuple):
 
     def encode(self, messages: list[dict[str, str]]) -> list[int]:
         """The tokens up to the start of the next answer. Without a template, of the plain text."""
+        from jinja2 import TemplateError
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+        def refuse(reason: str) -> None:
+            raise TemplateError(reason)
+
+        for message in messages:
+            check_text(message["content"])
         if not self.template:
             return list(self.tokenizer.encode("".join(m["content"] for m in messages)).ids)
         environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        text = environment.from_string(self.template).render(
-            messages=messages,
-            add_generation_prompt=True,
-            bos_token=self.first,
-            eos_token=self.last,
-            strftime_now=datetime.now().strftime,
-        )
+        try:
+            text = environment.from_string(self.template).render(
+                messages=messages,
+                add_generation_prompt=True,
+                bos_token=self.first,
+                eos_token=self.last,
+                strftime_now=datetime.now().strftime,
+                raise_exception=refuse,
+            )
+        except TemplateError as error:
+            raise ValueError(f"the model's chat template failed: {error}") from None
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+
+def check_text(text: str) -> str:
+    """Bytes that were not UTF-8 come as lone surrogates, which no tokenizer takes."""
+    if any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise ValueError(f"the text {text[:60]!a} is not valid UTF-8")
+    return text
 
 
 def require(is_known: bool, source: str, what: str) -> None:
@@ -109,6 +126,8 @@ def gguf_model(source: str, device: Any) -> tuple[Config, dict[str, Any]]:
     require(c.get("rope.scaling.type", "none") == "none", source, "this scaling of positions")
     heads, base = c["attention.head_count"], c.get("rope.freq_base", 10000.0)
     width = c.get("attention.key_length", c["embedding_length"] // heads)
+    require(c.get("rope.scale_linear", 1) in (0, 1), source, "this scaling of positions")
+    require(c.get("rope.dimension_count", width) == width, source, "rotating part of a head")
     # llama.cpp's converter reorders a Llama's queries and keys, so that neighbours are pairs.
     rotation: dict[str, Any] = {"base": base, "interleaved": family == "llama"}
     if "rope_freqs.weight" in weights:
@@ -120,6 +139,8 @@ def gguf_model(source: str, device: Any) -> tuple[Config, dict[str, Any]]:
 def hugging_face_model(source: str, device: Any) -> tuple[Config, dict[str, Any]]:
     c = json_of(source, "config.json")
     require(c.get("model_type") in FAMILY, source, f"the architecture {c.get('model_type')!r}")
+    require(not c.get("quantization_config"), source, "quantised weights, except in a GGUF file")
+    require(c.get("hidden_act", "silu") == "silu", source, "activations other than silu")
     slides = c.get("sliding_window") and c.get("use_sliding_window", True)
     require(not slides, source, "sliding windows")
     heads, rope = c["num_attention_heads"], c.get("rope_parameters") or c.get("rope_scaling") or {}
@@ -152,8 +173,15 @@ def hugging_face_model(source: str, device: Any) -> tuple[Config, dict[str, Any]
 
 def read_model(source: str, device: Any) -> tuple[Config, dict[str, Any]]:
     """The sizes, and the weights under GGUF's names."""
-    config, weights = (gguf_model if is_gguf(source) else hugging_face_model)(source, device)
-    weights.setdefault("output.weight", weights["token_embd.weight"])
+    try:
+        config, weights = (gguf_model if is_gguf(source) else hugging_face_model)(source, device)
+        weights.setdefault("output.weight", weights["token_embd.weight"])
+    except KeyError as key:
+        raise ValueError(f"{source} is not a whole model: it has no {key}") from None
+    parts = [name for name in GGUF_NAMES.values() if name.startswith(("attn", "ffn"))]
+    for name in ("output_norm", *(f"blk.{i}.{p}" for i in range(config.layers) for p in parts)):
+        if name + ".weight" not in weights:
+            raise ValueError(f"{source} is not a whole model: it has no '{name}.weight'")
     return config, weights
 
 
@@ -204,6 +232,8 @@ def read_chat(source: str) -> Chat:
     marks = [c.get(key) or "" for key in ("bos_token", "eos_token")]
     first, last = [mark["content"] if isinstance(mark, dict) else mark for mark in marks]
     template = c.get("chat_template")
+    if isinstance(template, list):
+        template = {each["name"]: each["template"] for each in template}.get("default")
     if template is None and (path := file_of(source, "chat_template.jinja", False)).exists():
         template = path.read_text("utf-8")
     ends = json_of(source, "generation_config.json", False).get("eos_token_id")

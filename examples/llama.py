@@ -75,7 +75,7 @@ class Llama:
 
 def sample(logits: tn.Tensor, temperature: float, top_p: float, rng: np.random.Generator) -> int:
     """Draws from the fewest likeliest tokens whose chances add up to `top_p`."""
-    if temperature == 0:
+    if temperature < 1e-6:
         return int(logits.argmax())
     everything = tn.softmax(logits / temperature)
     chances, tokens = tn.topk(everything, min(64, logits.size))
@@ -132,8 +132,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int)
     parser.add_argument("--device", type=tn.Device, default="cpu", help="cpu, cuda, cuda:1, ...")
     options = parser.parse_args()
-    if min(options.tokens, options.context, options.top_p) <= 0 or not options.temperature >= 0:
-        parser.error("--tokens, --context and --top-p must be positive; --temperature may be 0")
+    if not (options.tokens > 0 and options.context > 0 and options.top_p > 0):
+        parser.error("--tokens, --context and --top-p must be positive")
+    if not (options.temperature >= 0 and (options.seed or 0) >= 0):
+        parser.error("--temperature and --seed must be 0 or more")
     sampling = options.temperature, options.top_p, np.random.default_rng(options.seed)
     try:
         model = Llama(options.model, options.device)
@@ -146,7 +148,7 @@ def main() -> None:
             print(flush=True)
             rate = count / (time.perf_counter() - began)
             print(f"{count} tokens, {rate:.0f} a second", file=sys.stderr)
-    except (Unavailable, OSError, ValueError) as reason:
+    except (Unavailable, MemoryError, OSError, RuntimeError, ValueError) as reason:
         raise SystemExit(reason) from None
     except KeyboardInterrupt:
         print()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from _hub import Unavailable
-from _llama_files import Chat, read_chat
+from _llama_files import Chat, check_text, read_chat
 from llama import REPO, Conversation, Llama
 from tqdm import tqdm
 
@@ -55,7 +55,7 @@ class AdaptedLlama(Llama):
         return tn.linear(tn.linear(x, a), b, residual=y)
 
     def save_adapter(self, folder: Path, base: str) -> None:
-        tensors = {}
+        tensors: dict[str, tn.Tensor] = {}
         for name, factors in self.adapter.items():
             _, layer, kind = name.split(".")
             module = f"base_model.model.model.layers.{layer}.self_attn.{TARGETS[kind]}"
@@ -74,6 +74,8 @@ def as_batch(chat: Chat, lessons: list[tuple[str, str]]) -> Batch:
     for question, answer in lessons:
         asked = chat.encode([{"role": "user", "content": question}])
         said = chat.tokenizer.encode(answer + chat.last, add_special_tokens=False).ids
+        if not asked:
+            raise ValueError("a prompt cannot be empty, since this model has no chat template")
         rows.append(((asked + said)[:-1], [IGNORED] * (len(asked) - 1) + said))
     ids = np.zeros((len(rows), max(len(row) for row, _ in rows)), np.int64)
     labels = np.full_like(ids, IGNORED)
@@ -100,17 +102,23 @@ def train(model: AdaptedLlama, batches: list[Batch], steps: int, lr: float) -> I
         yield value.item()
 
 
+def text_of(value: Any) -> str:
+    if type(value) not in (str, int):
+        raise ValueError(f"{json.dumps(value)[:60]} is not a string")
+    return check_text(str(value))
+
+
 def read_lessons(path: Path) -> list[tuple[str, str]]:
     lessons = []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         if line.strip():
             try:
                 lesson = json.loads(line)
-                lessons.append((str(lesson["prompt"]), str(lesson["completion"])))
+                lessons.append((text_of(lesson["prompt"]), text_of(lesson["completion"])))
             except (ValueError, KeyError, TypeError) as error:
                 raise ValueError(
-                    f'{path}, line {number}: needs JSON with a "prompt" and a "completion" in '
-                    f"UTF-8 ({error})"
+                    f'{path}, line {number}: each line needs a JSON object with a "prompt" and a '
+                    f'"completion", in UTF-8 ({error})'
                 ) from None
     if not lessons:
         raise ValueError(f"{path} is empty")
@@ -129,22 +137,30 @@ def main() -> None:
     options = parser.parse_args()
     if options.output.exists():
         parser.error(f"{options.output} exists already; choose another --output")
-    if min(options.steps, options.rank, options.lr) <= 0:
+    if min(options.steps, options.rank) <= 0 or not 0 < options.lr < np.inf:
         parser.error("--steps, --rank and --lr must be positive")
     rng = np.random.default_rng(0)
     try:
         lessons = read_lessons(options.data) if options.data else LESSONS
         model, chat = AdaptedLlama(options.model, options.device), read_chat(options.model)
-    except (Unavailable, OSError, ValueError) as reason:
+        batches = [as_batch(chat, lessons[k : k + 4]) for k in range(0, len(lessons), 4)]
+        options.output.mkdir(parents=True)  # Find out before training that it can be made.
+        options.output.rmdir()
+    except (Unavailable, OSError, RuntimeError, ValueError) as reason:
         raise SystemExit(reason) from None
+    if options.steps < len(batches):
+        seen = f"the first {4 * options.steps} of {len(lessons)} lessons"
+        print(f"Training on {seen}; all of them take --steps {len(batches)}")
     model.add_adapter(options.rank, rng)
-    batches = [as_batch(chat, lessons[k : k + 4]) for k in range(0, len(lessons), 4)]
     losses = tqdm(train(model, batches, options.steps, options.lr), total=options.steps)
     for value in losses:
+        if not np.isfinite(value):
+            raise SystemExit(f"The loss became {value}; try a lower --lr")
         losses.set_postfix(loss=f"{value:.3f}")
     model.save_adapter(options.output, options.model)
     question = lessons[0][0]
-    print(question, "".join(Conversation(model, chat, 1024).reply(question, 40, 0, 1, rng)))
+    conversation = Conversation(model, chat, batches[0][0].shape[1] + 40)
+    print(question, "".join(conversation.reply(question, 40, 0, 1, rng)))
     print(f"Saved the adapter in {options.output}")
 
 

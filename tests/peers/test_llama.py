@@ -16,6 +16,7 @@ import tensorn as tn
 sys.path.append(str(ROOT / "examples"))
 
 import llama
+import lora
 from _llama_files import GGUF_NAMES, read_chat
 
 TEXT = "In 2024, they'll  count 1234567 naïve cats.\n\nThe cat's hat isn't there; the end"
@@ -55,6 +56,28 @@ def saved(folder, family="llama", **options):
     return theirs
 
 
+def saved_as_gguf(tmp_path):
+    """A model whose weights are rounded to q8_0, and its file."""
+    theirs, tensors = saved(tmp_path), {}
+    for name, w in theirs.state_dict().items():
+        value, order = w.numpy(), np.arange(len(w))
+        if "q_proj" in name or "k_proj" in name:
+            order = order.reshape(-1, 2, 8).swapaxes(1, 2).ravel()
+        if w.ndim == 2:
+            value = tn.quantize(value[order], "q8_0")
+            w[order] = torch.from_dlpack(value.dequantize())
+        for old, new in GGUF_NAMES.items():
+            name = name.replace(old, new)
+        tensors[name] = value
+    sizes = {
+        "llama.embedding_length": 64,
+        "llama.block_count": 2,
+        "llama.attention.head_count_kv": 2,
+    }
+    tn.save(path := tmp_path / "x.gguf", tensors, metadata=METADATA | sizes)
+    return theirs, path
+
+
 @pytest.mark.any_device
 @pytest.mark.needs_gpu
 @pytest.mark.parametrize(
@@ -74,23 +97,7 @@ def test_logits_match_transformers(family, options, tmp_path, rng):
 @pytest.mark.any_device
 @pytest.mark.needs_gpu
 def test_a_quantised_file_and_a_gradient_through_it(tmp_path, rng):
-    theirs, ids, tensors = saved(tmp_path), rng.integers(0, 300, (2, 9)), {}
-    for name, w in theirs.state_dict().items():
-        value, order = w.numpy(), np.arange(len(w))
-        if "q_proj" in name or "k_proj" in name:
-            order = order.reshape(-1, 2, 8).swapaxes(1, 2).ravel()
-        if w.ndim == 2:
-            value = tn.quantize(value[order], "q8_0")
-            w[order] = torch.from_dlpack(value.dequantize())
-        for old, new in GGUF_NAMES.items():
-            name = name.replace(old, new)
-        tensors[name] = value
-    sizes = {
-        "llama.embedding_length": 64,
-        "llama.block_count": 2,
-        "llama.attention.head_count_kv": 2,
-    }
-    tn.save(path := tmp_path / "x.gguf", tensors, metadata=METADATA | sizes)
+    (theirs, path), ids = saved_as_gguf(tmp_path), rng.integers(0, 300, (2, 9))
     ours, gain = llama.Llama(str(path), DEVICE), theirs.model.layers[0].input_layernorm.weight
 
     def loss(weight):
@@ -103,6 +110,48 @@ def test_a_quantised_file_and_a_gradient_through_it(tmp_path, rng):
     (want := theirs(torch.tensor(ids)).logits).logsumexp(-1).sum().backward()
     for a, b in ((logits, want.detach()), (got, gain.grad)):  # Rounding x costs a few percent.
         assert np.linalg.norm(host(a) - b.numpy()) < 0.08 * np.linalg.norm(b)
+
+
+def test_peft_takes_an_adapter_of_a_gguf_file(tmp_path, rng):
+    from peft import PeftModel
+
+    (theirs, path), ids = saved_as_gguf(tmp_path), rng.integers(0, 300, (2, 9))
+    ours = lora.AdaptedLlama(str(path))
+    for name, w in ours.weights.items():  # So that x is not rounded.
+        ours.weights[name] = w.dequantize() if w.ndim == 2 else w
+    ours.add_adapter(3, rng)
+    for factors in ours.adapter.values():
+        factors["B"] += rng.standard_normal(factors["B"].shape, "f")
+    ours.save_adapter(tmp_path / "adapter", str(tmp_path))
+    want = PeftModel.from_pretrained(theirs, tmp_path / "adapter")(torch.tensor(ids)).logits
+    assert_matches(ours.all_logits(ids), want.numpy(), atol=5e-4)
+
+
+def test_lessons_are_text_or_refused(tmp_path):
+    path = tmp_path / "x.jsonl"
+    path.write_bytes('\ufeff{"prompt": "é", "completion": 4}\r\n\r\n'.encode())
+    assert lora.read_lessons(path) == [("é", "4")]
+    for value in ("null", '[{"role": "user", "content": "a"}]', "NaN", r'"\ud83d"'):
+        path.write_text(f'\n{{"prompt": "a", "completion": {value}}}')
+        with pytest.raises(ValueError, match=r"line 2.*not (a string|valid UTF-8)"):
+            lora.read_lessons(path)
+
+
+def test_a_model_that_would_be_misread_is_refused(tmp_path):
+    _, path = saved_as_gguf(tmp_path)
+    tensors = tn.load(path, quantized=True)
+    tn.save(path, tensors, metadata=tensors.metadata | {"llama.rope.scale_linear": 4.0})
+    with pytest.raises(ValueError, match="scaling of positions"):
+        llama.Llama(str(path))
+    del tensors["blk.1.ffn_up.weight"]
+    tn.save(part := tmp_path / "part.gguf", tensors)
+    with pytest.raises(ValueError, match=r"has no 'blk\.1\.ffn_up\.weight'"):
+        llama.Llama(str(part))
+    config = tmp_path / "config.json"
+    scaled = {"quantization_config": {"quant_method": "fp8"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | scaled))
+    with pytest.raises(ValueError, match="quantised weights"):
+        llama.Llama(str(tmp_path))
 
 
 def test_a_chat_reuses_its_cache(tmp_path, capsys, monkeypatch):
