@@ -25,13 +25,24 @@ TN_DEVICE void multiply_rows(T (&products)[ROWS][KEYS], const Place &place, cons
     accumulate(products, left, right, width);
 }
 
+// A hidden key may hold anything, and its slope of 0 must not turn that into NaN. One that is seen
+// has already put its NaN in the slopes.
+struct KeyLoader : MatrixLoader<B_DTYPE, COLS> {
+    using MatrixLoader::MatrixLoader;
+
+    TN_DEVICE T value(int i) const {
+        const T x = MatrixLoader::value(i);
+        return x - x == 0 ? x : T(0);
+    }
+};
+using QueryLoader = MatrixLoader<A_DTYPE, COLS>;
+
 // sums += weights y, for a step's rows of y from `first` on and its columns from `left` on.
-template <int D>
+template <typename Loader>
 TN_DEVICE void add_weighted(T (&sums)[ROWS][COLS], WeightLoader &weights, const Place &place,
                             const tn_matrices &y, int64_t first, int64_t rows, int64_t left,
                             int64_t width) {
-    MatrixLoader<D, COLS> right(place.of(y) + first * y.row + left * y.col, y.dtype, width - left,
-                                y.col, y.row);
+    Loader right(place.of(y) + first * y.row + left * y.col, y.dtype, width - left, y.col, y.row);
     accumulate(sums, weights, right, min(rows - first, (int64_t)STEP));
 }
 
@@ -85,7 +96,8 @@ TN_DEVICE void by_queries(const tn_attention_backward_params &b, const Place &pl
             for (int j = 0; j < KEYS; j++)
                 slopes.waiting[i][j] = slope_of(weights[i][j], slopes.waiting[i][j], means[i]);
         }
-        if (b.of_q.data) add_weighted<B_DTYPE>(sums, slopes, place, p.k, key, keys, left, p.width);
+        if (b.of_q.data)
+            add_weighted<KeyLoader>(sums, slopes, place, p.k, key, keys, left, p.width);
     }
 #pragma unroll
     for (int i = 0; i < ROWS; i++) {
@@ -137,10 +149,11 @@ TN_DEVICE void by_keys(const tn_attention_backward_params &b, const Place &place
             }
         }
         if (of_k)
-            add_weighted<A_DTYPE>(key_sums, slopes, place, p.q, first, p.queries, left, p.width);
+            add_weighted<QueryLoader>(key_sums, slopes, place, p.q, first, p.queries, left,
+                                      p.width);
         if (of_v)
-            add_weighted<A_DTYPE>(value_sums, weights, place, b.of_out, first, p.queries, left,
-                                  p.out_width);
+            add_weighted<QueryLoader>(value_sums, weights, place, b.of_out, first, p.queries, left,
+                                      p.out_width);
     }
     if (of_k) write_sums(b.of_k, place, key_sums, T(p.scale), p.keys, p.width, top, left);
     if (of_v) write_sums(b.of_v, place, value_sums, T(1), p.keys, p.out_width, top, left);

@@ -170,3 +170,15 @@ def test_threads_that_share_a_head_give_the_same_bits(rng, causal):
     for one, other, want in zip(*results, formulas(q, k, v, None, g, causal), strict=False):
         np.testing.assert_array_equal(one, other)
         np.testing.assert_allclose(one, want, atol=1e-4)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_hidden_key_adds_no_nan(rng, bad):
+    q, k, v, g = (rng.standard_normal((5, 20), np.float32) for _ in range(4))
+    mask = np.arange(5) != 2
+    want = formulas(q, k, v, mask, g)
+    k[2] = bad
+    for keys in (k, np.asfortranarray(k)):
+        for got, each in zip(gradients(q, keys, v, mask, g, (0, 1, 2)), want, strict=False):
+            assert_matches(got, each, "float32", atol=1e-5)
+    assert np.isnan(host(gradients(q, k, v, ~mask, g, [0])[0])).all()

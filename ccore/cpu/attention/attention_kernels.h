@@ -36,6 +36,9 @@ typedef struct {
      * `means` has their weighted mean for each query. */
     void (*backward)(tn_block scores, char *slopes, int64_t rows, int64_t cols, int64_t diagonal,
                      tn_softmax_state state, const void *means);
+
+    /* Copies contiguous rows to scratch, which may be the same, with 0 for what is not finite. */
+    void (*keep_finite)(tn_block dst, tn_block src, int64_t rows, int64_t cols);
 } tn_attention_kernels;
 
 TN_ISA_DECLARE(tn_attention_kernels, tn_attention_f32);

@@ -80,6 +80,16 @@ static void store_lanes(const task *t, tn_matrix to, tn_block lanes, int64_t cou
     tn_cpu_move(tn_block_of(to), tn_turned(lanes), count, width, t->size);
 }
 
+/* A hidden key may hold anything, and its slope of 0 must not turn that into NaN. One that is seen
+ * has already put its NaN in the slopes. */
+static tn_block finite_keys(const task *t, tn_block k, int64_t rows) {
+    const tn_block copy = rows_in(t, K_ROWS, t->p.width);
+    if (!t->p.mask.data && !t->p.causal) return k;
+    if (k.col_stride != t->size) tn_cpu_move(copy, k, rows, t->p.width, t->size), k = copy;
+    t->softmax->keep_finite(copy, k, rows, t->p.width);
+    return copy;
+}
+
 /* Adds what one tile of queries gives. */
 static void pass_back(const task *t, int64_t first) {
     const tn_attention_problem *p = &t->p;
@@ -128,7 +138,8 @@ static void pass_back(const task *t, int64_t first) {
         t->softmax->backward(weights, needs_slopes ? slopes.data : NULL, rows, cols,
                              tn_tile_diagonal(p, key, first), state, t->at[MEAN]);
         if (of_q.data)
-            tn_tile_product(t->gemm, sums, tn_turned(k), slopes, width, cols, rows, key > 0);
+            tn_tile_product(t->gemm, sums, tn_turned(finite_keys(t, k, rows)), slopes, width, cols,
+                            rows, key > 0);
         if (of_k)
             tn_tile_product(t->gemm, tn_block_at(rows_in(t, KEY_SUMS, width), key - t->begin, 0),
                             slopes, q_rows, rows, tn_round_up(width, t->gemm->lanes), count, true);

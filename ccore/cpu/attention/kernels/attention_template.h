@@ -19,6 +19,13 @@ TN_INLINE V OWN(origin)(V greatest) {
     return F(select)((MASK)(greatest == -INFINITY), (V){0}, greatest);
 }
 
+/* exp(x) for x <= 0 or NaN, but 0 far below what a sum with a weight of 1 could show. Sharp
+ * attention would otherwise fill the products with subnormal numbers, which are very slow. */
+TN_INLINE V OWN(weight)(V x) {
+    const T least = sizeof(T) == 4 ? -55 : -600;
+    return F(select)((MASK)(x < least), (V){0}, F(exp_bounded)(F(at_least)(x, least)));
+}
+
 static void OWN(mask)(tn_block scores, tn_block mask, int64_t rows, int64_t cols, bool boolean) {
     for (int64_t i = 0; i < rows; i++) {
         T *row = (T *)(scores.data + i * scores.row_stride);
@@ -55,10 +62,10 @@ static void OWN(columns)(tn_block scores, int64_t rows, int64_t cols, int64_t di
             other = F(max)(F(load)(column + tn_min(i + 1, seen - 1) * stride), other);
         }
         greatest = F(max)(greatest, other);
-        const V origin = OWN(origin)(greatest), factor = F(exp_negative)(before - origin);
+        const V origin = OWN(origin)(greatest), factor = OWN(weight)(before - origin);
         V total = {0};
         for (int64_t i = 0; i < seen; i++) {
-            const V weight = F(exp_negative)(F(load)(column + i * stride) - origin);
+            const V weight = OWN(weight)(F(load)(column + i * stride) - origin);
             F(store)(column + i * stride, weight);
             total += weight;
         }
@@ -82,10 +89,10 @@ static void OWN(row)(void *data, int64_t n, tn_softmax_state state, void *out, i
     for (int64_t j = 0; j < n; j += LANES) lanes = F(max)(F(load)(scores + j), lanes);
     T most = lanes[0], sum = 0;
     for (int i = 1; i < LANES; i++) most = lanes[i] > most ? lanes[i] : most;
-    const V origin = OWN(origin)(F(splat)(most)), factor = F(exp_negative)(before - origin);
+    const V origin = OWN(origin)(F(splat)(most)), factor = OWN(weight)(before - origin);
     lanes = (V){0};
     for (int64_t j = 0; j < n; j += LANES) {
-        const V weight = F(exp_negative)(F(load)(scores + j) - origin);
+        const V weight = OWN(weight)(F(load)(scores + j) - origin);
         F(store)(scores + j, weight);
         lanes += weight;
     }
@@ -135,13 +142,13 @@ static void OWN(backward)(tn_block scores, char *slopes, int64_t rows, int64_t c
         const int64_t seen = tn_max(tn_min(rows, diagonal + j + LANES), 0);
         int64_t i = 0, at = j * (int64_t)sizeof(T);
         _Pragma("GCC unroll 2") for (; i < seen_by_all; i++, at += scores.row_stride) {
-            const V weight = F(exp_negative)(F(load)(scores.data + at) - origin) * share;
+            const V weight = OWN(weight)(F(load)(scores.data + at) - origin) * share;
             OWN(weigh_back)(scores.data, slopes, at, weight, mean);
         }
         for (; i < seen; i++, at += scores.row_stride) {
             const MASK hidden = (MASK)(OWN(lane_numbers)() < (T)(i - diagonal - j));
             const V power = F(select)(hidden, (V){0}, F(load)(scores.data + at) - origin);
-            const V weight = F(select)(hidden, (V){0}, F(exp_negative)(power) * share);
+            const V weight = F(select)(hidden, (V){0}, OWN(weight)(power) * share);
             OWN(weigh_back)(scores.data, slopes, at, weight, mean);
         }
         for (; i < rows; i++, at += scores.row_stride)
@@ -149,8 +156,20 @@ static void OWN(backward)(tn_block scores, char *slopes, int64_t rows, int64_t c
     }
 }
 
+static void OWN(keep_finite)(tn_block dst, tn_block src, int64_t rows, int64_t cols) {
+    for (int64_t i = 0; i < rows; i++) {
+        const T *from = (const T *)(src.data + i * src.row_stride);
+        for (int64_t j = 0; j < cols; j += LANES) {
+            const V x = cols - j >= LANES ? F(load)(from + j) : F(load_first)(from + j, cols - j);
+            F(store)((T *)(dst.data + i * dst.row_stride) + j,
+                     F(select)((MASK)(F(abs)(x) < INFINITY), x, (V){0}));
+        }
+    }
+}
+
 const tn_attention_kernels TN_ISA_NAME(TN_JOIN(tn_attention_, S)) = {
-    OWN(mask), OWN(columns), OWN(row), OWN(normalize), OWN(column_dots), OWN(backward)};
+    OWN(mask),        OWN(columns),  OWN(row),        OWN(normalize),
+    OWN(column_dots), OWN(backward), OWN(keep_finite)};
 
 #undef T
 #undef S

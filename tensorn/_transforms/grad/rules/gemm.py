@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tensorn._array.dtypes import result_type
 from tensorn._core.dispatch import apply
 from tensorn._core.layers.packing import joined
 from tensorn._core.primitives.gemm import matmul
@@ -73,14 +74,26 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
     return result, backward
 
 
+def _activated_apart(step: Step) -> Any:
+    """A linear layer and then its activation, which gets sums that have not been rounded."""
+    primitive, operands, (activation, dtype, *rest) = step.primitive, step.operands, step.parameters
+    own = result_type(*(t.dtype for t in operands if t is not None))
+    final, rounded = own if dtype is None else result_type(dtype), None
+    if final.itemsize < 4 and final.kind in "fV":
+        dtype, rounded = wide(own), final
+    return activated(
+        step, activation, lambda: apply(primitive, operands, (None, dtype, *rest)), rounded
+    )
+
+
 def linear_rule(step: Step, times_weight: Callable[[Tensor], Tensor] | None = None) -> Ruled:
     """The rule of a primitive with the operands of linear, and parameters that start as its own.
 
     If the weight is a constant in a layout of its own, `times_weight(g)` gives g @ weight.
     """
-    primitive, operands, (activation, *rest) = step.primitive, step.operands, step.parameters
-    if composed := activated(step, activation, lambda: apply(primitive, operands, (None, *rest))):
-        return composed
+    operands, activation = step.operands, step.parameters[0]
+    if activation is not None and activation != "relu":
+        return _activated_apart(step)
     result, needs = step.run(), step.needs
     source = step.save(operands[0], needs[1])
     weights = step.save(operands[1], needs[0] and times_weight is None)
