@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from on_device import tn
 from product_support import ACTIVATIONS, assert_sums
+from scipy import special
 from support import (
     DEVICE,
     FLOATS,
@@ -16,6 +17,7 @@ from support import (
     few,
     host,
     pick,
+    precise,
     promoted,
     random_array,
     random_values,
@@ -123,3 +125,16 @@ def test_gradients_pass_through(rng, activation):
 def test_bad_calls(call, error, words):
     with pytest.raises(error, match=words):
         call(tn.pack(tn.ones((70, 3))))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh"])
+def test_the_tail_of_gelu_is_never_subnormal(activation):
+    x = np.append(np.linspace(-16, -6, 200), np.nan).astype(np.float32)[:, None]
+    got = host(tn.linear(x, tn.pack(np.ones((64, 1), np.float32)), activation=activation))[:, :1]
+    assert not ((got != 0) & (np.abs(got) < 1e-30)).any()
+    want = precise(x) * special.expit(
+        np.sqrt(8 / np.pi) * (precise(x) + 0.044715 * precise(x) ** 3)
+    )
+    want = want if activation == "gelu_tanh" else ACTIVATIONS[activation](precise(x))
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-22)

@@ -43,6 +43,7 @@ typedef struct {
     tn_block addends[TN_PANEL_ADDENDS];
     tn_loop activation; /* Or NULL. */
     const void *parameter;
+    double tail; /* If not 0, the activation takes sums under this as -0. */
 } tn_panel_block;
 
 typedef void (*tn_panel_kernel)(const tn_panel_block *block);

@@ -34,6 +34,15 @@ static void add_addend(tn_panel_block *block, tn_matrix x, int64_t col) {
     if (x.data) block->addends[block->addend_count++] = tn_block_of(tn_matrix_at(x, 0, col));
 }
 
+/* Under this, a GELU is within 1e-22 of 0 and soon subnormal in float32. Trained layers do go
+ * there, and a few subnormal operands make the next product ten times slower. */
+static double tail_of(const tn_gemm *g) {
+    if (g->compute != TN_FLOAT32) return 0;
+    return g->activation == TN_ACTIVATION_GELU        ? -10
+           : g->activation == TN_ACTIVATION_GELU_TANH ? -8.5
+                                                      : 0;
+}
+
 /* The panels in [first, last), for all rows of `g`. */
 static void run_panels(const prepacked_plan *plan, const tn_gemm *g, int64_t first, int64_t last,
                        char *scratch) {
@@ -71,6 +80,7 @@ static void run_panels(const prepacked_plan *plan, const tn_gemm *g, int64_t fir
                 .ahead = g->b.data + next * g->b_panel + start * g->b.row_stride,
                 .ahead_bytes = tn_min(g->k - start, plan->depth) * g->b.row_stride,
                 .parameter = size == 4 ? (const void *)&single : &parameter,
+                .tail = tail_of(g),
             };
             if (plan->widen_b) {
                 tn_cpu_cast(widened, g->compute, block.b, g->b.dtype, depth * width);

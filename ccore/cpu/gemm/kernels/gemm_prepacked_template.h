@@ -86,6 +86,12 @@ static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels,
         }
         kernels[rows - 1](block, &at);
         if (!block->activation) continue;
+        for (int64_t r = 0; block->tail && r < rows; r++) {
+            UNROLL for (int j = 0; j < VECTORS; j++) {
+                tile[r][j] =
+                    F(select)((MASK)(tile[r][j] < (T)block->tail), F(splat)(-0.0), tile[r][j]);
+            }
+        }
         block->activation(tile, (const void *[]){tile, block->parameter}, rows * PANEL, 2);
         for (int64_t r = 0; r < rows; r++, c += block->c_stride) {
             UNROLL for (int j = 0; j < VECTORS; j++) F(store)(c + j * TN_VBYTES, tile[r][j]);
