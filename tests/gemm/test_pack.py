@@ -62,8 +62,13 @@ def test_a_pack_is_an_immutable_snapshot(rng):
         weight.fill_(0)
         packed.unpack().fill_(0)
         assert tn.pack(packed) is packed
-        for each in (packed, pickle.loads(pickle.dumps(packed)), copy.deepcopy(packed)):
-            assert (each.shape, each.dtype, each.device) == (shape, np.float32, weight.device)
+        for again in (copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))):
+            each = again(packed)
+            assert (each.shape, each.dtype, each.device) == (
+                shape,
+                np.float32,
+                again(weight).device,
+            )
             assert_matches(each.unpack(), values)
         x = random_values(rng, (2, shape[1]), "float32")
         assert_sums(tn.linear(x, packed), lambda x, w: x @ w.T, (x, values), "float32")

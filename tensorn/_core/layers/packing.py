@@ -64,6 +64,11 @@ class PackedWeight(Weight):
         result: Tensor = apply(_PACKED_LINEAR, (x, data, bias, residual), parameters, out)
         return result
 
+    def __deepcopy__(self, memo: Any = None) -> "PackedWeight":
+        return self
+
+    __copy__ = __deepcopy__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return pack, (self.unpack(),)  # The layout depends on the CPU.
 
