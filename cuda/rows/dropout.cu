@@ -1,6 +1,6 @@
 // Dropout, with the CPU's mask. Variant: DTYPE.
 #include "shared/grid.cuh"
-#include "shared/philox.cuh"
+#include "shared/philox.h"
 
 #include "rows/layer_params.h"
 
@@ -9,12 +9,12 @@ extern "C" __global__ void tn_dropout(const tn_dropout_params p) {
     using Real = Value<DTYPE>;
     using Four = Pack<Stored<DTYPE>, 4>;
     for (int64_t i = thread_in_grid(); i * 4 < p.count; i += threads_in_grid()) {
-        const uint4 drawn = philox(i, p.stream, p.key);
-        const uint32_t words[] = {drawn.x, drawn.y, drawn.z, drawn.w};
+        const tn_words words = tn_philox(i, p.stream, p.key);
         const auto *x = (const Stored<DTYPE> *)p.src + i * 4;
         auto *y = (Stored<DTYPE> *)p.dst + i * 4;
         const auto result = [&](Stored<DTYPE> value, int k) {
-            return convert<DTYPE>(words[k] < p.threshold ? 0 : widen<DTYPE>(value) * (Real)p.scale);
+            const bool dropped = tn_word_32(words, k) < p.threshold;
+            return convert<DTYPE>(dropped ? 0 : widen<DTYPE>(value) * (Real)p.scale);
         };
         if (i * 4 + 4 <= p.count && ((uint64_t)x | (uint64_t)y) % alignof(Four) == 0) {
             Four four = *(const Four *)x;

@@ -1,14 +1,7 @@
 // Which inputs each output of a resampled axis is made of, and with what weights. This is C and
 // CUDA at once, so that both devices build the same table.
 #pragma once
-
-#ifdef __CUDACC_RTC__
-#define TN_ON_EITHER __device__ inline
-#else
-#include <math.h>
-#include <stdint.h>
-#define TN_ON_EITHER static inline __attribute__((always_inline))
-#endif
+#include "shared/either.h"
 
 // The last three widen with the step between outputs, and so do not alias.
 enum {

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 from typing import Any, overload
 
 import numpy as np
@@ -13,7 +12,7 @@ from tensorn._array.shaping import moveaxis
 from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
-from tensorn._core.memory import Device, Storage
+from tensorn._core.memory import Storage
 from tensorn._core.primitives.map import add, floor, minimum, where
 from tensorn._core.primitives.writes import empty, short_range, zeros
 from tensorn._core.tensor import Tensor
@@ -313,18 +312,21 @@ def linspace(
 def _random(
     op: str, method: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any
 ) -> Tensor:
+    import tensorn._core.layers.random as random
+
     dtype = as_dtype(float64 if dtype is None else dtype)
     if kind_of(dtype) not in "fc":
         raise TypeError(f"{op}: needs a float or complex dtype, got {dtype}")
     shape = as_shape(shape, dtype, op)
     drawn = float64 if finfo(dtype).bits == 64 else float32
     parts = (*shape, 2) if kind_of(dtype) == "c" else shape
-    if rng is None and device is not None and Device(device).type == "cuda":
-        from tensorn._core.cuda import draw
-
-        result = empty(parts, drawn, device=device)
-        bits = int.from_bytes(os.urandom(16))
-        draw(result, op == "randn", *divmod(bits, 2**64))
+    if (source := random.source_of(rng)) is not None:
+        law = random.NORMAL if op == "randn" else random.UNIFORM
+        device = getattr(rng, "device", None) if device is None else device
+        if parts:
+            result = source.draw(op, law, 0, 1, parts, drawn, device)
+        else:  # It is an array, and not a scalar.
+            result = source.draw(op, law, 0, 1, 1, drawn, device).reshape(())
     else:
         result = empty(parts, drawn)
         getattr(np.random.default_rng(rng), method)(dtype=drawn, out=result.numpy())
@@ -335,7 +337,7 @@ def _random(
 def rand(
     shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
 ) -> Tensor:
-    """Uniform random numbers in [0, 1). `rng` is a seed or a NumPy Generator."""
+    """Uniform random numbers in [0, 1). `rng` is a seed or a generator, ours or NumPy's."""
     result = _random("rand", "random", shape, dtype, device, rng)
     info = finfo(result.dtype)
     if info.nmant < 23:  # Rounding to few bits may have reached 1.
@@ -346,6 +348,6 @@ def rand(
 def randn(
     shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
 ) -> Tensor:
-    """Normal random numbers of mean 0 and variance 1. `rng` is a seed or a NumPy Generator."""
+    """Normal random numbers of mean 0 and variance 1. `rng` is as for `rand`."""
     result = _random("randn", "standard_normal", shape, dtype, device, rng)
     return result.mul_(math.sqrt(0.5)) if kind_of(result.dtype) == "c" else result

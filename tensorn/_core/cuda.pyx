@@ -2,18 +2,16 @@
 
 cimport cython
 from cpython.exc cimport PyErr_SetInterrupt
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from tensorn._core.arguments cimport check
 from tensorn._core.capi cimport (
     TN_DEVICE_CUDA, tn_device, tn_status, tn_storage, tn_stream, tn_stream_current,
-    tn_stream_handle, tn_tensor,
+    tn_stream_handle,
 )
-from tensorn._core.dispatch cimport (
-    NEEDS_OUT, Call, Primitive, apply, as_tensor, define, finish, parameter_at,
-)
+from tensorn._core.dispatch cimport as_tensor
 from tensorn._core.handle cimport Handle
 from tensorn._core.memory cimport device_object, gpu_index
 
@@ -31,7 +29,6 @@ cdef extern from "cuda/runtime/package.h" nogil:
     bint tn_cuda_is_forked()
     void tn_cuda_set_tf32(bint allowed)
     tn_status tn_cuda_limit_cores(int device, int capability)
-    tn_status tn_cuda_draw(tn_tensor* t, bint normal, uint64_t key, uint64_t stream)
     tn_status tn_cuda_synchronize(int device)
 
     tn_status tn_stream_new(tn_stream** out, int device)
@@ -127,23 +124,6 @@ def synchronize(device=None):
 def limit_cores(int capability):
     """Plan for the first GPU's tensor cores as for an earlier GPU's, to test those routes."""
     check(tn_cuda_limit_cores(gpu_index(None), capability))
-
-
-cdef object run_draw(Call* call):
-    cdef bint normal = parameter_at(call, 0)
-    cdef uint64_t key = parameter_at(call, 1), stream = parameter_at(call, 2)
-    cdef tn_status status
-    with nogil:
-        status = tn_cuda_draw(call.result, normal, key, stream)
-    return finish(call, status)
-
-
-cdef Primitive DRAW = define("draw", run_draw, "", "normal key stream", NEEDS_OUT)
-
-
-def draw(Handle tensor not None, normal, key, stream):
-    """Fill a new float32 or float64 CUDA tensor with uniform or normal numbers, from Philox."""
-    apply(DRAW, (), (normal, key, stream), tensor)
 
 
 def address(tensor):

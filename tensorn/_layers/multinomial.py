@@ -1,16 +1,14 @@
 """Drawing indices with given odds."""
 
 import math
-import os
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tensorn._array.creation import rand
 from tensorn._array.dtypes import float32, float64, int64
 from tensorn._array.widening import widened
 from tensorn._core.dispatch import asarray
+from tensorn._core.layers.random import UNIFORM, source_of
 from tensorn._core.primitives.map import log
 from tensorn._core.primitives.rows import cumsum
 from tensorn._core.primitives.sort import search_real, topk
@@ -20,21 +18,10 @@ from tensorn._layers.windows import integer
 from tensorn._typing import ArrayLike
 
 
-@cache
-def _unseeded() -> np.random.Generator:
-    """One for the process, since seeding it costs more than a small call does."""
-    return np.random.default_rng()
-
-
-os.register_at_fork(after_in_child=_unseeded.cache_clear)
-
-
 def _uniform(shape: tuple[int, ...], beside: Tensor, rng: Any) -> Tensor:
-    device = beside.device
-    if rng is None and device.type != "cpu":
-        return rand(shape, dtype=float64, device=device)
-    generator = _unseeded() if rng is None else np.random.default_rng(rng)
-    return asarray(generator.random(shape), device=device)
+    if (source := source_of(rng)) is not None:
+        return source.draw("multinomial", UNIFORM, 0, 1, shape, float64, beside.device)
+    return asarray(np.random.default_rng(rng).random(shape), device=beside.device)
 
 
 def multinomial(

@@ -5,11 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from routes import route
-from scipy import stats
 from support import assert_matches, host, precise, random_layout, random_values, tensor
 
 import tensorn as tn
-from tensorn._core import cuda
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "argmin", "var", "std", "norm"])
@@ -111,25 +109,6 @@ def test_a_few_of_a_long_line_are_sifted_out(rng):
         values, indices = tn.topk(t, 250)
     assert_matches(indices, np.argsort(-x, kind="stable")[:, :250])
     assert_matches(values, -np.sort(-x)[:, :250])
-
-
-def test_philox_gives_its_published_words():
-    t = tn.empty(4, "float32", device="cuda")
-    cuda.draw(t, False, 0, 0)
-    words = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])  # Random123's first vector.
-    assert_matches(t, (words >> 8) / 2**24, "float32")
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("normal", "law"), [(False, "uniform"), (True, "norm")])
-def test_drawn_numbers_follow_their_law(dtype, normal, law):
-    t, other = (tn.empty(40_001, dtype, device="cuda") for _ in "ab")
-    cuda.draw(t, normal, 1, 2)
-    cuda.draw(other, normal, 1, 3)
-    x = host(t)
-    assert stats.kstest(x, law).pvalue > 1e-3
-    for a, b in ((x[1:], x[:-1]), (x[1:] ** 2, x[:-1] ** 2), (x, host(other))):
-        assert stats.pearsonr(a, b).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("function", [tn.rand, tn.randn])

@@ -16,6 +16,7 @@ typedef struct {
     const struct tn_quant_backend *blocks;     /* core/backend/quant_backend.h */
     const struct tn_conv_backend *windows;     /* core/backend/conv_backend.h */
     const struct tn_signal_backend *signals;   /* core/backend/signal_backend.h */
+    const struct tn_random_backend *random;    /* core/backend/random_backend.h */
     /* Copies the bytes of one row-major tensor to another, on different devices of which at least
      * one is of this type; `non_blocking` is as in ops/map/transfer.h. NULL for the CPU. */
     tn_status (*transfer)(tn_tensor *dst, const tn_tensor *src, bool non_blocking);

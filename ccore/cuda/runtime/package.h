@@ -22,9 +22,6 @@ TN_PACKAGE_API void tn_cuda_set_tf32(bool allowed);
  * one GPU can test every route. */
 TN_PACKAGE_API tn_status tn_cuda_limit_cores(int device, int capability);
 
-/* Fills a new float32 or float64 tensor with uniform or normal numbers: see cuda/map/random.cu. */
-TN_PACKAGE_API tn_status tn_cuda_draw(tn_tensor *t, bool normal, uint64_t key, uint64_t stream);
-
 /* Waits for all work on a device. */
 TN_PACKAGE_API tn_status tn_cuda_synchronize(int device);
 

@@ -13,9 +13,10 @@ from tensorn._core.dispatch cimport (
 from tensorn._core.handle cimport Handle, as_result, wrap_pair
 
 import operator
-import os
 
 import numpy as np
+
+from tensorn._core.layers.random import source_of
 
 
 cdef extern from "ops/rows/layers.h" nogil:
@@ -189,9 +190,10 @@ def rope(x, positions, *, base=10000.0, interleaved=False, frequencies=None):
 
 # Philox's key, and the high half of its counter.
 cdef tuple key_of(object rng):
-    if rng is None:
-        rng = int.from_bytes(os.urandom(16))
-    elif isinstance(rng, np.integer):
+    source = source_of(rng)
+    if source is not None:
+        return source.new_key()
+    if isinstance(rng, np.integer):
         rng = int(rng)
     if type(rng) is int and 0 <= rng and not rng >> 128:
         return rng & 0xFFFFFFFFFFFFFFFF, rng >> 64
@@ -199,15 +201,15 @@ cdef tuple key_of(object rng):
         return tuple(np.random.default_rng(rng).bit_generator.random_raw(2).tolist())
     except (TypeError, ValueError) as error:
         raise type(error)(
-            f"dropout: rng must be a seed of 0 or more, or a NumPy Generator, not {rng!r:.60}"
+            f"dropout: rng must be a seed of 0 or more, or a generator, not {rng!r:.60}"
         ) from None
 
 
 def dropout(x, p=0.5, *, rng=None):
     """x with each element set to 0 with probability p, and the others divided by 1 - p.
 
-    `rng` is a NumPy Generator, which gives a new mask on each call, or a seed, which gives the same
-    one. The mask is the same on any device and with any number of threads.
+    `rng` is a generator, ours or NumPy's, which gives a new mask on each call, or a seed, which
+    gives the same one. The mask is the same on any device and with any number of threads.
     """
     return apply(DROPOUT, (x,), (p, *key_of(rng)), None)
 

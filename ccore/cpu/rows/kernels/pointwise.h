@@ -60,7 +60,8 @@ static void FN(drop)(void *dst, const void *src, int64_t first, int64_t count,
     for (int64_t done = 0; done < count; done += TN_DRAWN_TOGETHER) {
         const REAL *x = (const REAL *)src + done;
         REAL *y = (REAL *)dst + done;
-        draw(words, (uint64_t)(first + done) / 4, how);
+        tn_philox_words(words, TN_DRAWN_TOGETHER, (uint64_t)(first + done) / 4, how->stream,
+                        how->key);
         FOR_VECTORS(i, some, tn_min(count - done, TN_DRAWN_TOGETHER), {
             lane_words drawn;
             memcpy(&drawn, words + i, sizeof drawn);

@@ -14,11 +14,10 @@ from tensorn._transforms.grad.graph import SINGULAR, Part
 from tensorn._transforms.grad.marks import is_inexact
 from tensorn._transforms.grad.memory import as_pairs, from_pairs
 from tensorn._transforms.grad.places import Place
-from tensorn._transforms.grad.steps import Ruled, Step, constant, reasons, refuse, rule
+from tensorn._transforms.grad.steps import Ruled, Step, constant, refuse, rule
 
 constant("empty zeros range", "it has no operands")
 refuse("assign", "the tape differentiates it itself")
-reasons["draw"] = "it has no operands"  # Its module loads only with a GPU.
 
 
 def _unchanged(g: Tensor) -> tuple[Tensor]:
