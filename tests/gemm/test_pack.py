@@ -69,7 +69,7 @@ def test_a_pack_is_an_immutable_snapshot(rng):
                 np.float32,
                 again(weight).device,
             )
-            assert_matches(each.unpack(), values)
+            np.testing.assert_array_equal(each.unpack().to("cpu"), values)
         x = random_values(rng, (2, shape[1]), "float32")
         assert_sums(tn.linear(x, packed), lambda x, w: x @ w.T, (x, values), "float32")
     with pytest.raises(AttributeError, match="immutable"):
