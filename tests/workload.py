@@ -89,7 +89,7 @@ a.clone().apply_(lambda x: x * x + 1)
 tn.sliding_window_view(a, 2, 0)
 tn.interpolate(image.mT[None], (2, 9, 4), mode="trilinear")
 tn.grad(lambda x: tn.interpolate(x, 9, mode="bicubic").max())(image)
-tn.grad(lambda x: abs(tn.stft(x, 6, window=b[0])).sum())(a)
+tn.grad(lambda x: abs(tn.stft(x, 6, window=b[0, :6])).sum())(a)
 tn.multinomial(a * a, 2, rng=0)
 tn.linalg.solve(a, b)
 tn.fft.rfft(a)
@@ -119,6 +119,7 @@ tn.grad(lambda x: tn.dropout(tn.rope(x.T, b[0], frequencies=b[1, :2]), rng=1).su
 tn.grad(lambda x: tn.cross_entropy(tn.layer_norm(x.T, x[0], x[1]), b.argmax(1)))(h)
 tn.grad(lambda x: tn.softmax(tn.group_norm(x.T, 1, x[0], x[1]), 0)[0].sum())(h)
 (tn.optim.AdamW([t := h.clone()[::2], u := a.clone()]).step([b[::2], u.T]), t)[1]
+tn.random.default_rng(1).binomial(k[:, None], tn.sigmoid(a[0])) + tn.random.RandomState(1).randn()
 tn.vjp(tn.linalg.inv, a)[1](b)[0]
 """.strip().splitlines()
 

@@ -20,6 +20,7 @@ MODULES = [
     "tensorn.linalg",
     "tensorn.fft",
     "tensorn.optim",
+    "tensorn.random",
     "tensorn.cuda",
     "tensorn.io.codec",
     "tensorn.dask",

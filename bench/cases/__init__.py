@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bench.cases import deployed, gpu, media, operations, solvers, sweep, training
+from bench.cases import deployed, draws, gpu, media, operations, solvers, sweep, training
 
 _GROUPS = (
     *operations.GROUPS,
@@ -12,6 +12,7 @@ _GROUPS = (
     training.training,
     deployed.deployed,
     media.media,
+    draws.draws,
 )
 _WITH_CEILINGS = ("classic", "large", "dense", "low", "fused")
 

@@ -106,6 +106,11 @@ def families(dtype):
     ]
     if dtype in ("bfloat16", "float64"):
         of_reals.append(lambda: tn.vjp(tn.attention, *[x(70, 32)] * 3)[1](x(70, 32)))
+    rng = tn.random.default_rng(0, device="cuda")
+    if dtype == "float64":
+        of_reals += [lambda: rng.gamma(2, size=9), lambda: rng.binomial(3, 0.5, 9)]
+    if dtype in ("int8", "int64"):
+        of_reals.append(lambda: rng.integers(np.iinfo(dtype).max, size=9, dtype=dtype))
     of_inexact = [
         lambda: tn.randn(9, dtype=dtype, device="cuda"),
         lambda: tn.optim.Adam(x(9)).step(x(9)),
