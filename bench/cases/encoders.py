@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from bench.cases.models import MINILM, Call, fetch
+from bench.cases.models import MINILM, Call
 from bench.harness.case import OURS
 from bench.harness.recipes import Array
 
@@ -59,6 +59,8 @@ def seeded_bert(layers: int = 12, width: int = 768) -> bytes:
 
 
 def weights_of(model: str) -> str:
+    from _hub import fetch
+
     if model == "bert":
         return cached("bert.safetensors", seeded_bert)
     return str(fetch(MINILM if model == "minilm" else "openai/whisper-tiny", "model.safetensors"))
@@ -117,6 +119,10 @@ def encoder(model: str, batch: int) -> Callable[[Any, str], Call]:
         sessions = [
             xp.InferenceSession(onnx_file(model, fused), options) for fused in (False, True)
         ]
-        return lambda fused=True: sessions[fused].run(None, feed)[0]
+
+        def run(fused: bool = True) -> Any:
+            return sessions[fused].run(None, feed)[0]
+
+        return run
 
     return workload

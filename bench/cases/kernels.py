@@ -31,7 +31,13 @@ def kernels() -> Iterator[Case]:
             "from bench.cases.kernels import attention_backward; "
             f"run = attention_backward(xp, {causal}, q, k, v, g)"
         )
-        yield row(name, operands(**dict.fromkeys("qkvg", shape)), "run()", numpy=None, setup=setup)
+        yield row(
+            name,
+            operands("float32", **dict.fromkeys("qkvg", shape)),
+            "run()",
+            numpy=None,
+            setup=setup,
+        )
     for rows, inputs, outputs in [(64, 64, 64), (64, 512, 512), (1024, 512, 128)]:
         given = operands(x=(rows, inputs), w=(outputs, inputs), g=(rows, outputs))
         for code in ("x @ w.T", "g @ w", "g.T @ x"):

@@ -74,7 +74,7 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
     return result, backward
 
 
-def _activated_apart(step: Step) -> Any:
+def _activated_apart(step: Step) -> Ruled | None:
     """A linear layer and then its activation, which gets sums that have not been rounded."""
     primitive, operands, (activation, dtype, *rest) = step.primitive, step.operands, step.parameters
     own = result_type(*(t.dtype for t in operands if t is not None))
@@ -92,8 +92,8 @@ def linear_rule(step: Step, times_weight: Callable[[Tensor], Tensor] | None = No
     If the weight is a constant in a layout of its own, `times_weight(g)` gives g @ weight.
     """
     operands, activation = step.operands, step.parameters[0]
-    if activation is not None and activation != "relu":
-        return _activated_apart(step)
+    if activation is not None and (composed := _activated_apart(step)):
+        return composed
     result, needs = step.run(), step.needs
     source = step.save(operands[0], needs[1])
     weights = step.save(operands[1], needs[0] and times_weight is None)
