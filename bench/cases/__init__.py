@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bench.cases import deployed, draws, gpu, media, operations, solvers, sweep, training
+from bench.cases import deployed, draws, gpu, kernels, media, operations, solvers, sweep, training
 
 _GROUPS = (
     *operations.GROUPS,
@@ -11,6 +11,7 @@ _GROUPS = (
     solvers.solvers,
     training.training,
     deployed.deployed,
+    kernels.kernels,
     media.media,
     draws.draws,
 )
