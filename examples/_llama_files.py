@@ -194,7 +194,7 @@ def gguf_tokenizer(source: str, t: dict[str, Any]) -> Tokenizer:
         require(pre in SPLITS, source, f"the pre-tokenizer {pre!r}")
         merges = [tuple(pair.split(" ")) for pair in t["merges"]]
         tokenizer = Tokenizer(BPE(ids, merges, ignore_merges=pre == "llama-bpe"))
-        steps = [pre_tokenizers.Split(Regex(SPLITS[pre]), "isolated")] if SPLITS[pre] else []
+        steps = [pre_tokenizers.Split(Regex(cut), "isolated")] if (cut := SPLITS[pre]) else []
         last = pre_tokenizers.ByteLevel(
             add_prefix_space=False, use_regex=pre in ("gpt-2", "smollm")
         )

@@ -210,8 +210,8 @@ def _svd(step: Step, x: Tensor, op: str, job: str) -> Ruled:
         of_u = _leading(op, of_u, count)
         of_v = _leading(op, of_vh if of_vh is None else _adjoint(of_vh), count)
         if of_u is None and of_v is None:
-            scaled: Tensor = u * of_values[..., None, :]
-            return scaled @ vh
+            plain: Tensor = (u * of_values[..., None, :]) @ vh
+            return plain
         of_u = zeros_like(u) if of_u is None else of_u
         of_v = zeros_like(vh.mT) if of_v is None else of_v
         left, right = _adjoint(u) @ of_u, vh @ of_v

@@ -167,8 +167,9 @@ def test_wrong_calls(source, error, message):
     ],
 )
 def test_a_gradient_is_never_silently_lost(source):
+    scope = {"tn": tn, "np": np, "math": math, "pickle": pickle}
     with pytest.raises(TypeError, match="grad"):
-        tn.grad(eval(f"lambda x: tn.sum({source})"))(tn.ones(2))
+        tn.grad(eval(f"lambda x: tn.sum({source})", scope))(tn.ones(2))
 
 
 def test_another_thread_may_not_compute_on_what_is_differentiated():
