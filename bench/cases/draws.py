@@ -1,24 +1,17 @@
-"""Rows for random numbers. The libraries' streams differ, so they agree only on a mean square."""
+"""Rows for random numbers. The libraries' streams differ, so they agree only on a moment."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from bench.harness.case import Case, row
 
 SETUP = "rng = xp.random.default_rng(0) if hasattr(xp.random, 'default_rng') else None"
-MEAN_SQUARE = "((result * 1.0) ** 2).mean()"
 
 
-def draw(name: str, call: str, torch: str | None, ours: str = "", is_single: bool = False) -> Case:
-    return row(
-        name,
-        {},
-        ours or f"rng.{call}",
-        numpy=f"rng.{call}",
-        torch=torch,
-        setup=SETUP,
-        compared="0.0 * result + 1" if is_single else MEAN_SQUARE,
-        tolerance=0.2,
-    )
+def draw(name: str, call: str, torch: str | None = None, ours: str = "", **changes: Any) -> Case:
+    options: dict[str, Any] = {"setup": SETUP, "compared": "(result * 1.0 * result).mean()"}
+    options |= {"tolerance": 0.2, **changes}
+    return row(name, {}, ours or f"rng.{call}", numpy=f"rng.{call}", torch=torch, **options)
 
 
 def draws() -> Iterator[Case]:
@@ -28,17 +21,20 @@ def draws() -> Iterator[Case]:
             call = f"standard_normal({10**power}, xp.{dtype})"
             yield draw(f"randn {dtype} 10^{power}", call, code, code)
     n, wide = 10**6, "dtype=xp.float64"
-    for name, call, torch in (
-        ("random float32", f"random({n}, xp.float32)", f"xp.rand({n})"),
-        ("random float64", f"random({n})", f"xp.rand({n}, {wide})"),
-        ("exponential", f"exponential(2, {n})", f"xp.empty({n}, {wide}).exponential_(0.5)"),
-        ("integers under 1000", f"integers(1000, size={n})", f"xp.randint(1000, ({n},))"),
-        ("integers under 10^12", f"integers({10**12}, size={n})", f"xp.randint({10**12}, ({n},))"),
-        ("permutation", f"permutation({n})", f"xp.randperm({n})"),
-    ):
-        yield draw(f"{name} 10^6", call, torch)
+    yield draw("random float32 10^6", f"random({n}, xp.float32)", f"xp.rand({n})")
+    yield draw("random float64 10^6", f"random({n})", f"xp.rand({n}, {wide})")
+    torch = f"xp.empty({n}, {wide}).exponential_(0.5)"
+    yield draw("exponential 10^6", f"exponential(2, {n})", torch)
+    for power in (3, 12):
+        call, torch = f"integers({10**power}, size={n})", f"xp.randint({10**power}, ({n},))"
+        is_centred = f"abs(result.sum() / {n * 10**power} - 0.5) < 0.01"
+        yield draw(f"integers under 10^{power}, 10^6", call, torch, compared=is_centred)
+    for power in (3, 5, 6):
+        call, torch = f"permutation({10**power})", f"xp.randperm({10**power})"
+        yield draw(f"permutation 10^{power}", call, torch, compared="result.sum()")
     for call in ("gamma(2.5, 1", "beta(2, 5", "poisson(4", "poisson(100", "binomial(100, 0.3"):
-        yield draw(f"{call}) 10^5", f"{call}, {10**5})", None)
-    yield draw("permutation 10^3", "permutation(1000)", "xp.randperm(1000)")
-    for call in ("random()", "normal(1, 2)", "integers(10)"):
-        yield draw(f"one {call}", call, None, is_single=True)
+        yield draw(f"{call}) 10^5", f"{call}, {10**5})")
+    for name, arguments in (("random", ""), ("normal", "1, 2"), ("integers", "10")):
+        call = f"{name}({arguments})"  # It gives a number, so many of its kind are compared.
+        setup = f"{SETUP}; many = xp.asarray([float(rng.{call}) for _ in range(2000)])"
+        yield draw(f"one {call}", call, setup=setup, writes="many")

@@ -72,6 +72,7 @@ typedef struct {
     bool mirrored;           // Whether failures are counted, because they are the fewer.
     double none, rise, fall; // P(0), and P(k + 1) / P(k) = (rise - k * fall) / (k + 1).
     double a, b, centre, sure, height, mode;
+    double peak; // tn_log_odds of a binomial mode, or 0 until that is needed.
 } tn_counting;
 
 TN_ON_EITHER tn_counting tn_plan_poisson(double mean) {
@@ -118,18 +119,20 @@ TN_ON_EITHER double tn_log_odds(const tn_counting *c, double k) {
     return c->trials ? successes + tn_log_poisson(c->trials - k, c->trials - c->mean) : successes;
 }
 
-TN_ON_EITHER double tn_count_by_rejection(tn_supply *s, const tn_counting *c) {
+TN_ON_EITHER double tn_count_by_rejection(tn_supply *s, tn_counting *c) {
     for (;;) {
         const double u = tn_next_uniform(s) - 0.5, v = tn_next_uniform(s), edge = 0.5 - fabs(u);
         const double k = floor((2 * c->a / edge + c->b) * u + c->centre);
         if (edge >= 0.07 && v <= c->sure) return k;
         if (k < 0 || (c->trials && k > c->trials)) continue;
         const double level = log(v * c->height / (c->a / (edge * edge) + c->b));
-        if (level <= tn_log_odds(c, k) - (c->trials ? tn_log_odds(c, c->mode) : 0)) return k;
+        if (c->trials && !c->peak) c->peak = tn_log_odds(c, c->mode);
+        if (level <= tn_log_odds(c, k) - c->peak) return k;
     }
 }
 
-TN_ON_EITHER int64_t tn_draw_count(tn_supply *s, const tn_counting *c) {
+TN_ON_EITHER int64_t tn_draw_count(tn_supply *s, tn_counting *c) {
     const double k = c->mean < 10 ? tn_count_by_search(s, c) : tn_count_by_rejection(s, c);
-    return (int64_t)fmin(c->mirrored ? c->trials - k : k, 0x1p63 - 1024);
+    const double count = c->mirrored ? c->trials - k : k;
+    return count < 0x1p63 ? (int64_t)count : 0x7FFFFFFFFFFFFFFF;
 }

@@ -19,7 +19,7 @@ extern "C" __global__ void tn_sample(const tn_draw_params p) {
             const tn_gamma plan = tn_plan_gamma(first);
             ((double *)p.to)[i] = tn_draw_gamma(&supply, &plan, LAW == TN_LAW_LOG_GAMMA) * second;
         } else {
-            const tn_counting plan =
+            tn_counting plan =
                 LAW == TN_LAW_POISSON ? tn_plan_poisson(first) : tn_plan_binomial(first, second);
             ((int64_t *)p.to)[i] = tn_draw_count(&supply, &plan);
         }

@@ -2,6 +2,8 @@
 
 import math
 import operator
+from functools import cache
+from importlib import import_module
 from typing import Any, overload
 
 import numpy as np
@@ -309,45 +311,54 @@ def linspace(
     return result, asarray(step, result_type(*ends, 0.0), device=device)[()]
 
 
-def _random(
-    op: str, method: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any
-) -> Tensor:
-    import tensorn._core.layers.random as random
+@cache
+def _drawing() -> Any:
+    """It loads on first use, since seeding needs numpy.random."""
+    return import_module("tensorn._core.layers.random")
 
-    dtype = as_dtype(float64 if dtype is None else dtype)
+
+def _floats(op: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any) -> Tensor:
+    """float32 or float64 numbers."""
+    drawing, is_normal = _drawing(), op == "randn"
+    if (source := drawing.source_of(rng)) is None:
+        result = empty(as_shape(shape, dtype, op), dtype)
+        generator: Any = np.random.default_rng(rng)
+        method = generator.standard_normal if is_normal else generator.random
+        method(dtype=dtype, out=result.numpy())
+        return result.to(device=device)
+    if device is None and rng is not None:
+        device = getattr(rng, "device", None)
+    law = drawing.NORMAL if is_normal else drawing.UNIFORM
+    drawn: Tensor = source.draw(op, law, 0, 1, shape, dtype, device)
+    return drawn if drawn.ndim else drawn.reshape(1).view(())  # It is no scalar.
+
+
+def _random(op: str, shape: Shape, dtype: DType, device: DeviceLike, rng: Any) -> Tensor:
+    dtype = float64 if dtype is None else as_dtype(dtype)
+    if dtype is float64 or dtype is float32:
+        return _floats(op, shape, dtype, device, rng)
     if kind_of(dtype) not in "fc":
         raise TypeError(f"{op}: needs a float or complex dtype, got {dtype}")
-    shape = as_shape(shape, dtype, op)
-    drawn = float64 if finfo(dtype).bits == 64 else float32
-    parts = (*shape, 2) if kind_of(dtype) == "c" else shape
-    if (source := random.source_of(rng)) is not None:
-        law = random.NORMAL if op == "randn" else random.UNIFORM
-        device = getattr(rng, "device", None) if device is None else device
-        if parts:
-            result = source.draw(op, law, 0, 1, parts, drawn, device)
-        else:  # It is an array, and not a scalar.
-            result = source.draw(op, law, 0, 1, 1, drawn, device).reshape(())
-    else:
-        result = empty(parts, drawn)
-        getattr(np.random.default_rng(rng), method)(dtype=drawn, out=result.numpy())
-        result = result.to(device=device)
-    return result.view(dtype)[..., 0] if kind_of(dtype) == "c" else result.astype(dtype, copy=False)
+    info = finfo(dtype)
+    drawn = float64 if info.bits == 64 else float32
+    if kind_of(dtype) == "c":
+        parts = _floats(op, (*as_shape(shape, dtype, op), 2), drawn, device, rng)
+        return (parts.mul_(math.sqrt(0.5)) if op == "randn" else parts).view(dtype)[..., 0]
+    result = _floats(op, shape, drawn, device, rng).astype(dtype, copy=False)
+    if op == "rand" and info.nmant < 23:  # Rounding to few bits may have reached 1.
+        minimum(result, 1 - info.eps / 2, out=result)
+    return result
 
 
 def rand(
     shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
 ) -> Tensor:
     """Uniform random numbers in [0, 1). `rng` is a seed or a generator, ours or NumPy's."""
-    result = _random("rand", "random", shape, dtype, device, rng)
-    info = finfo(result.dtype)
-    if info.nmant < 23:  # Rounding to few bits may have reached 1.
-        minimum(result, 1 - info.eps / 2, out=result)
-    return result
+    return _random("rand", shape, dtype, device, rng)
 
 
 def randn(
     shape: Shape = (), *, dtype: DType = None, device: DeviceLike = None, rng: Any = None
 ) -> Tensor:
-    """Normal random numbers of mean 0 and variance 1. `rng` is as for `rand`."""
-    result = _random("randn", "standard_normal", shape, dtype, device, rng)
-    return result.mul_(math.sqrt(0.5)) if kind_of(result.dtype) == "c" else result
+    """Normal random numbers of mean 0 and variance 1. `rng` is a seed or a generator."""
+    return _random("randn", shape, dtype, device, rng)

@@ -20,6 +20,7 @@ from tensorn._typing import ArrayLike, DType
 from tensorn.random._request import Drawer, Drawn, Size, real_tensor, shape_for
 
 _FEW = 24  # Up to this many indices are drawn one by one.
+_PACKED = range(2000, 1 << 21)  # Lengths at which packing pays, and ties are rare.
 
 
 @cache
@@ -82,6 +83,22 @@ def _check_odds(p: ArrayLike, count: int, device: Device | None) -> Tensor:
     return odds
 
 
+def sorting_order(words: Tensor, axis: int) -> Tensor:
+    """`argsort` of uint64 words that are spread evenly.
+
+    A plain sort is faster, so each word's low bits make way for its index, unless that causes ties.
+    """
+    if words.ndim == 1 and len(words) in _PACKED and words.device.type == "cpu":
+        low = (1 << len(words).bit_length()) - 1
+        packed = words & (2**64 - 1 - low)
+        packed |= tn.arange(len(words)).view(tn.uint64)
+        packed = sort_real(packed, 0, False, True, False)[0]
+        if (packed[1:] ^ packed[:-1]).min() > low:
+            packed &= low
+            return packed.view(tn.int64)
+    return sort_real(words, axis, False, False, True)[1]
+
+
 class Selections(Drawer):
     def _integers(
         self, op: str, low: Any, high: Any, size: Size, dtype: DType, endpoint: bool
@@ -137,7 +154,7 @@ class Selections(Drawer):
     def _order(self, op: str, shape: tuple[int, ...], axis: int, device: Device | None) -> Tensor:
         """Permutations along an axis: the order that sorts random words of 64 bits."""
         words = self.bit_generator.draw(op, INTEGER, -1, 0, shape, tn.uint64, device)
-        return sort_real(words, axis, False, False, True)[1]
+        return sorting_order(words, axis)
 
     def _distinct(self, count: int, wanted: int, device: Device | None) -> Tensor:
         """Indices under `count` that differ, in random order."""
@@ -180,12 +197,12 @@ class Selections(Drawer):
         Without `replace`, none is taken twice. They are in random order, whatever `shuffle` says.
         """
         device = self._device_for(a, p)
-        items = a if type(a) is int else _population(a, device)
-        if type(items) is not int and not items.ndim:
+        items: Any = a if type(a) is int else _population(a, device)
+        if not isinstance(items, int) and not items.ndim:
             if type(items) is not Tensor or kind_of(items.dtype) not in "iub":
                 raise ValueError(f"choice: a must be a sequence or an integer, not {a!r:.60}")
             items = int(items)
-        if type(items) is int:
+        if isinstance(items, int):
             count = items
         else:
             axis = as_axis(axis, items.ndim, "choice")
@@ -206,17 +223,17 @@ class Selections(Drawer):
             indices = source.draw("choice", INTEGER, count - 1, 0, shape, tn.int64, device)
         else:
             indices = self._distinct(count, wanted, device).reshape(shape)
-        if type(items) is int:
+        if isinstance(items, int):
             return indices.item() if size is None else indices
         return _taken(items, indices, axis)
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Drawn:
         """A copy of `x` in random order along an axis, or `arange(x)` in random order."""
         device = self._device_for(x)
-        items = x if type(x) is int else _population(x, device)
+        items: Any = x if type(x) is int else _population(x, device)
         if type(items) is Tensor and not items.ndim and kind_of(items.dtype) in "iu":
             items = int(items)
-        if type(items) is int:
+        if isinstance(items, int):
             return self._order("permutation", (max(items, 0),), 0, device)
         axis = as_axis(axis, items.ndim, "permutation")
         return _taken(items, self._order("permutation", (items.shape[axis],), 0, device), axis)

@@ -10,6 +10,7 @@ from scipy import stats
 from support import DEVICE, host
 
 import tensorn as tn
+from tensorn.random._selections import sorting_order
 
 COUNT = 20_000 if DEVICE == "cpu" else 400
 LEVEL = 1e-5
@@ -95,6 +96,7 @@ def test_a_distribution_is_scipy_s_and_has_numpy_s_types(ours, rng, name, parame
 
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 def test_each_element_follows_its_own_parameters(ours):
     size = (COUNT // 4, 3)
     for name, law, rows in [
@@ -138,6 +140,7 @@ def test_rejection_gives_every_count_its_probability(ours, name, parameters, law
 
 
 @on_any_device
+@pytest.mark.needs_gpu
 @pytest.mark.parametrize("dtype", [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)])
 def test_integers_reach_both_ends_of_a_dtype(ours, dtype):
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
@@ -188,6 +191,7 @@ def test_what_numpy_refuses_is_refused_alike(ours, rng, call):
     multinomial(5, [1]); multinomial([2, 3], [0, 1, 0]); multinomial(4, [[1, 0], [0, 0]], (3, 2))
     multinomial(5, [0.5, 0.5], 0); choice(1); choice([[4, 5]], (2, 1)); choice([[4], [5]], axis=1)
     choice([], 0); choice(3, 2, p=[0, 1, 0]); choice(['a']); choice([None], 2); permutation(0)
+    choice(range(1)); choice((7,), 2); shuffle([]); permutation(np.int8(1)); random(np.int8(0))
     permutation(['a']); permuted([[1], [2]], axis=1); bytes(0)
     multivariate_normal([1, 2], np.zeros((2, 2)), 3)""".replace("\n    ", "; ").split("; "),
 )
@@ -227,6 +231,7 @@ def test_out_is_filled_in_any_layout(ours):
 
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 def test_vectors_have_their_marginals(ours):
     alpha, p = np.array([0.05, 2, 5]), np.array([0.1, 0.2, 0, 0.3, 0.4])
     for a in (alpha, alpha / 25):
@@ -242,6 +247,7 @@ def test_vectors_have_their_marginals(ours):
 
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 @pytest.mark.parametrize("method", ["svd", "eigh", "cholesky"])
 def test_any_direction_of_a_normal_vector_is_normal(ours, rng, method):
     root, mean = rng.standard_normal((3, 3)), rng.standard_normal(3)
@@ -268,8 +274,17 @@ def test_every_order_is_as_likely(ours):
         assert sum(counts) == 300 and stats.chisquare(counts).pvalue > LEVEL
 
 
+@pytest.mark.parametrize("has_tie", [False, True])
+def test_packing_indices_into_words_changes_no_order(rng, has_tie):
+    words = rng.integers(2**64, size=4096, dtype="uint64")
+    if has_tie:
+        words[:2] = words[0] | 1, words[0] >> 1 << 1
+    assert sorting_order(tn.asarray(words), 0).tolist() == np.argsort(words).tolist()
+
+
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 def test_permutations_keep_what_they_move(ours):
     x = np.arange(600).reshape(200, 3)
     t = tn.asarray(x.copy(), device=DEVICE)
@@ -294,6 +309,7 @@ def test_a_choice_without_replacement_differs_and_is_even(ours, count, wanted):
 
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 def test_a_choice_follows_p(ours):
     assert len(set(host(ours.choice(120, 30, replace=False)))) == 30
     law = stats.binom(7, 0.4)
@@ -311,6 +327,7 @@ def test_the_older_spellings():
 
 @on_any_device
 @pytest.mark.once
+@pytest.mark.needs_gpu
 def test_a_location_and_a_scale_have_gradients_and_a_shape_has_none(ours):
     x, state = tn.asarray([1.0, 2.0], device=DEVICE), ours.bit_generator.state
     z = host(ours.standard_normal(2))

@@ -226,6 +226,16 @@ def test_seed_reaches_all_that_is_given_no_generator():
     tn.random.seed()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rand_and_randn_give_numpy_s_numbers_for_a_seed_and_never_a_scalar(dtype):
+    for function, method in ((tn.rand, "random"), (tn.randn, "standard_normal")):
+        want = getattr(np.random.default_rng(3), method)((2, 3), dtype)
+        assert function((2, 3), dtype=dtype, rng=3).tolist() == want.tolist()
+        alias = t = function(dtype=dtype)
+        t += 1
+        assert alias is t and t.shape == ()
+
+
 @pytest.mark.once
 def test_a_child_parts_from_its_parent_unless_that_was_seeded():
     code = """
