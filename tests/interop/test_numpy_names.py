@@ -18,6 +18,8 @@ PAIRS = {
     "": (np, tn),
     "linalg.": (np.linalg, tn.linalg),
     "fft.": (np.fft, tn.fft),
+    "random.": (np.random, tn.random),
+    "random.Generator.": (np.random.default_rng(), tn.random.default_rng()),
     "ndarray.": (np.ndarray, tn.Tensor),
 }
 
