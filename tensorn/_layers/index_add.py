@@ -6,7 +6,7 @@ from tensorn._array.dtypes import float32, kind_of, result_type
 from tensorn._array.operands import among
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axis
-from tensorn._core.dispatch import beside
+from tensorn._core.dispatch import asarray, beside
 from tensorn._core.primitives.index import scatter_add
 from tensorn._core.primitives.map import positive
 from tensorn._core.tensor import Tensor
@@ -28,7 +28,10 @@ def index_add(
     device. Low precision is summed in float32. `out=x` adds in place.
     """
     t = among(x, source, index)
-    values, positions = beside(source, t), as_integers(index, "index_add: the index")
+    values, positions = beside(source, t), asarray(index)
+    if kind_of(positions.dtype) == "b":
+        raise TypeError("index_add: the index must be integers, not a mask of bool")
+    positions = as_integers(positions, "index_add: the index")
     axis = as_axis(axis, t.ndim, "index_add")
     if positions.ndim > 1:
         raise ValueError(f"index_add: the index must be a vector, got shape {positions.shape}")
@@ -39,9 +42,9 @@ def index_add(
             f"axis {axis} of shape {t.shape} need {shape}"
         )
     if type(alpha) not in (int, float) or alpha != 1:
-        if kind_of(values.dtype) == "f":
-            values = values.astype(result_type(values.dtype, float32), copy=False)
-        values = values * alpha
+        dtype = result_type(t, values)  # The source's own may not hold the products.
+        dtype = result_type(dtype, float32) if kind_of(dtype) == "f" else dtype
+        values = values.astype(dtype, copy=False) * alpha
     total = t if out is t else t.clone()
     scatter_add(
         total, (slice(None),) * axis + (positions if positions.ndim else positions[None],), values

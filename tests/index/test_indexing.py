@@ -257,6 +257,15 @@ def test_index_add_of_many_rows(rng: Generator, dtype: str, shape: Shape, axis: 
 
 
 @pytest.mark.once
+def test_index_add_scales_a_narrow_source_in_the_wider_dtype() -> None:
+    for dtype, narrow, alpha in ("int32", "int8", 2), ("int32", "uint8", -1), ("f8", "f4", 0.001):
+        got = index_add(tn.zeros(2, dtype), 0, [1], tn.asarray([100], narrow), alpha=alpha)
+        assert got.tolist() == [0, 100 * alpha]
+    with pytest.raises(TypeError, match="index_add: the index must be integers, not a mask"):
+        index_add(tn.zeros(2), 0, [True, False], tn.ones(2))
+
+
+@pytest.mark.once
 def test_scatter_add_of_numbers_and_of_its_own_elements() -> None:
     t = tn.zeros(3, dtype=tn.uint8)
     scatter_add(t, [0, 2, 2, -1], 1)
