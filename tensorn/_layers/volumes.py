@@ -6,7 +6,8 @@ from typing import Any, SupportsIndex
 from tensorn._array.operands import among
 from tensorn._core.dispatch import apply, primitives
 from tensorn._core.layers.conv import checked_layer
-from tensorn._core.layers.filters import PackedFilters, flat_filters
+from tensorn._core.layers.filters import PackedFilters, flat_filters, weak_residual
+from tensorn._core.layers.packing import PackedWeight
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
@@ -30,6 +31,10 @@ def conv3d(
     laid = None
     if isinstance(weight, PackedFilters):
         weight, laid = weight._filters
+    elif isinstance(weight, PackedWeight):
+        weight = weight.unpack()  # The check below refuses its shape.
+    if type(residual) in (int, float, complex):
+        residual = weak_residual(residual, x, weight, bias)
     given = x, weight, bias, residual
     x, weight = among(x, *given), among(weight, *given)
     bias, residual = (each if each is None else among(each, *given) for each in given[2:])

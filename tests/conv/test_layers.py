@@ -1,5 +1,6 @@
 """Layers of other ranks, residuals, channels-last images and packs, against the definitions."""
 
+import copy
 import pickle
 from functools import partial
 
@@ -175,6 +176,18 @@ def test_a_pack_is_a_snapshot(rng):
     assert_sums(tn.conv2d(x.astype("float64"), packed), conv2d, (host(x), before), "float64")
     with pytest.raises(TypeError, match="unpack"):
         packed + 1
+    assert copy.copy(packed).device == copy.deepcopy(packed).device == w.device
+    assert b"filters" not in pickle.dumps(packed)  # Saved data names no private class.
+    with pytest.raises(TypeError, match="fused_residual_block: takes no packs"):
+        tn.fused_residual_block(x, packed, packed)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
+def test_a_number_as_residual_widens_nothing(dtype):
+    for rank, layer in enumerate([tn.conv1d, tn.conv2d, tn.conv3d], 1):
+        x, w = tn.ones((1, 2, *[3] * rank), dtype), tn.ones((4, 2, *[1] * rank), dtype)
+        assert_matches(layer(x, w, residual=3), np.full((1, 4, *[3] * rank), 5), dtype)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -235,6 +248,8 @@ def test_adaptive_pooling(rng, dtype):
         (lambda x: tn.conv3d(x(1, 2, 5, 5), x(1, 1, 3, 3, 3)), r"depth of 3, but x \(1, 2, 5, 5"),
         (lambda x: tn.conv3d(x(3, 4, 4, 4), x(2, 1, 1, 1, 1), groups=2), "conv3d: .* 2 groups"),
         (lambda x: tn.conv2d(x(1, 5, 5), tn.pack(x(1, 1, 3))), r"not \(1, 1, 3\)"),
+        (lambda x: tn.conv1d(x(1, 5), tn.pack(x(2, 1))), r"conv1d: weight .* not \(2, 1\)"),
+        (lambda x: tn.conv3d(x(1, 2, 2, 2), tn.pack(x(2, 1))), r"conv3d: weight .* not \(2, 1\)"),
         (lambda x: tn.max_pool1d(x(1, 2), 3), "max_pool1d: the kernel spans a length of 3"),
         (lambda x: tn.avg_pool1d(x(5), 2), r"avg_pool1d: x must be \(N, C, L\) or \(C, L\)"),
         (lambda x: tn.adaptive_avg_pool2d(x(1, 2, 2), -1), "output_size must be from 0"),

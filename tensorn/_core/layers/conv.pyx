@@ -186,6 +186,12 @@ cdef object convolve(x, weight, bias, residual, tuple parameters, out):
     if not is_tensor(weight) and hasattr(weight, "_filters"):
         weight, laid = weight._filters
         parameters = parameters[:-1] + (True,)
+    elif not is_tensor(weight) and hasattr(weight, "unpack"):
+        weight = weight.unpack()  # A pack of a matrix, whose shape the layer then refuses.
+    if type(residual) in (int, float, complex):
+        from tensorn._core.layers.filters import weak_residual
+
+        residual = weak_residual(residual, x, weight, bias)
     return apply(CONVOLUTION, (x, weight, bias, residual, laid), parameters, out)
 
 
@@ -280,6 +286,12 @@ def fused_residual_block(x, w1, w2, b1=None, b2=None):
     For matrices w1 (in, hidden) and w2 (hidden, in), f is x @ w. For 4-d weights with odd kernel
     sizes, it is the `conv2d` that keeps the size of the image.
     """
+    for weight in w1, w2:
+        if not is_tensor(weight) and hasattr(weight, "unpack"):
+            raise TypeError(
+                "fused_residual_block: takes no packs; give them to conv2d or linear, "
+                'with residual= and activation="relu"'
+            )
     return apply(RESIDUAL_BLOCK, (x, w1, w2, b1, b2), (), None)
 
 

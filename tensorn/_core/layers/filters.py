@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from tensorn._core.dispatch import apply, primitives
+from tensorn._core.arguments import promote
+from tensorn._core.dispatch import apply, asarray, beside, primitives
+from tensorn._core.layers.packing import pack
 from tensorn._core.layers.weight import Weight
 from tensorn._core.tensor import Tensor
 
@@ -30,10 +32,23 @@ class PackedFilters(Weight):
         return self._filters[0].clone()
 
     def __repr__(self) -> str:
-        return f"PackedFilters(shape={self.shape}, dtype={self.dtype}, device={self.device})"
+        return f"PackedFilters(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+
+    def __deepcopy__(self, memo: Any = None) -> "PackedFilters":
+        return self
+
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PackedFilters, (self.unpack(),)  # The forms depend on the CPU.
+        return pack, (self.unpack(),)  # The forms depend on the CPU.
+
+
+def weak_residual(number: complex, x: Any, weight: Any, bias: Any) -> Tensor:
+    """A Python number as a residual that widens nothing."""
+    given = x, weight, bias
+    operands = [beside(each, *given) for each in given if each is not None]
+    dtype = promote([each.dtype for each in operands], [number])
+    return asarray(number, dtype, device=operands[0].device)
 
 
 def flat_filters(weight: Tensor) -> Tensor:
