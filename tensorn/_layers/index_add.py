@@ -8,7 +8,6 @@ from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray, beside
 from tensorn._core.primitives.index import scatter_add
-from tensorn._core.primitives.map import positive
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike
 
@@ -49,4 +48,4 @@ def index_add(
     scatter_add(
         total, (slice(None),) * axis + (positions if positions.ndim else positions[None],), values
     )
-    return total if out is None or out is t else positive(total, out=out)
+    return total if out is None or out is t else total.copy_to(out)

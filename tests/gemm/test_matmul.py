@@ -285,6 +285,12 @@ def test_linear_with_a_residual_and_a_dtype(rng, activation):
             )
 
 
+def test_a_number_as_the_residual_widens_nothing():
+    x = tensor(np.ones((2, 2), np.float32))
+    for weight in (x, tn.pack(x)):
+        assert_matches(tn.linear(x, weight, residual=0.5), np.full((2, 2), 2.5, np.float32))
+
+
 def test_linear_may_write_over_its_residual(rng):
     x, w, r = (random_values(rng, shape, "float32") for shape in [(40, 700), (90, 700), (40, 90)])
     total = tensor(r.copy())

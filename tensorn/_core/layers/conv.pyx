@@ -189,7 +189,7 @@ cdef object convolve(x, weight, bias, residual, tuple parameters, out):
     elif not is_tensor(weight) and hasattr(weight, "unpack"):
         weight = weight.unpack()  # A pack of a matrix, whose shape the layer then refuses.
     if type(residual) in (int, float, complex):
-        from tensorn._core.layers.filters import weak_residual
+        from tensorn._core.layers.weight import weak_residual
 
         residual = weak_residual(residual, x, weight, bias)
     return apply(CONVOLUTION, (x, weight, bias, residual, laid), parameters, out)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tensorn._core.arguments import promote
-from tensorn._core.dispatch import apply, asarray, beside, primitives
+from tensorn._core.dispatch import apply, primitives
 from tensorn._core.layers.packing import pack
 from tensorn._core.layers.weight import Weight
 from tensorn._core.tensor import Tensor
@@ -41,14 +40,6 @@ class PackedFilters(Weight):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pack, (self.unpack(),)  # The forms depend on the CPU.
-
-
-def weak_residual(number: complex, x: Any, weight: Any, bias: Any) -> Tensor:
-    """A Python number as a residual that widens nothing."""
-    given = x, weight, bias
-    operands = [beside(each, *given) for each in given if each is not None]
-    dtype = promote([each.dtype for each in operands], [number])
-    return asarray(number, dtype, device=operands[0].device)
 
 
 def flat_filters(weight: Tensor) -> Tensor:

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar, NoReturn
 
+from tensorn._core.arguments import promote
+from tensorn._core.dispatch import asarray, beside
 from tensorn._core.tensor import Tensor
 
 
@@ -40,3 +42,11 @@ class Weight:
     __array__ = __setitem__ = __neg__ = __abs__ = __pow__ = __rpow__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
     __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = _refuse
+
+
+def weak_residual(number: complex, x: Any, weight: Any, bias: Any) -> Tensor:
+    """A Python number as a residual that widens nothing."""
+    given = x, None if isinstance(weight, Weight) else weight, bias
+    operands = [beside(each, *given) for each in given if each is not None]
+    dtype = promote([each.dtype for each in operands], [number])
+    return asarray(number, dtype, device=operands[0].device)

@@ -297,6 +297,10 @@ def linear(x, weight, bias=None, *, activation=None, residual=None, dtype=None, 
     "elu", "gelu", "gelu_tanh", "sigmoid", "silu" or "tanh". `residual` broadcasts to the result.
     `dtype` is that of the result, and sums are at least as wide.
     """
+    if type(residual) in (int, float, complex):
+        from tensorn._core.layers.weight import weak_residual
+
+        residual = weak_residual(residual, x, weight, bias)
     if not is_tensor(weight) and hasattr(weight, "_linear"):  # See layers/weight.py.
         return weight._linear(x, bias, activation, residual, dtype, out)
     cdef PyObject* operands[4]
