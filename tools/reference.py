@@ -79,6 +79,8 @@ def is_ours(value: Any) -> bool:
 
 def members(cls: type) -> dict[str, Any]:
     names = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
+    if cls.__base__ is tensorn.random.Generator:  # That class has its own entry.
+        names = set(vars(cls))
     names |= set(getattr(cls, "__dataclass_fields__", ()))
     public = [name for name in names if name[0] != "_"]
     return {name: getattr(cls, name, None) for name in sorted(public)}
@@ -138,7 +140,7 @@ def page() -> str:
         found = exports(module)
         for name, value in found.items():
             section, own_name = sections[topic_of(module, value)], getattr(value, "__name__", name)
-            if not is_ours(value):
+            if not is_ours(value) or inspect.ismethod(value):
                 section.append(f"`{name}`")
             elif own_name != name and found.get(own_name) is value:
                 section.append(f"**`{name}`** is `{own_name}`.")
