@@ -1,5 +1,6 @@
 # cython: binding=False
-"""LAPACKE's routines, applied to each matrix of a stack. Threads take different matrices.
+"""LAPACKE's routines, applied to each matrix of a stack. Threads take different matrices, or
+tiles of a large one.
 
 These are the CPU's kernels of the primitives in _primitives.py.
 """
@@ -9,7 +10,7 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport int32_t, int64_t
 
 from tensorn._core.capi cimport (
-    TN_COMPLEX128, TN_COMPLEX64, TN_FLOAT32, TN_FLOAT64, tn_itemsize, tn_tensor,
+    TN_COMPLEX128, TN_COMPLEX64, TN_FLOAT32, TN_FLOAT64, tn_dtype, tn_itemsize, tn_tensor,
 )
 from tensorn._core.dispatch cimport as_destination
 from tensorn._core.handle cimport Handle
@@ -20,6 +21,21 @@ cdef extern from "cpu/gemm/blas.h" nogil:
     void* tn_blas_symbol(const char* name)
     int tn_blas_enter(int threads)
     void tn_blas_leave(int threads)
+
+
+cdef extern from "cpu/lapack/lapack.h" nogil:
+    ctypedef struct tn_lapack:
+        int threads
+    bint tn_lapack_open(tn_lapack* lapack, tn_dtype dtype)
+    int tn_lapack_getrf(const tn_lapack*, int n, char* a, int* pivots)
+    int tn_lapack_gesv(const tn_lapack*, int n, int count, char* a, int* pivots, char* b)
+    int tn_lapack_potrf(const tn_lapack*, bint upper, int n, char* a)
+    int tn_lapack_geqrf(const tn_lapack*, int m, int n, char* a, char* tau)
+    int tn_lapack_orgqr(const tn_lapack*, int m, int n, int k, char* a, char* tau)
+    bint tn_lapack_can_reduce(const tn_lapack*, int m, int n, char* a)
+    int tn_lapack_syevd(const tn_lapack*, bint vectors, int n, char* a, char* values)
+    int tn_lapack_gesdd(const tn_lapack*, int m, int n, int width, char* a, char* values, char* u,
+                        char* vt)
 
 
 cdef extern from "core/parallel.h" nogil:
@@ -34,6 +50,9 @@ cdef enum Routine:
 cdef enum:
     COLUMN_MAJOR = 102
     MOST_ARRAYS = 4
+    MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
+
+LEAST_TILED = 192  # Rows and columns.
 
 # By name: the form of the call, and how many arrays it takes.
 cdef dict ROUTINES = {
@@ -63,6 +82,8 @@ cdef struct Batch:
     char* data[MOST_ARRAYS]
     int64_t steps[MOST_ARRAYS]
     int32_t* infos
+    bint tiled
+    tn_lapack lapack
 
 
 cdef int call(const Batch* batch, P a, P b, P c, P d) noexcept nogil:
@@ -85,12 +106,46 @@ cdef int call(const Batch* batch, P a, P b, P c, P d) noexcept nogil:
     return (<ComplexEigen>f)(COLUMN_MAJOR, b"N", batch.job, n, a, n, b, NULL, 1, d, n)
 
 
+cdef bint is_tiled(const Batch* batch) except -1:
+    cdef int m = batch.m, n = batch.n
+    if batch.routine == GESDD or batch.routine == SYEVD:
+        return LEAST_TILED <= n <= min(m, MOST_REDUCED)
+    return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED
+
+
+cdef int call_tiled(const Batch* batch, char* a, char* b, char* c, char* d) noexcept nogil:
+    cdef const tn_lapack* lapack = &batch.lapack
+    cdef int m = batch.m, n = batch.n, k = batch.k
+    if batch.routine == GETRF:
+        return tn_lapack_getrf(lapack, n, a, <int*>b)
+    if batch.routine == GESV:
+        return tn_lapack_gesv(lapack, n, k, a, <int*>b, c)
+    if batch.routine == POTRF:
+        return tn_lapack_potrf(lapack, batch.job == b"U", n, a)
+    if batch.routine == GEQRF:
+        return tn_lapack_geqrf(lapack, m, n, a, b)
+    if batch.routine == ORGQR:
+        return tn_lapack_orgqr(lapack, m, n, k, a, b)
+    if not tn_lapack_can_reduce(lapack, m, n, a):
+        return call(batch, a, b, c, d)
+    if batch.routine == SYEVD:
+        return tn_lapack_syevd(lapack, batch.job == b"V", n, a, b)
+    k = m if batch.job == b"A" else n if batch.job == b"S" else 0
+    return tn_lapack_gesdd(lapack, m, n, k, a, b, c, d)
+
+
 cdef void call_each(void* context, int64_t begin, int64_t end, int slot) noexcept nogil:
     cdef const Batch* b = <const Batch*>context
     cdef int64_t i
+    cdef char* at[MOST_ARRAYS]
+    cdef int k
     for i in range(begin, end):
-        b.infos[i] = call(b, b.data[0] + i * b.steps[0], b.data[1] + i * b.steps[1],
-                          b.data[2] + i * b.steps[2], b.data[3] + i * b.steps[3])
+        for k in range(MOST_ARRAYS):
+            at[k] = b.data[k] + i * b.steps[k]
+        if b.tiled:
+            b.infos[i] = call_tiled(b, at[0], at[1], at[2], at[3])
+        else:
+            b.infos[i] = call(b, at[0], at[1], at[2], at[3])
 
 
 cdef void* find(str op, str name) except NULL:
@@ -135,13 +190,18 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
     (<Switch>find(op, "set_nancheck"))(0)  # NaN is to propagate, as it does in arithmetic.
     batch.job, batch.m, batch.n, batch.k = ord(job), rows, columns, k
     batch.infos = <int32_t*>infos.ptr.data
+    batch.tiled = is_tiled(&batch) and tn_lapack_open(&batch.lapack, a.dtype)
     for i in range(MOST_ARRAYS):
         array = as_destination(arrays[min(i, needed - 1)])
         batch.data[i] = array.ptr.data
         batch.steps[i] = array.ptr.count // count * tn_itemsize(array.ptr.dtype)
     with nogil:
         threads = tn_threads_for(count * 300.0 + <double>a.count * (10 + 0.1 * min(rows, columns)))
-        threads = tn_blas_enter(<int>min(threads, count))
-        tn_parallel_for(count, threads, call_each, &batch)
+        if batch.tiled and 2 * count <= threads:
+            threads = batch.lapack.threads = tn_blas_enter(threads)
+            call_each(&batch, 0, count, 0)
+        else:
+            threads = tn_blas_enter(<int>min(threads, count))
+            tn_parallel_for(count, threads, call_each, &batch)
         tn_blas_leave(threads)
     return infos

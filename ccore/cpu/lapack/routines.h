@@ -1,0 +1,75 @@
+/* Calling BLAS and LAPACK in any dtype, and what the factorisations share. */
+#ifndef TN_CPU_LAPACK_ROUTINES_H
+#define TN_CPU_LAPACK_ROUTINES_H
+
+#include "core/parallel.h"
+#include "core/storage.h"
+#include "cpu/lapack/lapack.h"
+#include "cpu/shared/isa.h"
+
+/* clang-format off */
+typedef enum {
+    GEMM, TRSM, HERK, LASWP, GETRF, GETRS, POTRF, GEQRT3, LARFT, LARFB, LASET,
+    AXPY, GEMV, LARFG, STEDC, BDSDC, IAMAX, DOT /* This line is for real dtypes only. */
+} tn_routine;
+/* clang-format on */
+
+/* Fortran takes every argument by address. */
+void tn_lapack_call(const tn_lapack *lapack, tn_routine routine, const void *const *arguments,
+                    int count);
+#define CALL(lapack, routine, ...)                                 \
+    tn_lapack_call(lapack, routine, (const void *[]){__VA_ARGS__}, \
+                   (int)(sizeof((const void *[]){__VA_ARGS__}) / sizeof(void *)))
+#define INT(x) (&(int){(int)(x)})
+#define NUMBER(lapack, x)                                                             \
+    (tn_real_dtype((lapack)->dtype) == TN_FLOAT32 ? (void *)(float[2]){(float)(x), 0} \
+                                                  : (void *)(double[2]){(x), 0})
+
+typedef struct {
+    char *data;
+    int stride; /* From one column to the next, in elements. */
+} tn_columns;
+
+static inline char *tn_entry(const tn_lapack *lapack, tn_columns a, int64_t row, int64_t column) {
+    return a.data + (row + column * a.stride) * tn_itemsize(lapack->dtype);
+}
+
+static inline tn_columns tn_corner(const tn_lapack *lapack, tn_columns a, int row, int column) {
+    return (tn_columns){tn_entry(lapack, a, row, column), a.stride};
+}
+
+/* A block as two of Fortran's arguments. */
+#define BLOCK(lapack, a, row, column) tn_entry(lapack, a, row, column), INT((a).stride)
+
+static inline int tn_lapack_threads(const tn_lapack *lapack, double nanoseconds) {
+    return (int)tn_min(tn_threads_for(nanoseconds), lapack->threads);
+}
+
+/* Room for this many elements, or NULL. */
+static inline tn_storage *tn_lapack_room(const tn_lapack *lapack, int64_t count) {
+    tn_storage *room;
+    const size_t nbytes = (size_t)(count * tn_itemsize(lapack->dtype));
+    return tn_storage_new(&room, nbytes, NULL) == TN_OK ? room : NULL;
+}
+
+/* k Householder reflectors of this length, as geqrf leaves them or, by rows, as gelqf does. */
+typedef struct {
+    tn_columns vectors;
+    char *tau;
+    int length, k;
+    bool by_rows;
+} tn_reflectors;
+
+/* Multiplies `count` columns of c by their Q from the left or, by rows, as many rows from the
+ * right. It saves work if c starts as the identity. */
+int tn_lapack_reflect(const tn_lapack *lapack, tn_reflectors reflectors, tn_columns c, int count,
+                      bool is_identity);
+
+typedef struct {
+    /* What columns [first, end) of a symmetric matrix's lower triangle, and their mirror image,
+     * add to its product with x. It writes y from `first` on. For float32, then float64. */
+    void (*symmetric[2])(char *y, tn_columns a, const char *x, int n, int first, int end);
+} tn_lapack_kernels;
+TN_ISA_DECLARE(tn_lapack_kernels, tn_lapacks);
+
+#endif

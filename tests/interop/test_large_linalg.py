@@ -1,0 +1,114 @@
+"""Matrices that are large enough to be factored in tiles, against NumPy's LAPACK."""
+
+import numpy as np
+import pytest
+
+import tensorn as tn
+
+pytestmark = pytest.mark.once
+DTYPES = ["float32", "float64", "complex64", "complex128"]
+
+
+def matrix(rng, shape, dtype):
+    a = rng.standard_normal(shape)
+    return (a + 1j * rng.standard_normal(shape) if "complex" in dtype else a).astype(dtype)
+
+
+def on_any_threads(name, *operands, **options):
+    """The results as arrays, once they have proved to be the same on 1 and 3 threads."""
+    results = []
+    for threads in (1, 3):
+        tn.set_num_threads(threads)
+        found = getattr(tn.linalg, name)(*map(tn.asarray, operands), **options)
+        results.append([t.numpy() for t in (found if isinstance(found, tuple) else [found])])
+    assert [a.tobytes() for a in results[0]] == [a.tobytes() for a in results[1]]
+    return results[0] if len(results[0]) > 1 else results[0][0]
+
+
+def assert_close(got, want, norm=None):
+    assert got.shape == want.shape
+    assert abs(got - want).max() <= 300 * np.finfo(got.dtype).eps * (norm or abs(want).max())
+
+
+def assert_orthonormal(q):
+    assert_close(q.conj().T @ q, np.eye(q.shape[1]))
+
+
+@pytest.mark.parametrize(("dtype", "n"), list(zip(DTYPES, [643, 256, 193, 211], strict=True)))
+def test_lu_and_cholesky(rng, dtype, n, restore_threads):
+    noise = matrix(rng, (n, n), dtype)
+    a, b = rng.permutation(noise + n * np.eye(n, dtype=dtype)), matrix(rng, (n, 37), dtype)
+    assert_close(on_any_threads("solve", a, b), np.linalg.solve(a, b))
+    assert_close(on_any_threads("inv", a), np.linalg.inv(a))
+    for got, want in zip(on_any_threads("slogdet", a), np.linalg.slogdet(a), strict=True):
+        assert_close(got, want)
+    a = noise + noise.conj().T + n * np.eye(n, dtype=dtype)
+    lower = np.linalg.cholesky(a)
+    assert_close(on_any_threads("cholesky", np.tril(a)), lower)
+    assert_close(on_any_threads("cholesky", np.triu(a), upper=True), lower.conj().T)
+
+
+@pytest.mark.parametrize("place", [0, 130, 199])
+def test_a_fault_in_any_panel_is_reported(place):
+    a = tn.stack([tn.eye(200)] * 2)
+    a[1, place, place] = 0
+    for function, fault in [(tn.linalg.inv, "singular"), (tn.linalg.cholesky, "not positive")]:
+        with pytest.raises(np.linalg.LinAlgError, match=rf"at \(1,\) is {fault}"):
+            function(a)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "mode"),
+    [
+        ("float32", (200, 750), "reduced"),
+        ("float64", (333, 195), "complete"),
+        ("complex64", (256, 256), "reduced"),
+        ("complex128", (230, 193), "reduced"),
+    ],
+)
+def test_qr(rng, dtype, shape, mode, restore_threads):
+    a = matrix(rng, shape, dtype)
+    q, r = on_any_threads("qr", a, mode=mode)
+    assert_orthonormal(q)
+    assert_close(q @ r, a)
+    assert_close(r, np.linalg.qr(a, mode).R)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "scale"), [("float32", 193, 1), ("float64", 258, 1), ("float32", 192, 1e30)]
+)
+def test_eigh(rng, dtype, n, scale, restore_threads):
+    a = matrix(rng, (n, n), dtype) * scale
+    values, vectors = on_any_threads("eigh", a)
+    assert_close(values, np.linalg.eigvalsh(a))
+    assert_close(on_any_threads("eigvalsh", a), values)
+    assert_orthonormal(vectors)
+    assert_close(vectors * values @ vectors.T, np.tril(a) + np.tril(a, -1).T)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "full"),
+    [
+        ("float64", (193, 193), True),
+        ("float32", (230, 195), True),
+        ("float64", (192, 300), True),
+        ("float32", (400, 200), False),
+        ("complex64", (192, 200), False),
+    ],
+)
+def test_svd(rng, dtype, shape, full, restore_threads):
+    a = matrix(rng, shape, dtype)
+    u, values, vh = on_any_threads("svd", a, full_matrices=full)
+    assert_close(values, np.linalg.svdvals(a))
+    assert_close(on_any_threads("svdvals", a), values)
+    assert_orthonormal(u)
+    assert_orthonormal(vh.T)
+    assert_close(u[:, : len(values)] * values @ vh[: len(values)], a)
+
+
+def test_matrices_of_low_rank(restore_threads):
+    for a in (np.ones((200, 200)), np.diag(np.arange(200.0) % 3)):
+        values, vectors = on_any_threads("eigh", a)
+        assert_close(vectors * values @ vectors.T, a, np.linalg.norm(a))
+        u, values, vh = on_any_threads("svd", a)
+        assert_close(u * values @ vh, a, np.linalg.norm(a))
