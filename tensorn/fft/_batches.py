@@ -1,65 +1,142 @@
-"""Many transforms along one axis, on all of the CPU's threads.
+"""Large transforms along one axis, on all of the CPU's threads.
 
-Short rows that are real, or become so, go to the kernel of `stft`, which transforms a vector's
-worth of rows at once. Others go to NumPy's pocketfft in pieces, which are cut by the shape alone.
+The kernel of `stft` transforms a vector's worth of short lines at once. A long line is folded into
+a matrix, whose columns and then rows are such lines. Lengths with a large prime factor go to
+NumPy's pocketfft, in pieces. Every choice depends on the shape alone.
 """
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from tensorn._array.creation import full
-from tensorn._array.dtypes import finfo, kind_of
-from tensorn._array.shaping import along, moveaxis
+from tensorn._array.dtypes import complex64, finfo, result_type
+from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
-from tensorn._core.layers.signal import has_spectra, spectra, spectra_transposed
-from tensorn._core.primitives.writes import empty
+from tensorn._core.dispatch import asarray
+from tensorn._core.layers.signal import has_spectra, transform_frames
+from tensorn._core.primitives.map import conj
+from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor
 from tensorn.fft._pieces import for_each
 
-WORTH_DIVIDING = 1 << 14  # Elements.
+WORTH_DIVIDING = 1 << 13  # Elements.
 _PIECE = 1 << 15  # Elements enough to hide the cost of a call.
-_LANES = 16  # The most rows that either kernel transforms at once.
+_LANES = 16  # The most lines that either kernel transforms at once.
+_LONG = 4096  # Beyond this, a vector's worth of lines overflows the second-level cache.
+_OF_CONJUGATE = {"hfft": "irfft", "ihfft": "rfft"}
 
 
-def _real_rows(t: Tensor, axis: int, norm: str | None) -> Tensor:
-    rows, length = moveaxis(t, axis, -1), t.shape[axis]
-    found = spectra(rows.reshape(1, -1, length))[0].reshape(-1, *rows.shape[:-1])
-    result = moveaxis(found, 0, axis).contiguous()
-    if norm in ("ortho", "forward"):
-        result.view(t.dtype).div_(length if norm == "forward" else math.sqrt(length))
-    return result
+def _frames(t: Tensor, axis: int) -> Tensor:
+    """As (signals, frames, elements), with frames that are many and, if they can be, neighbours."""
+    before, after = math.prod(t.shape[:axis]), math.prod(t.shape[axis + 1 :])
+    lines = t.reshape(before, -1, after)
+    return lines.transpose(2, 0, 1) if after < min(before, _LANES // 2) else lines.mT
 
 
-def _to_real_rows(t: Tensor, axis: int, length: int, norm: str | None) -> Tensor:
-    """`irfft`: the real part of the conjugate's transform, with each frequency counted twice."""
-    rows, real = moveaxis(t, axis, -1).contiguous(), finfo(t).dtype
-    scale = 1 if norm == "forward" else math.sqrt(length) if norm == "ortho" else length
-    weights = full((rows.shape[-1], 2), [2 / scale, -2 / scale], real)
-    pairs = rows.view(real).reshape(-1, *weights.shape) * weights
-    for own_negative in (0,) if length % 2 else (0, -1):
-        pairs[:, own_negative, 0] /= 2
-        pairs[:, own_negative, 1] = 0
-    found = spectra_transposed(pairs.view(t.dtype).transpose(2, 1, 0), length)
-    return moveaxis(found.reshape(*rows.shape[:-1], length), -1, axis).contiguous()
+@functools.lru_cache(64)
+def _height(length: int) -> int:
+    """The largest factor up to the root, or one near it that fills whole vectors."""
+    factors = [k for k in range(1, math.isqrt(length) + 1) if length % k == 0]
+    whole = [k for k in factors if k % _LANES == 0 and 2 * k > factors[-1]]
+    return (whole or factors)[-1]
+
+
+def _folded(op: str, y: Tensor, x: Tensor, length: int, scale: float) -> None:
+    """Transforms the rows of x. Samples are (height, width), and frequencies (width, height).
+
+    Of a real signal's frequencies, half of the columns are computed: the others mirror them.
+    """
+    count, height = len(x), _height(length)
+    width, half = length // height, height // 2 + 1
+    if op in ("fft", "ifft"):
+        between = y.reshape(count, width, height)
+        transform_frames(op, between, x.reshape(count, height, width).mT, 1)
+        transform_frames(op, between.mT, between.mT, scale, length)
+        return
+    spectrum = y if op == "rfft" else x
+    columns = empty((count, width, half), spectrum.dtype)
+    rows, rest = divmod(length // 2 + 1, height)
+    if op == "rfft":
+        transform_frames(op, columns, x.reshape(count, height, width).mT, 1)
+        transform_frames("fft", columns.mT, columns.mT, scale, length)
+        mirror = columns[:, ::-1, height - half : 0 : -1]
+        whole, last = y[:, : rows * height].reshape(count, rows, height), y[:, rows * height :]
+        whole[..., :half] = columns[:, :rows]
+        conj(mirror[:, :rows], out=whole[..., half:])
+        last[...] = columns[:, rows, :rest]
+        y[:, :: length // 2 if length % 2 == 0 else length].imag[...] = 0
+        return
+    whole, above = x[:, : rows * height].reshape(count, rows, height), width - rows - 1
+    columns[:, :rows] = whole[..., :half]
+    columns[:, rows, :rest] = x[:, rows * height :]
+    # Frequency k beyond the middle is the conjugate of frequency length - k.
+    middle = length - rows * height
+    conj(x[:, middle - rest : middle - half : -1], out=columns[:, rows, rest:])
+    conj(whole[:, :above, : height - half : -1][:, ::-1], out=columns[:, rows + 1 :, 1:])
+    conj(x[:, above * height : 0 : -height], out=columns[:, rows + 1 :, 0])
+    columns[:, 0, 0].imag[...] = 0
+    if length % 2 == 0:
+        columns[:, rows, rest - 1].imag[...] = 0
+    transform_frames("ifft", columns.mT, columns.mT, 1)
+    transform_frames(op, y.reshape(count, height, width).mT, columns, scale, length)
+
+
+def _fitted(t: Tensor, axis: int, size: int, dtype: Any) -> Tensor:
+    """Cut, or filled up with zeros."""
+    if size <= t.shape[axis]:
+        return (t if size == t.shape[axis] else t[along(axis, slice(size))]).astype(
+            dtype, copy=False
+        )
+    padded = zeros((*t.shape[:axis], size, *t.shape[axis + 1 :]), dtype)
+    padded[along(axis, slice(t.shape[axis]))] = t
+    return padded
 
 
 def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> Tensor:
-    """One of NumPy's transforms along an axis of a tensor that has others too."""
+    """One of NumPy's transforms along an axis."""
+    axis, kernel = as_axis(axis, t.ndim, op), _OF_CONJUGATE.get(op, op)
+    size, count = t.shape[axis], t.size // t.shape[axis]
+    n = (2 * size - 2 if kernel == "irfft" else size) if length is None else operator.index(length)
+    if not 0 < n < 1 << 32 or norm not in (None, "backward", "ortho", "forward"):
+        return _in_pieces(op, t, length, axis, norm)
+    is_short = count >= _LANES // 2 and n <= _LONG
+    factors = [n] if is_short else [_height(n), n // _height(n)]
+    if not all(has_spectra(t, k) for k in factors) or (not is_short and factors[0] < _LANES):
+        return _in_pieces(op, t, length, axis, norm)
+
+    divides = (norm == "forward") != op.startswith("i")
+    scale = n**-0.5 if norm == "ortho" else 1 / n if divides else 1
+    complex_ = result_type(t, complex64)
+    real = finfo(complex_).dtype
+    x = _fitted(
+        t, axis, n // 2 + 1 if kernel == "irfft" else n, real if kernel == "rfft" else complex_
+    )
+    x = conj(x) if op == "hfft" else x
+    x = x if is_short else x.swapaxes(axis, -1)
+    shape = list(x.shape)
+    shape[axis if is_short else -1] = n // 2 + 1 if kernel == "rfft" else n
+    y = empty(shape, real if kernel == "irfft" else complex_)
+    if is_short:
+        transform_frames(kernel, _frames(y, axis), _frames(x, axis), scale)
+    else:
+        _folded(kernel, y.reshape(count, -1), x.reshape(count, -1), n, scale)
+        y = y.swapaxes(axis, -1).contiguous()
+    return conj(y, out=y) if op == "ihfft" else y
+
+
+def _in_pieces(op: str, t: Tensor, length: Any, axis: int, norm: str | None) -> Tensor:
     transform = getattr(np.fft, op)
     array: Any = t.numpy()
-    axis = as_axis(axis, t.ndim, op)
     others = [i for i in range(t.ndim) if i != axis]
+    if not others:
+        with np.errstate(all="ignore"):
+            return asarray(transform(array, length, axis, norm))
     cut = next((i for i in others if t.shape[i] >= _LANES), max(others, key=t.shape.__getitem__))
     nothing = transform(array[along(cut, slice(0))], length, axis, norm)  # It checks the options.
     size, new_size = t.shape[axis], nothing.shape[axis]
-    if t.size >= _LANES * size:
-        if op == "rfft" and length in (None, size) and has_spectra(t, size):
-            return _real_rows(t, axis, norm)
-        is_half = kind_of(t.dtype) == "c" and size == new_size // 2 + 1
-        if op == "irfft" and is_half and has_spectra(t, new_size):
-            return _to_real_rows(t, axis, new_size, norm)
     result = empty((*nothing.shape[:cut], t.shape[cut], *nothing.shape[cut + 1 :]), nothing.dtype)
     target = result.numpy()
 

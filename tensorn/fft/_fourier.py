@@ -43,7 +43,7 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
         if not op.endswith("n"):
             lengths, axes = [lengths], [axes]
         return transform(op, t, lengths, axes, norm)
-    if t.ndim > 1 and t.size >= WORTH_DIVIDING:
+    if t.size >= WORTH_DIVIDING:
         if not op.endswith("n"):
             return along_axis(op, t, lengths, axes, norm)
         if axes is None or 0 < len({axis % t.ndim for axis in axes}) == len(axes):

@@ -43,6 +43,22 @@ def test_short_rows_there_and_back(rng, length):
         assert_matches(tn.fft.rfft(x, None, axis, norm), z, atol=tolerance * abs(z).max())
 
 
+@pytest.mark.parametrize("length", [8192, 9000, 95 * 99, 95 * 98, 96 * 99, 20 * 251 * 2, 1 << 16])
+def test_long_transforms(rng, length, restore_threads):
+    """Each side of the matrix that a line is folded into may be odd or even."""
+    for op in ONE_AXIS:
+        dtype = pick(rng, ["float32", "float64"] if op in ("rfft", "ihfft") else ["c8", "c16"])
+        shape, axis = pick(rng, [((length,), 0), ((2, length), 1), ((length - 5, 2), 0)])
+        x, norm = random_array(rng, shape, np.dtype(dtype).name), pick(rng, [None, "ortho"])
+        want, results = getattr(np.fft, op)(x, length, axis, norm), []
+        for threads in (1, 3):
+            tn.set_num_threads(threads)
+            results.append(getattr(tn.fft, op)(tn.asarray(x), length, axis, norm))
+        with described(x, op, norm):
+            assert_matches(results[0], want, atol=10 * np.finfo(dtype).eps * abs(want).max())
+            assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
+
+
 def test_a_nan_stays_in_its_row():
     x = tn.ones((64, 400), tn.float32)
     x[5, 7] = tn.nan

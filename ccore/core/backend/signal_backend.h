@@ -20,14 +20,26 @@ static inline bool tn_is_identity(const tn_stretch *s) {
     return s->inputs == s->outputs && s->step == 1;
 }
 
-/* `frames` is (signals, frames, length), float32 or float64. `spectra` is (signals, length / 2 + 1,
- * frames), complex of that precision. The one that is written is row-major. Forwards, a spectrum is
- * the transform of a frame times the window, which is contiguous or NULL. Transposed, a frame is
- * the real part of the forward transform of a spectrum that zeros have filled up. */
+/* NumPy's transforms, with no division by the length. The last gives the real part of the forward
+ * transform of a half spectrum that zeros have filled up. */
+typedef enum { TN_FFT, TN_IFFT, TN_RFFT, TN_IRFFT, TN_RFFT_TRANSPOSED } tn_transform;
+
+/* y = scale * the transform of each frame of x. Both are (signals, frames, elements), with any
+ * strides, in single or double precision. */
 typedef struct {
-    const tn_tensor *frames, *spectra, *window;
-    bool transposed;
+    const tn_tensor *x, *y;
+    tn_transform transform;
+    double scale;
+    const tn_tensor
+        *window; /* A real x is first multiplied by this, which is contiguous or NULL. */
+    /* If not 0, element j of a complex frame f is first turned by j * f / period of a circle, in
+     * the transform's direction. That joins two transforms into one of this length. */
+    int64_t period;
 } tn_spectra;
+
+static inline int64_t tn_frame_length(const tn_spectra *task) {
+    return (task->transform == TN_RFFT ? task->x : task->y)->sizes[2];
+}
 
 enum { TN_LONGEST_FRAME = 1 << 16, TN_LARGEST_RADIX = 251 };
 

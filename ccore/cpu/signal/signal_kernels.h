@@ -13,30 +13,46 @@ typedef struct {
     int64_t width;
 } tn_taps;
 
-/* How frames of one length are transformed. A frame of even length is taken as half as many complex
- * points. The transform is in place, and leaves frequency k at point places[k]. */
+/* How frames of one length are transformed. A real frame of even length is taken as half as many
+ * complex points. The transform is in place, and leaves frequency k at point places[k]. */
 typedef struct {
+    tn_transform transform;
     int64_t length, points;
+    double scale;
     int radices[16];
     const int32_t *places;
     const char *roots;  /* exp(-2 pi i k / length), for each k under the length. */
     const char *window; /* Or NULL. */
+    const char *turns;  /* For each element, its turn in each lane of the first frames; or NULL. */
 } tn_fourier_plan;
 
+/* Row j holds element j of as many frames as there are lanes. */
+typedef struct {
+    char *data;
+    int64_t stride;
+} tn_lane_rows;
+
+/* What a thread works in. Each of the first two has room for a frame's points and one more. */
+typedef struct {
+    char *points, *other;
+    char *spare; /* For 2 * TN_LARGEST_RADIX vectors. */
+    char *turns; /* What the plan's lack for these frames: a complex number for each element. */
+    /* Two runs of memory that are needed next. The butterflies ask for them, a little at a time. */
+    const char *soon[2];
+    int64_t soon_bytes;
+} tn_fourier_work;
+
 /* For float32 or float64. In the transforms each lane of a vector is a frame of its own, and a
- * complex number is two vectors. `spare` has room for 2 * TN_LARGEST_RADIX vectors. */
+ * complex number is two vectors. */
 typedef struct {
     /* Rows [begin, end) of the matrix times src, whose rows are `length` long and start with row
      * `origin`. Each sum is taken in order, and a product is rounded before it is added. */
     void (*combine)(char *dst, const char *src, int64_t length, const tn_taps *taps, int64_t begin,
                     int64_t end, int64_t origin);
     int64_t lanes;
-    /* From `samples`, which has room for twice as many, to the first `frames` complex numbers of
-     * each row of `spectra`. */
-    void (*forward)(char *spectra, int64_t row_bytes, int64_t frames, char *samples, char *spare,
-                    const tn_fourier_plan *plan);
-    /* From spectra to samples, in the same place. `points` has room for the plan's. */
-    void (*transposed)(char *data, char *points, char *spare, const tn_fourier_plan *plan);
+    /* Both may be in `other`. A real x must be in `points`, and a real y in `other`. */
+    void (*transform)(tn_lane_rows y, tn_lane_rows x, tn_fourier_work *work,
+                      const tn_fourier_plan *plan);
 } tn_signal_kernels;
 
 typedef struct {

@@ -1,4 +1,4 @@
-"""The primitives behind sliding windows, `interpolate` and `stft`."""
+"""The primitives behind sliding windows, `interpolate` and `stft`, and the kernel of `fft`."""
 
 from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t
@@ -9,7 +9,7 @@ from tensorn._core.capi cimport (
     tn_tensor, tn_tensor_borrow,
 )
 from tensorn._core.dispatch cimport (
-    VIEW, Call, Primitive, apply, define, finish, operand_at, parameter_at,
+    VIEW, Call, Primitive, apply, as_destination, define, finish, operand_at, parameter_at,
 )
 from tensorn._core.handle cimport Handle, owned, readable
 
@@ -21,6 +21,16 @@ cdef extern from "ops/signal/signal.h" nogil:
         int filter, aligned
     tn_status tn_resample(tn_tensor** out, const tn_tensor* x, int count, const tn_stretch* axes,
                           bint transposed, tn_dtype dtype)
+    ctypedef enum tn_transform:
+        pass
+    ctypedef struct tn_spectra:
+        const tn_tensor* x
+        const tn_tensor* y
+        tn_transform transform
+        double scale
+        const tn_tensor* window
+        int64_t period
+    tn_status tn_transform_frames(const tn_spectra* task)
     bint tn_has_spectra(const tn_tensor* t, int64_t length)
     tn_status tn_frames_to_spectra(tn_tensor** out, const tn_tensor* frames,
                                    const tn_tensor* window)
@@ -100,6 +110,19 @@ def resample(x, stretches, transposed=False, dtype=None):
 def has_spectra(Handle t not None, length):
     """Whether `spectra` takes frames of this length on the tensor's device."""
     return tn_has_spectra(readable(t), length)
+
+
+def transform_frames(str op, y, Handle x not None, double scale, int64_t period=0):
+    """Write the transforms of x's frames to y, as a tn_spectra says. This is no primitive."""
+    cdef Handle target = as_destination(y)
+    cdef int code = ("fft", "ifft", "rfft", "irfft").index(op)
+    cdef tn_spectra task = tn_spectra(
+        readable(x), target.ptr, <tn_transform>code, scale, NULL, period
+    )
+    cdef PyThreadState* gil = release_gil(2.0 * task.x.count)
+    cdef tn_status status = tn_transform_frames(&task)
+    restore_gil(gil)
+    check(status)
 
 
 def spectra(frames, window=None):

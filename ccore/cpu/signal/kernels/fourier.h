@@ -1,4 +1,4 @@
-/* Fourier transforms of real frames, one in each lane, for cpu/simd/each_width.h.
+/* Fourier transforms of frames, one in each lane, for cpu/simd/each_width.h.
  * Method: decimation in frequency, in place and depth first, with radices 4, 2 and any odd prime.
  * A point is whole vectors, so nothing is shuffled, and the scrambled order costs only a look-up.
  * Error: of the order of epsilon times the logarithm of the length, relative to a frame's norm. */
@@ -17,7 +17,7 @@ TN_INLINE POINT FN(plus)(POINT a, POINT b) { return (POINT){a.re + b.re, a.im + 
 TN_INLINE POINT FN(minus)(POINT a, POINT b) { return (POINT){a.re - b.re, a.im - b.im}; }
 TN_INLINE POINT FN(times_i)(POINT a) { return (POINT){-a.im, a.re}; }
 TN_INLINE POINT FN(mirrored)(POINT a) { return (POINT){a.re, -a.im}; }
-TN_INLINE POINT FN(halved)(POINT a) { return (POINT){a.re * (REAL)0.5, a.im * (REAL)0.5}; }
+TN_INLINE POINT FN(times)(POINT a, REAL x) { return (POINT){a.re * x, a.im * x}; }
 
 TN_INLINE POINT FN(turned)(POINT a, ROOT w) {
     return (POINT){FMA(a.re, NUM(w.re), -(a.im * w.im)), FMA(a.re, NUM(w.im), a.im * w.re)};
@@ -73,12 +73,13 @@ TN_INLINE void FN(butterfly_odd)(POINT *z, int64_t gap, const ROOT *roots, int64
 
 /* Transforms `blocks` runs of `count` points each, of which roots[step] is the root of unity. */
 static void FN(transform)(POINT *z, int64_t blocks, int64_t count, int64_t step, const int *radices,
-                          const ROOT *roots, POINT *spare) {
+                          const ROOT *roots, tn_fourier_work *work) {
+    POINT *const spare = (POINT *)work->spare;
     enum { CACHED = 16384 / sizeof(POINT) };
     for (; count > 1; radices++) {
         if (blocks > 1 && blocks * count > CACHED && count > CACHED / 8) {
             for (int64_t b = 0; b < blocks; b++)
-                FN(transform)(z + b * count, 1, count, step, radices, roots, spare);
+                FN(transform)(z + b * count, 1, count, step, radices, roots, work);
             return;
         }
         const int radix = *radices;
@@ -87,7 +88,7 @@ static void FN(transform)(POINT *z, int64_t blocks, int64_t count, int64_t step,
         for (POINT *at = z; at < z + blocks * count; at += count) {
             if (radix == 4) {
                 FN(butterfly_4)(at, gap, roots, 0, false);
-                for (int64_t j = 1; j < gap; j++)
+                for (int64_t j = 1; j < gap; j++, fetch_soon(work))
                     FN(butterfly_4)(at + j, gap, roots, j * step, true);
             } else if (radix == 2) {
                 for (int64_t j = 0; j < gap; j++) {
@@ -96,10 +97,10 @@ static void FN(transform)(POINT *z, int64_t blocks, int64_t count, int64_t step,
                     at[j + gap] = FN(twiddled)(FN(minus)(a, b), roots, j * step, j > 0);
                 }
             } else if (radix == 3) {
-                for (int64_t j = 0; j < gap; j++)
+                for (int64_t j = 0; j < gap; j++, fetch_soon(work))
                     FN(butterfly_odd)(at + j, gap, roots, j * step, j > 0, 3, unit, pairs);
             } else if (radix == 5) {
-                for (int64_t j = 0; j < gap; j++)
+                for (int64_t j = 0; j < gap; j++, fetch_soon(work))
                     FN(butterfly_odd)(at + j, gap, roots, j * step, j > 0, 5, unit, pairs);
             } else {
                 for (int64_t j = 0; j < gap; j++)
@@ -110,77 +111,109 @@ static void FN(transform)(POINT *z, int64_t blocks, int64_t count, int64_t step,
     }
 }
 
-static void FN(transform_all)(POINT *z, char *spare, const tn_fourier_plan *plan) {
+static void FN(transform_all)(POINT *z, tn_fourier_work *work, const tn_fourier_plan *plan) {
     FN(transform)(z, 1, plan->points, plan->length / plan->points, plan->radices,
-                  (const ROOT *)plan->roots, (POINT *)spare);
+                  (const ROOT *)plan->roots, work);
 }
 
-/* Writes the first `frames` lanes as complex numbers, and asks for the memory of the next ones. */
-TN_INLINE void FN(store_bin)(char *row, POINT a, int64_t frames) {
-    /* A zip takes half of each 16 bytes. So the first half of the lanes goes to those halves. */
-    const vi32 word = tn_word_numbers();
-    const vi32 from = (word >> 2) * 2 + (word >> 1 & 1) * (TN_VBYTES / 8) + (word & 1);
-    const vu8 re = (vu8)tn_permute_words((vi32)a.re, from);
-    const vu8 im = (vu8)tn_permute_words((vi32)a.im, from);
-    const vu8 low = tn_zip(re, im, sizeof(REAL), false), high = tn_zip(re, im, sizeof(REAL), true);
-    if (TN_LIKELY(frames == TN_LANES(REAL))) {
-        tn_store_u8(row, low);
-        tn_store_u8(row + TN_VBYTES, high);
-        tn_fetch(row, 4 * TN_VBYTES - 1);
-        if (TN_VBYTES == 64) tn_fetch(row, 3 * TN_VBYTES - 1);
-    } else {
-        const int64_t nbytes = frames * (int64_t)sizeof(ROOT);
-        tn_store_bytes(row, low, tn_min(nbytes, TN_VBYTES));
-        if (nbytes > TN_VBYTES) tn_store_bytes(row + TN_VBYTES, high, nbytes & (TN_VBYTES - 1));
+/* Both ask for the memory of the next frames. */
+TN_INLINE POINT FN(load_point)(tn_lane_rows x, int64_t j) {
+    const char *row = x.data + j * x.stride;
+    const vu8 low = tn_load_u8(row), high = tn_load_u8(row + TN_VBYTES);
+    tn_fetch(row, 4 * TN_VBYTES - 1);
+    if (TN_VBYTES == 64) tn_fetch(row, 3 * TN_VBYTES - 1);
+    return (POINT){(VEC)alternate(low, high, sizeof(REAL), false),
+                   (VEC)alternate(low, high, sizeof(REAL), true)};
+}
+
+TN_INLINE void FN(store_point)(tn_lane_rows y, int64_t k, POINT a) {
+    char *row = y.data + k * y.stride;
+    tn_store_u8(row, interleaved((vu8)a.re, (vu8)a.im, sizeof(REAL), false));
+    tn_store_u8(row + TN_VBYTES, interleaved((vu8)a.re, (vu8)a.im, sizeof(REAL), true));
+    tn_fetch(row, 4 * TN_VBYTES - 1);
+    if (TN_VBYTES == 64) tn_fetch(row, 3 * TN_VBYTES - 1);
+}
+
+static void FN(load_points)(POINT *z, tn_lane_rows x, int64_t count, const ROOT *turns,
+                            const tn_fourier_plan *plan) {
+    const tn_lane_rows by_lane = {(char *)plan->turns, sizeof(POINT)};
+    if (!by_lane.data)
+        for (int64_t j = 0; j < count; j++) z[j] = FN(load_point)(x, j);
+    for (int64_t j = 0; by_lane.data && j < count; j++) {
+        const POINT a = FN(load_point)(x, j), w = FN(turned)(FN(load_point)(by_lane, j), turns[j]);
+        z[j] = (POINT){FMA(a.re, w.re, -(a.im * w.im)), FMA(a.re, w.im, a.im * w.re)};
     }
 }
 
-static void FN(forward)(char *spectra, int64_t row_bytes, int64_t frames, char *samples,
-                        char *spare, const tn_fourier_plan *plan) {
+static void FN(from_real)(tn_lane_rows y, POINT *z, tn_fourier_work *work,
+                          const tn_fourier_plan *plan) {
     const int64_t n = plan->length, m = plan->points;
     const int32_t *const places = plan->places;
-    const REAL *const window = (const REAL *)plan->window;
+    const REAL *const window = (const REAL *)plan->window, scale = (REAL)plan->scale;
     const ROOT *const roots = (const ROOT *)plan->roots;
-    VEC *const x = (VEC *)samples;
-    POINT *const z = (POINT *)samples;
+    VEC *const x = (VEC *)z;
     for (int64_t j = 0; window && j < n; j++) x[j] *= window[j];
     for (int64_t j = n - 1; m == n && j >= 0; j--) z[j] = (POINT){x[j], NUM(0)};
-    FN(transform_all)(z, spare, plan);
+    FN(transform_all)(z, work, plan);
     if (m == n) {
-        for (int64_t k = 0; k <= n / 2; k++)
-            FN(store_bin)(spectra + k * row_bytes, z[places[k]], frames);
+        for (int64_t k = 0; k <= n / 2; k++) FN(store_point)(y, k, FN(times)(z[places[k]], scale));
         return;
     }
     /* The even samples were the real parts, and the odd ones the imaginary parts. */
-    FN(store_bin)(spectra, (POINT){z->re + z->im, NUM(0)}, frames);
-    FN(store_bin)(spectra + m * row_bytes, (POINT){z->re - z->im, NUM(0)}, frames);
+    FN(store_point)(y, 0, (POINT){(z->re + z->im) * scale, NUM(0)});
+    FN(store_point)(y, m, (POINT){(z->re - z->im) * scale, NUM(0)});
     for (int64_t k = 1; k <= m / 2; k++) {
-        const POINT a = FN(halved)(z[places[k]]), b = FN(halved)(FN(mirrored)(z[places[m - k]]));
+        const POINT a = FN(times)(z[places[k]], scale / 2);
+        const POINT b = FN(times)(FN(mirrored)(z[places[m - k]]), scale / 2);
         const POINT even = FN(plus)(a, b), odd = FN(times_i)(FN(turned)(FN(minus)(b, a), roots[k]));
-        FN(store_bin)(spectra + k * row_bytes, FN(plus)(even, odd), frames);
-        FN(store_bin)(spectra + (m - k) * row_bytes, FN(mirrored)(FN(minus)(even, odd)), frames);
+        FN(store_point)(y, k, FN(plus)(even, odd));
+        FN(store_point)(y, m - k, FN(mirrored)(FN(minus)(even, odd)));
     }
 }
 
-static void FN(transposed)(char *data, char *points, char *spare, const tn_fourier_plan *plan) {
+/* The inverse is the transpose of the conjugate, with a frequency counted for its negative too. */
+static void FN(to_real)(POINT *y, POINT *z, tn_fourier_work *work, const tn_fourier_plan *plan) {
     const int64_t n = plan->length, m = plan->points;
     const ROOT *const roots = (const ROOT *)plan->roots;
-    POINT *const g = (POINT *)data, *const z = (POINT *)points;
+    const bool inverts = plan->transform == TN_IRFFT;
+    const REAL scale = (REAL)plan->scale, re = inverts ? scale : scale / 2, im = inverts ? -re : re;
     if (m == n) {
-        memcpy(z, g, (size_t)(n / 2 + 1) * sizeof *z);
+        z[0] = (POINT){z->re * scale, NUM(0)};
+        for (int64_t k = 1; k <= n / 2; k++) z[k] = (POINT){z[k].re * (2 * re), z[k].im * (2 * im)};
         memset(z + n / 2 + 1, 0, (size_t)(n / 2) * sizeof *z);
     } else {
-        z[0] = (POINT){g[0].re + g[m].re, g[0].re - g[m].re};
-        for (int64_t k = 1; k < m; k++) {
-            const POINT a = FN(halved)(g[k]), b = FN(halved)(FN(mirrored)(g[m - k]));
-            z[k] = FN(plus)(FN(plus)(a, b), FN(times_i)(FN(turned)(FN(minus)(a, b), roots[k])));
+        z[0] = FN(times)((POINT){z->re + z[m].re, z->re - z[m].re}, scale);
+        for (int64_t k = 1; k <= m / 2; k++) {
+            const POINT a = {z[k].re * re, z[k].im * im}, b = {z[m - k].re * re, z[m - k].im * -im};
+            const POINT even = FN(plus)(a, b);
+            const POINT odd = FN(times_i)(FN(turned)(FN(minus)(a, b), roots[k]));
+            z[k] = FN(plus)(even, odd);
+            z[m - k] = FN(mirrored)(FN(minus)(even, odd));
         }
     }
-    FN(transform_all)(z, spare, plan);
+    FN(transform_all)(z, work, plan);
     if (m == n)
-        for (int64_t j = 0; j < m; j++) ((VEC *)data)[j] = z[plan->places[j]].re;
+        for (int64_t j = 0; j < m; j++) ((VEC *)y)[j] = z[plan->places[j]].re;
     else
-        for (int64_t j = 0; j < m; j++) g[j] = z[plan->places[j]];
+        for (int64_t j = 0; j < m; j++) y[j] = z[plan->places[j]];
+}
+
+static void FN(transform_frames)(tn_lane_rows y, tn_lane_rows x, tn_fourier_work *work,
+                                 const tn_fourier_plan *plan) {
+    const int64_t n = plan->length;
+    POINT *const z = (POINT *)work->points;
+    if (plan->transform == TN_RFFT) {
+        FN(from_real)(y, z, work, plan);
+    } else if (plan->transform > TN_RFFT) {
+        FN(load_points)(z, x, n / 2 + 1, (const ROOT *)work->turns, plan);
+        FN(to_real)((POINT *)work->other, z, work, plan);
+    } else {
+        const int32_t *const places = plan->places;
+        const REAL scale = (REAL)plan->scale;
+        FN(load_points)(z, x, n, (const ROOT *)work->turns, plan);
+        FN(transform_all)(z, work, plan);
+        for (int64_t k = 0; k < n; k++) FN(store_point)(y, k, FN(times)(z[places[k]], scale));
+    }
 }
 
 #undef POINT
