@@ -14,6 +14,9 @@ from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only, together, vector
 from tensorn._typing import ArrayLike, Axes
 
+_FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
+_LONG_SIGNAL = 1 << 15
+
 
 def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
     """The slope of the parabola through each point and its neighbours."""
@@ -131,10 +134,24 @@ def interp(
     return delivered(result)
 
 
+@tn.fuse
+def _weigh(result: Tensor, *pairs: Tensor) -> None:
+    terms = [x * weight for x, weight in zip(pairs[::2], pairs[1::2], strict=True)]
+    result[...] = sum(terms[1:], terms[0])
+
+
 def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
     """The products of a kernel with each window of a signal that has zeros at its ends."""
     size = kernel.size
     count = signal.size + before + after - size + 1
+
+    if size <= _FEW_TAPS and signal.size >= _LONG_SIGNAL and signal.itemsize >= 4:
+        result, whole = tn.empty(count, signal.dtype, device=signal.device), signal.size - size + 1
+        pairs = [t for i in range(size) for t in (signal[i : i + whole], kernel[i])]
+        _weigh(result[before : before + whole], *pairs)
+        result[: before + 1] = _slid(signal[:size], kernel, before, 0)
+        result[-after - 1 :] = _slid(signal[-size:], kernel, 0, after)
+        return result
 
     def windows(t: Tensor) -> Tensor:
         return strided(tn.pad(t, (before, after)), (count, size), (1, 1))

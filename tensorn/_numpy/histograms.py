@@ -11,16 +11,22 @@ from tensorn._array.dtypes import float64, int64, result_type
 from tensorn._array.hosting import on_host
 from tensorn._array.operands import among
 from tensorn._array.selection import as_integers
+from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.index import scatter_add
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import cast, kind, real_only, together, vector
+from tensorn._numpy.primitives import FOLD_AT, can_fold
 from tensorn._typing import ArrayLike, DType
 
 
 def _tally(places: Tensor, size: int, weights: Tensor | None, dtype: DType = float64) -> Tensor:
     totals = tn.zeros(size, int64 if weights is None else dtype, device=places.device)
-    scatter_add(totals, places, 1 if weights is None else cast(weights, dtype))
+    addends = tn.ones((), int64, device=places.device) if weights is None else cast(weights, dtype)
+    if can_fold("add", totals, places, addends):
+        found: Tensor = apply(FOLD_AT, (totals, places, addends), ("add",))
+        return found
+    scatter_add(totals, places, addends)
     return totals
 
 
@@ -38,11 +44,11 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     t = as_integers(vector("bincount", "x", among(x, weights)), "bincount: the elements")
     if operator.index(minlength) < 0:
         raise ValueError(f"bincount: minlength must not be negative, got {minlength}")
-    if t.size and t.min() < 0:
+    most = int(cast(t, int64).view("uint64").max()) if t.size else -1  # A negative one is greatest.
+    if most >> 63 > 0 and t.min() < 0:
         raise ValueError(f"bincount: the elements must not be negative, got {t.min()}")
     w = _weights_for("bincount", weights, t)
-    size = max(int(t.max()) + 1 if t.size else 0, minlength)
-    return _tally(t, size, None if w is None else real_only("bincount", w))
+    return _tally(t, max(most + 1, minlength), None if w is None else real_only("bincount", w))
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:

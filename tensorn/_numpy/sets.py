@@ -7,10 +7,15 @@ import tensorn as tn
 from tensorn._array.dtypes import complex64, complex128, int64
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axis
+from tensorn._core.dispatch import apply
+from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import is_inexact, kind, together
+from tensorn._numpy.primitives import PARTITION
 from tensorn._typing import ArrayLike, Shape
+
+_LONGEST_SORTED = 256
 
 
 def lexsort(keys: ArrayLike, axis: int = -1) -> Tensor:
@@ -40,29 +45,41 @@ def sort_complex(a: ArrayLike) -> Tensor:
     )
 
 
-def _checked(op: str, a: ArrayLike, kth: Shape, axis: int | None, kind: str) -> Tensor:
+def _parted(
+    op: str, a: ArrayLike, kth: Shape, axis: int | None, method: str, order: None
+) -> Tensor:
     t = tn.asarray(a)
     size = t.size if axis is None else t.shape[as_axis(axis, t.ndim, op)]
     places = as_integers(kth, f"{op}: kth")
-    if kind != "introselect":
-        raise ValueError(f'{op}: kind must be "introselect", got {kind!r}')
+    if method != "introselect":
+        raise ValueError(f'{op}: kind must be "introselect", got {method!r}')
     if t.size and ((places < -size) | (places >= size)).any():
         raise ValueError(f"{op}: kth {kth} is out of bounds for {size} elements")
-    return t
+    indices = op == "argpartition"
+    is_plain = places.size == 1 and order is None and kind(t) != "c" and t.device.type == "cpu"
+    if size <= _LONGEST_SORTED or not (is_plain and t.size):
+        return (tn.argsort if indices else tn.sort)(t, axis, order=order)
+    rows = t.reshape(-1) if axis is None else t.swapaxes(axis, -1)
+    by_index = indices or is_differentiated(t)
+    operand = tn.stop_gradient(rows) if is_differentiated(t) else rows
+    found: Tensor = apply(PARTITION, (operand,), (int(places.item()) % size, by_index))
+    if by_index and not indices:
+        found = tn.take_along_axis(rows, found, -1)
+    return found.swapaxes(-1 if axis is None else axis, -1).contiguous()
 
 
 def partition(
     a: ArrayLike, kth: Shape, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
-    """A copy with the elements at `kth` in their sorted places. In fact all are."""
-    return tn.sort(_checked("partition", a, kth, axis, kind), axis, order=order)
+    """A copy with the elements at `kth` in their sorted places, and no greater ones before them."""
+    return _parted("partition", a, kth, axis, kind, order)
 
 
 def argpartition(
     a: ArrayLike, kth: Shape, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
     """The indices that put `a` in the order of `partition`."""
-    return tn.argsort(_checked("argpartition", a, kth, axis, kind), axis, order=order)
+    return _parted("argpartition", a, kth, axis, kind, order)
 
 
 def unique(

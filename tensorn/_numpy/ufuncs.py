@@ -12,6 +12,7 @@ from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis, as_dtype
+from tensorn._core.dispatch import apply
 from tensorn._core.primitives.index import flatnonzero, scatter_add
 from tensorn._core.primitives.map import add_ufunc_members
 from tensorn._core.tensor import Tensor
@@ -27,6 +28,7 @@ from tensorn._numpy.common import (
     vector,
     weakly_together,
 )
+from tensorn._numpy.primitives import FOLD_ALONG, FOLD_AT, FOLD_RUNS, can_fold
 from tensorn._numpy.reductions import as_mask
 from tensorn._typing import ArrayLike, Axes, DType, Out
 
@@ -236,7 +238,10 @@ def accumulate(
     axis = as_axis(axis, t.ndim, op)
     if f.__name__ in _SCANS:
         return _SCANS[f.__name__](t, axis, dtype, out)
-    return delivered(_scanned(f, _ready(f, op, t, dtype).swapaxes(0, axis)).swapaxes(0, axis), out)
+    t = _ready(f, op, t, dtype)
+    if axis == t.ndim - 1 and can_fold(f.__name__, t):
+        return delivered(apply(FOLD_ALONG, (t,), (f.__name__,)), out)
+    return delivered(_scanned(f, t.swapaxes(0, axis)).swapaxes(0, axis), out)
 
 
 def outer(f: Function, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
@@ -278,6 +283,9 @@ def reduceat(
     op, t = _binary(f, "reduceat"), among(array, indices, out)
     t = _ready(f, op, t, dtype).swapaxes(0, as_axis(axis, t.ndim, op))
     starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)
+    if can_fold(f.__name__, t, starts):
+        totals = apply(FOLD_RUNS, (t.swapaxes(0, -1), starts), (f.__name__,)).swapaxes(0, -1)
+        return delivered(totals.swapaxes(0, axis), out)
     if ((starts < 0) | (starts >= len(t))).any():
         raise IndexError(f"{op}: an index is out of bounds for an axis of size {len(t)}")
     if 0 < starts.size * _LONG_RUN <= t.size:
@@ -294,6 +302,10 @@ def reduceat(
     return delivered(totals.swapaxes(0, axis), out)
 
 
+def _places(t: Tensor, indices: Any) -> Tensor:
+    return tn.arange(t.size, device=t.device).reshape(t.shape)[indices]
+
+
 def at(f: Function, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
     op = f"{f.__name__}.at"
     t = destination(op, a)
@@ -304,11 +316,17 @@ def at(f: Function, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
         addend = in_common_dtype(values[0], t)[0]
         scatter_add(t, indices, addend if f.__name__ == "add" else -addend)
         return
-    places = tn.arange(t.size, device=t.device).reshape(t.shape)[indices]
-    order = tn.argsort(places, None)
-    touched, lengths = tn.unique_counts(places)
+    is_plain = t.ndim == 1 and isinstance(indices, Tensor) and kind(indices) == "i"
+    places = indices if is_plain else _places(t, indices)  # The kernel checks plain ones itself.
     dtype = result_type(t, *values)
     addends = [tn.broadcast_to(tn.asarray(v, dtype, device=t.device), places.shape) for v in values]
+    if dtype is t.dtype and can_fold(f.__name__, t, places, *addends):
+        t[...] = apply(FOLD_AT, (t.reshape(-1), places, *addends), (f.__name__,)).reshape(t.shape)
+        return
+    if is_plain:
+        places = _places(t, indices)
+    order = tn.argsort(places, None)
+    touched, lengths = tn.unique_counts(places)
     totals = t.flat[touched]
     _fold_runs(f, totals, *_ranks(lengths), *(tn.take(v, order) for v in addends))
     t.flat[touched] = totals

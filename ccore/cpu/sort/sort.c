@@ -1,6 +1,7 @@
 /* Sorting and searching. Both work on keys, so one routine serves every dtype of a width. */
 #include "core/backend/sort_backend.h"
 #include "cpu/shared/scratch.h"
+#include "cpu/sort/elements.h"
 
 #define KEY uint32_t
 #define NAME(x) x##_32
@@ -8,29 +9,6 @@
 #define KEY uint64_t
 #define NAME(x) x##_64
 #include "cpu/sort/radix.h"
-
-/* Calls an inline function with the item size as a constant. */
-#define FOR_SIZE(size, function, ...)         \
-    ((size) == 4   ? function(__VA_ARGS__, 4) \
-     : (size) == 8 ? function(__VA_ARGS__, 8) \
-     : (size) == 2 ? function(__VA_ARGS__, 2) \
-                   : function(__VA_ARGS__, 1))
-
-TN_INLINE uint64_t load(const void *data, int64_t i, int size) {
-    return size == 1   ? ((const uint8_t *)data)[i]
-           : size == 2 ? ((const uint16_t *)data)[i]
-           : size == 4 ? ((const uint32_t *)data)[i]
-                       : ((const uint64_t *)data)[i];
-}
-
-TN_INLINE void store(void *data, int64_t i, uint64_t bits, int size) {
-    if (size == 1) ((uint8_t *)data)[i] = (uint8_t)bits;
-    if (size == 2) ((uint16_t *)data)[i] = (uint16_t)bits;
-    if (size == 4) ((uint32_t *)data)[i] = (uint32_t)bits;
-    if (size == 8) ((uint64_t *)data)[i] = bits;
-}
-
-TN_INLINE int key_size(int size) { return size == 8 ? 8 : 4; }
 
 /* Sorting. Short rows are coded a batch at a time. */
 

@@ -1,0 +1,78 @@
+/* The loops of folds.c for elements of type T, whose sums have type SUM. */
+
+/* A NaN is kept by the comparison once it is the total, so only a new one needs a branch. */
+TN_INLINE T NAME(step)(T total, T x, tn_fold_kind kind) {
+    if (kind == TN_FOLD_SUM) return (T)((SUM)total + (SUM)x);
+    if (TN_UNLIKELY(x != x)) return x;
+    return kind == TN_FOLD_MAXIMUM ? (x > total ? x : total) : (x < total ? x : total);
+}
+
+TN_INLINE int64_t NAME(at)(const job *j, tn_fold_kind kind) {
+    T *totals = (T *)j->totals->data;
+    const T *x = (const T *)j->values->data;
+    const int64_t *places = (const int64_t *)j->places->data;
+    const int64_t size = j->totals->count, count = j->places->count, step = j->values->count > 1;
+    for (int64_t i = 0; i < count; i++, x += step) {
+        int64_t place = places[i];
+        if (TN_UNLIKELY((uint64_t)place >= (uint64_t)size)) {
+            if (place >= 0 || place < -size) return i;
+            place += size;
+        }
+        totals[place] = NAME(step)(totals[place], *x, kind);
+    }
+    return count;
+}
+
+/* Pairwise, so that the error grows only with the logarithm of n. */
+static SUM NAME(sum)(const T *x, int64_t n) {
+    if (n > 512) return NAME(sum)(x, n / 16 * 8) + NAME(sum)(x + n / 16 * 8, n - n / 16 * 8);
+    SUM total = (SUM)x[0];
+    int64_t i = 1;
+    if (n >= 16) {
+        SUM s[8];
+#pragma GCC unroll 8
+        for (int k = 0; k < 8; k++) s[k] = (SUM)x[k];
+        for (i = 8; i + 8 <= n; i += 8)
+#pragma GCC unroll 8
+            for (int k = 0; k < 8; k++) s[k] += (SUM)x[i + k];
+        total = s[0] + s[1] + (s[2] + s[3]) + (s[4] + s[5] + (s[6] + s[7]));
+    }
+    for (; i < n; i++) total += (SUM)x[i];
+    return total;
+}
+
+TN_INLINE T NAME(extreme)(const T *x, int64_t n, tn_fold_kind kind) {
+    T a = x[0], b = a, c = a, d = a;
+    int64_t i = 1;
+    for (; i + 4 <= n; i += 4) {
+        a = NAME(step)(a, x[i], kind), b = NAME(step)(b, x[i + 1], kind);
+        c = NAME(step)(c, x[i + 2], kind), d = NAME(step)(d, x[i + 3], kind);
+    }
+    for (; i < n; i++) a = NAME(step)(a, x[i], kind);
+    return NAME(step)(NAME(step)(a, b, kind), NAME(step)(c, d, kind), kind);
+}
+
+TN_INLINE void NAME(runs)(const job *j, int64_t begin, int64_t end, tn_fold_kind kind) {
+    const int64_t *starts = (const int64_t *)j->places->data, count = j->places->count;
+    const T *row = (const T *)j->values->data + begin / count * j->length;
+    for (int64_t item = begin, run = begin % count; item < end; item++) {
+        const T *x = row + starts[run];
+        const int64_t n = tn_max((run + 1 < count ? starts[run + 1] : j->length) - starts[run], 1);
+        ((T *)j->totals->data)[item] =
+            kind == TN_FOLD_SUM ? (T)NAME(sum)(x, n) : NAME(extreme)(x, n, kind);
+        if (++run == count) run = 0, row += j->length;
+    }
+}
+
+TN_INLINE void NAME(along)(const job *j, int64_t begin, int64_t end, tn_fold_kind kind) {
+    const int64_t n = j->length;
+    for (int64_t row = begin; row < end; row++) {
+        const T *x = (const T *)j->values->data + row * n;
+        T *y = (T *)j->totals->data + row * n, total = y[0] = x[0];
+        for (int64_t i = 1; i < n; i++) y[i] = total = NAME(step)(total, x[i], kind);
+    }
+}
+
+#undef T
+#undef SUM
+#undef NAME

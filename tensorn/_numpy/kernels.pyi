@@ -1,0 +1,6 @@
+from tensorn._core.tensor import Tensor
+
+FOLDS: tuple[str, ...]
+
+def fold(method: str, name: str, totals: Tensor, places: Tensor | None, values: Tensor) -> int: ...
+def partition_rows(result: Tensor, rows: Tensor, kth: int, indices: bool) -> None: ...

@@ -1,0 +1,54 @@
+# cython: binding=False
+"""The CPU's kernels for folds and partitions. The primitives that call them keep to the C headers'
+contracts, and each result is new."""
+
+from libc.stdint cimport int64_t
+
+from tensorn._core.arguments cimport check
+from tensorn._core.capi cimport tn_status, tn_tensor
+from tensorn._core.handle cimport Handle, readable
+
+
+cdef extern from "cpu/folds/folds.h" nogil:
+    ctypedef enum tn_fold_kind:
+        pass
+    int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* places,
+                           const tn_tensor* values)
+    void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* starts,
+                          const tn_tensor* values)
+    void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* values)
+
+
+cdef extern from "cpu/sort/partition.h" nogil:
+    tn_status tn_cpu_partition(const tn_tensor* dst, const tn_tensor* src, int64_t kth,
+                               bint indices)
+
+
+FOLDS = ("add", "maximum", "minimum")
+
+
+def fold(str method, str name, Handle totals not None, Handle places, Handle values not None):
+    """Write a method of a ufunc to `totals`. "at" returns how many places were within bounds."""
+    cdef tn_fold_kind kind = <tn_fold_kind><int>FOLDS.index(name)
+    cdef const tn_tensor* y = readable(totals)
+    cdef const tn_tensor* x = readable(values)
+    cdef const tn_tensor* at = NULL if places is None else readable(places)
+    cdef bint scatters = method == "at"
+    cdef int64_t done = 0
+    with nogil:
+        if scatters:
+            done = tn_cpu_fold_at(kind, y, at, x)
+        elif at == NULL:
+            tn_cpu_fold_along(kind, y, x)
+        else:
+            tn_cpu_fold_runs(kind, y, at, x)
+    return done
+
+
+def partition_rows(Handle result not None, Handle rows not None, int64_t kth, bint indices):
+    cdef const tn_tensor* y = readable(result)
+    cdef const tn_tensor* x = readable(rows)
+    cdef tn_status status
+    with nogil:
+        status = tn_cpu_partition(y, x, kth, indices)
+    check(status)
