@@ -136,7 +136,6 @@ def _in_pieces(op: str, t: Tensor, length: Any, axis: int, norm: str | None) -> 
             return asarray(transform(array, length, axis, norm))
     cut = next((i for i in others if t.shape[i] >= _LANES), max(others, key=t.shape.__getitem__))
     nothing = transform(array[along(cut, slice(0))], length, axis, norm)  # It checks the options.
-    size, new_size = t.shape[axis], nothing.shape[axis]
     result = empty((*nothing.shape[:cut], t.shape[cut], *nothing.shape[cut + 1 :]), nothing.dtype)
     target = result.numpy()
 
