@@ -62,6 +62,8 @@ class Case:
 
 CASES = {
     "exp": Case(tn.exp, np.exp, 1.5, -750, 750),
+    "exp2": Case(tn.exp2, np.exp2, 1.5, -1100, 1100),
+    "cbrt": Case(tn.cbrt, np.cbrt, 1, -100, 100),
     "expm1": Case(tn.expm1, np.expm1, 2, -60, 750),
     "log": Case(tn.log, np.log, 1.5, 0, 100),
     "log1p": Case(tn.log1p, np.log1p, 1.5, -1, 100),

@@ -83,6 +83,8 @@ ORACLES = {
     "round": Oracle(lambda x: x if x.dtype == bool else np.round(x), 1),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
+    "exp2": numpy("exp2", ulps=8),
+    "cbrt": numpy("cbrt", ulps=8),
     "erf": real_function(scipy.special.erf),
     "relu": Oracle(lambda x: np.maximum(x, x.dtype.type(0)), 1, typed_like=np.floor),
     "leaky_relu": with_alpha(lambda x: np.where(x > 0, x, 0.3 * x), tn.leaky_relu, 0.3),

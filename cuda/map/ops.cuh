@@ -51,6 +51,7 @@ template <typename T> struct RealMath : Ordered<T> {
     static TN_DEVICE T name(T x, T y) { return ::name(x, y); }
     // clang-format off
     TN_UNARY(floor) TN_UNARY(ceil) TN_UNARY(trunc) TN_UNARY(sqrt) TN_UNARY(erf)
+    TN_UNARY(exp2) TN_UNARY(cbrt)
     TN_UNARY(exp) TN_UNARY(expm1) TN_UNARY(log) TN_UNARY(log1p) TN_UNARY(log2) TN_UNARY(log10)
     TN_UNARY(sin) TN_UNARY(cos) TN_UNARY(tan) TN_UNARY(asin) TN_UNARY(acos) TN_UNARY(atan)
     TN_UNARY(sinh) TN_UNARY(cosh) TN_UNARY(tanh) TN_UNARY(asinh) TN_UNARY(acosh) TN_UNARY(atanh)

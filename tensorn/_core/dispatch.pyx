@@ -190,8 +190,8 @@ cdef Handle borrowed(Handle t):
 
 # Operands
 
-# The rule: a tensor stays where it is. Anything else becomes a tensor, and goes from the host to
-# the first GPU that an operand or the destination is on.
+# The rule: a tensor stays where it is. Anything else becomes a tensor. That, and a scalar, goes
+# from the host to the first GPU that an operand or the destination is on.
 cdef tuple take_in_items(PyObject** values, Py_ssize_t count, object out, Primitive primitive):
     cdef tuple taken = as_tuple(values, count)
     cdef PyObject** items = items_of(taken)
@@ -199,6 +199,7 @@ cdef tuple take_in_items(PyObject** values, Py_ssize_t count, object out, Primit
     cdef Py_ssize_t k
     for k in range(count):
         if values[k].ob_type == tensor_type:
+            any_new |= is_host_scalar(values[k])
             continue
         if primitive is None or not stays(primitive, values[k], k):
             replace(&items[k], take_one(<object>values[k]))
@@ -207,7 +208,7 @@ cdef tuple take_in_items(PyObject** values, Py_ssize_t count, object out, Primit
         return taken
     cdef Handle lead = first_on_gpu(taken, out)
     for k in range(0 if lead is None else count):
-        if items[k] != values[k] and not is_on_gpu(<object>items[k]):
+        if is_host_scalar(items[k]) or items[k] != values[k] and not is_on_gpu(<object>items[k]):
             replace(&items[k], moved(<Handle>items[k], lead.ptr.storage.device))
     return taken
 
@@ -216,9 +217,15 @@ cdef tuple take_in(tuple values, object out=None):
     cdef PyObject** items = items_of(values)
     cdef Py_ssize_t k
     for k in range(len(values)):
-        if items[k].ob_type != tensor_type:
+        if items[k].ob_type != tensor_type or is_host_scalar(items[k]):
             return take_in_items(items, len(values), out, None)
     return values
+
+
+cdef inline bint is_host_scalar(PyObject* value) noexcept:
+    return (
+        value.ob_type == tensor_type and (<Handle>value).is_scalar and not is_on_gpu(<object>value)
+    )
 
 
 # Sets an item of a tuple that nothing else has yet.
@@ -240,7 +247,7 @@ cdef inline Handle first_on_gpu(tuple values, object last):
 
 def beside(value, /, *others):
     """One operand, taken in as `apply` would with the tensors among the others."""
-    if is_tensor(value):
+    if is_tensor(value) and not is_host_scalar(<PyObject*>value):
         return value
     return take_in((value,), first_on_gpu(others, None))[0]
 

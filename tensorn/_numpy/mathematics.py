@@ -47,21 +47,16 @@ def rint(x: ArrayLike) -> Tensor:
     return table.rint(_floats(x)[0])
 
 
-@ufunc(1)
+@ufunc(1, fusible=False)
 def exp2(x: ArrayLike) -> Tensor:
     """2 to the power x."""
-    return tn.pow(2, _floats(x)[0])
+    return table.exp2(*_floats(x))
 
 
-@ufunc(1)
+@ufunc(1, fusible=False)
 def cbrt(x: ArrayLike) -> Tensor:
     """The real cube root."""
-    (t,) = _reals("cbrt", x)
-    size = abs(at_least_single(t))
-    root = size ** (1 / 3)
-    # A step of Newton's method makes up for the rounding of the exponent.
-    better = root - (root - size / (root * root)) / 3
-    return cast(tn.copysign(tn.where(tn.isnan(better), root, better), t), t.dtype)
+    return table.cbrt(*_reals("cbrt", x))
 
 
 @ufunc(1)

@@ -1,4 +1,4 @@
-/* exp, expm1, and the activations made of exp. */
+/* exp, exp2, expm1, and the activations made of exp. */
 
 /* Beyond this, exp is 0 or infinite even after a multiplication by its argument. */
 static const REAL FN(exp_limit) = BY_WIDTH(170, 1400);
@@ -57,6 +57,13 @@ TN_INLINE VEC FN(exp_negative)(VEC x) { return FN(exp_bounded)(FN(at_least)(x, -
 
 /* Method: x = n log(2) + r, and a polynomial in r. Error: 1.5. */
 TN_INLINE VEC FN(exp)(VEC x) { return FN(exp_bounded)(FN(clamp_for_exp)(x)); }
+
+/* Method: 2^n * exp(r), with n the nearest whole number, so that those are exact. Error: 1.5. */
+TN_INLINE VEC FN(exp2)(VEC x) {
+    const VEC bounded = FN(clamp_for_exp)(x), n = bounded + SHIFTER - SHIFTER;
+    const VEC r = (bounded - n) * (REAL)M_LN2;
+    return FN(scale)(FMA(r * r, POLY(exp, r), r) + 1, n);
+}
 
 /* Method: 2^n * (1 - 2^-n + head + tail), where the sums that cancel are exact. Error: 2. */
 TN_INLINE VEC FN(expm1)(VEC x) {

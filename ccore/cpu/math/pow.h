@@ -63,3 +63,25 @@ TN_INLINE VEC FN(hypot)(VEC x, VEC y) {
     if (TN_LIKELY(!tn_any((vi8)~safe))) return root;
     return FN(patch_pair)(root, ~safe & ((x != 0) | (y != 0)), BY_WIDTH(hypotf, hypot), x, y);
 }
+
+/* Method: |x| = 8^q m, with m in [1, 8). A guess at m^(-1/3), good to 2%, is refined by a series,
+ * and the root that it gives by a step of Newton's method on an exact residual. Error: 1. */
+TN_INLINE VEC FN(cbrt)(VEC x) {
+    const VEC size = FN(abs)(x), least = NUM(BY_WIDTH(FLT_MIN, DBL_MIN));
+    const BITS bits = (BITS)SELECT(size < least, size * (REAL)0x1p54, size);
+    const VEC e = (VEC)(bits >> MANTISSA | (BITS)NUM(SHIFTER)) - (SHIFTER + BIAS);
+    const VEC q = FMA(e - 1, NUM(1.0 / 3), NUM(SHIFTER)) - SHIFTER, left = FMA(q, NUM(-3), e);
+    const VEC fraction = (VEC)((bits & ~(BITS)NUM(INFINITY)) | (BITS)NUM(1));
+    const VEC m = fraction * FN(power_of_two)(left), t = left + fraction - 1; /* Nearly log2(m). */
+    VEC r = FMA(FMA(NUM(0.0193), t, NUM(-0.222)), t, NUM(0.99));
+#pragma GCC unroll 2
+    for (int turn = 0; turn < BY_WIDTH(1, 2); turn++) {
+        const VEC d = FMA(-m * r, r * r, NUM(1));
+        r = FMA(r * d, FMA(FMA(NUM(14.0 / 81), d, NUM(2.0 / 9)), d, NUM(1.0 / 3)), r);
+    }
+    const VEC y = m * (r * r), square = y * y;
+    const VEC excess = FMA(FN(residual)(y, y, -square), y, FN(residual)(square, y, -m));
+    const VEC root = FMA(excess, r * r * (REAL)(-1.0 / 3), y) *
+                     FN(power_of_two)(SELECT(size < least, q - 18, q));
+    return SELECT(size < NUM(INFINITY), SELECT(size > 0, FN(copysign)(root, x), x), x);
+}

@@ -129,4 +129,8 @@ TN_OP(silu, 1, FLOAT, 5, NO, NO, DO(F(silu)(x)), NO, "x * sigmoid(x).")
 TN_OP(real, 1, REAL, 1, DO(x), DO(x), DO(x), DO(F(real)(x)), "The real part, as a new tensor.")
 TN_OP(imag, 1, REAL, 1, DO(K(0)), DO(K(0)), DO(K(0)), DO(F(imag)(x)),
       "The imaginary part, as a new tensor.")
+
+/* Further powers */
+TN_OP(exp2, 1, FLOAT, 3, NO, NO, DO(F(exp2)(x)), DO(F(pow)(K(2), x)), "")
+TN_OP(cbrt, 1, FLOAT, 6, NO, NO, DO(F(cbrt)(x)), NO, "")
 /* clang-format on */

@@ -12,14 +12,18 @@ from tensorn._core.capi cimport (
     tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
-    ELEMENTWISE, NEEDS_OUT, TAKES_OUT, WEAK, Call, Primitive, apply, apply_items, define, finish,
-    operand_at, parameter_at, read_operand, take_in, take_one,
+    ELEMENTWISE, NEEDS_OUT, TAKES_OUT, WEAK, Call, Primitive, apply, apply_in_full, apply_items,
+    define, finish, operand_at, parameter_at, read_operand, take_in, take_one,
 )
-from tensorn._core.handle cimport Handle, shape_of
+from tensorn._core.handle cimport Handle, is_on_gpu, is_tensor, shape_of
 
 from functools import partial
 
 from tensorn._core.hooks import above
+
+
+cdef extern from "tensorn/ops.h":
+    const tn_op TN_OP_cbrt, TN_OP_exp2
 
 
 cdef extern from "tensorn/gemm.h" nogil:
@@ -59,6 +63,16 @@ cdef tuple TABLE = define_table()
 
 
 cdef Handle apply_op(tn_op op, PyObject** operands, object out):
+    cdef int k, arity = tn_op_infos[<int>op].arity
+    cdef bint any_scalar = False, any_on_gpu = is_on_gpu(out)
+    for k in range(arity):
+        if is_tensor(<object>operands[k]):
+            any_scalar |= (<Handle>operands[k]).is_scalar
+            any_on_gpu |= is_on_gpu(<object>operands[k])
+    if any_scalar and any_on_gpu:  # The scalar may have to be moved, which the short way omits.
+        return <Handle>apply_in_full(
+            <Primitive>PyTuple_GET_ITEM(TABLE, op), operands, arity, NULL, out
+        )
     return <Handle>apply_items(
         <Primitive>PyTuple_GET_ITEM(TABLE, op), operands, tn_op_infos[<int>op].arity, NULL, out
     )
@@ -127,6 +141,14 @@ def where(condition, x=None, y=None, /, *, out=None):
 def rint(x, /, out=None):
     """`x` rounded to the nearest whole number, with ties to even, in its own dtype."""
     return elementwise(TN_OP_round, x, None, None, out)
+
+
+def exp2(x, /, out=None):
+    return elementwise(TN_OP_exp2, x, None, None, out)
+
+
+def cbrt(x, /, out=None):
+    return elementwise(TN_OP_cbrt, x, None, None, out)
 
 
 def leaky_relu(x, /, alpha=0.01, *, out=None):

@@ -177,6 +177,8 @@ _SINGULAR: dict[str, list[Formula | None]] = {
     "sqrt": [lambda g, r: g / (2 * r)],
     "rsqrt": [lambda g, r: -0.5 * g * r * r * r],
     "exp": [lambda g, r: g * r],
+    "exp2": [lambda g, r: g * r * math.log(2)],
+    "cbrt": [lambda g, r: g / (3 * r * r)],
     "expm1": [lambda g, x: g * exp(x)],
     "log": [lambda g, x: g / x],
     "log1p": [lambda g, x: g / (1 + x)],

@@ -1,0 +1,127 @@
+"""NumPy's functions at the sizes where the CPU gives them kernels of their own."""
+
+import numpy as np
+import pytest
+from gradient_support import check_gradient
+from support import DEVICE, described, host, pick, tensor
+
+import tensorn as tn
+
+DTYPES = ["float64", "float32", "float16", "int64", "int32", "uint16", "int8", "uint64", "bool"]
+
+
+def values(rng, shape, dtype):
+    """With many repeats or few, and sometimes special values."""
+    x = (rng.standard_normal(shape) * pick(rng, [3, 1000])).round(pick(rng, [0, 9]))
+    if "float" in dtype:
+        x.flat[rng.integers(0, x.size, pick(rng, [0, 4]))] = pick(rng, [np.nan, np.inf, -0.0])
+        return x.astype(dtype)
+    return x > 0 if dtype == "bool" else x.astype(np.int64).astype(dtype)
+
+
+def assert_parted(got, x, kth):
+    want = np.sort(x)
+    np.testing.assert_array_equal(got[..., kth], want[..., kth])
+    np.testing.assert_array_equal(np.sort(got[..., :kth]), want[..., :kth])
+    np.testing.assert_array_equal(np.sort(got[..., kth:]), want[..., kth:])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_partitions(rng, dtype, restore_threads):
+    for shape in [(5, 300), (2, 4099), (70_001,)]:
+        x, n = values(rng, shape, dtype), shape[-1]
+        kth = pick(rng, [0, -1, int(rng.integers(n)), int(rng.integers(n))])
+        with described(x, kth):
+            tn.set_num_threads(1)
+            parted = tn.partition(x.T, kth, 0).numpy().T
+            assert_parted(parted, x, kth)
+            tn.set_num_threads(3)
+            order = tn.argpartition(x, kth).numpy()
+            assert (np.sort(order) == np.arange(n)).all()
+            assert np.take_along_axis(x, order, -1).tobytes() == parted.tobytes()
+
+
+@pytest.mark.once
+def test_a_partition_whose_sample_misleads():
+    """One element of each 16 is sampled, at a place that this repeats."""
+    n, mask = 8192, (1 << 64) - 1
+    mixed = [i * 0x9E3779B97F4A7C15 & mask for i in range(n // 16)]
+    x = np.arange(float(n))
+    x[[16 * i + (k ^ k >> 29) % 16 for i, k in enumerate(mixed)]] -= 2 * n
+    assert_parted(tn.partition(x, n // 2).numpy(), x, n // 2)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["add", "maximum", "minimum"])
+def test_methods_of_ufuncs(rng, name):
+    ours, theirs = getattr(tn, name), getattr(np, name)
+    for dtype in DTYPES:
+        x = values(rng, (3, 1500), dtype)
+        x = abs(x) / 64 if "float" in dtype else x  # Sums that neither cancel nor overflow.
+        tolerance = {"rtol": 40 * np.finfo(dtype).eps if "float" in dtype else 0}
+        with described(x):
+            for axis, starts in [(1, [0, 3, 3, 1400, 20, 50, 700]), (0, [1, 0])]:
+                got, want = ours.reduceat(x, starts, axis), theirs.reduceat(x, starts, axis)
+                np.testing.assert_allclose(got.numpy(), want, **tolerance, strict=True)
+            if name != "add":
+                got, want = ours.accumulate(x, 1), theirs.accumulate(x, 1)
+                np.testing.assert_array_equal(got.numpy(), want, strict=True)
+            places, want = rng.integers(-700, 700, 1500), x[0, :700].copy()
+            got = tn.array(want)
+            ours.at(got, tn.asarray(places), x[1])
+            with np.errstate(all="ignore"):
+                theirs.at(want, places, x[1])
+            np.testing.assert_allclose(got.numpy(), want, **tolerance)
+
+
+@pytest.mark.once
+def test_an_index_out_of_bounds_writes_nothing():
+    t = tn.zeros(4)
+    for place in (4, -5):
+        with pytest.raises(IndexError, match=f"index {place} is out of bounds"):
+            tn.maximum.at(t, tn.asarray([1, place]), 1.0)
+        with pytest.raises(IndexError, match="out of bounds"):
+            tn.add.reduceat(t, [0, place])
+    assert not t.any()
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+@pytest.mark.parametrize(("taps", "mode"), [(1, "full"), (3, "same"), (4, "valid"), (12, "full")])
+def test_short_filters_on_long_signals(rng, taps, mode):
+    x, k = rng.integers(-9, 9, 33_000).astype(float), rng.integers(-9, 9, taps).astype(float)
+    for name in ("convolve", "correlate"):
+        got = getattr(tn, name)(tensor(x), tensor(k), mode)
+        np.testing.assert_array_equal(host(got), getattr(np, name)(x, k, mode))
+
+
+def greatest_at(x):
+    totals = tn.zeros(3, x.dtype)
+    tn.maximum.at(totals, tn.arange(x.size) % 3, x)
+    return totals
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("wrap", [lambda f: f, tn.checkpoint, tn.fuse])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: tn.partition(x, 100)[100],
+        lambda x: tn.convolve(tn.tile(x, 110), x[:3]),
+        lambda x: tn.add.reduceat(x, [0, 7, 200]) + greatest_at(x),
+        lambda x: tn.bincount(tn.arange(300) // 2, tn.minimum.accumulate(x)),
+    ],
+)
+def test_gradients(rng, f, wrap):
+    check_gradient(wrap(f), rng.permutation(300) / 100, rng=rng)
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+def test_a_scalar_goes_to_the_other_operands_device():
+    t, half = tn.ones(3, tn.float32, device=DEVICE), tn.float32(0.5)
+    for got in (half * t, t - half, tn.fmin(half, t), tn.fuse(tn.multiply)(t, half)):
+        assert (got.device, got.dtype, got.tolist()) == (t.device, t.dtype, [0.5] * 3)
+    t *= half
+    assert t.tolist() == [0.5] * 3
+    assert tn.grad(lambda x: (x.sum() * t).sum())(tn.ones(2, tn.float32)).tolist() == [1.5] * 2
