@@ -56,6 +56,7 @@ static void bounds(uintptr_t *begin, uintptr_t *end, const tn_tensor *t) {
 }
 
 bool tn_tensors_overlap(const tn_tensor *a, const tn_tensor *b) {
+    if (a->storage != b->storage && a->storage->pool && b->storage->pool) return false;
     if (!a->count || !b->count || !tn_device_equal(a->storage->device, b->storage->device))
         return false;
     uintptr_t a_begin, a_end, b_begin, b_end;
@@ -75,8 +76,18 @@ bool tn_tensors_overlap(const tn_tensor *a, const tn_tensor *b) {
     return solvable(&e, distance - unit);
 }
 
+/* Whether each axis steps over all that the later ones span, as it does in a slice. */
+static bool is_nested(const tn_tensor *t) {
+    int64_t span = 0;
+    for (int axis = t->ndim - 1; axis >= 0; axis--) {
+        if (t->sizes[axis] > 1 && tn_abs(t->strides[axis]) <= span) return false;
+        span += tn_abs(t->strides[axis]) * (t->sizes[axis] - 1);
+    }
+    return true;
+}
+
 bool tn_tensor_overlaps_itself(const tn_tensor *t) {
-    if (t->contiguous) return false;
+    if (t->contiguous || is_nested(t)) return false;
     /* Take `axis` as the first on which two positions differ: by 1 or more there, and by any
      * amount, of either sign, on the later ones. */
     for (int axis = 0; axis < t->ndim; axis++) {

@@ -2,22 +2,12 @@
  * its size that came back last, which is likeliest to be in the cache; at the limit, the block that
  * has waited longest goes. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <time.h>
 
-#include "core/storage.h"
+#include "core/pool.h"
 #include "core/system.h"
-
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) && !defined(__SANITIZE_ADDRESS__)
-#define __SANITIZE_ADDRESS__ 1
-#endif
-#endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#define IF_ON_HOST(block, call) ((block)->allocator == &tn_host_allocator ? call : (void)0)
-#else
-#define IF_ON_HOST(block, call) ((void)0)
-#endif
 
 enum { ALIGNMENT = 64, STEPS = 8, BUCKETS = 64 * STEPS, DEVICE_TYPES = TN_DEVICE_CUDA + 1 };
 
@@ -32,13 +22,29 @@ struct tn_pool {
 };
 
 /* One lock serves all pools. It is held for a few stores, and a fork has only one to take. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool locked;
 static tn_pool host_pool = {.references = 1, .allocator = &tn_host_allocator};
 static tn_pool *_Atomic default_pools[DEVICE_TYPES][TN_MAX_DEVICES] = {{&host_pool}};
 static const tn_allocator *allocators[DEVICE_TYPES] = {&tn_host_allocator}, *pinned_allocator;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+/* A holder that takes long has lost its core. Sleeping lets it run, whatever its priority. */
+static TN_NOINLINE void wait_for_lock(void) {
+    enum { SPINS = 200, YIELDS = 20 };
+    for (int64_t tries = 0; atomic_load_explicit(&locked, memory_order_relaxed); tries++) {
+        if (tries >= SPINS + YIELDS)
+            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+        else if (tries >= SPINS)
+            sched_yield();
+    }
+}
+
+/* A mutex takes a second atomic update to unlock, which a small tensor would notice. */
+static inline void lock(void) {
+    while (TN_UNLIKELY(atomic_exchange_explicit(&locked, true, memory_order_acquire)))
+        wait_for_lock();
+}
+
+static inline void unlock(void) { atomic_store_explicit(&locked, false, memory_order_release); }
 
 __attribute__((constructor)) static void start_pools(void) {
     host_pool.limit = (size_t)tn_min((int64_t)(tn_usable_memory("") / 8), (int64_t)4 << 30);
@@ -140,13 +146,12 @@ tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
     if (TN_LIKELY(block)) {
         uncache(pool, block);
         pool->stats.hits++;
-        block->born_zero = false;
-        block->loans = 0;
-        block->writes = 0;
+        tn_storage_reset(block, nbytes);
     } else {
         unlock();
         block = new_block(pool, bucket, capacity);
         if (!block) return tn_fail(TN_ERR_NOMEM, "cannot allocate %zu bytes", nbytes);
+        block->nbytes = nbytes;
         block->born_zero = capacity >= pool->allocator->zeroed_from;
         lock();
         pool->stats.misses++;
@@ -157,8 +162,6 @@ tn_status tn_storage_new(tn_storage **out, size_t nbytes, tn_pool *pool) {
     unlock();
 
     atomic_init(&block->refcount, 1);
-    block->nbytes = nbytes;
-    block->looked_up = false;
     IF_ON_HOST(block, ASAN_UNPOISON_MEMORY_REGION(block->data, nbytes));
     *out = block;
     return TN_OK;
@@ -173,7 +176,10 @@ void tn_pool_give_back(tn_storage *block) {
     pool->references--;
     pool->stats.in_use -= block->capacity;
     if (fits) cache(pool, block);
-    trim_and_unlock(pool, pool->limit);
+    if (TN_LIKELY(pool->references && pool->stats.cached <= pool->limit))
+        unlock();
+    else
+        trim_and_unlock(pool, pool->limit);
     if (!fits) free_block(block);
 }
 

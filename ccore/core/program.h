@@ -74,6 +74,13 @@ struct tn_program_backend {
     void (*flat)(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
                  unsigned uniform);
 
+    /* The short ways for TN_SMALL_WORK at most, with two axes at most and any strides; NULL
+     * where `flat` is. The inputs broadcast to `out` and are cast, for an operation to `dtype`; of
+     * a 0-d one, only the dtype and the data are read. An operation's input may be the very
+     * elements of `out`. */
+    void (*small)(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
+    void (*small_copy)(tn_tensor *out, const tn_tensor *in);
+
     /* The rest spare a device launches, and may be NULL. */
 
     /* As `reduce`, in one pass. The step is one that TN_FOLD_SQUARES takes; float32 if centred. */

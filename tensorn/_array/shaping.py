@@ -52,6 +52,8 @@ def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Tensor:
 def flip(x: ArrayLike, /, axis: Axes = None) -> Tensor:
     """A view with the elements reversed along some axes, or along all."""
     t = asarray(x)
+    if axis is None:
+        return t[(slice(None, None, -1),) * t.ndim]
     flipped = as_axes(axis, t.ndim, "flip")
     return t[tuple(slice(None, None, -1 if i in flipped else 1) for i in range(t.ndim))]
 

@@ -6,9 +6,10 @@ from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport dtype_code, dtype_object, read_axis
 from tensorn._core.capi cimport (
-    TN_BOOL, TN_FLOAT32, TN_FLOAT64, TN_INT64, release_gil, restore_gil, tn_cast, tn_device,
-    tn_device_equal, tn_dtype, tn_status, tn_tensor,
+    TN_BOOL, TN_FLOAT64, release_gil, restore_gil, tn_cast, tn_device, tn_device_equal, tn_dtype,
+    tn_is_inexact, tn_status, tn_tensor,
 )
+from tensorn._core.element cimport tn_element, tn_element_load
 from tensorn._core.handle cimport (
     Handle, as_array, copy_of, finish_array, host, is_on_host, owned, readable,
 )
@@ -135,15 +136,14 @@ cdef object to_number(Handle tensor):
         raise TypeError(f"only one element converts to a number, got shape {tensor.shape}")
     tensor = moved(tensor, host())
     cdef tn_tensor* t = readable(tensor)
-    if t.dtype == TN_FLOAT32:
-        return (<float*>t.data)[0]
-    if t.dtype == TN_FLOAT64:
-        return (<double*>t.data)[0]
-    if t.dtype == TN_INT64:
-        return (<int64_t*>t.data)[0]
+    cdef tn_element e
+    if not tn_element_load(&e, t.dtype, t.data):
+        return as_array(tensor).item()
     if t.dtype == TN_BOOL:
-        return t.data[0] != 0
-    return as_array(tensor).item()
+        return e.i != 0
+    if tn_is_inexact(t.dtype):
+        return e.f
+    return e.i
 
 
 def astype(x, /, dtype, order=None, casting=None, *, bint copy=True, bint saturate=False,

@@ -3,7 +3,7 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyTypeObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
@@ -19,6 +19,25 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(void* subtype, void* stolen_dtype, int ndim, const void* sizes,
                                 const void* strides, void* data, int flags, void* parent)
+
+
+cdef extern from "core/spares.h":
+    void tn_spare_release(tn_tensor* t)
+
+
+cdef extern from "Python.h":
+    """
+    #define tn_weak_list_offset(object) (Py_TYPE(object)->tp_weaklistoffset)
+
+    /* Older Pythons have nothing to note of a new object, unless they count references. */
+    #if PY_VERSION_HEX < 0x030D0000 && !defined(Py_REF_DEBUG) && !defined(Py_TRACE_REFS)
+    #define tn_revive(object, cls) (Py_SET_REFCNT(object, 1), object)
+    #else
+    #define tn_revive PyObject_Init
+    #endif
+    """
+    Py_ssize_t weak_list_offset "tn_weak_list_offset"(PyObject* value)
+    object revive "tn_revive"(PyObject* memory, PyTypeObject* cls)
 
 
 cdef extern from *:
@@ -40,7 +59,6 @@ pending = []
 
 
 @cython.no_gc
-@cython.freelist(32)
 cdef class Handle:
     def __cinit__(self):
         self.ptr = NOTHING
@@ -67,10 +85,40 @@ cdef class Handle:
         return device_object(self.ptr.storage.device)
 
 
+# Tensors that have ended, with their fields as a new one has them. A loop over elements makes and
+# ends one at every step.
+cdef enum:
+    MOST_ENDED = 64
+cdef PyObject* ended[MOST_ENDED]
+cdef int ended_count = 0
+
+
+cdef inline bint has_weak_references(PyObject* t) noexcept:
+    return (<PyObject**>(<char*>t + weak_list_offset(t)))[0] != NULL
+
+
+cdef void end_tensor(PyObject* t) noexcept:
+    global ended_count
+    cdef tn_tensor* header = (<Handle>t).ptr
+    if (
+        ended_count == MOST_ENDED or header == NOTHING or (<Handle>t).is_loan
+        or has_weak_references(t) or (<Handle>t).node is not None
+        or (<Handle>t)._name is not None or (<Handle>t)._layout is not None
+    ):
+        (<PyTypeObject*>Handle).tp_dealloc(t)
+        return
+    (<Handle>t).is_scalar = False
+    (<Handle>t).is_parked = False
+    (<Handle>t).tapes = 0
+    ended[ended_count] = t
+    ended_count += 1
+    tn_spare_release(header)
+
+
 cdef void set_tensor_type(type cls) noexcept:
     global tensor_type
     tensor_type = <PyTypeObject*>cls
-    tensor_type.tp_dealloc = (<PyTypeObject*>Handle).tp_dealloc  # Its own would only call this.
+    tensor_type.tp_dealloc = end_tensor
 
 
 cdef Handle new_handle():
@@ -78,7 +126,13 @@ cdef Handle new_handle():
 
 
 cdef Handle wrap(tn_tensor* t):
-    cdef Handle result = <Handle>allocate(<PyTypeObject*>Handle, tensor_type, (), t)
+    global ended_count
+    cdef Handle result
+    if ended_count:
+        ended_count -= 1
+        result = <Handle>revive(ended[ended_count], tensor_type)
+    else:
+        result = <Handle>allocate(<PyTypeObject*>Handle, tensor_type, (), t)
     result.ptr = t
     return result
 

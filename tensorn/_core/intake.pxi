@@ -8,10 +8,16 @@ from tensorn._core.capi cimport (
     tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status, tn_storage,
     tn_storage_release, tn_tensor, tn_tensor_from_storage,
 )
-from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor
+from tensorn._core.element cimport tn_spare_element
+from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor, wrap
 from tensorn._core.memory cimport borrow_memory, device_value
 
 from tensorn._core.hooks import above
+
+
+cdef extern from "numpy/arrayobject.h":
+    bint PyArray_CheckAnyScalarExact(object value)
+    cnp.dtype PyArray_DescrFromScalar(object value)
 
 
 # A view of memory that `owner` keeps alive. Strides are in elements.
@@ -108,9 +114,31 @@ cdef Handle stacked(object data, object dtype, object device, int depth):
     return stack([stacked(item, dtype, device, depth + 1) for item in data])
 
 
+# A Python float or one of NumPy's numbers, if it has the dtype already; otherwise None.
+cdef Handle import_number(object data, tn_dtype code):
+    cdef tn_dtype own = TN_DTYPE_AUTO
+    if type(data) is float:
+        own = TN_FLOAT64
+    elif PyArray_CheckAnyScalarExact(data):
+        own = code_of_numpy(PyArray_DescrFromScalar(data))
+    if own == TN_DTYPE_AUTO or code != own and code != TN_DTYPE_AUTO:
+        return None
+    cdef tn_tensor* t = tn_spare_element(own)
+    if t == NULL:
+        return None
+    if type(data) is float:
+        (<double*>t.data)[0] = data
+    else:
+        cnp.PyArray_ScalarAsCtype(data, t.data)
+    return wrap(t)
+
+
 # Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold tensors
 # which are on a GPU, or being differentiated, are joined by primitives.
 cdef Handle import_values(object data, tn_dtype code):
+    cdef Handle number = import_number(data, code)
+    if number is not None:
+        return number
     cdef object dtype = None
     if code != TN_DTYPE_AUTO:
         dtype = numpy_dtype(TN_FLOAT64 if tn_is_narrow(code) else code)
@@ -140,7 +168,9 @@ cdef Handle import_values(object data, tn_dtype code):
 cdef Handle import_object(object data, bint must_share):
     if cnp.PyArray_Check(data):
         return import_array(data, must_share)
-    if isinstance(data, (list, tuple, int, float, complex, str, range, np.generic)):
+    if cnp.PyArray_IsAnyScalar(data) and not isinstance(data, bytes):
+        return None
+    if isinstance(data, (list, tuple, range, np.generic)):
         return None
     if hasattr(data, "__dlpack__"):
         return from_dlpack(data, copy=False if must_share else None)

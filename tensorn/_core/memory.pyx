@@ -20,6 +20,10 @@ from weakref import WeakValueDictionary
 from tensorn._core.hooks import above
 
 
+cdef extern from "core/spares.h":
+    void tn_spare_return_all()
+
+
 cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
 
@@ -196,11 +200,13 @@ Keeps freed memory for reuse. `limit` caps the bytes that are kept."""
 
     def stats(self):
         """`in_use`, `cached` and `peak` in bytes, and the counts `hits` and `misses`."""
+        tn_spare_return_all()
         cdef tn_pool_stats s = tn_pool_get_stats(self.ptr)
         return PoolStats(s.in_use, s.cached, s.peak, s.hits, s.misses)
 
     def purge(self):
         """Give the cached memory back to the system."""
+        tn_spare_return_all()
         with nogil:
             tn_pool_purge(self.ptr)
 

@@ -8,15 +8,15 @@ from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport dtype_code, dtype_object, shape_tuple
 from tensorn._core.capi cimport (
-    TN_MAX_DIMS, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and, TN_OP_bitwise_invert,
+    TN_MAX_DIMS, TN_OP_COUNT_, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and, TN_OP_bitwise_invert,
     TN_OP_bitwise_left_shift, TN_OP_bitwise_or, TN_OP_bitwise_right_shift, TN_OP_bitwise_xor,
     TN_OP_conj, TN_OP_divide, TN_OP_equal, TN_OP_floor_divide, TN_OP_greater, TN_OP_greater_equal,
     TN_OP_less, TN_OP_less_equal, TN_OP_multiply, TN_OP_negative, TN_OP_not_equal, TN_OP_positive,
     TN_OP_pow, TN_OP_remainder, TN_OP_subtract, tn_device_equal, tn_dtype, tn_is_complex,
-    tn_is_integer, tn_itemsize, tn_op, tn_tensor, tn_tensor_retain,
+    tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos, tn_tensor, tn_tensor_retain,
 )
 from tensorn._core.dispatch cimport (
-    active_tracers, cloned, convert, moved, moved_as, take_out, to_number,
+    active_tracers, cloned, convert, is_weak_number, items_of, moved, moved_as, take_out, to_number,
 )
 from tensorn._core.export cimport (
     cuda_array_interface, dlpack_device, export_buffer, export_dlpack, exposed, to_numpy,
@@ -28,7 +28,7 @@ from tensorn._core.handle cimport (
 from tensorn._core.memory cimport Device, Storage, device_value, storage_object
 from tensorn._core.primitives.gemm cimport plain_product
 from tensorn._core.primitives.index cimport get_item, set_item
-from tensorn._core.primitives.map cimport elementwise
+from tensorn._core.primitives.map cimport apply_op, elementwise
 from tensorn._core.primitives.views cimport (
     complex_part, flat_copy, permuted, reshaped, view_of, viewed,
 )
@@ -55,6 +55,15 @@ from tensorn._core.primitives.views import broadcast_to, diagonal, reshape, sque
 
 cnp.import_array()
 
+include "short_ways.pxi"
+include "temporaries.pxi"
+
+
+cdef extern from "numpy/arrayobject.h":
+    bint PyArray_CheckAnyScalarExact(object value)
+
+
+cdef object NUMBER = np.number
 # How the names of devices start, other libraries' too, which tells them from those of dtypes.
 cdef tuple DEVICE_STARTS = ("cp", "cu", "gp", "mp", "xp")
 
@@ -78,14 +87,20 @@ cdef inline bint is_operand(object value) except -1:
     )
 
 
-cdef inline object binary(tn_op op, object x, object y, object out):
-    return elementwise(op, x, y, None, out) if is_operand(x) and is_operand(y) else NotImplemented
+cdef object binary(tn_op op, object x, object y):
+    cdef tn_tensor* element = operate_on_elements(op, <PyObject*>x, <PyObject*>y)
+    if element != NULL:
+        return wrap_scalar(element)
+    if not (is_operand(x) and is_operand(y)):
+        return NotImplemented
+    cdef PyObject* out = temporary_among(op, <PyObject*>x, <PyObject*>y)
+    return elementwise(op, x, y, None, <object>out)
 
 
 # `t op= other`. A subclass of ndarray is not left its turn, which would rebind the name.
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
-        return binary(op, t, other, None)
+        return binary(op, t, other)
     if is_operand(other) or cnp.PyArray_Check(other):
         return elementwise(op, t, other, None, t)
     return NotImplemented
@@ -109,6 +124,33 @@ cdef object equality(Handle t, object other, int comparison):
     if cnp.PyArray_CheckExact(result) or isinstance(result, np.bool_):
         return as_result(convert(result, None, t.device, None))
     return result
+
+
+cdef dict OP_OF_UFUNC = {}  # Of NumPy's own that have been met; -1 for no row of the op table.
+
+
+cdef int op_of_ufunc(object ufunc) except -2:
+    if type(ufunc) is not np.ufunc or vars(np).get(ufunc.__name__) is not ufunc:
+        return -1
+    cdef int op
+    OP_OF_UFUNC[ufunc] = -1
+    for op in range(<int>TN_OP_COUNT_):
+        if tn_op_infos[op].doc[0] and vars(np).get(tn_op_infos[op].name.decode()) is ufunc:
+            OP_OF_UFUNC[ufunc] = op
+    return OP_OF_UFUNC[ufunc]
+
+
+# The row of the op table that a call of a ufunc is, if its operands override nothing; or -1.
+cdef int own_op(object ufunc, tuple inputs) except -2:
+    for value in inputs:
+        if not (
+            is_tensor(value) or is_weak_number(<PyObject*>value) or cnp.PyArray_CheckExact(value)
+            or PyArray_CheckAnyScalarExact(value) and isinstance(value, NUMBER)
+        ):
+            return -1
+    known = OP_OF_UFUNC.get(ufunc)
+    cdef int op = op_of_ufunc(ufunc) if known is None else known
+    return op if op >= 0 and len(inputs) == tn_op_infos[op].arity else -1
 
 
 cdef inline object product(object x, object y, object out):
@@ -583,10 +625,14 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     # Indexing
 
     def __getitem__(self, key):
-        return get_item(self, key)
+        cdef tn_tensor* selected = select_directly(<PyObject*>self, <PyObject*>key)
+        if selected == NULL:
+            return get_item(self, key)
+        return wrap(selected) if selected.ndim else wrap_scalar(selected)
 
     def __setitem__(self, key, value):
-        set_item(self, key, value)
+        if not assign_directly(<PyObject*>self, <PyObject*>key, <PyObject*>value):
+            set_item(self, key, value)
 
     def __delitem__(self, key):
         raise ValueError("cannot delete the elements of a tensor")
@@ -647,6 +693,18 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return np.array(to_numpy(self), dtype=dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        cdef int op = own_op(ufunc, inputs) if not kwargs and method == "__call__" else -1
+        cdef PyObject** items = items_of(inputs)
+        cdef tn_tensor* element = NULL
+        if op >= 0 and len(inputs) == 2 and (is_tensor(inputs[0]) or is_tensor(inputs[1])):
+            element = operate_on_elements(<tn_op>op, items[0], items[1])
+        if element != NULL:
+            return wrap_scalar(element)
+        if op >= 0:
+            try:
+                return apply_op(<tn_op>op, items, None)
+            except TypeError:  # NumPy may take what we refuse.
+                pass
         return above.array_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, func, types, args, kwargs):
@@ -673,6 +731,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return cuda_array_interface(self)
 
     def __bool__(self):
+        cdef tn_element e
+        if read_only_element(&e, <PyObject*>self):
+            return e.f != 0 if tn_is_inexact(e.dtype) else e.i != 0
         if self.ptr.count != 1:
             raise ValueError(
                 f"the truth value of a tensor of shape {self.shape} is ambiguous; "
@@ -743,7 +804,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
             else TN_OP_greater_equal if comparison == Py_GE
             else TN_OP_equal if comparison == Py_EQ
             else TN_OP_not_equal,
-            self, other, None,
+            self, other,
         )
 
     def __matmul__(self, other):
@@ -774,19 +835,19 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return elementwise(TN_OP_bitwise_invert, self, None, None, None)
 
     def __add__(self, other):
-        return binary(TN_OP_add, self, other, None)
+        return binary(TN_OP_add, self, other)
 
     def __radd__(self, other):
-        return binary(TN_OP_add, other, self, None)
+        return binary(TN_OP_add, other, self)
 
     def __iadd__(self, other):
         return in_place(TN_OP_add, self, other)
 
     def __sub__(self, other):
-        return binary(TN_OP_subtract, self, other, None)
+        return binary(TN_OP_subtract, self, other)
 
     def __rsub__(self, other):
-        return binary(TN_OP_subtract, other, self, None)
+        return binary(TN_OP_subtract, other, self)
 
     def __isub__(self, other):
         return in_place(TN_OP_subtract, self, other)
@@ -794,12 +855,12 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     def __mul__(self, other):
         if counts_repeats(self, other):
             return NotImplemented
-        return binary(TN_OP_multiply, self, other, None)
+        return binary(TN_OP_multiply, self, other)
 
     def __rmul__(self, other):
         if counts_repeats(self, other):
             return NotImplemented
-        return binary(TN_OP_multiply, other, self, None)
+        return binary(TN_OP_multiply, other, self)
 
     def __imul__(self, other):
         if counts_repeats(self, other):
@@ -807,82 +868,82 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return in_place(TN_OP_multiply, self, other)
 
     def __truediv__(self, other):
-        return binary(TN_OP_divide, self, other, None)
+        return binary(TN_OP_divide, self, other)
 
     def __rtruediv__(self, other):
-        return binary(TN_OP_divide, other, self, None)
+        return binary(TN_OP_divide, other, self)
 
     def __itruediv__(self, other):
         return in_place(TN_OP_divide, self, other)
 
     def __floordiv__(self, other):
-        return binary(TN_OP_floor_divide, self, other, None)
+        return binary(TN_OP_floor_divide, self, other)
 
     def __rfloordiv__(self, other):
-        return binary(TN_OP_floor_divide, other, self, None)
+        return binary(TN_OP_floor_divide, other, self)
 
     def __ifloordiv__(self, other):
         return in_place(TN_OP_floor_divide, self, other)
 
     def __mod__(self, other):
-        return binary(TN_OP_remainder, self, other, None)
+        return binary(TN_OP_remainder, self, other)
 
     def __rmod__(self, other):
-        return binary(TN_OP_remainder, other, self, None)
+        return binary(TN_OP_remainder, other, self)
 
     def __imod__(self, other):
         return in_place(TN_OP_remainder, self, other)
 
     def __pow__(self, other):
-        return binary(TN_OP_pow, self, other, None)
+        return binary(TN_OP_pow, self, other)
 
     def __rpow__(self, other):
-        return binary(TN_OP_pow, other, self, None)
+        return binary(TN_OP_pow, other, self)
 
     def __ipow__(self, other):
         return in_place(TN_OP_pow, self, other)
 
     def __and__(self, other):
-        return binary(TN_OP_bitwise_and, self, other, None)
+        return binary(TN_OP_bitwise_and, self, other)
 
     def __rand__(self, other):
-        return binary(TN_OP_bitwise_and, other, self, None)
+        return binary(TN_OP_bitwise_and, other, self)
 
     def __iand__(self, other):
         return in_place(TN_OP_bitwise_and, self, other)
 
     def __or__(self, other):
-        return binary(TN_OP_bitwise_or, self, other, None)
+        return binary(TN_OP_bitwise_or, self, other)
 
     def __ror__(self, other):
-        return binary(TN_OP_bitwise_or, other, self, None)
+        return binary(TN_OP_bitwise_or, other, self)
 
     def __ior__(self, other):
         return in_place(TN_OP_bitwise_or, self, other)
 
     def __xor__(self, other):
-        return binary(TN_OP_bitwise_xor, self, other, None)
+        return binary(TN_OP_bitwise_xor, self, other)
 
     def __rxor__(self, other):
-        return binary(TN_OP_bitwise_xor, other, self, None)
+        return binary(TN_OP_bitwise_xor, other, self)
 
     def __ixor__(self, other):
         return in_place(TN_OP_bitwise_xor, self, other)
 
     def __lshift__(self, other):
-        return binary(TN_OP_bitwise_left_shift, self, other, None)
+        return binary(TN_OP_bitwise_left_shift, self, other)
 
     def __rlshift__(self, other):
-        return binary(TN_OP_bitwise_left_shift, other, self, None)
+        return binary(TN_OP_bitwise_left_shift, other, self)
 
     def __ilshift__(self, other):
         return in_place(TN_OP_bitwise_left_shift, self, other)
 
     def __rshift__(self, other):
-        return binary(TN_OP_bitwise_right_shift, self, other, None)
+        return binary(TN_OP_bitwise_right_shift, self, other)
 
     def __rrshift__(self, other):
-        return binary(TN_OP_bitwise_right_shift, other, self, None)
+        return binary(TN_OP_bitwise_right_shift, other, self)
 
     def __irshift__(self, other):
         return in_place(TN_OP_bitwise_right_shift, self, other)

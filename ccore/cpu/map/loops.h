@@ -3,6 +3,7 @@
 #define TN_CPU_LOOPS_H
 
 #include "core/program.h"
+#include "cpu/map/move.h"
 #include "cpu/shared/isa.h"
 
 /* out[i] = op(in[0][i], ...) for n >= 1 elements. Where bit k of `uniform` is set, in[k] points to
@@ -29,6 +30,21 @@ static inline tn_loop tn_cpu_loop(tn_op op, tn_dtype compute) {
     const tn_loop quick =
         TN_ISA_PICK(tn_complex_vector_loops)->of_dtype[compute - TN_COMPLEX64][op];
     return quick ? quick : tn_complex_loops.of_dtype[compute - TN_COMPLEX64][op];
+}
+
+/* out = op(a, b) over a block that is not empty, with any strides. `out` may be the very elements
+ * of an input. It spares short or strided rows a call and a buffer each. */
+typedef void (*tn_block_loop)(const tn_block *out, const tn_block *a, const tn_block *b,
+                              int64_t rows, int64_t cols);
+typedef struct {
+    tn_block_loop of_op[TN_OP_divide + 1][2]; /* For float32 and float64. */
+} tn_block_loop_table;
+TN_ISA_DECLARE(tn_block_loop_table, tn_block_loops);
+
+/* NULL except for the four basic operations on floats. */
+static inline tn_block_loop tn_cpu_block_loop(tn_op op, tn_dtype dtype) {
+    if (op > TN_OP_divide || (dtype != TN_FLOAT32 && dtype != TN_FLOAT64)) return NULL;
+    return TN_ISA_PICK(tn_block_loops)->of_op[op][dtype == TN_FLOAT64];
 }
 
 /* A loop that widens its operands from a low-precision dtype, computes in float32 and rounds back;

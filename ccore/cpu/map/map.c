@@ -218,5 +218,8 @@ static void run_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in,
         share_flat(op, dtype, out, in, n, uniform);
 }
 
-const struct tn_program_backend tn_cpu_programs = {
-    .map = tn_cpu_map, .reduce = tn_cpu_reduce, .flat = run_flat};
+const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
+                                                   .reduce = tn_cpu_reduce,
+                                                   .flat = run_flat,
+                                                   .small = tn_cpu_small,
+                                                   .small_copy = tn_cpu_small_copy};

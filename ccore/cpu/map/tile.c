@@ -39,6 +39,8 @@ static void bind_step(tn_tile_call *call, const tn_tile *tile, const tn_step *st
     }
     if (flat && (buffer || !same_in_row) && call->to->row_stride == call->cols * size)
         call->cols *= call->rows, call->rows = 1;
+    const bool by_blocks = call->loop && !call->spreads && step->dtype == call->from;
+    call->block_loop = by_blocks ? tn_cpu_block_loop(step->op, call->from) : NULL;
     call->plain = call->rows == 1 && !call->spreads && (call->loop || call->cast);
 }
 
@@ -87,6 +89,10 @@ static TN_NOINLINE void call_by_rows(const tn_tile_call *call, int64_t tile_cols
     const int64_t size = tn_itemsize(call->dtype);
     if (call->kind == TN_STEP_INPUT) {
         tn_cpu_move(*call->to, *call->args[0], call->rows, call->cols, size);
+        return;
+    }
+    if (call->block_loop) {
+        call->block_loop(call->to, call->args[0], call->args[1], call->rows, call->cols);
         return;
     }
     for (int64_t r = 0; r < call->rows; r++) {

@@ -70,6 +70,7 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_til
 /* A step as it is run on tiles of one size: an operation, a cast, or else a move. */
 typedef struct {
     tn_loop loop;
+    tn_block_loop block_loop; /* If there is one, it does all the rows of `loop` in one call. */
     tn_cast_loop cast;
     const tn_block *to, *args[TN_MAX_ARITY];
     int64_t rows, cols;

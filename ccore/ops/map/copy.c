@@ -3,12 +3,13 @@
 
 #include <string.h>
 
+#include "ops/map/small.h"
 #include "ops/shared/build.h"
 #include "ops/shared/result.h"
 
 /* The short way: a few contiguous elements on the host, which take bytes that need no cast.
  * Returns false, having done nothing, for any other call. */
-static inline bool try_small(tn_tensor *target, const tn_operand *value) {
+static inline bool try_flat(tn_tensor *target, const tn_operand *value) {
     const tn_tensor *src = value->tensor;
     if (!tn_backend_of(target)->programs->flat || !target->contiguous ||
         target->count > TN_SMALL_WORK)
@@ -28,6 +29,24 @@ static inline bool try_small(tn_tensor *target, const tn_operand *value) {
     }
     return target->count == 1 && !tn_is_narrow(target->dtype) &&
            tn_scalar_store(target->data, target->dtype, value, "") == TN_OK;
+}
+
+/* Likewise for a small vector or matrix, whose value may be strided, broadcast or cast. */
+static TN_NOINLINE bool try_small(tn_tensor *target, const tn_operand *value) {
+    const tn_tensor *src = value->tensor;
+    tn_held_number number;
+    if (!tn_is_small_block(target) || !tn_is_small_work(target->ndim, target->sizes, 1))
+        return false;
+    if (src) {
+        if (!tn_is_small_block(src) || !tn_broadcasts_to(src, target->ndim, target->sizes))
+            return false;
+        if (src->dtype == target->dtype && tn_same_elements(target, src)) return true;
+        if (tn_tensors_overlap(target, src)) return false;
+    } else if (!(src = tn_hold_number(&number, target->dtype, value))) {
+        return false;
+    }
+    tn_backend_of(target)->programs->small_copy(target, src);
+    return true;
 }
 
 static TN_NOINLINE tn_status assign_by_program(const char *op, tn_tensor *target,
@@ -52,7 +71,8 @@ static TN_NOINLINE tn_status assign_by_program(const char *op, tn_tensor *target
 
 tn_status tn_assign(const char *op, tn_tensor *target, tn_operand value) {
     TN_TRY(tn_check_writable(op, target));
-    return try_small(target, &value) ? TN_OK : assign_by_program(op, target, value);
+    if (try_flat(target, &value) || try_small(target, &value)) return TN_OK;
+    return assign_by_program(op, target, value);
 }
 
 tn_status tn_fit_value(tn_tensor *view, const char *op, const tn_tensor *value, int ndim,

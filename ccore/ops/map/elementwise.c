@@ -1,7 +1,16 @@
 /* One operation of the op table. */
+#include "ops/map/small.h"
 #include "ops/map/transfer.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/result.h"
+
+/* Whether operands that promote to a dtype are computed in it, by the operation's own loop. */
+static inline bool computes_in(const tn_op_info *info, tn_dtype dtype) {
+    const tn_kind kind = tn_kind_of(dtype);
+    const bool stays = kind >= TN_KIND_FLOAT ? !tn_is_narrow(dtype)
+                                             : kind != TN_KIND_BOOL || info->rule != TN_RULE_NUMBER;
+    return stays && info->has_form[kind] && info->rule != TN_RULE_SELECT;
+}
 
 /* The short way: contiguous, not large, one shape and one dtype that needs no cast. Returns
  * false, having done nothing, for any other call, the wrong ones included. */
@@ -9,16 +18,12 @@ static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
                             const tn_operand *operands) {
     const tn_op_info *info = &tn_op_infos[op];
     const tn_tensor *lead = operands[info->arity > 1 && !operands[0].tensor].tensor;
-    if (!lead || lead->count < 1 || lead->count * tn_itemsize(lead->dtype) > TN_FLAT_BYTES)
+    if (!lead || !lead->contiguous || lead->count < 1 ||
+        lead->count * tn_itemsize(lead->dtype) > TN_FLAT_BYTES)
         return false;
     const tn_dtype dtype = lead->dtype;
-    const tn_kind kind = tn_kind_of(dtype);
     const struct tn_program_backend *backend = tn_backend_of(lead)->programs;
-    const bool stays = kind >= TN_KIND_FLOAT ? !tn_is_narrow(dtype)
-                                             : kind != TN_KIND_BOOL || info->rule != TN_RULE_NUMBER;
-    if (!stays || !info->has_form[kind] || info->rule == TN_RULE_SELECT || op == TN_OP_pow ||
-        !backend->flat)
-        return false;
+    if (!computes_in(info, dtype) || op == TN_OP_pow || !backend->flat) return false;
 
     tn_tensor *target = *dst;
     const tn_dtype result = tn_op_output_dtype(op, dtype);
@@ -52,6 +57,69 @@ static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
     }
     *status = target ? TN_OK : tn_tensor_new(dst, result, lead->ndim, lead->sizes, NULL);
     if (*status == TN_OK) backend->flat(op, dtype, (*dst)->data, in, lead->count, uniform);
+    return true;
+}
+
+/* The promoted dtype and the broadcast shape, of which the last `*ndim` sizes count; or false. */
+static inline bool survey_small(tn_dtype *dtype, int *ndim, int64_t sizes[2], int arity,
+                                const tn_operand *operands) {
+    bool inexact = false;
+    for (int k = 0; k < arity; k++) {
+        const tn_tensor *t = operands[k].tensor;
+        if (!t) continue;
+        if (!tn_is_small_block(t)) return false;
+        inexact |= tn_is_inexact(t->dtype);
+        *dtype = *dtype == TN_DTYPE_AUTO || *dtype == t->dtype ? t->dtype
+                                                               : tn_dtype_promote(*dtype, t->dtype);
+        *ndim = (int)tn_max(*ndim, t->ndim);
+        for (int i = 0; i < t->ndim; i++) {
+            int64_t *size = &sizes[2 - t->ndim + i];
+            if (*size == 1) *size = t->sizes[i];
+            if (t->sizes[i] != *size && t->sizes[i] != 1) return false;
+        }
+    }
+    /* Integers that promote to a float have rules of their own. */
+    if (*dtype == TN_DTYPE_AUTO || tn_is_inexact(*dtype) != inexact) return false;
+    for (int k = 0; k < arity; k++)
+        if (!operands[k].tensor) *dtype = tn_promote_scalar(*dtype, operands[k].kind);
+    return true;
+}
+
+/* The short way for small vectors and matrices on the host, which may be strided, broadcast or of
+ * several dtypes. Like try_flat, it leaves alone what it cannot do. */
+static TN_NOINLINE bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
+                                  const tn_operand *operands) {
+    const tn_op_info *info = &tn_op_infos[op];
+    tn_dtype dtype = TN_DTYPE_AUTO;
+    int ndim = 0;
+    int64_t both[2] = {1, 1};
+    if (!survey_small(&dtype, &ndim, both, info->arity, operands) || !computes_in(info, dtype))
+        return false;
+    if (op == TN_OP_pow) {
+        const tn_operand *power = &operands[1];
+        if (power->tensor || !(power->kind == TN_SCALAR_INT && power->value.i == 2)) return false;
+        info = &tn_op_infos[op = TN_OP_square];
+    }
+    const int64_t *sizes = both + 2 - ndim;
+    const tn_dtype result = tn_op_output_dtype(op, dtype);
+    tn_tensor *target = *dst;
+    if (!tn_is_small_work(ndim, sizes, info->cost)) return false;
+    if (target && !(target->dtype == result && target->writable && tn_is_small_block(target) &&
+                    tn_has_shape(target, ndim, sizes) && !tn_tensor_overlaps_itself(target)))
+        return false;
+
+    const tn_tensor *in[TN_MAX_ARITY];
+    tn_held_number numbers[TN_MAX_ARITY];
+    for (int k = 0; k < info->arity; k++) {
+        const tn_tensor *t = operands[k].tensor;
+        if (t && target && t != target && tn_tensors_overlap(target, t) &&
+            !tn_same_elements(target, t))
+            return false;
+        in[k] = t ? t : tn_hold_number(&numbers[k], dtype, &operands[k]);
+        if (!in[k]) return false;
+    }
+    *status = target ? TN_OK : tn_tensor_new(dst, result, ndim, sizes, NULL);
+    if (*status == TN_OK) tn_backend_of(*dst)->programs->small(op, dtype, *dst, in);
     return true;
 }
 
@@ -98,5 +166,7 @@ tn_status tn_elementwise(tn_tensor **dst, tn_op op, const tn_operand *operands) 
     if (TN_UNLIKELY((unsigned)op >= TN_OP_COUNT_))
         return tn_fail(TN_ERR_VALUE, "elementwise: %d is no operation", op);
     tn_status status;
-    return try_flat(&status, dst, op, operands) ? status : run_program(dst, op, operands);
+    if (try_flat(&status, dst, op, operands) || try_small(&status, dst, op, operands))
+        return status;
+    return run_program(dst, op, operands);
 }

@@ -6,6 +6,10 @@ TN_INLINE VEC FN(parts)(VEC v, int first, int second) {
     const vi32 even = {0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 10, 10, 12, 12, 14, 14};
     const vi32 part = (vi32)tn_splat_u64((uint64_t)first | (uint64_t)second << 32);
     return (VEC)tn_permute_words((vi32)v, even + part);
+#elif defined(__AVX512F__)
+    const vi32 words = {0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13};
+    const vi32 odd = {0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1};
+    return (VEC)tn_permute_words((vi32)v, words + 2 * first + odd * (2 * (second - first)));
 #else
     VEC result = v;
 #pragma GCC unroll 16
@@ -68,6 +72,11 @@ static void FN(complex_divide)(void *out, const void *const *in, int64_t n, unsi
     FN(binary)(TN_OP_divide, out, in, n, uniform);
 }
 
+static void FN(complex_square)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    FN(complex_multiply)(out, (const void *[]){in[0], in[0]}, n, 0);
+}
+
 /* Flips the signs that are set in `pair`. */
 TN_INLINE void FN(flip)(REAL *out, const REAL *x, int64_t n, const REAL *pair) {
     const BITS signs = (BITS)FN(pairs_of)(pair);
@@ -103,10 +112,8 @@ static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigne
     }
 }
 
-static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {[TN_OP_add] = FN(complex_add),
-                                                        [TN_OP_subtract] = FN(complex_subtract),
-                                                        [TN_OP_multiply] = FN(complex_multiply),
-                                                        [TN_OP_divide] = FN(complex_divide),
-                                                        [TN_OP_negative] = FN(complex_negative),
-                                                        [TN_OP_conj] = FN(complex_conj),
-                                                        [TN_OP_abs] = FN(complex_abs)};
+static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {
+    [TN_OP_add] = FN(complex_add),           [TN_OP_subtract] = FN(complex_subtract),
+    [TN_OP_multiply] = FN(complex_multiply), [TN_OP_divide] = FN(complex_divide),
+    [TN_OP_square] = FN(complex_square),     [TN_OP_negative] = FN(complex_negative),
+    [TN_OP_conj] = FN(complex_conj),         [TN_OP_abs] = FN(complex_abs)};

@@ -1,0 +1,61 @@
+/* Arithmetic on strided blocks: a template for cpu/simd/each_width.h. */
+
+#define COMBINE(op, x, y)               \
+    (op == TN_OP_add        ? (x) + (y) \
+     : op == TN_OP_subtract ? (x) - (y) \
+     : op == TN_OP_multiply ? (x) * (y) \
+                            : (x) / (y))
+
+/* Along a row, each operand is contiguous, or else uniform as the bit set says. */
+TN_INLINE void FN(by_vectors)(tn_op op, tn_block out, tn_block a, tn_block b, int64_t rows,
+                              int64_t cols, unsigned uniform) {
+    enum { LANES = TN_LANES(REAL) };
+    const int64_t rest = cols % LANES, whole = cols - rest;
+    for (; rows;
+         rows--, out.data += out.row_stride, a.data += a.row_stride, b.data += b.row_stride) {
+        REAL *to = (REAL *)out.data;
+        const REAL *x = (const REAL *)a.data, *y = (const REAL *)b.data;
+        const VEC same = FN(splat)(uniform & 1 ? *x : *y);
+        for (int64_t i = 0; i < whole; i += LANES)
+            FN(store)(to + i, COMBINE(op, uniform & 1 ? same : FN(load)(x + i),
+                                      uniform & 2 ? same : FN(load)(y + i)));
+        if (!rest) continue;
+        const VEC last_x = uniform & 1 ? same : FN(load_first)(x + whole, rest);
+        const VEC last_y = uniform & 2 ? same : FN(load_first)(y + whole, rest);
+        FN(store_first)(to + whole, COMBINE(op, last_x, last_y), rest);
+    }
+}
+
+TN_INLINE void FN(by_elements)(tn_op op, tn_block out, tn_block a, tn_block b, int64_t rows,
+                               int64_t cols) {
+    for (int64_t r = 0; r < rows; r++) {
+        char *to = out.data + r * out.row_stride;
+        const char *x = a.data + r * a.row_stride, *y = b.data + r * b.row_stride;
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < cols; i++)
+            *(REAL *)(to + i * out.col_stride) = COMBINE(op, *(const REAL *)(x + i * a.col_stride),
+                                                         *(const REAL *)(y + i * b.col_stride));
+    }
+}
+
+#define BLOCK_LOOP(name)                                                                    \
+    static void FN(block_##name)(const tn_block *out, const tn_block *a, const tn_block *b, \
+                                 int64_t rows, int64_t cols) {                              \
+        const int64_t size = sizeof(REAL);                                                  \
+        const bool dense = out->col_stride == size;                                         \
+        if (dense && a->col_stride == size && b->col_stride == size)                        \
+            FN(by_vectors)(TN_OP_##name, *out, *a, *b, rows, cols, 0);                      \
+        else if (dense && !a->col_stride && b->col_stride == size)                          \
+            FN(by_vectors)(TN_OP_##name, *out, *a, *b, rows, cols, 1);                      \
+        else if (dense && a->col_stride == size && !b->col_stride)                          \
+            FN(by_vectors)(TN_OP_##name, *out, *a, *b, rows, cols, 2);                      \
+        else                                                                                \
+            FN(by_elements)(TN_OP_##name, *out, *a, *b, rows, cols);                        \
+    }
+BLOCK_LOOP(add)
+BLOCK_LOOP(subtract)
+BLOCK_LOOP(multiply)
+BLOCK_LOOP(divide)
+
+#undef BLOCK_LOOP
+#undef COMBINE
