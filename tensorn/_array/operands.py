@@ -19,7 +19,7 @@ def _may_be_on_gpu(value: object) -> bool:
 def _placed(value: ArrayLike, *others: object) -> Tensor:
     """As `beside`, but another library's array among the others has a say in the device too."""
     if isinstance(value, Tensor):
-        return value
+        return beside(value, *others)
     return beside(value, *(asarray(each) if _may_be_on_gpu(each) else each for each in others))
 
 

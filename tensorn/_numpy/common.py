@@ -35,15 +35,21 @@ def cast(t: Tensor, dtype: DType) -> Tensor:
     return t if dtype is None else t.astype(dtype, copy=False)
 
 
+def _lead(values: tuple[ArrayLike, ...]) -> list[Tensor]:
+    """The tensor that decides the device, if there is one. A scalar on the CPU has no say."""
+    tensors = [each for each in values if type(each) is Tensor]
+    return [t for t in tensors if t.ndim or t.device.type != "cpu"][:1] or tensors[:1]
+
+
 def together(*values: ArrayLike) -> list[Tensor]:
     """The operands as tensors on one device."""
-    lead = [each for each in values if type(each) is Tensor][:1] or values
+    lead = _lead(values) or values
     return [among(each, *lead) for each in values]
 
 
 def weakly_together(*values: ArrayLike) -> list[Any]:
     """As `together`, but Python's numbers stay as they are, and so widen no dtype."""
-    lead = [each for each in values if type(each) is Tensor][:1]
+    lead = _lead(values)
     return [each if type(each) in NUMBERS else among(each, *lead) for each in values]
 
 
