@@ -7,6 +7,8 @@
 # make generate     the op table's stubs and exports, and the reference
 # make bench        the benchmark; ARGS is passed on
 # make conformance  the Array API test suite; SUITE is the path of its checkout
+# Packages are compiled to bytecode as they are first imported, which is far less than all of them.
+unexport PYTHONDONTWRITEBYTECODE
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

@@ -59,7 +59,8 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
             shutil.copytree("cuda", kernels)
 
     def translate(self) -> None:
-        # Binding gives functions their signatures. A module without public ones turns it off.
+        # Binding gives functions their signatures. A module without public ones turns it off. So
+        # does one with a public class, since a bound method does not check the type of `self`.
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",

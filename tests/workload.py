@@ -121,6 +121,14 @@ tn.grad(lambda x: tn.softmax(tn.group_norm(x.T, 1, x[0], x[1]), 0)[0].sum())(h)
 (tn.optim.AdamW([t := h.clone()[::2], u := a.clone()]).step([b[::2], u.T]), t)[1]
 tn.random.default_rng(1).binomial(k[:, None], tn.sigmoid(a[0])) + tn.random.RandomState(1).randn()
 tn.vjp(tn.linalg.inv, a)[1](b)[0]
+a[1, 2] * b[-1, 0] + 1
+((t := a.clone()).__setitem__((1, 2), t[0, 0] - 1), t)[1]
+a[1:3, 2:] * b[:2, :-2]
+tn.partition(a, 2)[:, 2]
+tn.add.reduceat(a, k)
+(tn.maximum.at(t := b[0].clone(), k, a[0, :3]), t)[1]
+tn.fft.fft2(z)
+tn.linalg.cholesky(a @ a.T + tn.eye(len(a)))
 """.strip().splitlines()
 
 FAILING = """

@@ -65,4 +65,5 @@ void tn_spare_release(tn_tensor *t) {
 
 void tn_spare_return_all(void) {
     while (elements.count) tn_tensor_release(elements.items[--elements.count]);
+    while (headers.count) free(headers.items[--headers.count]);
 }

@@ -14,7 +14,7 @@ TN_PACKAGE_API tn_tensor *tn_spare_view(const tn_tensor *view);
 /* As tn_tensor_release. */
 TN_PACKAGE_API void tn_spare_release(tn_tensor *t);
 
-/* Gives the kept elements back to their pool, which has counted them as in use. */
+/* Gives back all that is kept. The pool has counted the elements as in use. */
 TN_PACKAGE_API void tn_spare_return_all(void);
 
 #endif

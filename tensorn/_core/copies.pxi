@@ -9,7 +9,7 @@ from tensorn._core.capi cimport (
     TN_BOOL, TN_FLOAT64, release_gil, restore_gil, tn_cast, tn_device, tn_device_equal, tn_dtype,
     tn_is_inexact, tn_status, tn_tensor,
 )
-from tensorn._core.element cimport tn_element, tn_element_load
+from tensorn._core.shortcuts.capi cimport tn_element, tn_element_load
 from tensorn._core.handle cimport (
     Handle, as_array, copy_of, finish_array, host, is_on_host, owned, readable,
 )

@@ -1,3 +1,4 @@
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """Starting CUDA, and its streams, events and graphs."""
 
 cimport cython

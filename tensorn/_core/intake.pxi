@@ -8,7 +8,7 @@ from tensorn._core.capi cimport (
     tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status, tn_storage,
     tn_storage_release, tn_tensor, tn_tensor_from_storage,
 )
-from tensorn._core.element cimport tn_spare_element
+from tensorn._core.shortcuts.capi cimport tn_spare_element
 from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor, wrap
 from tensorn._core.memory cimport borrow_memory, device_value
 

@@ -1,3 +1,4 @@
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """Devices, pools, storages and threads."""
 
 cimport cython

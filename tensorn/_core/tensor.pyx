@@ -1,9 +1,10 @@
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """The Tensor class: its methods and operators, which call each family's primitives."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
-from cpython.object cimport PyObject_RichCompare, Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE
+from cpython.object cimport PyObject, PyObject_RichCompare, Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE
 from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport dtype_code, dtype_object, shape_tuple
@@ -23,7 +24,7 @@ from tensorn._core.export cimport (
 )
 from tensorn._core.handle cimport (
     NOTHING, Handle, as_array, as_result, byte_strides, copy_of, host, is_on_host, is_tensor,
-    owned, readable, set_tensor_type, writable,
+    owned, readable, set_tensor_type, wrap, writable,
 )
 from tensorn._core.memory cimport Device, Storage, device_value, storage_object
 from tensorn._core.primitives.gemm cimport plain_product
@@ -35,6 +36,11 @@ from tensorn._core.primitives.views cimport (
 from tensorn._core.primitives.writes cimport (
     assign, assign_any_kind, new_tensor, pinned, view_of_storage,
 )
+from tensorn._core.shortcuts.capi cimport tn_element
+from tensorn._core.shortcuts.elements cimport (
+    assign_directly, operate_on_elements, read_only_element, select_directly, wrap_scalar,
+)
+from tensorn._core.shortcuts.temporaries cimport temporary_among
 
 import math
 from operator import index
@@ -54,9 +60,6 @@ from tensorn._core.primitives.rows import cumprod, cumsum
 from tensorn._core.primitives.views import broadcast_to, diagonal, reshape, squeeze, swapaxes
 
 cnp.import_array()
-
-include "short_ways.pxi"
-include "temporaries.pxi"
 
 
 cdef extern from "numpy/arrayobject.h":

@@ -255,3 +255,12 @@ def test_running_out_of_memory_is_survivable() -> None:
             tn.empty(megabytes * 2**20, dtype=tn.uint8)
     """
     assert run_python(code).split() == ["refused"] * 3 + ["16000000.0"]
+
+
+@pytest.mark.parametrize(
+    "method", [tn.Tensor.conj, tn.Tensor.copy, tn.MemoryPool.stats, tn.cuda.Stream.query]
+)
+def test_a_method_refuses_another_object_as_self(method):
+    """As in `np.ndarray.copy(a)`, after the import has been changed."""
+    with pytest.raises(TypeError, match=r"numpy\.ndarray"):
+        method(np.ones(2))

@@ -115,7 +115,7 @@ tn.fft.fft(a); tn.fft.irfft(a); tn.fft.rfftn(a); tn.fft.fftshift(a); tn.linalg.i
     .replace("\n", "; ")
     .split("; ")
 )
-TABLE = [each for each in primitives.values() if each.is_elementwise and hasattr(tn, each.name)]
+TABLE = [each for each in [*primitives.values()] if each.is_elementwise and hasattr(tn, each.name)]
 CALLS += [
     f"tn.{each.name}({', '.join([operand] * len(each.operands))})"
     for each in TABLE

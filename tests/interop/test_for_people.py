@@ -30,6 +30,7 @@ CALLABLE = {
     for name, value in PUBLIC.items()
     if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception))
 }
+SELVES = {tn.Tensor: tn.zeros(1), tn.MemoryPool: tn.MemoryPool()}
 
 
 def test_everything_public_has_a_docstring():
@@ -47,8 +48,9 @@ def test_a_signature_is_true(name):
         with pytest.raises(TypeError):
             function()
     if not any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        first = SELVES.get(getattr(function, "__objclass__", None))
         with pytest.raises(TypeError, match="argument"):
-            function(*[None] * (1 + sum("POSITIONAL" in each.kind.name for each in parameters)))
+            function(first, *[None] * sum("POSITIONAL" in each.kind.name for each in parameters))
 
 
 def test_optional_parts_load_on_first_use():

@@ -15,7 +15,7 @@ ignore_missing_imports = True
 [mypy-dask.*]
 follow_imports = skip
 """
-# What Cython adds, the C library, modules that have no stubs, and a protocol that Python 3.11 hides.
+# What Cython adds, the C library, modules without stubs, and a protocol that Python 3.11 hides.
 ALLOWED = r"""
 .*\.__(test|pyx_capi)__
 .*\.libtensorn

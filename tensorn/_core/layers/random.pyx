@@ -1,3 +1,4 @@
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """The primitive that draws random numbers, and the state that says which come next."""
 
 cimport cython

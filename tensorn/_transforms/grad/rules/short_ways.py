@@ -1,9 +1,6 @@
-"""The CPU's shorter ways, which a differentiated operand never takes."""
+"""The CPU's shorter ways in `_numpy`, which a differentiated operand never takes."""
 
-from tensorn._numpy.primitives import FOLD_ALONG, FOLD_AT, FOLD_RUNS, PARTITION
-from tensorn._transforms.grad.steps import refuse
+from tensorn._transforms.grad.steps import reasons
 
-refuse(
-    " ".join(each.name for each in (FOLD_ALONG, FOLD_AT, FOLD_RUNS, PARTITION)),
-    "this kernel has no derivative; its function composes other primitives under grad",
-)
+for name in ("fold_along", "fold_at", "fold_runs", "partition"):  # They load on first use.
+    reasons[name] = "this kernel has no derivative; its function composes other primitives"

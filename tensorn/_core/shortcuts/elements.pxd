@@ -13,10 +13,10 @@ from tensorn._core.capi cimport (
     tn_tensor_refresh,
 )
 from tensorn._core.dispatch cimport has_elements, items_of, tracing
-from tensorn._core.element cimport (
+from tensorn._core.handle cimport Handle, is_on_host, pending, tensor_type, wrap
+from tensorn._core.shortcuts.capi cimport (
     tn_element, tn_element_copy, tn_element_load, tn_element_op, tn_spare_element, tn_spare_view,
 )
-from tensorn._core.handle cimport Handle, is_on_host, pending, tensor_type, wrap
 
 
 cdef extern from "ops/map/copy.h":
@@ -79,7 +79,7 @@ cdef inline bint read_element(tn_element* e, PyObject* value) noexcept:
 
 
 # The result of an operator, of whose operands one is a tensor; or NULL.
-cdef tn_tensor* operate_on_elements(tn_op op, PyObject* x, PyObject* y) noexcept:
+cdef inline tn_tensor* operate_on_elements(tn_op op, PyObject* x, PyObject* y) noexcept:
     cdef tn_element a, b
     if read_element(&a, x) and read_element(&b, y) and is_unwatched():
         return tn_element_op(op, &a, &b)
@@ -92,7 +92,7 @@ cdef inline object wrap_scalar(tn_tensor* t):
     return result
 
 
-cdef bint read_integer_scalar(int64_t* out, PyObject* value) noexcept:
+cdef inline bint read_integer_scalar(int64_t* out, PyObject* value) noexcept:
     cdef tn_element e
     if read_only_element(&e, value) and (<Handle>value).is_scalar and tn_is_integer(e.dtype):
         out[0] = e.i

@@ -14,6 +14,7 @@ from tensorn._core.capi cimport (
 from tensorn._core.handle cimport Handle
 from tensorn._core.memory cimport choose_pool
 from tensorn._core.primitives.writes cimport new_tensor
+from tensorn._core.shortcuts.elements cimport at_hand, is_unwatched
 
 
 cdef extern from "core/tensor.h":
@@ -53,10 +54,15 @@ cdef extern from "core/tensor.h":
     #define tn_is_known_route(learn) 0
     #endif
 
+    static PyObject *tn_probe; /* The operand with which routes are being learnt. */
+    static int tn_has_learnt;
+
     #define tn_is_unshared(object, t)                                                  \\
         (Py_REFCNT(object) == 1 && (t)->refcount == 1 && (t)->storage->refcount == 1 && \\
          !*(PyObject **)((char *)(object) + Py_TYPE(object)->tp_weaklistoffset))
     """
+    PyObject* probe "tn_probe"
+    bint has_learnt "tn_has_learnt"
     bint is_known_route "tn_is_known_route"(bint learn)
     bint is_unshared "tn_is_unshared"(PyObject* value, const tn_tensor* t)
 
@@ -65,16 +71,17 @@ cdef extern from "core/tensor.h":
 cdef enum:
     LEAST_REUSED_BYTES = 1 << 20
 
-cdef object probe = None  # The operand with which routes are learnt.
-cdef bint has_learnt = False
 
-
-cdef int learn_routes() except -1:
+cdef inline int learn_routes() except -1:
     global probe, has_learnt
     has_learnt = True
-    probe = new_tensor("zeros", 1, None, None, None, True)
-    for sign in "+-*/":
-        eval(f"t {sign} t, t {sign} 1.0, 1.0 {sign} t", {"t": probe})
+    t = new_tensor("zeros", 1, None, None, None, True)
+    probe = <PyObject*>t
+    try:
+        for sign in "+-*/":
+            eval(f"t {sign} t, t {sign} 1.0, 1.0 {sign} t", {"t": t})
+    finally:
+        probe = NULL
     return 0
 
 
@@ -106,7 +113,7 @@ cdef inline PyObject* temporary_among(tn_op op, PyObject* x, PyObject* y) except
     cdef PyObject* none = <PyObject*>None
     if op not in (TN_OP_add, TN_OP_subtract, TN_OP_multiply, TN_OP_divide):
         return none
-    cdef bint learns = probe is not None and (x == <PyObject*>probe or y == <PyObject*>probe)
+    cdef bint learns = x == probe or y == probe
     cdef PyObject* found = x if could_be_result(x, y) else y if could_be_result(y, x) else none
     if not learns and (found == none or not is_unwatched()):
         return none

@@ -1,0 +1,1 @@
+"""Inline Cython that spares `Tensor`'s operators and indexing some of their work."""
