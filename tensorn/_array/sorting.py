@@ -3,7 +3,7 @@
 from typing import SupportsIndex
 
 from tensorn._array.dtypes import kind_of
-from tensorn._array.operands import among, weak_beside
+from tensorn._array.operands import among
 from tensorn._array.selection import take, take_along_axis
 from tensorn._core.dispatch import asarray, beside
 from tensorn._core.primitives.map import isnan, where
@@ -84,4 +84,4 @@ def searchsorted(
         if order.shape != table.shape:
             raise ValueError(f"searchsorted: sorter has shape {order.shape}, not {table.shape}")
         table = take(table, order, 0)
-    return search_real(table, weak_beside(x2, table), side == "right")
+    return search_real(table, beside(x2, table), side == "right")

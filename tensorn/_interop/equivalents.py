@@ -83,7 +83,6 @@ _DIFFERENT: dict[Any, Function | None] = {
     np.real: lambda val: val.real,
     np.result_type: _result_type,
     np.save: None,
-    np.searchsorted: _strong(tn.searchsorted),
 }
 
 

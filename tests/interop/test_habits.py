@@ -166,7 +166,7 @@ DIFFERENCES: dict[str, set[str]] = {
     r"( -|//|%|divmod|subtract|floor_divide|remainder).* float16 o=float": {"values"},
     r"fft\.(irfftn?|hfft)\(.* float16": {"dtype"},
     # The Array API standard has a number weak here.
-    r"tn\.(searchsorted|isin)\(.* o=float": {"values"},
+    r"tn\.isin\(.* o=float": {"values"},
     r"round\(.* (bool|float32 o=bool)": {"dtype"},
     # NumPy wraps the number round, or drops its imaginary part.
     r"(where|pad|concatenate|\.real ).* uint8 o=large int": {"refused"},

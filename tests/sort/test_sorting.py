@@ -140,7 +140,8 @@ def test_searchsorted_promotes(rng):
     table, wanted = np.arange(-100, 100, dtype="int8"), 200 * rng.standard_normal(50_000)
     assert_matches(tn.searchsorted(table, wanted), np.searchsorted(table, wanted))
     assert tn.searchsorted(table, 1000) == 200
-    assert tn.searchsorted(tn.asarray([0.1], "float32"), 0.1, "right") == 1
+    tenth = np.array([0.1], "float32")
+    assert tn.searchsorted(tn.asarray(tenth), 0.1, "right") == np.searchsorted(tenth, 0.1, "right")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
