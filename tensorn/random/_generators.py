@@ -13,6 +13,13 @@ from tensorn.random._request import Drawn, Size
 from tensorn.random._selections import Selections
 
 
+def _entropy(seed: Any) -> Any:
+    """NumPy's SeedSequence takes no tensors in a sequence."""
+    if type(seed) in (list, tuple):
+        return [each.tolist() if type(each) is Tensor else each for each in seed]
+    return seed
+
+
 def _source_for(seed: Any) -> Source:
     if isinstance(seed, Generator):
         return seed.bit_generator
@@ -21,7 +28,7 @@ def _source_for(seed: Any) -> Source:
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
         seed = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64)
     try:
-        return Source(seed)
+        return Source(_entropy(seed))
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"a seed is an integer of 0 or more, a sequence of those, or a generator; "
@@ -59,7 +66,7 @@ class RandomState(Generator):
 
     def seed(self, seed: Any = None) -> None:
         """Start again from a seed, or with None from the system's entropy."""
-        self.bit_generator.seed(seed)
+        self.bit_generator.seed(_entropy(seed))
 
     def get_state(self, legacy: bool = True) -> dict[str, Any]:
         """What `set_state` resumes from. It is a dict, whatever `legacy` says."""

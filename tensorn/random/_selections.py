@@ -57,7 +57,7 @@ def _population(items: ArrayLike, device: Device | None) -> Any:
     if type(items) is not Tensor:
         try:
             items = tn.asarray(items)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             return np.asarray(items)
     return items if device is None else tn.asarray(items, device=device)
 

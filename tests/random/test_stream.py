@@ -251,3 +251,17 @@ for seed in (None, 1):
     print(float(os.read(source, 99)) == tn.random.randn(200_000)[-1].item(), end=" ")
 """
     assert run_python(code, PYTHONWARNINGS="ignore").split() == ["False", "True"]
+
+
+@pytest.mark.once
+def test_a_seed_may_have_tensors_among_its_numbers():
+    seed, legacy = [tn.int64(1), 2], tn.random.RandomState()
+    legacy.seed(seed)
+    for rng in (tn.random.default_rng(seed), legacy):
+        key = rng.bit_generator.state["state"]["key"]
+        assert key == np.random.SeedSequence([1, 2]).generate_state(1, np.uint64)[0]
+
+
+@pytest.mark.once
+def test_integers_that_no_tensor_holds_can_be_chosen():
+    assert tn.random.default_rng(0).choice([2**70]) == np.random.default_rng(0).choice([2**70])
