@@ -26,6 +26,7 @@ _OURS = {
         putmask ravel_multi_index select trim_zeros unravel_index""",
     "joining": """append array_split atleast_1d atleast_2d atleast_3d block column_stack delete
         dsplit dstack fliplr flipud hsplit hstack insert resize rollaxis rot90 vsplit vstack""",
+    "kinds": "dtype issubdtype promote_types",
     "mapping": "apply_along_axis apply_over_axes piecewise vectorize",
     "mathematics": """angle cbrt deg2rad degrees divmod exp2 fabs float_power fmax fmin fmod
         heaviside iscomplex isneginf isposinf isreal logaddexp2 modf nan_to_num rad2deg radians
@@ -38,11 +39,10 @@ _OURS = {
         unique""",
 }
 # These compute on no array, so they are NumPy's own objects.
-_NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtype dtypes errstate euler_gamma
+_NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtypes errstate euler_gamma
     exceptions floating format_float_positional format_float_scientific generic get_printoptions
-    geterr index_exp inexact integer issubdtype iterable little_endian ndindex number printoptions
-    promote_types s_ set_printoptions seterr signedinteger testing typecodes typing
-    unsignedinteger"""
+    geterr index_exp inexact integer iterable little_endian ndindex number printoptions s_
+    set_printoptions seterr signedinteger testing typecodes typing unsignedinteger"""
 
 HOMES = {
     **dict.fromkeys(_NUMPYS.split(), "numpy"),

@@ -5,7 +5,6 @@ from numpy import True_ as True_
 from numpy import base_repr as base_repr
 from numpy import binary_repr as binary_repr
 from numpy import complexfloating as complexfloating
-from numpy import dtype as dtype
 from numpy import dtypes as dtypes
 from numpy import errstate as errstate
 from numpy import euler_gamma as euler_gamma
@@ -19,13 +18,11 @@ from numpy import geterr as geterr
 from numpy import index_exp as index_exp
 from numpy import inexact as inexact
 from numpy import integer as integer
-from numpy import issubdtype as issubdtype
 from numpy import iterable as iterable
 from numpy import little_endian as little_endian
 from numpy import ndindex as ndindex
 from numpy import number as number
 from numpy import printoptions as printoptions
-from numpy import promote_types as promote_types
 from numpy import s_ as s_
 from numpy import set_printoptions as set_printoptions
 from numpy import seterr as seterr
@@ -199,6 +196,9 @@ from tensorn._numpy.joining import rollaxis as rollaxis
 from tensorn._numpy.joining import rot90 as rot90
 from tensorn._numpy.joining import vsplit as vsplit
 from tensorn._numpy.joining import vstack as vstack
+from tensorn._numpy.kinds import dtype as dtype
+from tensorn._numpy.kinds import issubdtype as issubdtype
+from tensorn._numpy.kinds import promote_types as promote_types
 from tensorn._numpy.mapping import apply_along_axis as apply_along_axis
 from tensorn._numpy.mapping import apply_over_axes as apply_over_axes
 from tensorn._numpy.mapping import piecewise as piecewise

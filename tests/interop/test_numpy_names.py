@@ -107,6 +107,16 @@ def test_a_callable_dtype_is_still_a_dtype(name):
     assert (ours(1).dtype, ours(1).item()) == (dtype, 1) and isinstance(ours(1), ours)
 
 
+def test_the_narrow_floats_are_known_by_name():
+    code = "import tensorn as tn; print(tn.dtype('bfloat16'))"
+    assert run_python(code) == "bfloat16"
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32"):
+        assert tn.dtype(name) is tn.dtype(getattr(tn, name)) is tn.zeros(1, name).dtype
+        assert tn.promote_types(name, "f8") == np.float64 and tn.issubdtype(name, name)
+        for kind in (np.floating, np.number, np.integer, np.complexfloating, np.float64):
+            assert tn.issubdtype(tn.dtype(name), kind) == np.issubdtype(np.float16, kind)
+
+
 def test_files_of_text_and_of_bare_elements(tmp_path):
     x = np.arange(6.0).reshape(2, 3)
     t, path = tn.asarray(x), tmp_path / "x.npz"
