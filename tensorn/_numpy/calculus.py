@@ -9,6 +9,7 @@ from tensorn._array.dtypes import check_cast, float64, int64, result_type
 from tensorn._array.operands import among, delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis
+from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.views import strided
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only, together, vector
@@ -16,6 +17,7 @@ from tensorn._typing import ArrayLike, Axes
 
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
 _LONG_SIGNAL = 1 << 15
+_MOST_MASKED = 1 << 18  # Products that are held at once.
 
 
 def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
@@ -25,6 +27,9 @@ def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
         if spacing.shape != f.shape[:1]:
             raise ValueError(f"gradient: coordinates {spacing.shape} do not fit {len(f)} samples")
         gaps = tn.diff(spacing).reshape(-1, *[1] * (f.ndim - 1))
+        # With even gaps a sample has no part in its own slope, so a NaN there must not show.
+        if not is_differentiated(gaps) and (gaps == gaps[0]).all():
+            return _derivative(t, axis, gaps[0].reshape(()), edge_order)
         slopes, spans = tn.diff(f, axis=0) / gaps, gaps[:-1] + gaps[1:]
         middle = (slopes[:-1] * gaps[1:] + slopes[1:] * gaps[:-1]) / spans
         first, last = slopes[:1], slopes[-1:]
@@ -121,12 +126,14 @@ def interp(
     piece = tn.searchsorted(knots, at, "right")
     slopes = tn.pad(tn.diff(values) / tn.diff(knots), 1)
     starts, levels = (tn.concat([t[:1], t]) for t in (knots, values))
-    gone, level = at.clip(knots[0], knots[-1]) - starts[piece], levels[piece]
-    result = slopes[piece] * gone + level
-    if not tn.isfinite(values).all():  # An infinite slope must not spoil a knot or a level piece.
-        ahead = tn.concat([values, values[-1:]])[piece]
-        result = tn.where(result == result, result, tn.where(level == level, level + ahead, level))
-        result = tn.where(gone == 0, level, tn.where(at == at, result, at))
+    inside, start, level = at.clip(knots[0], knots[-1]), starts[piece], levels[piece]
+    result = slopes[piece] * (inside - start) + level
+    # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.
+    if not tn.isfinite(tn.concat([knots, values, slopes])).all():
+        end, ahead = (tn.concat([t, t[-1:]])[piece] for t in (knots, values))
+        backwards = tn.where(level == ahead, level, slopes[piece] * (inside - end) + ahead)
+        result = tn.where(result == result, result, backwards)
+        result = tn.where(inside == start, level, tn.where(at == at, result, at))
     if left is not None:
         result = tn.where(at < knots[0], left, result)
     if right is not None:
@@ -157,7 +164,11 @@ def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
         return strided(tn.pad(t, (before, after)), (count, size), (1, 1))
 
     if is_inexact(kernel) and before + after and not tn.isfinite(kernel).all():
-        return tn.where(windows(tn.ones_like(signal, bool)), windows(signal) * kernel, 0).sum(1)
+        # The zeros at the ends must not meet an infinity or a NaN.
+        is_real, samples = windows(tn.ones_like(signal, bool)), windows(signal)
+        step = max(_MOST_MASKED // size, 1)
+        parts = (slice(start, start + step) for start in range(0, count, step))
+        return tn.concat([tn.where(is_real[s], samples[s] * kernel, 0).sum(1) for s in parts])
     return windows(signal) @ kernel
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, int64, result_type
+from tensorn._array.dtypes import check_cast, complex64, int64, result_type
 from tensorn._array.operands import among, delivered
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
@@ -74,11 +74,14 @@ def call_with_options(
     *values, mask = weakly_together(*operands, *(t for t in outs if t is not None), where)
     del values[len(operands) :]
     if dtype is not None and not op.startswith(_TESTS):
-        dtype = as_dtype(dtype)
-        for each in values:
-            given = result_type(dtype, each) if type(each) in NUMBERS else each.dtype
-            check_cast(given, dtype, casting, op)
-        values = in_common_dtype(*values, dtype=dtype)
+        dtype = common = as_dtype(dtype)
+        if op == "abs" and result_type(*values).kind == "c":
+            common = result_type(dtype, complex64)
+        converted = values[:1] if op == "ldexp" else values  # An exponent stays an integer.
+        for each in converted:
+            given = result_type(common, each) if type(each) in NUMBERS else each.dtype
+            check_cast(given, common, casting, op)
+        values[: len(converted)] = in_common_dtype(*converted, dtype=common)
     results = f(*values) if f.nout > 1 else (f(*values),)
     finished = []
     for result, target in zip(results, outs, strict=True):
@@ -257,19 +260,26 @@ def _ranks(lengths: Tensor) -> tuple[Tensor, Tensor]:
     return runs, tn.arange(runs.size, device=runs.device) - (tn.cumsum(lengths) - lengths)[runs]
 
 
+def _may_regroup(f: Function, totals: Tensor, values: Tensor) -> bool:
+    """Whether values may meet each other before they meet the totals, which may be narrower."""
+    if f.__name__ not in _IDENTITIES or kind(values) != kind(totals):
+        return False
+    return values.dtype is totals.dtype or is_inexact(totals) or f.__name__ in _SCANS
+
+
 def _fold_runs(f: Function, totals: Tensor, runs: Tensor, ranks: Tensor, *values: Tensor) -> None:
     """`totals[run] = f(totals[run], value)` for each value in turn. It overwrites the values."""
-    if f.__name__ in _IDENTITIES and values[0].dtype is totals.dtype:
+    if values and _may_regroup(f, totals, values[0]):
         (v,) = values
         while (odd := flatnonzero(ranks & 1)).size:
             v[odd - 1] = cast(f(v[odd - 1], v[odd]), v.dtype)
             even = flatnonzero(~ranks & 1)
             runs, ranks, v = runs[even], ranks[even] >> 1, v[even]
         values = (v,)
-    turn = 0
-    while (now := flatnonzero(ranks == turn)).size:
+    order, start = tn.argsort(ranks), 0
+    for count in tn.unique_counts(ranks).counts.tolist():
+        now, start = order[start : start + count], start + count
         totals[runs[now]] = f(totals[runs[now]], *(v[now] for v in values))
-        turn += 1
 
 
 def reduceat(

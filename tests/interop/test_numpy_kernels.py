@@ -6,6 +6,7 @@ from gradient_support import check_gradient
 from support import DEVICE, described, host, pick, tensor
 
 import tensorn as tn
+from tensorn._core.dispatch import Tracer, apply, trace
 
 DTYPES = ["float64", "float32", "float16", "int64", "int32", "uint16", "int8", "uint64", "bool"]
 
@@ -93,6 +94,29 @@ def test_short_filters_on_long_signals(rng, taps, mode):
     for name in ("convolve", "correlate"):
         got = getattr(tn, name)(tensor(x), tensor(k), mode)
         np.testing.assert_array_equal(host(got), getattr(np, name)(x, k, mode))
+
+
+@pytest.mark.once
+def test_a_long_filter_with_a_nan_is_taken_in_parts(rng):
+    x, k = rng.standard_normal(900), rng.standard_normal(500)
+    k[200] = np.nan
+    np.testing.assert_allclose(tn.convolve(x, k).numpy(), np.convolve(x, k), atol=1e-12)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_wider_values_at_few_places_take_few_steps(rng, dtype):
+    places, x = rng.integers(0, 2, 4000), rng.integers(0, 99, 4000).astype(dtype[:-2] + "64")
+    got, want, steps = tn.zeros(2, dtype), np.zeros(2, dtype), []
+
+    class Counter(Tracer):
+        def process(self, primitive, operands, parameters, out):
+            steps.append(primitive)
+            return apply(primitive, operands, parameters, out)
+
+    trace(Counter(), tn.add.at, got, places, x)
+    np.add.at(want, places, x)
+    assert got.tolist() == want.tolist() and len(steps) < 1000
 
 
 def greatest_at(x):
