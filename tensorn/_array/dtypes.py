@@ -71,12 +71,32 @@ class FloatInfo(NamedTuple):
     def maxexp(self) -> int:
         return math.frexp(self.max)[1]
 
+    @property
+    def nexp(self) -> int:
+        return (1 - self.minexp).bit_length() + 1
+
+    @property
+    def iexp(self) -> int:
+        return self.nexp
+
+    @property
+    def machep(self) -> int:
+        return -self.nmant
+
+    @property
+    def negep(self) -> int:
+        return -self.nmant - 1
+
 
 class IntegerInfo(NamedTuple):
     bits: int
     max: int
     min: int
     dtype: DType
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.dtype)
 
 
 def dtype_of(value: DType | ArrayLike) -> DType:
@@ -91,7 +111,7 @@ def kind_of(dtype: DType) -> str:
 
 def finfo(type: DType | Tensor, /) -> FloatInfo:
     """The limits of a float dtype, or of a complex dtype's parts."""
-    dtype = dtype_of(type)
+    dtype = result_type(type)
     if kind_of(dtype) not in "fc":
         raise ValueError(f"finfo: {dtype} is not a float dtype")
     if dtype is tf32:
@@ -107,7 +127,7 @@ def finfo(type: DType | Tensor, /) -> FloatInfo:
 
 def iinfo(type: DType | Tensor, /) -> IntegerInfo:
     """The limits of an integer dtype."""
-    dtype = dtype_of(type)
+    dtype = result_type(type)
     if kind_of(dtype) not in "iu":
         raise ValueError(f"iinfo: {dtype} is not an integer dtype")
     info = np.iinfo(dtype)

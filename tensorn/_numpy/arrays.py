@@ -1,7 +1,8 @@
 """What NumPy's arrays and scalars are, as opposed to what is computed from them."""
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,9 @@ else:
     class _ArrayType(type):
         def __instancecheck__(cls, value):
             return not is_scalar(value) if type(value) is Tensor else isinstance(value, np.ndarray)
+
+        def __subclasscheck__(cls, other):
+            return other is cls or issubclass(other, Tensor | np.ndarray)
 
     class ndarray(metaclass=_ArrayType):
         """Makes a tensor from a shape. Tensors but for scalars, and arrays, count as instances."""
@@ -273,11 +277,27 @@ class Flags:
         return "".join(f"  {key} : {self[key]}\n" for key in keys)
 
 
+def _on_elements(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda flat, other: compare(
+        flat.copy(), other.copy() if type(other) is flatiter else other
+    )
+
+
 class flatiter:
     """The elements of a tensor in row-major order, whatever its strides: `Tensor.flat`."""
 
     def __init__(self, base: Tensor) -> None:
         self.base, self.index = base, 0
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(
+        _on_elements, (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+    )
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The index of the next element."""
+        sizes = [max(count, 1) for count in self.base.shape]
+        return tuple(map(int, np.unravel_index(self.index % math.prod(sizes), sizes)))
 
     def __len__(self) -> int:
         return self.base.size
@@ -301,6 +321,8 @@ class flatiter:
     def _located(self, key: Any) -> tuple[Tensor, Any]:
         """A view of the tensor, and an index of it for the flat positions."""
         t = self.base
+        if type(key) is tuple and len(key) == 1:
+            (key,) = key
         if isinstance(key, list) and not key:
             key = as_integers(key, "flat")
         if t.ndim < 2 or t.is_contiguous:

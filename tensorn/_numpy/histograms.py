@@ -55,9 +55,9 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     """The bin of each element, among edges that ascend or descend."""
     t, edges = (real_only("digitize", each) for each in together(x, bins))
     side = "left" if right else "right"
-    if (vector("digitize", "bins", edges)[1:] >= edges[:-1]).all():
+    if not (vector("digitize", "bins", edges)[1:] < edges[:-1]).any():
         return tn.searchsorted(edges, t, side)
-    if not (edges[1:] <= edges[:-1]).all():
+    if (edges[1:] > edges[:-1]).any():
         raise ValueError("digitize: the bins must ascend or descend")
     return edges.size - tn.searchsorted(edges[::-1], t, side)
 

@@ -24,8 +24,9 @@ def apply_along_axis(
     t = tn.asarray(arr)
     axis = as_axis(axis, t.ndim, "apply_along_axis")
     rows = tn.moveaxis(t, axis, -1)
-    results = [
-        among(func1d(rows[i], *arguments, **options), t) for i in np.ndindex(rows.shape[:-1])
+    results = [  # The function may return the same buffer each time.
+        among(func1d(rows[i], *arguments, **options), t).clone()
+        for i in np.ndindex(rows.shape[:-1])
     ]
     if not results:
         raise ValueError(f"apply_along_axis: shape {t.shape} has no vectors along axis {axis}")
