@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from bench.cases import CASES, GPU_GROUPS, GROUPS
 from bench.cases.studies import STUDIES
-from bench.harness import ceilings
+from bench.harness import avx2_only, ceilings
 from bench.harness.case import BACKENDS, OURS, Case
 from bench.harness.runner import Runner
 from bench.harness.session import Missing
@@ -43,6 +43,7 @@ def parser() -> argparse.ArgumentParser:
     add("--no-torch", action=flag, help="leave PyTorch out")
     add("--compile", action=flag, help="also time torch.compile, which needs a C++ compiler")
     add("--odd", action=flag, help="change every long axis to a nearby odd length")
+    add("--avx2", action=flag, help="hide AVX-512 from every library, on x86-64 Linux")
     add("--json", type=Path, metavar="FILE", help="add the results to this file")
     add("--chart", type=Path, metavar="FILE", help="draw the results, and those of --json, as SVG")
     add("--compare", type=Path, metavar="FILE", help="show our times beside an earlier --json")
@@ -109,6 +110,8 @@ def main() -> int:
         print("\n".join([*(case.key for case in cases), *studies]))
         return 0
 
+    if options.avx2:
+        avx2_only.hold_children()
     run = results.start(options.device, options.odd)
     stored, earlier, path = run, None, options.compare
     try:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from bench.cases.programs import programs
 from bench.cases.training import training_memory
 from bench.harness.case import OURS, Case, operands, row
 from bench.harness.ceilings import cpu_count
@@ -90,5 +91,5 @@ def startup() -> Table:
 
 
 STUDIES: dict[str, Callable[[], Table]] = {
-    f.__name__: f for f in (sharing, threads, startup, training_memory, language)
+    f.__name__: f for f in (sharing, threads, startup, training_memory, language, programs)
 }

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.harness import avx2_only
 from bench.harness.case import BACKENDS, OURS, Case
 from bench.harness.ceilings import work_of
 from bench.harness.digest import Digest
@@ -53,7 +54,8 @@ def version(library: str) -> str:
 
 def stored_path(case: Case, library: str, device: str) -> Path:
     """Where a peer's last time and result are kept. Changing the case changes the path."""
-    identity = (platform.node(), device, library, version(library), case.inputs, case.setup)
+    machine = platform.node(), device, avx2_only.is_held()
+    identity = (machine, library, version(library), case.inputs, case.setup)
     return (
         STORE / hashlib.sha256(repr((identity, case.spelling(library))).encode()).hexdigest()[:24]
     )

@@ -44,6 +44,7 @@ class Session:
         self.name = name
         self.library = LOADERS[name](device)
         self.library.names["device"] = device
+        self.names = dict(self.library.names)
 
     def prepare(self, case: Case) -> Digest:
         """Runs each spelling of the case, and returns what the first computed. It times nothing."""
@@ -94,3 +95,6 @@ class Session:
 
     def execute(self, code: str) -> None:
         exec(code, self.names)
+
+    def evaluate(self, code: str) -> object:
+        return eval(code, self.names)

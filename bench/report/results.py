@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.cases import CASES, GROUPS
-from bench.harness import ceilings
+from bench.harness import avx2_only, ceilings
 from bench.harness.case import EXTRAS, OURS, PEERS
 from bench.harness.runner import Row, version
 from bench.report.targets import FLOORS, FLOORS_OF_GROUPS, MOST_FOR_A_ROW, TARGETS
@@ -37,6 +37,7 @@ def gpu_name() -> str:
 def start(device: str, odd: bool) -> Results:
     flags = cpu_info("flags").split()
     vectors = " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
+    vectors = " held to AVX2" if avx2_only.is_held() else vectors
     name = cpu_info("model name") or platform.machine()
     host = f"{name}{vectors}, {ceilings.cpu_count()} CPUs"
     return {
