@@ -81,6 +81,11 @@ struct tn_program_backend {
     void (*small)(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
     void (*small_copy)(tn_tensor *out, const tn_tensor *in);
 
+    /* A centred `spread` of a whole tensor, for the dtypes and layouts that have a kernel of one
+     * pass. It may be NULL. If it is not `done`, it has written nothing. */
+    tn_status (*variance)(bool *done, const tn_tensor *x, tn_axes axes, tn_spread how,
+                          tn_tensor *output);
+
     /* The rest spare a device launches, and may be NULL. */
 
     /* As `reduce`, in one pass. The step is one that TN_FOLD_SQUARES takes; float32 if centred. */

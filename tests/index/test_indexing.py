@@ -167,6 +167,21 @@ def test_large_gathers_and_masks(rng: Generator, dtype: str) -> None:
             check_write(rng, x, key, key, dtype)
 
 
+@pytest.mark.parametrize("dtype", BY_ITEMSIZE)
+def test_masks_with_long_runs(rng: Generator, dtype: str) -> None:
+    x = random_values(rng, (301, 403), dtype)
+    mask = np.repeat(rng.random(2000) < 0.7, rng.integers(1, 200, 2000))[: x.size]
+    for key in (mask.reshape(x.shape), mask.reshape(x.shape[::-1]).T):
+        assert_matches(tensor(x)[key], x[key])
+        for value in (1, x[0, :1], x[key][::-1].copy()):
+            want, t = x.copy(), tensor(x.copy())
+            want[key] = t[key] = value
+            assert_matches(t, want)
+        with pytest.raises(ValueError):
+            t[key] = x[0, :2]
+        assert_matches(t, want)
+
+
 def test_the_last_write_to_a_repeated_position_stays() -> None:
     t = tn.zeros(3, dtype=tn.int64)
     t[tn.arange(600_000) % 3] = tn.arange(600_000)

@@ -152,6 +152,30 @@ def test_the_bits_do_not_depend_on_the_thread_count(rng: Generator, shape: Shape
             assert len(results) == 1, (name, axis)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(300_001,), (5, 9001), (9001, 11), (2, 70, 1100), (3, 33, 8)])
+def test_one_pass_gives_a_variance_to_the_last_bit(rng: Generator, shape: Shape) -> None:
+    """Also where the first value, from which the others are measured, is far from them."""
+    noise = rng.standard_normal(shape)
+    for axis in range(len(shape)):
+        spike = np.full(shape, 0.1)
+        np.moveaxis(spike, axis, 0)[0] = 3e4
+        for x in (noise, 1e6 + noise, 1e18 * noise, spike, np.full(shape, 0.1)):
+            x = x.astype(np.float32)
+            for name in ("var", "std") if shape[axis] >= 32 else ():
+                want = getattr(np, name)(x.astype(np.float64), axis, ddof=1).astype(np.float32)
+                got = host(getattr(tn, name)(tensor(x), axis, ddof=1))
+                np.testing.assert_allclose(got, want, rtol=2**-23, atol=1e-12)
+    noise.flat[-1] = np.inf
+    assert np.isnan(host(tensor(noise.astype(np.float32)).var()))
+
+
+@pytest.mark.cpu_only
+def test_a_mean_of_the_largest_bfloat16_values_does_not_overflow() -> None:
+    x = tn.full(5000, 3e38, dtype=tn.bfloat16)
+    assert x.mean() == x[0]
+
+
 @pytest.mark.parametrize("name", ["argmin", "argmax"])
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float16", "float32", "float64"])
 def test_the_first_of_equal_extremes_wins(rng: Generator, name: str, dtype: str) -> None:

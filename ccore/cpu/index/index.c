@@ -244,5 +244,5 @@ static bool put(tn_tensor *base, const tn_tensor *indices, const tn_tensor *valu
 }
 
 const struct tn_index_backend tn_cpu_indexing = {
-    index_offsets,   tn_cpu_mask_offsets, gather, scatter, take, put,
-    tn_cpu_compress, tn_cpu_scatter_add,  false};
+    index_offsets, tn_cpu_mask_offsets, gather, scatter, take, put, tn_cpu_compress,
+    tn_cpu_place,  tn_cpu_scatter_add,  false};

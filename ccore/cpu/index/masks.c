@@ -16,6 +16,8 @@ typedef struct {
     int64_t size;    /* Of an item of the result, in bytes. */
     int64_t pieces, starts[MOST_PIECES + 1];
     bool counting;
+    bool places;  /* Whether it is `src` that has an item for each true flag, */
+    bool repeats; /* or one for them all. */
 } job;
 
 static void scan_piece(job *j, int64_t piece) {
@@ -35,6 +37,11 @@ static void scan_piece(job *j, int64_t piece) {
         n = tn_min(left, length - at);
         if (j->counting)
             found += kernels->count(flags, step, n);
+        else if (j->places)
+            found +=
+                kernels->place(j->dst + first * j->size, flags, step, n,
+                               j->src + (j->repeats ? 0 : found * j->size),
+                               j->repeats ? 0 : j->size, j->repeats ? n : end - found, j->size);
         else if (j->src)
             found += kernels->pick(j->dst + found * j->size, end - found, flags, step, n,
                                    j->src + first * j->size, j->size);
@@ -44,7 +51,7 @@ static void scan_piece(job *j, int64_t piece) {
     }
     if (j->counting)
         j->starts[piece + 1] = found;
-    else
+    else if (!j->places)
         memset(j->dst + found * j->size, 0, (size_t)((end - found) * j->size));
 }
 
@@ -66,7 +73,10 @@ static void scan(job *j, const tn_tensor *mask, const int64_t *strides, int64_t 
     j->pieces = tn_min(threads, MOST_PIECES);
     j->starts[0] = 0;
     j->counting = true;
-    if (j->pieces > 1) tn_parallel_for(j->pieces, threads, scan_pieces, j);
+    if (j->repeats)
+        memset(j->starts, 0, (size_t)j->pieces * sizeof *j->starts);
+    else if (j->pieces > 1)
+        tn_parallel_for(j->pieces, threads, scan_pieces, j);
     for (int64_t k = 1; k < j->pieces; k++)
         j->starts[k] = tn_min(j->starts[k] + j->starts[k - 1], count);
     j->starts[j->pieces] = count;
@@ -78,17 +88,33 @@ tn_status tn_cpu_mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const i
     job j;
     j.dst = offsets->data;
     j.src = NULL;
+    j.places = j.repeats = false;
     j.size = sizeof(int64_t);
     scan(&j, mask, strides, offsets->count);
     return TN_OK;
 }
 
-void tn_cpu_compress(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask) {
+static void scan_row_major(job *j, const tn_tensor *mask, int64_t count) {
     int64_t strides[TN_MAX_DIMS], stride = 1;
     for (int i = mask->ndim - 1; i >= 0; stride *= mask->sizes[i--]) strides[i] = stride;
+    scan(j, mask, strides, count);
+}
+
+void tn_cpu_compress(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask) {
     job j;
     j.dst = dst->data;
     j.src = src->data;
+    j.places = j.repeats = false;
     j.size = src->count / mask->count * tn_itemsize(src->dtype);
-    scan(&j, mask, strides, dst->sizes[0]);
+    scan_row_major(&j, mask, dst->sizes[0]);
+}
+
+void tn_cpu_place(tn_tensor *dst, const tn_tensor *mask, const tn_tensor *values) {
+    job j;
+    j.dst = dst->data;
+    j.src = values->data;
+    j.places = true;
+    j.repeats = values->count == 1;
+    j.size = tn_itemsize(dst->dtype);
+    scan_row_major(&j, mask, j.repeats ? mask->count / 2 : values->count);
 }

@@ -16,11 +16,17 @@ typedef struct {
     /* Those of n contiguous items, of `size` bytes each, whose flags are true. */
     int64_t (*pick)(char *dst, int64_t room, const char *flags, int64_t step, int64_t n,
                     const char *src, int64_t size);
+
+    /* The reverse of `pick`, for elements. It reads `room` at most, which are `src_step` bytes
+     * apart: `size` or 0. Returns how many it has placed. */
+    int64_t (*place)(char *dst, const char *flags, int64_t step, int64_t n, const char *src,
+                     int64_t src_step, int64_t room, int64_t size);
 } tn_mask_kernels;
 TN_ISA_DECLARE(tn_mask_kernels, tn_masks);
 
 /* The entries of tn_index_backend. */
 tn_status tn_cpu_mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const int64_t *strides);
 void tn_cpu_compress(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask);
+void tn_cpu_place(tn_tensor *dst, const tn_tensor *mask, const tn_tensor *values);
 
 #endif

@@ -222,4 +222,5 @@ const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
                                                    .reduce = tn_cpu_reduce,
                                                    .flat = run_flat,
                                                    .small = tn_cpu_small,
-                                                   .small_copy = tn_cpu_small_copy};
+                                                   .small_copy = tn_cpu_small_copy,
+                                                   .variance = tn_cpu_variance};

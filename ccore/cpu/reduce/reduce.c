@@ -334,6 +334,9 @@ static void choose_kernel(job *j, const tn_program *program) {
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);
         if (kernel && exact) j->kernel = kernel, j->result = step->args[0];
+        if (exact && j->along && j->out_dtype == from &&
+            (from == TN_FLOAT16 || from == TN_BFLOAT16))
+            j->kernel = TN_ISA_PICK(tn_folds)->short_sums[from == TN_BFLOAT16];
     } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
                !finds_position(j->fold)) {
         j->result = step->args[0];

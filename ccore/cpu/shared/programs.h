@@ -8,6 +8,8 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
                      const int *results);
 tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
                         double divisor, tn_tensor *output);
+tn_status tn_cpu_variance(bool *done, const tn_tensor *x, tn_axes axes, tn_spread how,
+                          tn_tensor *output);
 void tn_cpu_small(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
 void tn_cpu_small_copy(tn_tensor *out, const tn_tensor *in);
 

@@ -355,6 +355,32 @@ static TN_NOINLINE bool set_without_offsets(tn_tensor *target, int count,
     return done;
 }
 
+/* Likewise for a mask over a whole row-major tensor. */
+static TN_NOINLINE bool place_by_mask(tn_tensor *target, const tn_tensor *mask, tn_operand value) {
+    const struct tn_index_backend *backend = tn_backend_of(target)->indexing;
+    const tn_tensor *given = value.tensor;
+    int64_t count;
+    if (!(backend->place && target->contiguous && target->count && mask->ndim &&
+          tn_has_shape(mask, target->ndim, target->sizes) && !tn_tensors_overlap(target, mask) &&
+          tn_check_writable("assignment", target) == TN_OK))
+        return false;
+    if (given && (given->ndim > 1 || !given->count ||
+                  !tn_device_equal(given->storage->device, target->storage->device)))
+        return false;
+    if (given && given->count > 1 && (count_true(&count, mask) != TN_OK || count != given->count))
+        return false;
+    tn_tensor *copy = NULL;
+    bool done = given && given->dtype == target->dtype && given->contiguous &&
+                !tn_tensors_overlap(target, given);
+    if (!done)
+        done = tn_tensor_new_beside(&copy, target, target->dtype, given ? given->ndim : 0,
+                                    given ? given->sizes : NULL, NULL) == TN_OK &&
+               tn_assign("assignment", copy, value) == TN_OK;
+    if (done) backend->place(target, mask, copy ? copy : given);
+    tn_tensor_release(copy);
+    return done;
+}
+
 /* view = where(mask, value, view), on the bits, so that the other elements keep theirs. */
 static tn_status blend(tn_tensor *view, const tn_tensor *mask, tn_tensor *value) {
     static const tn_dtype bits[] = {
@@ -396,6 +422,8 @@ tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
         if (done) return TN_OK;
     }
     const tn_tensor *index = only_tensor(target, count, items);
+    if (index && count == 1 && index->dtype == TN_BOOL && place_by_mask(target, index, value))
+        return TN_OK;
     if (index && set_without_offsets(target, count, items, index, value)) return TN_OK;
     selection s;
     tn_tensor *copy = NULL;

@@ -153,10 +153,18 @@ static tn_status compute(const job *j, tn_reduction reduction, int step, double 
     if (reduction == TN_REDUCE_MEAN) return fold_into(j->output, j, fold, step, j->count);
     const struct tn_program_backend *programs = tn_backend_of(j->output)->programs;
     const bool centred = reduction != TN_REDUCE_NORM;
+    const tn_spread how = {centred, reduction != TN_REDUCE_VAR,
+                           centred ? fmax(j->count - ddof, 0) : 1};
+    if (programs->variance && fold == TN_FOLD_SQUARES && centred &&
+        p->steps[step].kind == TN_STEP_INPUT) {
+        const tn_tensor *x = p->inputs[p->steps[step].args[0]];
+        bool done = false;
+        if (tn_has_shape(x, p->ndim, p->sizes))
+            TN_TRY(programs->variance(&done, x, j->axes, how, j->output));
+        if (done) return TN_OK;
+    }
     if (programs->spread && fold == TN_FOLD_SQUARES &&
         (!centred || p->steps[step].dtype == TN_FLOAT32)) {
-        const tn_spread how = {centred, reduction != TN_REDUCE_VAR,
-                               centred ? fmax(j->count - ddof, 0) : 1};
         step = tn_step_cast(p, step, fold_dtype(fold, p->steps[step].dtype));
         return programs->spread(p, step, j->axes, how, j->output);
     }

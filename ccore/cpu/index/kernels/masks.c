@@ -73,6 +73,11 @@ TN_INLINE int64_t pick_sized(char *dst, int64_t room, const char *flags, int64_t
             found += __builtin_popcountll(bits);
             continue;
         }
+        if (!whole && bits == UINT64_MAX && room - found >= 64) {
+            memcpy(dst + found * size, src, (size_t)(64 * size));
+            found += 64;
+            continue;
+        }
         for (; bits && found < room; bits &= bits - 1)
             move_item(dst + found++ * size, src + __builtin_ctzll(bits) * size, size, piece);
     }
@@ -88,6 +93,7 @@ static int64_t pick(char *dst, int64_t room, const char *flags, int64_t step, in
     case 3: return PICK(3, 2, false);
     case 4: return PICK(4, 4, true);
     case 8: return PICK(8, 8, true);
+    case 16: return PICK(16, 16, false);
     }
     return size < 8     ? PICK(size, 4, false)
            : size <= 16 ? PICK(size, 8, false)
@@ -96,4 +102,33 @@ static int64_t pick(char *dst, int64_t room, const char *flags, int64_t step, in
                         : PICK(size, 0, false);
 }
 
-const tn_mask_kernels TN_ISA_NAME(tn_masks) = {count, offsets, pick};
+TN_INLINE int64_t place_sized(char *dst, const char *flags, int64_t step, int64_t n,
+                              const char *src, int64_t src_step, int64_t room, int64_t size) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < n; i += 64, dst += 64 * size) {
+        uint64_t bits = true_bits(flags + i * step, step, n - i);
+        if (bits == UINT64_MAX && room - found >= 64) {
+            if (src_step) memcpy(dst, src + found * size, (size_t)(64 * size));
+            for (int k = 0; !src_step && k < 64; k++) memcpy(dst + k * size, src, (size_t)size);
+            found += 64;
+            continue;
+        }
+        for (; bits && found < room; bits &= bits - 1)
+            memcpy(dst + __builtin_ctzll(bits) * size, src + found++ * src_step, (size_t)size);
+    }
+    return found;
+}
+
+static int64_t place(char *dst, const char *flags, int64_t step, int64_t n, const char *src,
+                     int64_t src_step, int64_t room, int64_t size) {
+#define PLACE(size) place_sized(dst, flags, step, n, src, src_step, room, size)
+    switch (size) {
+    case 1: return PLACE(1);
+    case 2: return PLACE(2);
+    case 4: return PLACE(4);
+    case 8: return PLACE(8);
+    default: return PLACE(16);
+    }
+}
+
+const tn_mask_kernels TN_ISA_NAME(tn_masks) = {count, offsets, pick, place};

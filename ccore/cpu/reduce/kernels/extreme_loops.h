@@ -87,25 +87,38 @@ static void EXTREME(_arg_along)(tn_accumulators acc, const char *x, int64_t row_
     }
 }
 
+/* Rows [top, top + count) of one vector of columns. */
+TN_INLINE void EXTREME(_arg_band)(T *values, M *winners, const char *x, int64_t row_stride,
+                                  int64_t top, int64_t count, int64_t nbytes) {
+    V best = F(load)(values);
+    M winner = top ? *winners : (M){0}, row = (M){0} + (int8_t)top;
+#pragma GCC unroll 8
+    for (int64_t r = 0; r < count; r++) {
+        const V v = (V)load_some(x + (top + r) * row_stride, nbytes);
+        const M improves = EXTREME(_improves)(best, v);
+        best = F(select)(improves, v, best);
+        row += 1;
+        winner = (M)F(select)(improves, (V)row, (V)winner);
+    }
+    F(store)(values, best);
+    *winners = winner;
+}
+
 static void EXTREME(_arg_across)(tn_accumulators acc, const char *x, int64_t row_stride,
                                  int64_t rows, int64_t cols, int64_t position) {
-    const int64_t lanes = TN_LANES(T);
+    const int64_t lanes = TN_LANES(T), size = sizeof(T);
+    const bool is_float = (T)0.5 != 0; /* The unrolled copy is not worth its size for the rest. */
     M winners[TN_FOLD_WIDTH / TN_LANES(T)]; /* The row of each new best, counted from 1; or 0. */
-    for (int64_t top = 0; top < rows; top += ROWS_AT_ONCE)
-        for (int64_t c = 0; c < cols; c += lanes) {
-            const int64_t nbytes = tn_min(lanes, cols - c) * (int64_t)sizeof(T);
-            V best = F(load)((T *)acc.values + c);
-            M winner = top ? winners[c / lanes] : (M){0}, row = (M){0} + (int8_t)top;
-            for (int64_t r = top; r < tn_min(top + ROWS_AT_ONCE, rows); r++) {
-                const V v = (V)load_some((const T *)(x + r * row_stride) + c, nbytes);
-                const M improves = EXTREME(_improves)(best, v);
-                best = F(select)(improves, v, best);
-                row += 1;
-                winner ^= (winner ^ row) & improves;
-            }
-            F(store)((T *)acc.values + c, best);
-            winners[c / lanes] = winner;
-        }
+    for (int64_t top = 0; top < rows; top += ROWS_AT_ONCE) {
+        int64_t c = 0;
+        for (; is_float && top + ROWS_AT_ONCE <= rows && c + lanes <= cols; c += lanes)
+            EXTREME(_arg_band)((T *)acc.values + c, &winners[c / lanes], x + c * size, row_stride,
+                               top, ROWS_AT_ONCE, TN_VBYTES);
+        for (; c < cols; c += lanes)
+            EXTREME(_arg_band)((T *)acc.values + c, &winners[c / lanes], x + c * size, row_stride,
+                               top, tn_min(rows - top, ROWS_AT_ONCE),
+                               tn_min(lanes, cols - c) * size);
+    }
     const __typeof__(winners[0][0]) *won = (const void *)winners;
     int64_t *positions = acc.extra;
 #pragma omp simd

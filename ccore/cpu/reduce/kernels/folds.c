@@ -3,14 +3,12 @@
 
 #include <math.h>
 
+#include "cpu/reduce/kernels/widened.h"
 #include "cpu/simd/narrow.h"
-#include "cpu/simd/shuffle.h"
 
 /* Few enough streams for the prefetchers, and enough to make the accumulators' traffic small. */
 enum { ROWS_AT_ONCE = 8 };
-/* Along a row, chains hide each other's latency. One stream alone needs help to be fetched on Zen
- * 3; on Zen 4, with loads of whole lines, the help costs a fifth. */
-enum { CHAINS = 8, FETCH_AHEAD = TN_VBYTES < 64 ? 2048 : 0 };
+enum { CHAINS = 8 }; /* Along a row, they hide each other's latency. */
 
 /* The lanes after a row's end are never used, so they may be loaded from the rows below. Returns
  * how many rows at the bottom have less than `nbytes` of the block after them. */
@@ -22,21 +20,6 @@ TN_INLINE int64_t spare_rows(int64_t row_stride, int64_t rows, int64_t nbytes) {
 
 TN_INLINE vu8 load_some(const void *p, int64_t nbytes) {
     return nbytes == TN_VBYTES ? tn_load_u8(p) : tn_load_bytes(p, nbytes);
-}
-
-TN_INLINE vi8 first_bytes(int64_t count) {
-    static const uint64_t ones_then_zeros[16] = {~0ull, ~0ull, ~0ull, ~0ull,
-                                                 ~0ull, ~0ull, ~0ull, ~0ull};
-    return tn_load_i8((const char *)ones_then_zeros + 64 - count);
-}
-
-TN_INLINE vf64 load_widened(const float *p, int64_t n) {
-#if defined(__AVX512F__)
-    if (n == 8) return _mm512_cvtps_pd(_mm256_loadu_ps(p));
-#elif defined(__AVX2__)
-    if (n == 4) return _mm256_cvtps_pd(_mm_loadu_ps(p));
-#endif
-    return n == 2 ? (vf64){p[0], p[1]} : tn_widen_low(tn_load_first_f32(p, n));
 }
 
 /* Of float16 or bfloat16. */
@@ -101,6 +84,43 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 #define IDENTITY 0
 #define COMPENSATED 0
 #include "cpu/reduce/kernels/fold_loops.h"
+
+/* For a result that is itself rounded to 16 bits, converting every value to float64 would take most
+ * of the time. So 16 at a time are summed in float32, as a tree. */
+TN_INLINE double sum_in_short_blocks(tn_dtype dtype, const uint16_t *x, int64_t blocks) {
+    vf64 low = {0}, high = {0};
+    for (; blocks; blocks--) {
+        vf32 v[8];
+#pragma GCC unroll 8
+        for (int k = 0; k < 8; k++, x += TN_LANES(uint16_t)) {
+            const vu32 bits = tn_load_u32(x);
+            v[k] = dtype == TN_FLOAT16 ? tn_load_f16(x) + tn_load_f16(x + TN_LANES(float))
+                                       : (vf32)(bits << 16) + (vf32)(bits & 0xFFFF0000);
+        }
+        const vf32 sum = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+        low += tn_widen_low(sum), high += tn_widen_high(sum);
+    }
+    double total = 0;
+    for (int i = 0; i < TN_LANES(double); i++) total += low[i] + high[i];
+    return total;
+}
+
+/* A block can overflow though the whole does not; that row is then summed in float64. */
+#define SHORT_SUM(S, dtype)                                                           \
+    static void short_sum_##S(tn_accumulators acc, const char *x, int64_t row_stride, \
+                              int64_t rows, int64_t cols, int64_t position) {         \
+        (void)position;                                                               \
+        const int64_t block = 8 * TN_LANES(uint16_t), blocks = cols / block;          \
+        for (int64_t r = 0; r < rows; r++) {                                          \
+            const uint16_t *row = (const uint16_t *)(x + r * row_stride);             \
+            const double most = blocks ? sum_in_short_blocks(dtype, row, blocks) : 0; \
+            const int64_t done = isfinite(most) ? blocks * block : 0;                 \
+            ((double *)acc.values)[r] +=                                              \
+                (done ? most : 0) + sum_##S##_row(row + done, cols - done, 1)[0];     \
+        }                                                                             \
+    }
+SHORT_SUM(f16, TN_FLOAT16)
+SHORT_SUM(bf16, TN_BFLOAT16)
 
 #define NAME sum_f64
 #define A f64
@@ -308,20 +328,22 @@ SMALL_SUM(sum_u32, TN_UINT32)
 #define EXTREMES(S) \
     [TN_FOLD_MIN] = FOLDER(min_##S), FOLDER(max_##S), FOLDER(min_##S##_arg), FOLDER(max_##S##_arg)
 
-const tn_fold_kernels TN_ISA_NAME(tn_folds) = {{
-    [TN_BOOL] = {{sum_bool, NULL}},
-    [TN_INT8] = {{sum_i8, NULL}, EXTREMES(i8)},
-    [TN_INT16] = {{sum_i16, NULL}, EXTREMES(i16)},
-    [TN_INT32] = {{sum_i32, NULL}, EXTREMES(i32)},
-    [TN_INT64] = {FOLDER(sum_i64), [TN_FOLD_PRODUCT] = FOLDER(product_i64), EXTREMES(i64)},
-    [TN_UINT8] = {{sum_u8, NULL}, EXTREMES(u8)},
-    [TN_UINT16] = {{sum_u16, NULL}, EXTREMES(u16)},
-    [TN_UINT32] = {{sum_u32, NULL}, EXTREMES(u32)},
-    [TN_UINT64] = {EXTREMES(u64)},
-    [TN_FLOAT16] = {FOLDER(sum_f16)},
-    [TN_BFLOAT16] = {FOLDER(sum_bf16)},
-    [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), FOLDER(product_f32), EXTREMES(f32)},
-    [TN_FLOAT64] = {FOLDER(sum_f64), FOLDER(squares_f64), FOLDER(product_f64), EXTREMES(f64)},
-    [TN_COMPLEX64] = {FOLDER(sum_c64)},
-    [TN_COMPLEX128] = {FOLDER(sum_c128)},
-}};
+const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
+    {
+        [TN_BOOL] = {{sum_bool, NULL}},
+        [TN_INT8] = {{sum_i8, NULL}, EXTREMES(i8)},
+        [TN_INT16] = {{sum_i16, NULL}, EXTREMES(i16)},
+        [TN_INT32] = {{sum_i32, NULL}, EXTREMES(i32)},
+        [TN_INT64] = {FOLDER(sum_i64), [TN_FOLD_PRODUCT] = FOLDER(product_i64), EXTREMES(i64)},
+        [TN_UINT8] = {{sum_u8, NULL}, EXTREMES(u8)},
+        [TN_UINT16] = {{sum_u16, NULL}, EXTREMES(u16)},
+        [TN_UINT32] = {{sum_u32, NULL}, EXTREMES(u32)},
+        [TN_UINT64] = {EXTREMES(u64)},
+        [TN_FLOAT16] = {FOLDER(sum_f16)},
+        [TN_BFLOAT16] = {FOLDER(sum_bf16)},
+        [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), FOLDER(product_f32), EXTREMES(f32)},
+        [TN_FLOAT64] = {FOLDER(sum_f64), FOLDER(squares_f64), FOLDER(product_f64), EXTREMES(f64)},
+        [TN_COMPLEX64] = {FOLDER(sum_c64)},
+        [TN_COMPLEX128] = {FOLDER(sum_c128)},
+    },
+    {short_sum_f16, short_sum_bf16}};
