@@ -91,7 +91,7 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 def inv(x: ArrayLike, /) -> Tensor:
     """The inverse. Raises LinAlgError if `x` is singular."""
     a = check_matrices("inv", widened(x), square=True)
-    return _solve("inv", a, eye(a.shape[-1], dtype=a.dtype, device=a.device)).contiguous()
+    return _solve("inv", a, eye(a.shape[-1], dtype=a.dtype, device=a.device).T).contiguous()
 
 
 @overload

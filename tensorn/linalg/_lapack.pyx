@@ -36,6 +36,17 @@ cdef extern from "cpu/lapack/lapack.h" nogil:
     int tn_lapack_syevd(const tn_lapack*, bint vectors, int n, char* a, char* values)
     int tn_lapack_gesdd(const tn_lapack*, int m, int n, int width, char* a, char* values, char* u,
                         char* vt)
+    enum: TN_MOST_STACKED
+    ctypedef struct tn_small_matrices:
+        tn_dtype dtype
+        int n
+        int64_t count, columns
+        char* a
+        char* b
+        int* pivots
+        int* infos
+        bint upper
+    void tn_lapack_stacked(const tn_small_matrices* stack, bint cholesky)
 
 
 cdef extern from "core/parallel.h" nogil:
@@ -50,6 +61,7 @@ cdef enum Routine:
 cdef enum:
     COLUMN_MAJOR = 102
     MOST_ARRAYS = 4
+    LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
 
 LEAST_TILED = 192  # Rows and columns.
@@ -110,6 +122,8 @@ cdef bint is_tiled(const Batch* batch) except -1:
     cdef int m = batch.m, n = batch.n
     if batch.routine == GESDD or batch.routine == SYEVD:
         return LEAST_TILED <= n <= min(m, MOST_REDUCED)
+    if batch.routine == GESV and n >= 32 and batch.k >= 32:  # The right-hand sides are shared out.
+        return True
     return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED
 
 
@@ -146,6 +160,22 @@ cdef void call_each(void* context, int64_t begin, int64_t end, int slot) noexcep
             b.infos[i] = call_tiled(b, at[0], at[1], at[2], at[3])
         else:
             b.infos[i] = call(b, at[0], at[1], at[2], at[3])
+
+
+cdef bint run_stacked(Batch* batch, tn_dtype dtype, int64_t count) noexcept nogil:
+    if not (
+        batch.routine <= POTRF and dtype in (TN_FLOAT32, TN_FLOAT64) and count >= LEAST_STACKED
+        and batch.m == batch.n <= TN_MOST_STACKED and (batch.k or batch.routine != GESV)
+    ):
+        return False
+    cdef tn_small_matrices stack
+    stack.dtype, stack.n, stack.count, stack.columns = dtype, batch.n, count, batch.k
+    stack.a, stack.b, stack.upper = batch.data[0], NULL, batch.job == b"U"
+    stack.pivots, stack.infos = <int*>batch.data[1], <int*>batch.infos
+    if batch.routine == GESV:
+        stack.b = batch.data[2]
+    tn_lapack_stacked(&stack, batch.routine == POTRF)
+    return True
 
 
 cdef void* find(str op, str name) except NULL:
@@ -195,6 +225,11 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
         array = as_destination(arrays[min(i, needed - 1)])
         batch.data[i] = array.ptr.data
         batch.steps[i] = array.ptr.count // count * tn_itemsize(array.ptr.dtype)
+    cdef bint done
+    with nogil:
+        done = run_stacked(&batch, a.dtype, count)
+    if done:
+        return infos
     with nogil:
         threads = tn_threads_for(count * 300.0 + <double>a.count * (10 + 0.1 * min(rows, columns)))
         if batch.tiled and 2 * count <= threads:

@@ -56,9 +56,9 @@ def _real_dtype(t: Tensor) -> DType:
 
 
 def _cholesky(x: Tensor, upper: bool) -> Tensor:
-    a = x.mT.clone()
-    _run("cholesky", "potrf", "is not positive definite", a, job="U" if upper else "L")
-    return (triu if upper else tril)(a.mT).contiguous()
+    a = x.clone()  # To LAPACK it is the transpose, whose factor is the transpose of the other one.
+    _run("cholesky", "potrf", "is not positive definite", a, job="L" if upper else "U")
+    return (triu if upper else tril)(a).contiguous()
 
 
 def _lu_diagonal(op: str, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -112,3 +112,37 @@ def test_matrices_of_low_rank(restore_threads):
         assert_close(vectors * values @ vectors.T, a, np.linalg.norm(a))
         u, values, vh = on_any_threads("svd", a)
         assert_close(u * values @ vh, a, np.linalg.norm(a))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [1, 2, 3, 7, 16])
+def test_stacks_of_small_matrices(rng, dtype, n):
+    """They have kernels of their own, with a matrix in each lane."""
+    a = (np.linalg.qr(rng.normal(size=(37, n, n)))[0] * rng.uniform(1, 2, (37, 1, n))).astype(dtype)
+    a[0] = np.eye(n)[::-1]
+    b, positive = rng.normal(size=(37, n, 3)).astype(dtype), a @ a.mT
+    tolerance = {"rtol": 200 * np.finfo(dtype).eps, "atol": 200 * np.finfo(dtype).eps}
+    for name, operands, options in [
+        ("solve", (a, b), {}),
+        ("inv", (a,), {}),
+        ("det", (a,), {}),
+        ("cholesky", (np.tril(positive),), {}),
+        ("cholesky", (np.triu(positive),), {"upper": True}),
+    ]:
+        got = getattr(tn.linalg, name)(*operands, **options)
+        want = getattr(np.linalg, name)(*operands, **options)
+        np.testing.assert_allclose(got, want, **tolerance, err_msg=name)
+    a[35, -1] = a[35, 0] * (n > 1)
+    positive[35, -1, -1] = -1
+    assert tn.linalg.det(a)[35] == 0
+    for f, x in ((tn.linalg.inv, a), (tn.linalg.cholesky, positive)):
+        with pytest.raises(np.linalg.LinAlgError, match=r"at \(35,\)"):
+            f(x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_many_right_hand_sides_of_a_middling_matrix(rng, dtype):
+    for n, count in ((32, 32), (50, 150), (65, 33)):
+        a = np.linalg.qr(rng.normal(size=(n, n)))[0].astype(dtype)
+        b = rng.normal(size=(n, count)).astype(dtype)
+        np.testing.assert_allclose(tn.linalg.solve(a, b), a.T @ b, atol=500 * np.finfo(dtype).eps)

@@ -40,4 +40,20 @@ TN_PACKAGE_API int tn_lapack_syevd(const tn_lapack *lapack, bool vectors, int n,
 TN_PACKAGE_API int tn_lapack_gesdd(const tn_lapack *lapack, int m, int n, int width, char *a,
                                    char *values, char *u, char *vt);
 
+enum { TN_MOST_STACKED = 16 };
+
+/* `count` real square matrices of up to TN_MOST_STACKED rows, end to end. */
+typedef struct {
+    tn_dtype dtype;
+    int n;
+    int64_t count, columns; /* Of b. */
+    char *a, *b;
+    int *pivots, *infos;
+    bool upper;
+} tn_small_matrices;
+
+/* Each matrix's potrf; or its gesv, which gives only b; or, without b, its getrf, which gives only
+ * the pivots and U's diagonal. These are our own kernels, and need no gate. */
+TN_PACKAGE_API void tn_lapack_stacked(const tn_small_matrices *stack, bool cholesky);
+
 #endif

@@ -65,10 +65,15 @@ typedef struct {
 int tn_lapack_reflect(const tn_lapack *lapack, tn_reflectors reflectors, tn_columns c, int count,
                       bool is_identity);
 
+/* Matrices [first, first + count) of a stack, a vector of them at most. */
+typedef void (*tn_stack_kernel)(const tn_small_matrices *stack, int64_t first, int count);
+
 typedef struct {
     /* What columns [first, end) of a symmetric matrix's lower triangle, and their mirror image,
      * add to its product with x. It writes y from `first` on. For float32, then float64. */
     void (*symmetric[2])(char *y, tn_columns a, const char *x, int n, int first, int end);
+    tn_stack_kernel solve[2], cholesky[2];
+    int floats; /* In a vector. */
 } tn_lapack_kernels;
 TN_ISA_DECLARE(tn_lapack_kernels, tn_lapacks);
 

@@ -2,14 +2,10 @@
 
 /* In each pair of lanes, (real, imaginary) becomes the parts numbered `first` and `second`. */
 TN_INLINE VEC FN(parts)(VEC v, int first, int second) {
-#if defined(__AVX512F__) && TN_WIDTH == 32 /* GCC does not see a shuffle in a loop this long. */
-    const vi32 even = {0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 10, 10, 12, 12, 14, 14};
-    const vi32 part = (vi32)tn_splat_u64((uint64_t)first | (uint64_t)second << 32);
-    return (VEC)tn_permute_words((vi32)v, even + part);
-#elif defined(__AVX512F__)
-    const vi32 words = {0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13};
-    const vi32 odd = {0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1};
-    return (VEC)tn_permute_words((vi32)v, words + 2 * first + odd * (2 * (second - first)));
+#ifdef __AVX2__ /* GCC does not see a shuffle in a loop this long. */
+    const int words = TN_WIDTH / 32;
+    const vi32 at = tn_word_numbers(), part = first * words + (at & words) * (second - first);
+    return (VEC)tn_permute_words((vi32)v, (at & ~words) + part);
 #else
     VEC result = v;
 #pragma GCC unroll 16
