@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensorn as tn
+from tensorn._transforms.lazy import set_eager_count
 
 collect_ignore = ["peers"]  # Unless named on the command line: they need PyTorch and models.
 
@@ -50,6 +51,7 @@ def pytest_configure(config: pytest.Config) -> None:
     target, cases = config.getoption("--device"), config.getoption("--cases")
     os.environ["TENSORN_TEST_TARGET"] = target
     os.environ["TENSORN_TEST_CASES"] = str(3 * (target == "double") if cases is None else cases)
+    set_eager_count(1024)  # So that `fuse` records operands that are small enough to be quick.
     if target == "double":
         double.install()
 

@@ -44,6 +44,9 @@ cdef class Primitive:
 
 
 cdef class Tracer:
+    # It would only pass on an elementwise operation of up to this many elements on the host, if
+    # the operands have their elements and none is of low precision. So it need not be shown one.
+    cdef Py_ssize_t ignored_count
     cpdef object process(self, Primitive primitive, tuple operands, tuple parameters, Handle out)
     cpdef object lend(self, Handle tensor)
     cpdef object borrow(self, Handle tensor)

@@ -11,9 +11,9 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from tensorn._core.capi cimport TN_DTYPE_AUTO, tn_tensor
+from tensorn._core.capi cimport TN_DTYPE_AUTO, tn_has_shape, tn_is_narrow, tn_tensor
 from tensorn._core.handle cimport (
-    Handle, is_on_gpu, is_taped, is_tensor, readable, tensor_type, writable,
+    Handle, is_on_gpu, is_on_host, is_taped, is_tensor, readable, tensor_type, writable,
 )
 
 import sys
@@ -297,9 +297,42 @@ cdef object run(Primitive primitive, tuple operands, PyObject** parameters, Hand
     return primitive.kernel(&call)
 
 
+# Whether the only tracer would pass an elementwise operation on. The operands have one shape, or
+# one element, so that no broadcast can make the result large.
+cdef inline bint is_ignored(PyObject** operands, Py_ssize_t count, PyObject* out) noexcept:
+    cdef Py_ssize_t k, most = (<Tracer>items_of(<tuple>tracers)[0]).ignored_count
+    cdef const tn_tensor* shaped = NULL
+    cdef const tn_tensor* t
+    cdef PyObject* value
+    for k in range(count + (out != <PyObject*>None)):
+        value = operands[k] if k < count else out
+        if k < count and is_weak_number(value):
+            continue
+        if not has_elements(value) or (<Handle>value).tapes:
+            return False
+        t = (<Handle>value).ptr
+        if not (0 < t.count <= most and is_on_host(t)) or tn_is_narrow(t.dtype):
+            return False
+        if shaped == NULL or shaped.count == 1:
+            shaped = t
+        elif t.count > 1 and not tn_has_shape(t, shaped.ndim, shaped.sizes):
+            return False
+    return shaped != NULL
+
+
 cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t count,
                           PyObject** parameters, object out):
     global depth
+    cdef Call call
+    if (
+        tracing and depth == 1 and primitive.traits & ELEMENTWISE
+        and is_ignored(operands, count, <PyObject*>out)
+    ):
+        call = Call(<PyObject*>primitive, operands, count, parameters, <PyObject*>out, NULL)
+        if out is not None:
+            call.result = writable(<Handle>out)
+            call.result.storage.writes += 1
+        return primitive.kernel(&call)
     cdef Handle target = None if out is None else take_out(out)
     cdef tuple taken = take_in_items(operands, count, target, primitive)
     if tracing:

@@ -46,9 +46,19 @@ cdef extern from *:
     void* recording "tn_recording"  # This thread's Recording, or NULL.
 
 
+# Up to this many elements on the CPU, operands stay in the cache, and a pass would save less than
+# recording and planning it cost.
+cdef Py_ssize_t eager_count = 16384
+
+
+def set_eager_count(Py_ssize_t count):
+    """Lets tests reach lazy tensors with small operands. Returns the count that it replaces."""
+    global eager_count
+    eager_count, count = count, eager_count
+    return count
+
+
 cdef enum:
-    # Up to this many elements on the CPU, an operation costs less than recording it.
-    EAGER_COUNT = 1024
     # An operand that is repeated this many times by broadcasting is computed beforehand.
     STORE_FROM_REPEATS = 8
     # A write looks through the lazy tensors for those that read its memory. If there are more than
@@ -158,9 +168,14 @@ cdef int settle_readers(const tn_storage* storage) except -1:
     forget_settled()
     if len(pending) > MOST_SEARCHED and recording != NULL:
         compute_own(<Recording>recording)
-    return settle(
-        [t for t in lazy_tensors(pending) if reads((<Handle>t).node, storage, start_walk())]
-    )
+    cdef list readers = None
+    cdef Py_ssize_t k = 0
+    while k < len(pending):  # Nothing here computes, so no other thread runs.
+        t = pending[k]()
+        k += 1
+        if is_lazy(t) and reads((<Handle>t).node, storage, start_walk()):
+            readers = [t] if readers is None else readers + [t]
+    return 0 if readers is None else settle(readers)
 
 
 laziness.settle, laziness.settle_readers = settle, settle_readers
@@ -231,7 +246,7 @@ cdef inline bint is_exposed(object value) except -1:
 
 cdef inline bint is_worth_recording(const tn_tensor* t, tn_dtype dtype) noexcept:
     return (
-        t.count > EAGER_COUNT
+        t.count > eager_count
         or tn_is_narrow(dtype)
         or t.storage.device.type != TN_DEVICE_CPU
         or (<Recording>recording).log is not None
@@ -418,10 +433,11 @@ cdef Recording new_recording(object f, object argument, dict keywords, list log)
     global last_serial
     cdef Recording state = Recording.__new__(Recording)
     last_serial += 1
+    state.ignored_count = eager_count if log is None else 0
     state.serial, state.log, state.call = last_serial, log, (f, argument, keywords)
     if type(argument) is tuple:  # Where it will be asked, ask before `f` has moved anything.
         for arg in <tuple>argument:
-            if is_tensor(arg) and (<Handle>arg).ptr.count > EAGER_COUNT and is_shared(arg):
+            if is_tensor(arg) and (<Handle>arg).ptr.count > eager_count and is_shared(arg):
                 may_write_arrays(state)
     return state
 

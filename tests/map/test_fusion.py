@@ -31,7 +31,7 @@ from support import (
 
 pytestmark = pytest.mark.any_device
 
-N = 3001  # Smaller operations are not recorded.
+N = 3001  # Enough to be recorded; see conftest.py.
 SHAPES = [(N,), (53, 67), (1500, 3), (5, 17, 33), (7,), (), (4301,), (4, 1100), (33, 128)]
 
 # Each is exact or correctly rounded, so NumPy gives the same bits.
@@ -617,3 +617,21 @@ def test_results_lie_in_memory_as_they_do_unfused():
 
     x = np.ones((40, 40))
     assert [t.strides for t in tn.fuse(f)(tensor(x))] == [a.strides for a in f(x)]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.once
+def test_small_writes_come_after_the_large_values_that_read_them():
+    code = """
+import numpy as np, tensorn as tn
+
+def f(xp, small, large):
+    early = large * small
+    small += 1
+    return early + small, xp.exp(small) * small[:, None]
+
+small, large = np.arange(200.0) / 256, np.ones((200, 200))
+got = tn.fuse(f)(tn, tn.Tensor(small), tn.Tensor(large))
+print(all(np.allclose(a, b, 1e-14) for a, b in zip(got, f(np, small, large))))
+"""
+    assert run_python(code).strip() == "True"
