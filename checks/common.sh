@@ -2,6 +2,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 ROOT=$PWD
+unset PYTHONDONTWRITEBYTECODE # The tests start many processes.
 PYTHON=${PYTHON:-$([ -x .venv/bin/python ] && echo "$ROOT/.venv/bin/python" || echo python3)}
 JOBS=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
 

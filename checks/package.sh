@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Builds the packages of HEAD, and installs each into a clean environment outside the checkout.
-# Needs Linux. Arguments choose among these; the first leaves dist/ for the next three.
+# Needs Linux. Arguments choose among these; the first leaves dist/ for the next four.
 #   wheel   the sdist, a wheel built from it, auditwheel, and the wheel in use
+#   tests   the wheel's tests as cibuildwheel runs them, in a folder with only its test-sources
 #   cuda    the wheel with [cuda]: NVRTC compiles its kernels, and the double runs them
 #   peers   the wheel imported before and after PyTorch, SciPy and scikit-learn
 #   oldest  the sdist, built and tested with the oldest dependencies that pyproject.toml allows
-#   git     pip install git+file://, and the tests, on NEWEST (by default python3.13)
+#   git     pip install git+file://, and the tests, on NEWEST (by default python3.14)
 . "$(dirname "$0")/common.sh"
 WORK=$(mktemp -d)
 trap 'rm -rf "$WORK"' EXIT
@@ -31,7 +32,7 @@ run_tests() {
     (cd source && ../env/bin/pytest --quiet -n "$JOBS" --ignore tests/test_docs.py)
 }
 
-for check in ${*:-wheel cuda peers oldest git}; do
+for check in ${*:-wheel tests cuda peers oldest git}; do
     step "$check"
     rm -rf source
     git clone --quiet "$ROOT" source
@@ -48,6 +49,16 @@ for check in ${*:-wheel cuda peers oldest git}; do
         environment
         install "$ROOT"/dist/*.whl
         use
+        ;;
+    tests)
+        environment
+        settings='t["tool"]["cibuildwheel"]'
+        install "$ROOT"/dist/*.whl \
+            $(declared "[r for g in $settings['test-groups'] for r in t['dependency-groups'][g]]")
+        rm -rf empty && mkdir empty
+        (cd source && cp -r --parents $(declared "$settings['test-sources']") ../empty)
+        command=$(declared "[$settings['test-command']]")
+        (cd empty && PATH=$WORK/env/bin:$PATH sh -c "$command")
         ;;
     cuda)
         environment
@@ -80,7 +91,7 @@ for check in ${*:-wheel cuda peers oldest git}; do
         unset PYTEST_ADDOPTS
         ;;
     git)
-        environment "${NEWEST:-python3.13}"
+        environment "${NEWEST:-python3.14}"
         install "git+file://$ROOT"
         use
         run_tests
