@@ -8,6 +8,9 @@ JOBS=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
 
 step() { printf '\n== %s\n' "$*"; }
 build() { make -s -j"$JOBS" "$@"; }
+declared() { # Prints an expression of pyproject.toml, which is t.
+    "$PYTHON" -c "import tomllib; t = tomllib.load(open('$ROOT/pyproject.toml', 'rb')); print(*$1)"
+}
 avx512_objects() {
     (cd "$ROOT/ccore" && printf '../build/ccore/%s\n' cpu/*/kernels/*.c | sed 's/\.c$/.avx512.o/')
 }

@@ -18,9 +18,6 @@ environment() {
     "${1:-$PYTHON}" -m venv env
 }
 install() { env/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
-declared() { # Prints an expression of pyproject.toml, which is t.
-    "$PYTHON" -c "import tomllib; t = tomllib.load(open('$ROOT/pyproject.toml', 'rb')); print(*$1)"
-}
 use() {
     env/bin/python "$ROOT/checks/installed.py" | tail -1 | grep "$WORK/env"
     env/bin/tensorn --version

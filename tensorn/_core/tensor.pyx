@@ -529,7 +529,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """Write the bare elements to a file, as bytes or as text."""
         as_array(moved(self, host())).tofile(fid, sep, format)
 
-    def __class_getitem__(cls, item):
+    def __class_getitem__(cls, item, /):
         return GenericAlias(cls, item)
 
     # Devices

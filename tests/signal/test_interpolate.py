@@ -46,7 +46,7 @@ def linear(x, size, aligned):
     return x
 
 
-@pytest.mark.parametrize("dtype", few(FLOATS))
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_linear_modes(dtype, rng):
     for _ in few(range(10), 4):
         (shape, size), aligned = random_case(rng), bool(rng.integers(2))
@@ -58,7 +58,7 @@ def test_linear_modes(dtype, rng):
             assert_matches(got, linear(x, size, aligned), dtype, epsilon(dtype), slack)
 
 
-@pytest.mark.parametrize("dtype", few(each for each in DTYPES if each not in COMPLEX))
+@pytest.mark.parametrize("dtype", [each for each in DTYPES if each not in COMPLEX])
 def test_nearest_copies_any_value(dtype, rng):
     cases = [((2, 3, 9), (3,)), ((1, 2, 6, 20), (0.5, 2)), ((2, 1, 4, 132), (0.5, 0.25))]
     for shape, factors in [*cases, ((1, 1, 2, 4, 3), (2, 2, 2))]:
@@ -119,7 +119,7 @@ def test_integers_are_rounded_and_clamped():
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("shape", "size", "mode", "antialias"),
-    few(
+    (
         [
             ((2, 2, 9), 4, "nearest", False),
             ((1, 2, 5, 7), (8, 3), "bicubic", False),

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from scipy.stats import chisquare
-from support import DEVICE, FLOATS, few, host, rounded, tensor
+from support import DEVICE, FLOATS, host, rounded, tensor
 
 import tensorn as tn
 
@@ -29,7 +29,7 @@ def test_with_replacement(dtype, rng):
         assert_drawn_by(indices, odds)
 
 
-@pytest.mark.parametrize("scale", few([1, 5e-324, 4e307]))
+@pytest.mark.parametrize("scale", [1, 5e-324, 4e307])
 @pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_without_replacement_each_draw_is_among_the_rest(scale, rng):
     w = WEIGHTS[1]

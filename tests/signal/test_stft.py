@@ -43,7 +43,7 @@ def test_sliding_windows_are_numpys(rng):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("size", "step"), few([(3, 1), (48, 1), (12, 1), (39, 1), (21, 2), (5, 2), (2, 4), (50, 3)])
+    ("size", "step"), [(3, 1), (48, 1), (12, 1), (39, 1), (21, 2), (5, 2), (2, 4), (50, 3)]
 )
 @pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_gradient_of_sliding_windows(size, step, rng):
@@ -103,7 +103,7 @@ def test_a_frame_does_not_depend_on_the_others(rng):
     np.testing.assert_array_equal(np.delete(rest, 1, 1), np.delete(whole[:, 5:], 1, 1))
 
 
-@pytest.mark.parametrize("n", few([2, 7, 12, 20, 257]))
+@pytest.mark.parametrize("n", [2, 7, 12, 20, 257])
 @pytest.mark.needs_gpu  # On the double it would mostly compile kernels that others test.
 def test_gradient_of_stft(n, rng):
     def f(x, window):

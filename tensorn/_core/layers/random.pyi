@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 from numpy.random import SeedSequence
 
@@ -14,6 +14,7 @@ LOG_GAMMA: int
 POISSON: int
 BINOMIAL: int
 
+@final
 class Source:
     state: dict[str, Any]
     def __init__(self, seed: Any = None) -> None: ...

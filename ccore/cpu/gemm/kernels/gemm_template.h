@@ -570,10 +570,11 @@ static void pack(tn_block dst, tn_block src, int64_t depth, int64_t cols) {
 
 #ifdef HAS_INTERLEAVE
 TN_INLINE void interleave_as(int size, tn_block dst, tn_block src, int64_t depth, int64_t cols) {
-    for (int64_t p = 0; p < depth; p += 4 / size, dst.data += dst.row_stride)
+    const int per_word = 4 / size;
+    for (int64_t p = 0; p < depth; p += per_word, dst.data += dst.row_stride)
         for (int64_t j = 0; j < cols; j += LANES) {
             V words = {0};
-            UNROLL for (int q = 0; q < 4 / size; q++) {
+            UNROLL for (int q = 0; q < per_word; q++) {
                 if (p + q >= depth) continue;
                 const char *from = src.data + (p + q) * src.row_stride + j * size;
                 vu8 edge;
