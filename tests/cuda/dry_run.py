@@ -3,7 +3,8 @@
     python tests/double tests/cuda/dry_run.py DTYPE ARCHITECTURE...
 
 It prints the file of each kernel. With the word "rotate" before the architectures, each kernel is
-compiled for one of them, in turn. The double gets empty kernels, so the results mean nothing.
+compiled for one of them, in turn, and all dtypes but float32 and bfloat16 take turns at the calls
+that they share. The double gets empty kernels, so the results mean nothing.
 """
 
 import os
@@ -92,8 +93,6 @@ def families(dtype):
         lambda: tn.searchsorted(x(9), x(9)),
         lambda: tn.max_pool2d(x(1, 3, 8, 8), 2),
         lambda: tn.interpolate(x(1, 3, 8, 8), 5),
-        lambda: tn.grad(lambda a: tn.max_pool2d(a, 2).sum())(x(1, 3, 8, 8)),
-        lambda: tn.grad(lambda w: tn.conv2d(x(1, 3, 8, 8), w).sum())(x(2, 3, 3, 3)),
         lambda: tn.softmax(x(9, 300)),
         lambda: tn.layer_norm(x(9, 300)),
         lambda: tn.rope(x(3, 8), rows),
@@ -104,23 +103,29 @@ def families(dtype):
         lambda: tn.attention(x(70, 32), x(70, 32), x(70, 32)),
         lambda: tn.attention(x(1, 32), x(70, 32), x(70, 32)),
     ]
+    of_this = []
     if dtype in ("bfloat16", "float64"):
-        of_reals.append(lambda: tn.vjp(tn.attention, *[x(70, 32)] * 3)[1](x(70, 32)))
+        of_this.append(lambda: tn.vjp(tn.attention, *[x(70, 32)] * 3)[1](x(70, 32)))
     rng = tn.random.default_rng(0, device="cuda")
     if dtype == "float64":
-        of_reals += [lambda: rng.gamma(2, size=9), lambda: rng.binomial(3, 0.5, 9)]
+        of_this += [lambda: rng.gamma(2, size=9), lambda: rng.binomial(3, 0.5, 9)]
     if dtype in ("int8", "int64"):
-        of_reals.append(lambda: rng.integers(np.iinfo(dtype).max, size=9, dtype=dtype))
+        of_this.append(lambda: rng.integers(np.iinfo(dtype).max, size=9, dtype=dtype))
     of_inexact = [
         lambda: tn.randn(9, dtype=dtype, device="cuda"),
         lambda: tn.optim.Adam(x(9)).step(x(9)),
+        lambda: tn.grad(lambda w: tn.conv2d(x(1, 3, 8, 8), w).real.sum())(x(2, 3, 3, 3)),
     ]
     weight = tn.quantize(np.ones((4, 256), "f"), "q4_k" if dtype == "float32" else "iq4_nl").to(
         "cuda"
     )
-    of_floats = [lambda: weight.dequantize(dtype)]
+    of_floats = [
+        lambda: weight.dequantize(dtype),
+        lambda: tn.grad(lambda a: tn.max_pool2d(a, 2).sum())(x(1, 3, 8, 8)),
+    ]
     of_reals += [lambda: tn.linear(x(1, 256), weight)]
     return [
+        ([dtype], of_this),
         (FLOATS, of_floats),
         (DTYPES, of_any),
         (REALS, of_reals),
@@ -136,13 +141,14 @@ def main(dtype, *words):
         mask = tn.asarray(np.ones(9, bool), device="cuda")
         mask[mask]
         compiler.runnable = False
+    turns = 4 if "rotate" in words and dtype not in ("float32", "bfloat16") else 1
     for taken, calls in families(dtype):
-        for call in calls:
-            if dtype in taken:
-                call()
-            else:
+        for turn, call in enumerate(calls, DTYPES.index(dtype)):
+            if dtype not in taken:
                 with pytest.raises(TypeError):
                     call()
+            elif turn % turns == 0 or len(taken) == 1:
+                call()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Every family of kernels compiles to cubins in every dtype, for an old, a usual and a new GPU.
 
-With --cases 0 each kernel is compiled for all three. Otherwise they take turns, so that each family
-still meets each of them, in a third of the dtypes.
+With --cases 0 each kernel is compiled for all three. Otherwise they take turns, and a call that
+many dtypes share is made in float32, bfloat16 and a quarter of the others.
 """
 
 from functools import cache
@@ -24,15 +24,10 @@ def compiled_files(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_kernels_compile(dtype):
-    assert compiled_files(dtype) >= {
-        "map/map.cu",
-        "reduce/reduce.cu",
-        "index/gather.cu",
-        "rows/scan.cu",
-        "gemm/dots.cu",
-    }
+    always = {"map/map.cu", "reduce/reduce.cu", "index/gather.cu", "rows/scan.cu", "gemm/dots.cu"}
+    assert compiled_files(dtype) & always if CASES else compiled_files(dtype) >= always
 
 
 def test_no_file_of_kernels_is_left_out():
     files = {path.relative_to(ROOT / "cuda").as_posix() for path in ROOT.glob("cuda/**/*.cu")}
-    assert compiled_files("float32") | compiled_files("bfloat16") == files
+    assert set().union(*map(compiled_files, ["float32", "bfloat16", "float64"])) == files

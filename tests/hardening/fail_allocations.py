@@ -61,6 +61,7 @@ def stays_in_compiled_code(call):
 
 def main(where, side):
     failing = {"c": failing_in_c, "python": failing_in_python}[where]
+    tn.exp(tn.zeros(10**6))  # Starts the threads, whose record stays allocated.
     names = workload.operands(side)
     calls = workload.calls(workload.WORKING, names)
     expected = {line: workload.bits(call()) for line, call in calls.items()}

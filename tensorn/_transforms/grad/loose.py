@@ -25,7 +25,7 @@ def settled(
 ) -> tuple[Any, ...]:
     """The operands, with the loose ones moved and cast to suit the others."""
     pairs = list(zip(operands, kinds, strict=True))
-    devices = [t.device for t, kind in (*pairs, (out, 0)) if type(t) is Tensor and not kind]
+    devices = [t.device for t in (*operands, out) if type(t) is Tensor]
     device = next((each for each in devices if each.type != "cpu"), None)
     values = pairs[primitive.name == "where" :] if primitive.is_elementwise else []
     typed = [t for t, kind in values if type(t) is Tensor and kind != NUMBER]
@@ -42,8 +42,8 @@ def settled(
 
 
 def of_result(primitive: Primitive, operands: tuple[Any, ...], kinds: list[int]) -> int:
-    if primitive.name == "transfer":
-        return 0
+    if primitive.name == "transfer":  # `apply` itself moves a scalar to its partner's GPU.
+        return NUMBER if kinds[0] == NUMBER else 0
     pairs = zip(operands, kinds, strict=True)
     least = min(kind for t, kind in pairs if type(t) is Tensor)
     return least if primitive.name in _ARITHMETIC else min(least, ARRAY)
