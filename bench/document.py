@@ -1,7 +1,7 @@
 """Rewrites the figures of docs/performance.md, and its chart, from a run's JSON.
 
-A run on a GPU fills only the blocks whose names start with "cuda", and a run on the CPU only the
-others and the chart.
+A block's name says which run fills it: "cuda summary" one on a GPU, "avx2 summary" one with --avx2,
+"odd summary" one with --odd, and plain "summary" any other, which also draws the chart.
 
 python -m bench.document build/results.json
 """
@@ -19,6 +19,12 @@ BLOCK = re.compile(r"(<!-- figures: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 NAMED = ("numpy", "torch", "cupy", "numexpr", "onnxruntime")
 
 
+def kind_of(run: Results) -> str:
+    if run["device"] != "cpu":
+        return str(run["device"])
+    return "avx2" if results.HELD in run["machine"] else "odd" if run["odd"] else ""
+
+
 def figures(run: Results, name: str) -> str:
     if name == "machine":
         versions = ", ".join(f"{n} {run['versions'][n]}" for n in NAMED if n in run["versions"])
@@ -26,6 +32,9 @@ def figures(run: Results, name: str) -> str:
         return f"{run['machine']}; {versions}.{limits}"
     if name == "summary":
         return tables.as_markdown(tables.summary_table(run))
+    if name == "losses":
+        table = tables.losses_table(run)
+        return tables.as_markdown(table) if table[1:] else "No row is under its floor."
     if name in results.by_group(run):
         return tables.as_markdown(tables.group_table(run, name))
     return tables.as_markdown(run["studies"][name]) if name in run["studies"] else "Not measured."
@@ -33,8 +42,8 @@ def figures(run: Results, name: str) -> str:
 
 def rewrite(page: str, run: Results) -> str:
     def filled(block: re.Match[str]) -> str:
-        device, _, name = block[2].rpartition(" ")
-        if (device or "cpu") != run["device"]:
+        kind, _, name = block[2].rpartition(" ")
+        if kind != kind_of(run):
             return block[0]
         return f"{block[1]}{figures(run, name)}\n{block[3]}"
 
@@ -51,7 +60,7 @@ def main() -> None:
         parser.error(f"{path} is not an earlier --json: {error}")
     page = DOCS / "performance.md"
     page.write_text(rewrite(page.read_text(), run))
-    if run["device"] == "cpu":
+    if not kind_of(run):
         (DOCS / "performance.svg").write_text(chart.svg(run))
 
 

@@ -4,7 +4,8 @@
 #   checks/gpu.sh [STAGE...]    build, tests, peers, sanitizer, examples, bench; by default all
 #
 # PYTHON must already have the extras [cuda] and [examples], the build and test groups, PyTorch for
-# CUDA, CuPy, transformers, scikit-learn and tqdm. compute-sanitizer comes with NVIDIA's toolkit.
+# CUDA, CuPy, transformers, peft, gguf, scikit-learn and tqdm. compute-sanitizer comes with NVIDIA's
+# toolkit. Whisper has no stand-in, so it is tested only where its model is cached.
 # Each stage is stopped after 8 minutes, and writes STAGE.txt in RESULTS, by default build/gpu.
 # CASES is the tests' --cases, and BENCH has more arguments for the benchmark. Where the examples'
 # models cannot be fetched, seeded weights of their shapes stand in.
@@ -34,7 +35,7 @@ stage_tests() { OMP_NUM_THREADS=1 "${PYTEST[@]}" "${WORKERS[@]}" --cases "${CASE
 stage_peers() {
     "$PYTHON" -c "import cupy, torch; assert torch.cuda.is_available(), 'PyTorch sees no GPU'"
     find_models
-    "${PYTEST[@]}" -n 4 tests/peers/test_{gpu,models,gradients}.py
+    "${PYTEST[@]}" -n 4 tests/peers/test_{gpu,models,gradients,llama,whole_trainings}.py
 }
 
 stage_sanitizer() {
@@ -52,6 +53,8 @@ stage_examples() {
     "$PYTHON" examples/gpt2.py --device cuda --dtype bfloat16
     "$PYTHON" examples/overlap.py
     "$PYTHON" examples/digits.py --device cuda
+    "$PYTHON" examples/llama.py --device cuda --tokens 40 "What is a tensor?"
+    "$PYTHON" examples/lora.py --device cuda --steps 5 --output "$(mktemp -d)/adapter"
 }
 
 stage_bench() {

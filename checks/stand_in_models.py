@@ -41,6 +41,21 @@ def gpt2(folder: Path) -> None:
     write_tokenizer(folder, config.vocab_size, marks_start=False)
 
 
+def smollm2(folder: Path) -> None:
+    config = transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    )
+    transformers.LlamaForCausalLM(config).bfloat16().save_pretrained(folder)
+    write_tokenizer(folder, config.vocab_size, marks_start=False)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<256>"}))
+
+
 def resnet18(folder: Path) -> None:
     weights = {"fc.weight": torch.randn(1000, 512) / 23, "fc.bias": torch.randn(1000)}
 
@@ -71,6 +86,7 @@ def labels(folder: Path) -> None:
 MODELS: dict[str, Callable[[Path], None]] = {
     "sentence-transformers/all-MiniLM-L6-v2": minilm,
     "distilbert/distilgpt2": gpt2,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": smollm2,
     "timm/resnet18.a1_in1k": resnet18,
     "microsoft/resnet-50": labels,
 }

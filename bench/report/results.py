@@ -17,6 +17,7 @@ from bench.report.targets import FLOORS, FLOORS_OF_GROUPS, MOST_FOR_A_ROW, TARGE
 
 Results = dict[str, Any]
 Record = dict[str, Any]  # One row.
+HELD = " held to AVX2"
 
 
 @functools.cache
@@ -37,7 +38,7 @@ def gpu_name() -> str:
 def start(device: str, odd: bool) -> Results:
     flags = cpu_info("flags").split()
     vectors = " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
-    vectors = " held to AVX2" if avx2_only.is_held() else vectors
+    vectors = HELD if avx2_only.is_held() else vectors
     name = cpu_info("model name") or platform.machine()
     host = f"{name}{vectors}, {ceilings.cpu_count()} CPUs"
     return {

@@ -65,6 +65,15 @@ def summary_table(run: Results) -> Table:
     return table
 
 
+def losses_table(run: Results) -> Table:
+    return [["under the floor", "ratio"]] + [
+        [f"{group}/{name}", f"{record['ratio']:.2f}"]
+        for group, records in results.by_group(run).items()
+        for name, record in records.items()
+        if results.is_under_floor(run, group, record)
+    ]
+
+
 def as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     aligns = ["<" if i == 0 or name == "note" else ">" for i, name in enumerate(table[0])]

@@ -61,7 +61,7 @@ def run_of(device: str, **ratios: float) -> results.Results:
 def test_the_page_has_a_block_for_every_group_on_each_of_its_devices() -> None:
     on_gpu = {"summary", "machine", *GROUPS}
     on_cpu = on_gpu - set(GPU_GROUPS) | set(STUDIES)
-    assert blocks_of(PAGE.read_text()).keys() == on_cpu | {f"cuda {name}" for name in on_gpu}
+    assert blocks_of(PAGE.read_text()).keys() >= on_cpu | {f"cuda {name}" for name in on_gpu}
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
