@@ -429,16 +429,41 @@ cdef int settle_own(Recording state) except -1:
     return 0
 
 
+# Whether an operation on these arguments could be recorded, and read shared memory. A small one
+# counts too, since it may be broadcast with another.
+cdef bint may_record_shared(tuple args) except -1:
+    cdef tn_tensor shaped
+    cdef const tn_tensor* t
+    for arg in args:
+        if is_tensor(arg) and is_shared(<Handle>arg):
+            break
+    else:
+        return False
+    shaped.ndim = 0
+    for arg in args:
+        if is_tensor(arg):
+            t = (<Handle>arg).ptr
+            if t.count > eager_count or tn_is_narrow(t.dtype):
+                return True
+            if shaped.ndim == 0:
+                tn_tensor_borrow(&shaped, t)
+            elif not tn_has_shape(t, shaped.ndim, shaped.sizes) and widen(&shaped, t):
+                if shaped.count > eager_count:
+                    return True
+    return False
+
+
 cdef Recording new_recording(object f, object argument, dict keywords, list log):
     global last_serial
     cdef Recording state = Recording.__new__(Recording)
     last_serial += 1
     state.ignored_count = eager_count if log is None else 0
     state.serial, state.log, state.call = last_serial, log, (f, argument, keywords)
-    if type(argument) is tuple:  # Where it will be asked, ask before `f` has moved anything.
-        for arg in <tuple>argument:
-            if is_tensor(arg) and (<Handle>arg).ptr.count > eager_count and is_shared(arg):
-                may_write_arrays(state)
+    # Where it will be asked, ask before `f` has moved anything.
+    if type(argument) is tuple and may_record_shared(
+        (*argument, *keywords.values()) if keywords else argument
+    ):
+        may_write_arrays(state)
     return state
 
 

@@ -635,3 +635,22 @@ got = tn.fuse(f)(tn, tn.Tensor(small), tn.Tensor(large))
 print(all(np.allclose(a, b, 1e-14) for a, b in zip(got, f(np, small, large))))
 """
     assert run_python(code).strip() == "True"
+
+
+@pytest.mark.cpu_only
+@pytest.mark.once
+@pytest.mark.parametrize("by_keyword", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((200, 200), "float64"), ((200, 1), "float64"), ((200,), "float16")]
+)
+def test_a_small_shared_argument_is_read_before_its_array_changes(shape, dtype, by_keyword):
+    def f(other, box, small):
+        array = box.pop()  # The arguments no longer lead to it.
+        early = other * small
+        array[:] = 5
+        return early
+
+    array, other = np.arange(200, dtype=dtype), np.ones(shape, dtype)
+    want, small, other = other * array, tn.asarray(array), tn.Tensor(other)
+    fused = functools.partial(tn.fuse(f), other, [array])
+    np.testing.assert_array_equal(fused(small=small) if by_keyword else fused(small), want)
