@@ -125,3 +125,23 @@ def test_the_bits_do_not_depend_on_the_thread_count(rng, restore_threads):
         tn.set_num_threads(count)
         found.add(tuple(host(g).tobytes() for g in tn.grad(f, (0, 1))(*arguments)))
     assert len(found) == 1
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("padding", [nan, inf])
+@pytest.mark.parametrize("wrap", [lambda f: f, tn.checkpoint, tn.fuse])
+def test_an_ignored_row_adds_nothing_whatever_made_its_logits(rng, wrap, padding, reduction):
+    def loss(w, v):
+        return tn.cross_entropy(tn.linear(x @ w, v), labels, reduction=reduction).sum()
+
+    x, w, v = (rng.standard_normal(shape) for shape in [(2, 3, 4), (4, 5), (6, 5)])
+    labels = np.array([[0, -100, 5], [2, 1, -100]])
+    x[0, 1] = padding
+    rows = x[labels >= 0]
+    chances = np.exp(rows @ w @ v.T)
+    errors = chances / chances.sum(1, keepdims=True) - np.eye(6)[labels[labels >= 0]]
+    errors /= len(rows) if reduction == "mean" else 1
+    of_w, of_v = tn.grad(wrap(loss), (0, 1))(w, v)
+    np.testing.assert_allclose(host(of_w), rows.T @ errors @ v, atol=1e-12)
+    np.testing.assert_allclose(host(of_v), errors.T @ rows @ w, atol=1e-12)

@@ -17,7 +17,7 @@ from tensorn._core.layers.training import (
     NORM_GRADIENTS,
     SOFTMAX_GRADIENT,
 )
-from tensorn._core.primitives.map import exp, maximum, rsqrt, where
+from tensorn._core.primitives.map import exp, isfinite, maximum, rsqrt, where
 from tensorn._core.primitives.rows import softmax
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.graph import NOT_FINITE, SINGULAR, wide
@@ -138,6 +138,16 @@ def _norm_gradients(
     return step.through(formula)
 
 
+def _ignores_not_finite(logits: Tensor, labels: Tensor, ignored: int) -> bool:
+    """Whether an ignored row holds a NaN or an infinity. A GPU is not waited for, to find out.
+
+    Only then is the loss a selection, since following live elements slows every step before it.
+    """
+    if logits.device.type != "cpu" or not (rows := labels == ignored).any():
+        return False
+    return bool((rows & ~isfinite(logits.sum(-1, wide(logits.dtype)))).any())
+
+
 @rule("cross_entropy")
 def _cross_entropy(step: Step, logits: Tensor, labels: Tensor, *parameters: Any) -> Ruled:
     result = step.run()
@@ -147,7 +157,12 @@ def _cross_entropy(step: Step, logits: Tensor, labels: Tensor, *parameters: Any)
         operands = saved[0](), saved[1](), saved[2](), g
         return [apply(CROSS_ENTROPY_GRADIENT, operands, parameters), None]
 
-    step.guard(lambda live: [live[..., None], None], NOT_FINITE)
+    def reach(live: Tensor) -> list[Any]:
+        return [(where(saved[1]() != ignored, live, 0) if selects else live)[..., None], None]
+
+    ignored = operator.index(parameters[0])
+    selects = NOT_FINITE if _ignores_not_finite(logits, labels, ignored) else 0
+    step.guard(reach, NOT_FINITE, selects)
     return result, backward
 
 
