@@ -43,6 +43,7 @@ cdef extern from *:
     """
     static _Thread_local void *tn_recording;
     """
+    void* current_frame "PyEval_GetFrame"()
     void* recording "tn_recording"  # This thread's Recording, or NULL.
 
 
@@ -72,6 +73,7 @@ cdef class Recording(Tracer):
     cdef uint64_t serial
     cdef set watched  # The addresses of the storages that `watch` was given.
     cdef tuple call  # The function and its arguments, until `may_write_arrays` has looked at them.
+    cdef void* caller  # The frame that made the call, or NULL.
     cdef bint has_arrays  # What it found.
     cdef list parked  # Weak references to the tensors that `compute_own` took from `pending`.
     cdef list log  # The passes so far, if they are to be explained.
@@ -220,17 +222,17 @@ cdef inline bint is_shared(Handle t) noexcept:
 cdef object reach = None  # Few programs need it, so it is loaded on first use.
 
 
-cdef bint search(tuple call) except -1:
+cdef bint search(Recording state) except -1:
     global reach
     if reach is None:
         reach = import_module("tensorn._transforms.reach").may_reach_arrays
-    return reach(call, FusedCall)
+    return reach(state.call, FusedCall, None if state.caller == NULL else <object>state.caller)
 
 
 # Memory that was shared before a call changes behind its back only if it can get at an array.
 cdef bint may_write_arrays(Recording state) except -1:
     if state.call is not None:
-        state.has_arrays = search(state.call)
+        state.has_arrays = search(state)
         state.call = None
     return state.has_arrays
 
@@ -429,41 +431,17 @@ cdef int settle_own(Recording state) except -1:
     return 0
 
 
-# Whether an operation on these arguments could be recorded, and read shared memory. A small one
-# counts too, since it may be broadcast with another.
-cdef bint may_record_shared(tuple args) except -1:
-    cdef tn_tensor shaped
-    cdef const tn_tensor* t
-    for arg in args:
-        if is_tensor(arg) and is_shared(<Handle>arg):
-            break
-    else:
-        return False
-    shaped.ndim = 0
-    for arg in args:
-        if is_tensor(arg):
-            t = (<Handle>arg).ptr
-            if t.count > eager_count or tn_is_narrow(t.dtype):
-                return True
-            if shaped.ndim == 0:
-                tn_tensor_borrow(&shaped, t)
-            elif not tn_has_shape(t, shaped.ndim, shaped.sizes) and widen(&shaped, t):
-                if shaped.count > eager_count:
-                    return True
-    return False
-
-
 cdef Recording new_recording(object f, object argument, dict keywords, list log):
     global last_serial
     cdef Recording state = Recording.__new__(Recording)
     last_serial += 1
+    state.caller = current_frame()
     state.ignored_count = eager_count if log is None else 0
     state.serial, state.log, state.call = last_serial, log, (f, argument, keywords)
-    # Where it will be asked, ask before `f` has moved anything.
-    if type(argument) is tuple and may_record_shared(
-        (*argument, *keywords.values()) if keywords else argument
-    ):
-        may_write_arrays(state)
+    if type(argument) is tuple:  # Where it will be asked, ask while there is least to look through.
+        for arg in <tuple>argument:
+            if is_tensor(arg) and (<Handle>arg).ptr.count > eager_count and is_shared(arg):
+                may_write_arrays(state)
     return state
 
 

@@ -19,6 +19,11 @@ from tensorn._core.arguments import TF32
 from tensorn._core.memory import Device
 from tensorn._core.tensor import Tensor
 
+
+cdef extern from "Python.h":
+    void* current_frame "PyEval_GetFrame"()
+
+
 cdef enum:
     MOST_OBJECTS = 20_000
     IMMUTABLE_TYPE = 1 << 8  # In a class's __flags__: no class statement made it.
@@ -125,12 +130,24 @@ cdef bint follow(list found, object value, object holder) except -1:
     return isinstance(value, dtype) or follow_instance(found, value, holder)
 
 
-def may_reach_arrays(tuple call not None, holder):
+# What the function has taken out of a container is now in its variables.
+cdef int follow_frames(list found, object caller) except -1:
+    frame = sys._getframe() if current_frame() != NULL else None
+    while frame is not None and frame is not caller:
+        if not is_trusted(frame.f_globals.get("__name__")):
+            found += frame.f_locals.values()
+        frame = frame.f_back
+    return 0
+
+
+def may_reach_arrays(tuple call not None, holder, caller):
     """Whether a function and its arguments may lead to memory that is not held by a tensor.
 
-    `holder` is one more compiled class whose contents the garbage collector knows.
+    `holder` is one more compiled class whose contents the garbage collector knows. The call
+    may be under way, in the frames above `caller`.
     """
     cdef list found = list(call)
+    follow_frames(found, caller)
     cdef set seen = set()
     cdef Py_ssize_t k = 0
     while k < len(found):

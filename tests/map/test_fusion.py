@@ -654,3 +654,18 @@ def test_a_small_shared_argument_is_read_before_its_array_changes(shape, dtype, 
     want, small, other = other * array, tn.asarray(array), tn.Tensor(other)
     fused = functools.partial(tn.fuse(f), other, [array])
     np.testing.assert_array_equal(fused(small=small) if by_keyword else fused(small), want)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.once
+def test_an_array_that_was_taken_out_of_a_closure_is_still_found():
+    arrays = [np.ones(N)]
+    shared = tn.asarray(arrays[0])
+
+    def f():
+        array = arrays.pop()
+        doubled = shared * 2
+        array[:] = 5
+        return doubled
+
+    assert_matches(tn.fuse(f)(), np.full(N, 2.0))
