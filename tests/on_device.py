@@ -58,7 +58,7 @@ class Namespace:
             return Namespace(value)
         if (
             callable(value)
-            and not isinstance(value, type | np.dtype)
+            and not isinstance(value, type | tensorn.dtype)
             and name not in TAKE_NO_OPERANDS
         ):
             return on_device(name, value)

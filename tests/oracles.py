@@ -120,6 +120,8 @@ def ours(name: str) -> Function:
 
 def result_dtype(name: str, dtypes: Sequence[str]) -> str | None:
     """The dtype of the result, or None if these dtypes are a TypeError."""
+    if name == "positive" and dtypes[0] == "bool":  # NumPy takes it only from 2.6 on.
+        return None
     oracle = ORACLES[name]
     common = reduce(promoted, dtypes[1:] if name == "where" else dtypes)
     # NumPy looks for a float loop that holds each operand, not one that holds their common dtype.

@@ -107,7 +107,12 @@ class Tensor(Handle):
         out: Out = None,
     ) -> Tensor: ...
     def argpartition(
-        self, kth: Shape, axis: int | None = -1, kind: str = "introselect", order: None = None
+        self,
+        kth: Shape,
+        axis: int | None = -1,
+        kind: str = "introselect",
+        order: None = None,
+        descending: bool | None = None,
     ) -> Tensor: ...
     def argsort(
         self,
@@ -119,7 +124,12 @@ class Tensor(Handle):
         stable: bool | None = True,
     ) -> Tensor: ...
     def partition(
-        self, kth: Shape, axis: int = -1, kind: str = "introselect", order: None = None
+        self,
+        kth: Shape,
+        axis: int = -1,
+        kind: str = "introselect",
+        order: None = None,
+        descending: bool | None = None,
     ) -> None: ...
     def sort(
         self,

@@ -434,17 +434,17 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     diagonal = diagonal
     trace = trace
 
-    def argpartition(self, kth, axis=-1, kind="introselect", order=None):
+    def argpartition(self, kth, axis=-1, kind="introselect", order=None, descending=None):
         """The indices that `tensorn.argpartition` gives."""
-        return above.argpartition(self, kth, axis, kind, order)
+        return above.argpartition(self, kth, axis, kind, order, descending)
 
     def argsort(self, axis=-1, kind=None, order=None, *, descending=False, stable=True):
         """The indices that `tensorn.argsort` gives."""
         return above.argsort(self, axis, kind, order, descending=descending)
 
-    def partition(self, kth, axis=-1, kind="introselect", order=None):
+    def partition(self, kth, axis=-1, kind="introselect", order=None, descending=None):
         """Partition in place."""
-        assign("partition", self, above.partition(self, kth, index(axis), kind, order))
+        assign("partition", self, above.partition(self, kth, index(axis), kind, order, descending))
 
     def sort(self, axis=-1, kind=None, order=None, *, descending=False, stable=True):
         """Sort in place."""

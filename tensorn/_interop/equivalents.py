@@ -57,6 +57,20 @@ def _strong(ours: Function) -> Function:
     return function
 
 
+def _with_nan_last(ours: Function) -> Function:
+    """NumPy keeps NaN at the end of a descending sort, where ours takes it for the greatest."""
+
+    def function(a: Any, *args: Any, descending: bool | None = None, **options: Any) -> Any:
+        if not (
+            descending and tn.isdtype(tn.result_type(a), ("real floating", "complex floating"))
+        ):
+            return ours(a, *args, descending=bool(descending), **options)
+        result = ours(tn.negative(a), *args, **options)
+        return -result if ours is tn.sort else result
+
+    return function
+
+
 def _result_type(*arrays_and_dtypes: Any) -> Any:
     dtype = tn.result_type(*arrays_and_dtypes)
     return np.dtype("float32") if dtype is tn.tf32 else dtype
@@ -74,6 +88,7 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, **options: Any) ->
 
 # Where our function of the same name means something else. None leaves the call to NumPy.
 _DIFFERENT: dict[Any, Function | None] = {
+    np.argsort: _with_nan_last(tn.argsort),
     np.can_cast: None,
     np.imag: lambda val: val.imag,
     np.isin: _strong(tn.isin),
@@ -83,6 +98,7 @@ _DIFFERENT: dict[Any, Function | None] = {
     np.real: lambda val: val.real,
     np.result_type: _result_type,
     np.save: None,
+    np.sort: _with_nan_last(tn.sort),
 }
 
 

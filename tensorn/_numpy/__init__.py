@@ -33,10 +33,10 @@ _OURS = {
         real_if_close rint sinc""",
     "products": "cross inner kron matvec vdot vecmat",
     "quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
-    "reductions": """average corrcoef cov nanargmax nanargmin nancumprod nancumsum nanmax nanmean
-        nanmin nanprod nanstd nansum nanvar ptp""",
-    "sets": """argpartition intersect1d lexsort partition setdiff1d setxor1d sort_complex union1d
-        unique""",
+    "reductions": """average corrcoef cov minmax nanargmax nanargmin nancumprod nancumsum nanmax
+        nanmean nanmin nanprod nanstd nansum nanvar ptp""",
+    "sets": """argpartition intersect1d lexsort partition setdiff1d setxor1d sort_complex top_k
+        union1d unique""",
 }
 # These compute on no array, so they are NumPy's own objects.
 _NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtypes errstate euler_gamma

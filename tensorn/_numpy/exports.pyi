@@ -242,6 +242,7 @@ from tensorn._numpy.quantiles import quantile as quantile
 from tensorn._numpy.reductions import average as average
 from tensorn._numpy.reductions import corrcoef as corrcoef
 from tensorn._numpy.reductions import cov as cov
+from tensorn._numpy.reductions import minmax as minmax
 from tensorn._numpy.reductions import nanargmax as nanargmax
 from tensorn._numpy.reductions import nanargmin as nanargmin
 from tensorn._numpy.reductions import nancumprod as nancumprod
@@ -261,5 +262,6 @@ from tensorn._numpy.sets import partition as partition
 from tensorn._numpy.sets import setdiff1d as setdiff1d
 from tensorn._numpy.sets import setxor1d as setxor1d
 from tensorn._numpy.sets import sort_complex as sort_complex
+from tensorn._numpy.sets import top_k as top_k
 from tensorn._numpy.sets import union1d as union1d
 from tensorn._numpy.sets import unique as unique

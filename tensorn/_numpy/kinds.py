@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorn._array.dtypes import result_type
-from tensorn._core.arguments import as_dtype
+from tensorn._core.arguments import NumberType, as_dtype
 from tensorn._typing import DType
 
 _ADDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32")
@@ -24,7 +24,7 @@ else:
 
     class _DTypeType(type):
         def __instancecheck__(cls, value):
-            return isinstance(value, np.dtype)
+            return isinstance(value, np.dtype | NumberType)
 
         def __subclasscheck__(cls, other):
             return other is cls or issubclass(other, np.dtype)

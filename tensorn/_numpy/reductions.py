@@ -265,6 +265,24 @@ nanvar = _spread("nanvar", "The variance of the elements that are not NaN.")
 nanstd = _spread("nanstd", "The standard deviation of the elements that are not NaN.")
 
 
+def minmax(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: tuple[Out, Out] | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> tuple[Tensor, Tensor]:
+    """The least element and the greatest. `initial` is one value for both, or a pair."""
+    low, high = out or (None, None)
+    most, least = initial if type(initial) is tuple else (initial, initial)
+    t = among(a, low)
+    return (
+        t.min(axis, out=low, keepdims=keepdims, initial=most, where=where),
+        t.max(axis, out=high, keepdims=keepdims, initial=least, where=where),
+    )
+
+
 def ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Tensor:
     """The greatest element less the least."""
     t = among(a, out)

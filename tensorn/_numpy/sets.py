@@ -1,6 +1,7 @@
 """NumPy's own forms of `unique` and of set operations, and sorts by several keys or in part."""
 
 import math
+import operator
 from typing import Any
 
 import tensorn as tn
@@ -68,18 +69,53 @@ def _parted(
     return found.swapaxes(-1 if axis is None else axis, -1).contiguous()
 
 
+def _reversed(t: Tensor) -> Tensor:
+    """Keys that sort the other way round, but with NaN still last."""
+    return -t if is_inexact(t) else ~t
+
+
 def partition(
-    a: ArrayLike, kth: Shape, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: Shape,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> Tensor:
-    """A copy with the elements at `kth` in their sorted places, and no greater ones before them."""
+    """A copy with the elements at `kth` in their sorted places, and the others on their sides."""
+    if descending:
+        return _reversed(_parted("partition", _reversed(tn.asarray(a)), kth, axis, kind, order))
     return _parted("partition", a, kth, axis, kind, order)
 
 
 def argpartition(
-    a: ArrayLike, kth: Shape, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: Shape,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> Tensor:
     """The indices that put `a` in the order of `partition`."""
-    return _parted("argpartition", a, kth, axis, kind, order)
+    keys = _reversed(tn.asarray(a)) if descending else a
+    return _parted("argpartition", keys, kth, axis, kind, order)
+
+
+def top_k(
+    a: ArrayLike, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The `k` largest or smallest elements, in order, and their indices. NaN comes last."""
+    if mode not in ("largest", "smallest"):
+        raise ValueError(f'top_k: mode must be "largest" or "smallest", got {mode!r}')
+    t = tn.asarray(a).reshape(-1) if axis is None else tn.asarray(a)
+    axis, k = as_axis(axis or 0, t.ndim, "top_k"), operator.index(k)
+    if not 0 <= k <= t.shape[axis]:
+        raise ValueError(f"top_k: k must be from 0 to {t.shape[axis]}, got {k}")
+    keys = _reversed(t) if mode == "largest" else t
+    chosen = argpartition(keys, max(k - 1, 0), axis)[(slice(None),) * axis + (slice(k),)]
+    order = tn.argsort(tn.take_along_axis(keys, chosen, axis), axis)
+    indices = tn.take_along_axis(chosen, order, axis)
+    return tn.take_along_axis(t, indices, axis), indices
 
 
 def unique(

@@ -15,7 +15,7 @@ import types
 
 import numpy as np
 
-from tensorn._core.arguments import TF32
+from tensorn._core.arguments import TF32, NumberType
 from tensorn._core.memory import Device
 from tensorn._core.tensor import Tensor
 
@@ -36,7 +36,7 @@ cdef frozenset PACKAGES = frozenset({
 })
 cdef frozenset LEAVES = frozenset({
     type(None), bool, int, float, complex, str, bytes, range, type(...), Tensor, Device, TF32,
-    np.ufunc, type(np.sum), types.MemberDescriptorType, types.GetSetDescriptorType,
+    NumberType, np.ufunc, type(np.sum), types.MemberDescriptorType, types.GetSetDescriptorType,
     *[kind for kind in np.sctypeDict.values() if issubclass(kind, (np.number, np.bool_))],
 })
 # All that these hold is known to the garbage collector.

@@ -147,7 +147,7 @@ def test_the_calls_cover_the_public_functions():
     text = " ".join(CALLS)
     # NumPy's other names are composed of these, and their own tests differentiate each.
     named = [getattr(tn, name) for name in tn.__all__ if name.islower() and name not in HOMES]
-    functions = {each for each in named if not isinstance(each, np.dtype)}
+    functions = {each for each in named if not isinstance(each, tn.dtype)}
     missed = {f.__name__ for f in functions if callable(f) and f".{f.__name__}(" not in text}
     assert missed == set(NO_OPERANDS.split())
 

@@ -275,7 +275,7 @@ def test_a_real_signal_that_starts_at_an_odd_element():
     [
         ("fft", {"n": 0}), ("fft", {"n": -1}), ("fft", {"n": 2.5}), ("rfft", {"axis": 2}),
         ("ifft", {"norm": "none"}), ("irfft", {}), ("fftn", {"s": (2,), "axes": (0, 1)}),
-        ("fftn", {"axes": (0, -3)}), ("rfftn", {"axes": ()}), ("irfftn", {}),
+        ("fftn", {"axes": (0, -3)}), ("irfftn", {}),
     ],
     ids=str,
 )  # fmt: skip

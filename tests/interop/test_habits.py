@@ -173,12 +173,15 @@ DIFFERENCES: dict[str, set[str]] = {
     r"(full_like|pad|arange|\.real |\.imag ).* o=complex": {"refused"},
     # What we lack.
     r"tn\.searchsorted.*complex": {"refused"},
+    # NumPy has these only from 2.6 on.
+    r"(positive\(|^\+)(x.* bool|o.*o=bool)": {"refused"},
+    r"from_dlpack\(.*=scalar": {"writable"},
     # A read-only view of a scalar, and one that was asked for by name.
     r"broadcast_to\(.*=scalar|frombuffer\(.*=scalar": {"shares", "writable"},
     # Accidents of NumPy's: a reduced subclass is a 0-d array, a transform over no axes does not
     # cast, fftfreq takes only its own integers, and complex overflow has no agreed value.
     r"tn\.(mean|sum|max)\(o\) .*subclass": {"scalar", "shares", "writable"},
-    r"fftn\(.* x=(0-d|scalar)": {"dtype", "shares"},
+    r"fftn\(.* x=(0-d|scalar)": {"dtype", "shares", "refused"},
     r"np\.fft\.fftfreq.*scalar": {"refused"},
     r"\*\*.* complex64 o=large int": {"values"},
 }

@@ -47,8 +47,14 @@ def read_calls() -> dict[str, str]:
 
 
 CALLS = read_calls()
-if np.lib.NumpyVersion(np.__version__) < "2.4.0":  # Dtypes of quantiles differ, and names lack.
-    CALLS = {c: mark for c, mark in CALLS.items() if not re.search("tile|matvec|vecmat|trim_", c)}
+VERSION = np.lib.NumpyVersion(np.__version__)
+# What this NumPy lacks, has dropped, or gives in other dtypes.
+UNFIT = [
+    *["tile", "matvec", "vecmat", "trim_"] * (VERSION < "2.4.0"),
+    *["minmax", "top_k", "descending="] * (VERSION < "2.6.0"),
+    *["cross(v[:2]", "cross(m[:, :2]", "1, xp.nan])"] * (VERSION >= "2.5.0"),
+]
+CALLS = {call: mark for call, mark in CALLS.items() if not any(each in call for each in UNFIT)}
 GROUPS = 16  # A test for each call would cost more than the calls do.
 
 

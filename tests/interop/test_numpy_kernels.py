@@ -149,3 +149,24 @@ def test_a_scalar_goes_to_the_other_operands_device():
     t *= half
     assert t.tolist() == [0.5] * 3
     assert tn.grad(lambda x: (x.sum() * t).sum())(tn.ones(2, tn.float32)).tolist() == [1.5] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
+def test_the_newest_names_agree_with_sorting(rng, dtype):
+    """NumPy has them only from 2.6 on."""
+    x = (rng.permutation(600) % 256).reshape(2, 300).astype(dtype)
+    falling = np.sort(x)[:, ::-1]
+    values, indices = tn.top_k(x, 7)
+    np.testing.assert_array_equal(values, falling[:, :7])
+    np.testing.assert_array_equal(np.take_along_axis(x, np.asarray(indices), 1), values)
+    np.testing.assert_array_equal(tn.partition(x, 9, descending=True)[:, 9], falling[:, 9])
+    np.testing.assert_array_equal(tn.minmax(x, 1), (x.min(1), x.max(1)))
+    assert tn.top_k([np.nan, 1.0, 2.0], 2)[0].tolist() == [2, 1]
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.6.0", reason="NumPy lacks it")
+@pytest.mark.parametrize("values", [[1, np.nan, 2, 1], [1, 3, 2, 1]])
+def test_numpy_s_descending_sorts_keep_nan_last(values):
+    for f in (np.sort, np.argsort):
+        options = {"descending": True, "stable": True}
+        np.testing.assert_array_equal(f(tn.array(values), **options), f(values, **options))

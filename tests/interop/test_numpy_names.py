@@ -98,7 +98,7 @@ def test_a_callable_dtype_is_still_a_dtype(name):
     dtype = np.dtype(name)
     assert ours == dtype == ours == name == tn.zeros(1, ours).dtype == np.zeros(1, ours).dtype
     assert ours != tn.tf32 and tn.tf32 != ours and not ours != dtype  # noqa: SIM202
-    assert isinstance(ours, np.dtype) and {ours: 1}[dtype] == {dtype: 1}[ours]
+    assert isinstance(ours, tn.dtype) and {ours: 1}[dtype] == {dtype: 1}[ours]
     assert (str(ours), repr(ours), f"{ours}") == (str(dtype), repr(dtype), f"{dtype}")
     assert (ours.name, ours.itemsize, ours.type) == (name, dtype.itemsize, dtype.type)
     assert pickle.loads(pickle.dumps(ours)) is copy.deepcopy(ours) is ours

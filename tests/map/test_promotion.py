@@ -34,7 +34,7 @@ pytestmark = pytest.mark.any_device
 def test_a_dtype_is_an_object_or_a_name(name: str) -> None:
     dtype = getattr(tn, name)
     if name != "tf32":
-        assert isinstance(dtype, np.dtype) and dtype == np.dtype(name)
+        assert isinstance(dtype, tn.dtype) and dtype == np.dtype(name)
         assert tn.zeros(1, dtype=dtype.type).dtype == dtype
     assert tn.zeros(1, dtype=name).dtype == tn.zeros(1, dtype=dtype).dtype == dtype
 

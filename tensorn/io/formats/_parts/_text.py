@@ -63,7 +63,7 @@ def _cause_of(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
     if not after:
         return "truncated"
-    if before.endswith(",") and after[0] in "]}":
+    if "trailing comma" in error.msg or (before.endswith(",") and after[0] in "]}"):
         return "remove the comma after the last item"
     if after.startswith(("//", "/*", "#")):
         return "remove the comment"
