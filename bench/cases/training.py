@@ -198,7 +198,8 @@ def training_memory() -> Table:
     for name in JOBS:
         table.append([name])
         for library in table[0][1:]:
-            command = [sys.executable, "-m", __name__, library, name]
+            code = f"from {__name__} import print_growth; print_growth({library!r}, {name!r})"
+            command = [sys.executable, "-c", code]
             printed = subprocess.check_output(command, cwd=Path(__file__).parents[2])
             table[-1].append(f"{int(printed) / 1024:.0f} MiB")
     return table
@@ -208,8 +209,8 @@ def _status(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-if __name__ == "__main__":
-    run = load(sys.argv[2], importlib.import_module(sys.argv[1]), "cpu", steps=0)
+def print_growth(library: str, name: str) -> None:
+    run = load(name, importlib.import_module(library), "cpu", steps=0)
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = _status("VmRSS")
     for _ in range(5):

@@ -16,7 +16,7 @@ from bench.harness.table import Table
 
 PROMPT, GENERATED = 256, 32
 QUANTISATIONS = ("Q8_0", "Q4_0", "Q4_K_M", "Q6_K")
-REPETITIONS = {"SmolLM2-135M": 5, "random-1B": 2}
+ROUNDS, REPETITIONS = 2, {"SmolLM2-135M": 4, "random-1B": 1}
 
 
 def output_of(*command: object) -> Any:
@@ -45,8 +45,16 @@ def language() -> Table:
         for quantisation in QUANTISATIONS:
             path = model_file(model, quantisation, folder)
             settings = path, threads, PROMPT, GENERATED, repetitions
-            ours = output_of(sys.executable, "-m", "bench.language.run", *settings)
-            runs[f"{model} {quantisation}"] = ours, their_rates(folder, path, threads, repetitions)
+            turns = [
+                (
+                    output_of(sys.executable, "-m", "bench.language.run", *settings),
+                    their_rates(folder, path, threads, repetitions),
+                )
+                for _ in range(ROUNDS)
+            ]
+            ours = {key: max(mine[key] for mine, _ in turns) for key in turns[0][0]}
+            theirs = [max(rates[k] for _, rates in turns) for k in range(2)]
+            runs[f"{model} {quantisation}"] = ours, theirs
     limits = ceilings.best_of(limits, ceilings.measure())
 
     columns = "llama.cpp", "tensorn", "ratio"

@@ -187,20 +187,35 @@ static void multiply_strips(void *context, int64_t begin, int64_t end, int slot)
     }
 }
 
-/* Memory is fastest when it is read as many long streams, which the CPU prefetches by itself. So
- * each lane takes `spacing` neighbouring rows of weights in turn. The first `skipped` columns are
- * not stored. */
+static bool wants_asking(void) {
+#ifdef __x86_64__
+    return tn_isa_level > TN_ISA_BASELINE && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+/* Intel's CPUs read memory fastest as many long streams, which they prefetch by themselves. So each
+ * lane takes `spacing` neighbouring rows of weights in turn. AMD's follow too few streams for that:
+ * there the lanes take neighbouring rows, and the kernel asks for the next ones. The first
+ * `skipped` columns are not stored. */
 static void stream_rows(const job *work, float *sums, int64_t col, int64_t spacing,
                         int64_t skipped) {
     const tn_gemm *gemm = &work->gemm;
     const int64_t lanes = work->kernels->lanes, cols = lanes * spacing;
     const int64_t count = gemm->k / work->type->elements;
+    const bool asks = wants_asking();
+    const int64_t apart = asks ? 1 : spacing, step = asks ? lanes : 1;
     for (int64_t j = 0; j < spacing; j++) {
         _Alignas(64) float vectors[STREAMED_ROWS * MOST_LANES];
         memset(vectors, 0, (size_t)(gemm->m * lanes) * sizeof(float));
-        work->format->stream(vectors, work->rounded, gemm->m, blocks_at(work, col + j, 0),
-                             spacing * gemm->b.col_stride, count);
-        for (int64_t i = 0; i < gemm->m * lanes; i++) sums[i * spacing + j] = vectors[i];
+        const int64_t first = col + j * step;
+        work->format->stream(
+            vectors, work->rounded, gemm->m, blocks_at(work, first, 0), apart * gemm->b.col_stride,
+            count, asks && first + lanes < gemm->n ? blocks_at(work, first + lanes, 0) : NULL);
+        for (int64_t row = 0; row < gemm->m; row++)
+            for (int64_t lane = 0; lane < lanes; lane++)
+                sums[row * cols + j * step + lane * apart] = vectors[row * lanes + lane];
     }
     tn_gemm_finish(gemm, rows_of(sums + skipped, cols), 0, col + skipped, gemm->m, cols - skipped);
 }

@@ -54,9 +54,10 @@ struct tn_block_format {
     void (*unpack)(char *column, const char *blocks, int64_t stride, int64_t count,
                    tn_lookahead *ahead);
     void (*multiply_panel)(const tn_panel_product *product, tn_lookahead *ahead);
-    /* With no panel: adds a vector of results to `sums` for each row of x, which is one tile. */
+    /* With no panel: adds a vector of results to `sums` for each row of x, which is one tile.
+     * Meanwhile it fetches as many bytes as it reads, from `ahead` on, unless that is NULL. */
     void (*stream)(float *sums, const char *x, int64_t rows, const char *blocks, int64_t stride,
-                   int64_t count);
+                   int64_t count, const char *ahead);
 };
 
 typedef struct {

@@ -104,6 +104,8 @@ struct consumer {
     const char *x; /* or what it is multiplied by. */
     int64_t rows;
     vf32 *totals;
+    const char *ahead; /* What to fetch next, or NULL; */
+    int group_bytes;   /* and how much, for each group. */
 };
 
 TN_INLINE void store_group(consumer *to, const weight_group *group) {
@@ -141,6 +143,11 @@ TN_INLINE void take_group(consumer *to, const weight_group *group) {
         store_group(to, group);
         return;
     }
+    if (to->ahead) { /* A block's lines all at once would be too many, and some would be dropped. */
+#pragma GCC unroll 16
+        for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, i);
+        to->ahead = (const char *)((uintptr_t)to->ahead + (uintptr_t)to->group_bytes);
+    }
     vf32 *total = to->totals;
     do {
         *total = add_group(*total, to, group);
@@ -160,19 +167,20 @@ TN_INLINE void look_ahead(tn_lookahead *ahead) {
     }
 }
 
-#define READERS(name, length, width, zero, minimum)                                            \
-    static void unpack_##name(char *column, const char *blocks, int64_t stride, int64_t count, \
-                              tn_lookahead *ahead) {                                           \
-        consumer to = {length, width, minimum, false, column, NULL, 0, NULL};                  \
-        for (; count--; blocks += BYTES_##name) {                                              \
-            for (int i = 0; i < ahead->pace * (ELEMENTS_##name / 32); i++) look_ahead(ahead);  \
-            read_##name(&to, blocks, stride);                                                  \
-        }                                                                                      \
-    }                                                                                          \
-    static void stream_##name(float *sums, const char *x, int64_t rows, const char *blocks,    \
-                              int64_t stride, int64_t count) {                                 \
-        consumer to = {length, width, minimum, true, NULL, x, rows, (vf32 *)sums};             \
-        for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);              \
+#define READERS(name, length, width, zero, minimum)                                             \
+    static void unpack_##name(char *column, const char *blocks, int64_t stride, int64_t count,  \
+                              tn_lookahead *ahead) {                                            \
+        consumer to = {length, width, minimum, false, column, NULL, 0, NULL, NULL, 0};          \
+        for (; count--; blocks += BYTES_##name) {                                               \
+            for (int i = 0; i < ahead->pace * (ELEMENTS_##name / 32); i++) look_ahead(ahead);   \
+            read_##name(&to, blocks, stride);                                                   \
+        }                                                                                       \
+    }                                                                                           \
+    static void stream_##name(float *sums, const char *x, int64_t rows, const char *blocks,     \
+                              int64_t stride, int64_t count, const char *ahead) {               \
+        enum { EACH = LANES * BYTES_##name * length / ELEMENTS_##name };                        \
+        consumer to = {length, width, minimum, true, NULL, x, rows, (vf32 *)sums, ahead, EACH}; \
+        for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);               \
     }
 FORMATS(READERS)
 
