@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "cpu/gemm/gemm.h"
 #include "cpu/quant/block_product_kernels.h"
+#include "cpu/shared/prefetcher.h"
 #include "cpu/shared/scratch.h"
 
 enum {
@@ -187,14 +188,6 @@ static void multiply_strips(void *context, int64_t begin, int64_t end, int slot)
     }
 }
 
-static bool wants_asking(void) {
-#ifdef __x86_64__
-    return tn_isa_level > TN_ISA_BASELINE && __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
-
 /* Intel's CPUs read memory fastest as many long streams, which they prefetch by themselves. So each
  * lane takes `spacing` neighbouring rows of weights in turn. AMD's follow too few streams for that:
  * there the lanes take neighbouring rows, and the kernel asks for the next ones. The first
@@ -204,7 +197,7 @@ static void stream_rows(const job *work, float *sums, int64_t col, int64_t spaci
     const tn_gemm *gemm = &work->gemm;
     const int64_t lanes = work->kernels->lanes, cols = lanes * spacing;
     const int64_t count = gemm->k / work->type->elements;
-    const bool asks = wants_asking();
+    const bool asks = tn_prefetcher.follows_few_streams && tn_isa_level > TN_ISA_BASELINE;
     const int64_t apart = asks ? 1 : spacing, step = asks ? lanes : 1;
     for (int64_t j = 0; j < spacing; j++) {
         _Alignas(64) float vectors[STREAMED_ROWS * MOST_LANES];
