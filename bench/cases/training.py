@@ -1,7 +1,4 @@
-"""Whole training steps: forward, backward and AdamW, from the same weights in both libraries.
-
-Run as a module with a library and a model, it prints the memory that a few steps add, in KiB.
-"""
+"""Whole training steps: forward, backward and AdamW, from the same weights in both libraries."""
 
 import importlib
 import itertools
@@ -210,6 +207,7 @@ def _status(field: str) -> int:
 
 
 def print_growth(library: str, name: str) -> None:
+    """In KiB."""
     run = load(name, importlib.import_module(library), "cpu", steps=0)
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = _status("VmRSS")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.harness import avx2_only
 from bench.harness.case import Case
 from bench.harness.digest import Digest
 
@@ -23,10 +24,12 @@ def cpu_count() -> int:
 def measure() -> Ceilings:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "ceilings"
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-o", str(program)]
+        target = "-march=haswell" if avx2_only.is_held() else "-march=native"
+        flags = ["-O2", target, "-ffp-contract=fast", "-fopenmp", "-o", str(program)]
         try:
+            unheld = os.environ | {"LD_PRELOAD": ""}  # GCC handles the same signal itself.
             source = Path(__file__).with_suffix(".c")
-            subprocess.run([os.environ.get("CC", "cc"), source, *flags], check=True)
+            subprocess.run([os.environ.get("CC", "cc"), source, *flags], check=True, env=unheld)
             pinned = os.environ | {"OMP_PROC_BIND": "true"}
             return dict(
                 json.loads(subprocess.check_output([program, str(cpu_count())], env=pinned))
