@@ -32,12 +32,13 @@ build: $(VENV)/installed
 
 test: test-python test-c
 
-# All tests on the best instruction set, then the kernels' tests on each lesser one.
+# All tests on the best instruction set, then the kernels' tests on each lesser one, with the
+# arguments in LESSER.
 test-python: build $(VENV)/group-test
 	$(PYTEST) -n auto --maxprocesses 8
 	@set -e; for isa in $$($(BIN)/python tests/lesser_isas.py); do \
 		echo "TENSORN_ISA=$$isa"; \
-		TENSORN_ISA=$$isa $(PYTEST) -n auto --maxprocesses 8 -m "not once"; \
+		TENSORN_ISA=$$isa $(PYTEST) -n auto --maxprocesses 8 -m "not once" $(LESSER); \
 	done
 
 test-c:

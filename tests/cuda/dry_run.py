@@ -141,7 +141,7 @@ def main(dtype, *words):
         mask = tn.asarray(np.ones(9, bool), device="cuda")
         mask[mask]
         compiler.runnable = False
-    turns = 4 if "rotate" in words and dtype not in ("float32", "bfloat16") else 1
+    turns = 5 if "rotate" in words and dtype not in ("float32", "bfloat16") else 1
     for taken, calls in families(dtype):
         for turn, call in enumerate(calls, DTYPES.index(dtype)):
             if dtype not in taken:

@@ -1,7 +1,7 @@
 """Every family of kernels compiles to cubins in every dtype, for an old, a usual and a new GPU.
 
 With --cases 0 each kernel is compiled for all three. Otherwise they take turns, and a call that
-many dtypes share is made in float32, bfloat16 and a quarter of the others.
+many dtypes share is made in float32, bfloat16 and a fifth of the others.
 """
 
 from functools import cache
