@@ -15,13 +15,15 @@ ignore_missing_imports = True
 [mypy-dask.*]
 follow_imports = skip
 """
-# What Cython adds, the C library, modules without stubs, and a protocol that Python 3.11 hides.
+# What Cython adds, the C library, modules without stubs, a protocol that Python 3.11 hides, and a
+# method whose parameter stubtest wants under two names.
 ALLOWED = r"""
 .*\.__(test|pyx_capi)__
 .*\.libtensorn
 .*\.einsum_plan\..*
 .*\.grad\.(conversions|graph|steps|tape)\..*
 .*\.__(release_)?buffer__
+.*\.__class_getitem__
 """
 
 
