@@ -83,6 +83,7 @@ for check in ${*:-wheel tests cuda peers oldest git}; do
         # square root, its from_dlpack is read-only, and its round of integers does not copy.
         faulty='every_cast_equals or pow-pow or from_dlpack or (share and dlpack)'
         faulty+=' or (test_habits and round)'
+        faulty+=' or test_each_option_is_taken' # It has options that were later removed.
         export PYTEST_ADDOPTS="-k 'not ($faulty)'"
         run_tests -c oldest.txt
         unset PYTEST_ADDOPTS

@@ -26,7 +26,8 @@ def _source_for(seed: Any) -> Source:
     if isinstance(seed, Source):
         return seed
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
-        seed = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64)
+        bits = getattr(seed, "_bit_generator", seed)  # NumPy 2.1 takes no RandomState.
+        seed = np.random.default_rng(bits).integers(2**64, size=2, dtype=np.uint64)
     try:
         return Source(_entropy(seed))
     except (TypeError, ValueError) as error:

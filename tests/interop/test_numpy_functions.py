@@ -50,7 +50,7 @@ CALLS = read_calls()
 VERSION = np.lib.NumpyVersion(np.__version__)
 # What this NumPy lacks, has dropped, or gives in other dtypes.
 UNFIT = [
-    *["tile", "matvec", "vecmat", "trim_"] * (VERSION < "2.4.0"),
+    *["tile", "matvec", "vecmat", "trim_", "cond(a, 1)"] * (VERSION < "2.4.0"),
     *["minmax", "top_k", "descending="] * (VERSION < "2.6.0"),
     *["cross(v[:2]", "cross(m[:, :2]", "1, xp.nan])"] * (VERSION >= "2.5.0"),
 ]

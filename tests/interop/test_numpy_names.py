@@ -161,7 +161,7 @@ def test_a_repeating_view_does_not_become_writable():
         ("histogram", lambda x: tn.histogram(x)[1]),
         ("numpy.linalg.eigvals", lambda x: np.linalg.eigvals(tn.diag(x))),
         ("numpy.add", lambda x: np.add(x, x, signature="dd->d")),
-        ("numpy.lib.scimath.sqrt", np.emath.sqrt),
+        ("numpy.lib._?scimath.*sqrt", np.emath.sqrt),
         ("as_strided", lambda x: tn.lib.stride_tricks.as_strided(x[:1], (3,))),
         ("var", lambda x: x.var(ddof=x[0])),
         ("vector_norm", lambda x: tn.linalg.vector_norm(x, ord=x[1])),
