@@ -48,6 +48,7 @@ for check in ${*:-clang aarch64 aarch64-python old-cpu}; do
         ;;
     old-cpu)
         step "The package, built in place, on a CPU without AVX"
+        unset OPENBLAS_CORETYPE # It may name kernels that this CPU cannot run.
         emulated=(qemu-x86_64 -cpu Nehalem "$(command -v "$PYTHON")")
         "${emulated[@]}" -c 'import tensorn; tensorn.show_config()' | grep 'set: baseline'
         "${emulated[@]}" checks/installed.py
