@@ -120,7 +120,16 @@ def polynomials() -> Iterator[Polynomial]:
         lambda x: abs(x) / 2**x,
         -HALF,
         HALF,
-        {64: 7},
+        {32: 5, 64: 7},
+    )
+    yield Polynomial(
+        "bell",
+        "exp(-x / 2) = 1 + x P(x)",
+        lambda x: mp.expm1(-x / 2) / x,
+        lambda x: abs(x) * mp.exp(x / 2),
+        -0.6932,
+        0.6932,
+        {32: 6, 64: 11},
     )
 
     def log_ratio(z: Number) -> Number:
@@ -190,7 +199,7 @@ def polynomials() -> Iterator[Polynomial]:
         1,
         {32: 7, 64: 12},
     )
-    for width, end, count, ratio_end, ratio_count in (32, 4, 7, 15, 10), (64, 6, 17, 39, 23):
+    for width, end, count in (32, 4, 7), (64, 6, 17):
         yield Polynomial(
             "erfc",
             "erfc(1 + x) = exp(P(x))",
@@ -200,15 +209,45 @@ def polynomials() -> Iterator[Polynomial]:
             end - 1,
             {width: count},
         )
-        yield Polynomial(
-            "normal",
-            "(a + 4) Phi(-a) exp(a^2 / 2) = P(x), x = a / (a + 4) - 1/2",
-            normal_ratio,
-            lambda v: 1 / normal_ratio(v),
-            -HALF,
-            ratio_end / (ratio_end + 4) - HALF,
-            {width: ratio_count},
-        )
+    yield Polynomial(
+        "normal",
+        "(a + 4) Phi(-a) exp(a^2 / 2) = P(x), x = a / (a + 4) - 1/2",
+        normal_ratio,
+        lambda v: 1 / normal_ratio(v),
+        -HALF,
+        39 / 43 - HALF,
+        {64: 23},
+    )
+
+
+def normal_quotient() -> Iterator[str]:
+    """Yield float32's P and Q. Their terms are all positive, so none cancel."""
+
+    def f(a: Number) -> Number:
+        return mp.ncdf(-a) * mp.exp(a * a / 2)
+
+    # P - f Q is linear in the terms. Each round weighs it by the last Q, and by Lawson's rule.
+    nodes = 15 * np.sin(np.linspace(0, np.pi / 2, 400)) ** 3
+    values = np.array([float(f(mp.mpf(a))) for a in nodes])
+    powers = np.vander(nodes, 6, increasing=True)
+    basis = np.hstack([powers[:, 1:5], -values[:, None] * powers[:, 1:]])
+    below, weights = np.ones(len(nodes)), np.ones(len(nodes))
+    for _ in range(100):
+        scale = np.sqrt(weights) / (values * below)
+        found = np.linalg.lstsq(basis * scale[:, None], (values - 0.5) * scale, rcond=None)[0]
+        below = powers @ np.r_[1, found[4:]]
+        error = np.abs((basis @ found + 0.5 - values) / (values * below))
+        weights = weights * error / (weights @ error) + 1e-9
+
+    q = [1, *(rounded(mp.mpf(x), 24) for x in found[4:])]
+
+    def above(a: Number) -> Number:
+        return f(a) * mp.polyval(q[::-1], a)
+
+    p, worst = fit(lambda a: (above(a) - HALF) / a, lambda a: a / above(a), 0, 15, 4, 24)
+    meaning = f"Phi(-a) exp(a^2 / 2) = P(a) / Q(a); error {worst:.1e}"
+    yield array("normal_above", 32, [HALF, *p], meaning)
+    yield array("normal_below", 32, q, "That Q")
 
 
 def parts(x: Number, sizes: Sequence[int]) -> list[Number]:
@@ -264,6 +303,7 @@ def terms() -> Iterator[str]:
                 p.f, p.weight, mp.mpf(p.low), mp.mpf(p.high), count, PRECISION[width]
             )
             yield array(p.name, width, values, f"{p.meaning}; error {error:.1e}")
+    yield from normal_quotient()
 
 
 def pieces(

@@ -1,21 +1,22 @@
 /* What the families share: polynomials, exact products, scaling, and the way out to libm. */
 
-/* Horner's rule. A long polynomial runs as two chains in x^2, which halves the latency. */
-TN_INLINE VEC FN(polynomial)(VEC x, const REAL *terms, int count) {
+/* Horner's rule, times `unit`: a constant power of two, which costs nothing. A long polynomial runs
+ * as two chains in x^2, which halves the latency. */
+TN_INLINE VEC FN(polynomial)(VEC x, const REAL *terms, int count, REAL unit) {
     int k = count - 1;
-    VEC sum = NUM(terms[k--]);
+    VEC sum = NUM(terms[k--] * unit);
     if (count > 8) {
         const VEC square = x * x;
-        VEC lower = NUM(terms[k--]);
+        VEC lower = NUM(terms[k--] * unit);
 #pragma GCC unroll 16
         for (; k > 2; k -= 2) {
-            sum = FMA(sum, square, NUM(terms[k]));
-            lower = FMA(lower, square, NUM(terms[k - 1]));
+            sum = FMA(sum, square, NUM(terms[k] * unit));
+            lower = FMA(lower, square, NUM(terms[k - 1] * unit));
         }
         sum = FMA(sum, x, lower);
     }
 #pragma GCC unroll 8
-    for (; k >= 0; k--) sum = FMA(sum, x, NUM(terms[k]));
+    for (; k >= 0; k--) sum = FMA(sum, x, NUM(terms[k] * unit));
     return sum;
 }
 
@@ -50,14 +51,23 @@ TN_INLINE bool FN(any_less)(VEC a, VEC b) {
 /* 2^n, for a whole n that gives a normal number. */
 TN_INLINE VEC FN(power_of_two)(VEC n) { return (VEC)((BITS)(n + (SHIFTER + BIAS)) << MANTISSA); }
 
+/* 2^n as two normal factors, from the bits of SHIFTER + 2 * BIAS + n. */
+typedef struct {
+    VEC first, second;
+} FN(factors);
+
+TN_INLINE FN(factors) FN(factors_of)(BITS both) {
+    const BITS first = both << (MANTISSA - 1) & (BITS)NUM(INFINITY);
+    return (FN(factors)){(VEC)first, (VEC)((both << MANTISSA) - first)};
+}
+
 /* x * 2^n, for a whole n with |n| <= 2 * (BIAS - 1). It may overflow or underflow. */
 TN_INLINE VEC FN(scale)(VEC x, VEC n) {
 #ifdef __AVX512F__
     return AVX512(scalef)(x, n);
 #else
-    const BITS both = (BITS)(n + (SHIFTER + 2 * BIAS));
-    const BITS first = both << (MANTISSA - 1) & (BITS)NUM(INFINITY);
-    return x * (VEC)first * (VEC)((both << MANTISSA) - first);
+    const FN(factors) f = FN(factors_of)((BITS)(n + (SHIFTER + 2 * BIAS)));
+    return x * f.first * f.second;
 #endif
 }
 

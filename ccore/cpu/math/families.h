@@ -9,7 +9,8 @@
 #define TERMS(name) FN(name##_terms)
 #define COUNT(name) ((int)(sizeof TERMS(name) / sizeof(REAL)))
 #define TERM(name, k) NUM(TERMS(name)[k])
-#define POLY(name, x) FN(polynomial)(x, TERMS(name), COUNT(name))
+#define POLY_TIMES(name, x, unit) FN(polynomial)(x, TERMS(name), COUNT(name), unit)
+#define POLY(name, x) POLY_TIMES(name, x, 1)
 
 /* clang-format off */
 #include "cpu/math/basics.h"
@@ -30,4 +31,5 @@
 #undef COUNT
 #undef TERM
 #undef POLY
+#undef POLY_TIMES
 #undef PIECE

@@ -24,7 +24,15 @@ TN_INLINE VEC FN(tanh)(VEC x) {
     return FN(flip_sign)(FMA(p.offset, p.slope, p.constant), (BITS)x);
 #else
     const VEC a = FN(at_most)(FN(abs)(x), 20), z = a * a;
-    const VEC far = 1 - 2 / (FN(exp_bounded)(a + a) + 1);
+#if TN_WIDTH == 32 && TN_HAS_FMA
+    /* The larger `a` is, the less exp's error counts. So one step takes it to a power of two. */
+    const VEC shifted = FMA(a, NUM(2 * M_LOG2E), NUM(SHIFTER + BIAS));
+    const VEC r = FMA(a, NUM(2 * M_LOG2E), (SHIFTER + BIAS) - shifted);
+    const VEC power = FMA(POLY(exp2, r), r, NUM(1));
+    const VEC far = 1 - 2 / FMA(power, (VEC)((BITS)shifted << MANTISSA), NUM(1));
+#else
+    const VEC far = 1 - 2 / (FN(exp_modest)(a + a) + 1);
+#endif
     return FN(flip_sign)(SELECT(a < NUM(0.625), FMA(a * z, POLY(tanh, z), a), far), (BITS)x);
 #endif
 }

@@ -3,10 +3,11 @@
 #if TN_WIDTH == 32
 /* 2^(y * (n + log2(1 + f))), to 32 bits. */
 TN_INLINE vf64 tn_pow_widened(vf64 n, vf64 f, vf64 y) {
-    const vf64 s = f / (f + 2), series = tn_polynomial_f64(s * s, tn_log2_short_terms_f64, 5);
+    const vf64 s = f / (f + 2), series = tn_polynomial_f64(s * s, tn_log2_short_terms_f64, 5, 1);
     const vf64 t = tn_at_most_f64(tn_at_least_f64(y * tn_fma_f64(s, series, n), -200), 200);
     const vf64 whole = t + 0x1.8p52 - 0x1.8p52, r = t - whole;
-    const vf64 power = tn_fma_f64(r, tn_polynomial_f64(r, tn_exp2_terms_f64, 7), tn_splat_f64(1));
+    const vf64 power =
+        tn_fma_f64(r, tn_polynomial_f64(r, tn_exp2_terms_f64, 7, 1), tn_splat_f64(1));
     return power * tn_power_of_two_f64(whole);
 }
 

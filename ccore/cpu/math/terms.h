@@ -64,10 +64,31 @@ static const double tn_exp_near_terms_f64[] = {0x1.0000000000005p-1, 0x1.5555555
                                                0x1.5555555460a5cp-5, 0x1.11123bb6ef2f3p-7,
                                                0x1.6c185cca4fae7p-10};
 
+/* 2^x = 1 + x P(x); error 9.3e-08 */
+static const float tn_exp2_terms_f32[] = {0x1.62e42ap-1f, 0x1.ebf9c2p-3f, 0x1.c6b6d4p-5f,
+                                          0x1.3ce8bp-7f, 0x1.5bdcc6p-10f};
+
 /* 2^x = 1 + x P(x); error 4.7e-11 */
 static const double tn_exp2_terms_f64[] = {
     0x1.62e42ff0e1637p-1,  0x1.ebfbe0777f6b6p-3,  0x1.c6b08ac0884ep-5,  0x1.3b29f3a55006cp-7,
     0x1.5d8a8632d1f6cp-10, 0x1.445c7d271dd2cp-13, 0x1.fde5869be4c54p-17};
+
+/* exp(-x / 2) = 1 + x P(x); error 3.1e-09 */
+static const float tn_bell_terms_f32[] = {-0x1p-1f,       0x1.fffffcp-4f,   -0x1.555492p-6f,
+                                          0x1.5558acp-9f, -0x1.12397cp-12f, 0x1.6a5196p-16f};
+
+/* exp(-x / 2) = 1 + x P(x); error 3.7e-18 */
+static const double tn_bell_terms_f64[] = {-0x1p-1,
+                                           0x1.000000000000ap-3,
+                                           -0x1.555555555550cp-6,
+                                           0x1.55555555507a5p-9,
+                                           -0x1.11111111247bfp-12,
+                                           0x1.6c16c18437a14p-16,
+                                           -0x1.a01a0137cae7fp-20,
+                                           0x1.a0199a100d07ep-24,
+                                           -0x1.71df0d67e346ap-28,
+                                           0x1.28ad5ce826b9dp-32,
+                                           -0x1.ad9e872f073fp-37};
 
 /* 2 atanh(x) = 2x + x^3 P(x^2); error 8.1e-10 */
 static const float tn_log_terms_f32[] = {0x1.55557ap-1f, 0x1.995edap-2f, 0x1.31ep-2f};
@@ -179,11 +200,6 @@ static const float tn_erfc_terms_f32[] = {-0x1.d97fcp+0f,  -0x1.51c988p+1f, -0x1
                                           -0x1.520732p-5f, 0x1.35d2aep-7f,  -0x1.84cbd4p-10f,
                                           0x1.7c6296p-14f};
 
-/* (a + 4) Phi(-a) exp(a^2 / 2) = P(x), x = a / (a + 4) - 1/2; error 1.8e-08 */
-static const float tn_normal_terms_f32[] = {
-    0x1.82b4bcp-1f,  -0x1.373e3ap+0f, 0x1.8c6d7ap+0f, -0x1.7dff6cp+0f, 0x1.eedeb6p-1f,
-    -0x1.ed86b6p-3f, -0x1.ceb4fcp-3f, 0x1.9c64f8p-3f, 0x1.a535eep-5f,  -0x1.00e844p-4f};
-
 /* erfc(1 + x) = exp(P(x)); error 3.2e-17 */
 static const double tn_erfc_terms_f64[] = {
     -0x1.d97fbf27aa2a2p+0, -0x1.51c9b0006c19ep+1,  -0x1.afabc11a31882p-1,  -0x1.5477f0912fd5ep-5,
@@ -200,5 +216,13 @@ static const double tn_normal_terms_f64[] = {
     0x1.8018c780dd51dp-9, -0x1.8d49e30467b32p-5,  -0x1.5024da83091e9p-7, 0x1.124c6ae9ed332p-5,
     0x1.1cc9760787582p-6, -0x1.4ffd2902701d6p-6,  -0x1.4ee2b71294124p-6, 0x1.1162387128a6dp-7,
     0x1.ff7e8e9510e9fp-7, -0x1.3209ae554d86cp-11, -0x1.5050991f52a53p-8};
+
+/* Phi(-a) exp(a^2 / 2) = P(a) / Q(a); error 1.1e-08 */
+static const float tn_normal_above_terms_f32[] = {0x1p-1f, 0x1.c11adap-2f, 0x1.77a442p-3f,
+                                                  0x1.4d4f78p-5f, 0x1.0e2378p-8f};
+
+/* That Q */
+static const float tn_normal_below_terms_f32[] = {0x1p+0f,        0x1.accf9cp+0f, 0x1.340d0ep+0f,
+                                                  0x1.e13a22p-2f, 0x1.a1c4aap-4f, 0x1.529092p-7f};
 
 #endif

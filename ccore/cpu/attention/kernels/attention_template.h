@@ -23,7 +23,7 @@ TN_INLINE V OWN(origin)(V greatest) {
  * attention would otherwise fill the products with subnormal numbers, which are very slow. */
 TN_INLINE V OWN(weight)(V x) {
     const T least = sizeof(T) == 4 ? -55 : -600;
-    return F(select)((MASK)(x < least), (V){0}, F(exp_bounded)(F(at_least)(x, least)));
+    return (V)(~(MASK)(x < least) & (MASK)F(exp_modest)(F(at_least)(x, least)));
 }
 
 static void OWN(mask)(tn_block scores, tn_block mask, int64_t rows, int64_t cols, bool boolean) {

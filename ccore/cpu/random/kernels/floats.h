@@ -35,8 +35,8 @@ TN_INLINE void FN(normals)(VEC *results, BITS a, BITS b) {
     const VEC radius = FN(sqrt)(FN(log_of_unit)(a) * -2);
     const BITS turned = b + (BY_WIDTH(UINT32_C(1), UINT64_C(1)) << (TN_WIDTH - 3));
     const VEC r = (FN(unit)(turned << 2) - NUM(0.5 - BY_WIDTH(0x1p-25, 0x1p-54))) * NUM(M_PI_2);
-    const VEC z = r * r, sine = FMA(r * z, FN(polynomial)(z, FN(sin_terms), TERMS), r);
-    const VEC cosine = FMA(z, FN(polynomial)(z, FN(cos_terms), TERMS), NUM(1));
+    const VEC z = r * r, sine = FMA(r * z, FN(polynomial)(z, FN(sin_terms), TERMS, 1), r);
+    const VEC cosine = FMA(z, FN(polynomial)(z, FN(cos_terms), TERMS, 1), NUM(1));
     const BITS quadrant = turned >> (TN_WIDTH - 2);
     a = (BITS)(radius * FN(flip_sign)(FN(by_parity)(quadrant, cosine, sine), turned ^ turned << 1));
     b = (BITS)(radius * FN(flip_sign)(FN(by_parity)(quadrant, sine, cosine), turned));
