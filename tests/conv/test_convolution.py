@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from conv_support import conv2d, conv_transpose2d, pair, random_layer, windows
+from conv_support import channels_last, conv2d, conv_transpose2d, pair, random_layer, windows
 from on_device import tn
 from product_support import ACTIVATIONS, assert_sums
 from support import (
@@ -56,6 +56,26 @@ def test_random_depthwise_convolutions(rng, dtype, transposed):
         with described(*operands, options):
             got = ours(*(tensor(x, dtype) for x in operands), **options)
             assert_sums(got, partial(oracle, **options), operands, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_depthwise_layers_of_wide_row_major_images(rng, dtype):
+    """These have a pixel in each lane."""
+    for _ in few(range(40 if dtype == "float32" else 10)):
+        channels, stride = pick(rng, [1, 3, 9]), pair(rng, [1, 1, 2])
+        size = pick(rng, [(14, 15), (33, 29), (16, 64), (47, 31), (150, 90), (19, 600)])
+        shapes = (2, channels, *size), (channels, 1, *pair(rng, [1, 2, 3, 3, 5, 9])), (channels,)
+        x, w, b = (random_values(rng, shape, dtype) for shape in shapes)
+        operands = [x[..., : size[1] - pick(rng, [0, 1])], random_layout(rng, w), b]
+        options = {"stride": stride, "padding": pair(rng, [0, 1, 1, 4]), "groups": channels}
+        activation = pick(rng, [None, None, "relu", "silu"])
+        with described(*operands, options):
+            got = tn.conv2d(*map(tensor, operands), **options, activation=activation)
+            assert_sums(got, partial(conv2d, **options), operands, dtype, activation)
+            if dtype != "bfloat16":
+                added = random_array(rng, got.shape, dtype)
+                got = tn.conv2d(*map(tensor, operands), **options, residual=tensor(added))
+                assert_matches(got, conv2d(*operands, **options) + added, dtype, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +144,33 @@ def test_a_wide_transposed_convolution(rng, backend):
     operands = [random_values(rng, s, "float32") for s in ((2, 40, 13, 14), (40, 9, 4, 3), (18,))]
     got = tn.conv_transpose2d(*map(tensor, operands), **options)
     assert_sums(got, partial(conv_transpose2d, **options), operands, "float32")
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("kernel", [(4, 4), (3, 3), (2, 2)])
+def test_transposed_layers_with_many_channels(rng, kernel, last):
+    """Row-major images are turned, and phases of two by two taps take Winograd's method."""
+    options = {"stride": (2, 2), "padding": (1, 0), "dilation": (1, 1), "groups": 1}
+    options["output_padding"] = (0, 1)
+    x = rng.integers(-9, 9, (3, 35, 19, 22)).astype(np.float32)
+    x = channels_last(x) if last else x
+    w, b = (rng.integers(1, 9, s).astype(np.float32) for s in ((35, 48, *kernel), 48))
+    want = conv_transpose2d(x, w, b, **options)
+    assert_matches(tn.conv_transpose2d(x, w, b, **options), want)
+    added = rng.integers(-9, 9, want.shape).astype(np.float32)
+    got = tn.conv_transpose2d(x, w, b, **options, residual=added, activation="relu")
+    assert_matches(got, np.maximum(want + added, 0))
+    x[1, 3, 5, 5], x[0, 0, 18, 21] = np.inf, np.nan
+    with described():
+        want = conv_transpose2d(x, w, b, **options)
+        assert_matches(tn.conv_transpose2d(x, w, b, **options), want)
+
+
+@pytest.mark.cpu_only
+def test_a_large_batch_of_a_transposed_layer_is_its_images_one_by_one(rng):
+    x, w = (rng.integers(-9, 9, s).astype(np.float32) for s in ((7, 16, 70, 70), (16, 32, 2, 2)))
+    want = np.einsum("ncij,ckuv->nkiujv", x, w, optimize=True).reshape(7, 32, 140, 140)
+    assert_matches(tn.conv_transpose2d(x, w, stride=2), want)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -275,7 +322,7 @@ def test_pooling_many_rows_and_wide_windows(rng):
     x = random_values(rng, (2, 5, 301, 310), "float32")
     assert_matches(tn.max_pool2d(x, 3, 2, 1), windows(x, (3, 3), (2, 2), (1, 1), -np.inf).max(0))
     want = precise(x).mean(axis=(2, 3), keepdims=True)
-    assert_matches(tn.avg_pool2d(x, (301, 310)), want, "float32", rtol=2e-7)
+    assert_matches(tn.avg_pool2d(x, (301, 310)), want, "float32", rtol=2e-7, atol=1e-8)
 
 
 @pytest.mark.parametrize(

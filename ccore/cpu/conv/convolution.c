@@ -11,6 +11,7 @@
 #include "core/parallel.h"
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/lanes.h"
+#include "cpu/conv/planes.h"
 #include "cpu/conv/window.h"
 #include "cpu/conv/winograd.h"
 #include "cpu/gemm/gemm.h"
@@ -479,14 +480,16 @@ static bool lanes_pay(const tn_convolution *c) {
     if (pixels < 128 || w->sizes[1] < 16) return false;
     if (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)) return true;
     const int64_t taps = w->sizes[3] * w->sizes[4];
-    const bool is_deep = w->sizes[0] == 1 && taps > 1 && w->sizes[1] >= 64 &&
-                         (w->sizes[2] >= 128 || w->sizes[2] * taps >= 768);
+    const bool is_deep =
+        w->sizes[0] == 1 && taps > 1 && w->sizes[1] >= 64 &&
+        (w->sizes[2] >= 128 || w->sizes[2] * taps >= (c->window.stride[1] > 1 ? 512 : 768));
     return image <= 64 || (is_deep && pixels >= 512);
 }
 
 tn_status tn_cpu_convolve(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     if (w->count == 0 || c->x->count == 0) return multiply_pixels(c, 0, false);
+    if (tn_planes_pay(c)) return tn_planes_convolve(c);
     if (lanes_pay(c)) {
         bool done;
         TN_TRY(tn_lanes_convolve(&done, c));

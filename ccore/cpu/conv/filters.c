@@ -29,8 +29,9 @@ static int64_t panels_of(const tn_tensor *w) {
 }
 
 static int64_t panel_bytes(const tn_tensor *w, tn_filter_form form) {
-    const int64_t taps = w->sizes[3] * w->sizes[4];
-    const int64_t rows = w->sizes[2] * (int64_t[]){taps, taps, 16, 36}[form];
+    const int64_t cells = tn_tile_cells(w, form);
+    const int64_t rows =
+        w->sizes[2] * (form >= TN_BY_TILES_OF_2 ? cells * cells : w->sizes[3] * w->sizes[4]);
     return rows / (form == TN_BY_PAIRS ? 2 : 1) * panel_outputs() * SIZE;
 }
 
@@ -124,7 +125,6 @@ static void lay_out_chunks(void *context, int64_t begin, int64_t end, int slot) 
     char *spare = tn_scratch_of(&j->scratch, slot);
     const tn_block taps = {spare + tn_min(j->taps, FEW_TAPS) * CHUNK * j->width, CHUNK * j->width,
                            j->width};
-    const tn_lane_transforms *transforms = TN_ISA_PICK(tn_transforms);
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item % chunks * CHUNK;
         const tn_range inputs = {first, tn_min(all - first, CHUNK)};
@@ -133,9 +133,9 @@ static void lay_out_chunks(void *context, int64_t begin, int64_t end, int slot) 
         gather(j, j->form == TN_BY_TAPS ? rows : taps, item / chunks, inputs, spare);
         if (j->form == TN_BY_PAIRS) join_pairs(j, panel, taps, inputs);
         if (j->form >= TN_BY_TILES_OF_2)
-            (j->form == TN_BY_TILES_OF_2 ? transforms->two : transforms->four)
-                .filters(rows.data, rows.row_stride, taps.data, taps.row_stride,
-                         inputs.count * panel_outputs() / TN_ISA_PICK(tn_lanes)->lanes);
+            tn_tile_transforms(j->weight, j->form)
+                ->filters(rows.data, rows.row_stride, taps.data, taps.row_stride,
+                          inputs.count * panel_outputs() / TN_ISA_PICK(tn_lanes)->lanes);
     }
 }
 

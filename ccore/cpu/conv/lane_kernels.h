@@ -44,9 +44,9 @@ typedef struct {
     bool relu;
 } tn_winograd_tile;
 
-/* F(m x m, 3 x 3) has (m + 2)^2 points, and as many cells under a tile. */
+/* F(m x m, r x r) has (m + r - 1)^2 points, and as many cells under a tile. */
 typedef struct {
-    /* From nine taps. */
+    /* From r^2 taps. */
     void (*filters)(char *points, int64_t point_stride, const char *taps, int64_t tap_stride,
                     int64_t vectors);
     void (*inputs)(char *points, int64_t point_stride, const char *const *cells, int64_t vectors);
@@ -62,7 +62,7 @@ typedef struct {
 TN_ISA_DECLARE(tn_lane_kernels, tn_lanes);
 
 typedef struct {
-    tn_winograd_transforms two, four;
+    tn_winograd_transforms two_by_two_taps, two, four;
 } tn_lane_transforms;
 TN_ISA_DECLARE(tn_lane_transforms, tn_transforms);
 

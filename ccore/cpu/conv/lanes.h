@@ -23,6 +23,20 @@ typedef struct {
 bool tn_filters_pair_up(const tn_tensor *weight);
 tn_filter_form tn_packed_tiles(const tn_tensor *weight);
 
+/* For the last two forms. */
+static inline int64_t tn_tile_side(tn_filter_form form) { return form == TN_BY_TILES_OF_2 ? 2 : 4; }
+
+static inline int64_t tn_tile_cells(const tn_tensor *weight, tn_filter_form form) {
+    return tn_tile_side(form) + weight->sizes[3] - 1;
+}
+
+static inline const tn_winograd_transforms *tn_tile_transforms(const tn_tensor *weight,
+                                                               tn_filter_form form) {
+    const tn_lane_transforms *all = TN_ISA_PICK(tn_transforms);
+    if (form == TN_BY_TILES_OF_4) return &all->four;
+    return weight->sizes[3] == 2 ? &all->two_by_two_taps : &all->two;
+}
+
 /* Finds a form in the convolution's pack, or lays it out. Pairs that would lose a tiny number leave
  * `data` NULL. On success the caller releases `storage`. */
 tn_status tn_take_filters(tn_filters *out, const tn_convolution *c, tn_filter_form form);

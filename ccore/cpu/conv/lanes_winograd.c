@@ -3,7 +3,9 @@
  * its panels, and each point is then one product with a tile in each row.
  *
  * Tiles of 2 x 2 keep small whole numbers exact. Tiles of 4 x 4 take 36 multiplications for 16
- * results rather than 64, with a larger error, and so are only for packs. */
+ * results rather than 64, with a larger error, and so are only for packs.
+ *
+ * Filters of 2 x 2, which the phases of a transposed layer often are, take 9 rather than 16. */
 #include <string.h>
 
 #include "core/parallel.h"
@@ -26,7 +28,7 @@ enum {
 typedef struct {
     const tn_convolution *c;
     const tn_winograd_transforms *transforms;
-    int64_t side, points, lanes, panel, panels;
+    int64_t side, cells, points, lanes, panel, panels;
     int64_t down, across; /* Tiles in an image. */
     tn_cut blocks;
     bool in_place, is_cached;
@@ -55,7 +57,7 @@ static tn_box run_at(const job *j, int64_t tile, int64_t end) {
 
 static void transform_run(const job *j, tn_box run, char *to, char *staged) {
     const tn_tensor *x = j->c->x;
-    const int64_t cells = j->side + 2, channels = x->sizes[1];
+    const int64_t cells = j->cells, channels = x->sizes[1];
     tn_box under = tn_box_under(j->c, run);
     tn_band band = tn_band_for(staged, under, j->pixel_bytes);
     int64_t top = 0, left = 0, height = cells, width = under.at[2].count;
@@ -169,13 +171,18 @@ static tn_filter_form form_for(const tn_convolution *c) {
     tn_filter_form form = tn_packed_tiles(w);
     for (int d = 0; d < 2; d++)
         if (c->window.stride[d] != 1 || c->window.dilation[d] != 1) return TN_BY_TAPS;
+    if (!c->laid && w->sizes[3] == 2 && w->sizes[4] == 2 && tn_min(w->sizes[1], w->sizes[2]) >= 32)
+        form = TN_BY_TILES_OF_2;
     if (!form || w->sizes[0] > 1 || w->sizes[2] > MOST_CHANNELS) return TN_BY_TAPS;
     if (!c->laid) form = TN_BY_TILES_OF_2;
-    const int64_t side = form == TN_BY_TILES_OF_2 ? 2 : 4, points = (side + 2) * (side + 2);
+    const int64_t side = tn_tile_side(form), cells = tn_tile_cells(w, form), points = cells * cells;
     const int64_t tiles =
         y->sizes[0] * tn_ceil_div(y->sizes[2], side) * tn_ceil_div(y->sizes[3], side);
-    const int64_t reading = w->count > 1 << 20 ? 32 : 12, laying = c->laid ? 0 : 24;
-    const int64_t direct = 9 * (tn_max(y->count / y->sizes[1], reading) + laying);
+    const int64_t reading = w->count > 1 << 20 ? 32 : 12, laying = c->laid            ? 0
+                                                                   : w->sizes[3] == 2 ? 96
+                                                                                      : 24;
+    const int64_t direct =
+        w->sizes[3] * w->sizes[4] * (tn_max(y->count / y->sizes[1], reading) + laying);
     return points * (tn_max(tiles + tiles / 4, reading) + laying) < direct ? form : TN_BY_TAPS;
 }
 
@@ -195,13 +202,13 @@ static void cut_blocks(job *j, int64_t tiles, int threads) {
 tn_status tn_lanes_convolve_by_tiles(bool *done, const tn_convolution *c) {
     const tn_filter_form form = form_for(c);
     if (form == TN_BY_TAPS) return TN_OK;
-    const tn_lane_transforms *transforms = TN_ISA_PICK(tn_transforms);
     const int64_t channels = c->x->sizes[1], outputs = c->y->sizes[1];
     job j;
     j.c = c;
-    j.side = form == TN_BY_TILES_OF_2 ? 2 : 4;
-    j.transforms = j.side == 2 ? &transforms->two : &transforms->four;
-    j.points = (j.side + 2) * (j.side + 2);
+    j.side = tn_tile_side(form);
+    j.cells = tn_tile_cells(c->weight, form);
+    j.points = j.cells * j.cells;
+    j.transforms = tn_tile_transforms(c->weight, form);
     j.lanes = TN_ISA_PICK(tn_lanes)->lanes;
     j.panel = TN_ISA_PICK(tn_lanes)->panel;
     j.panels = tn_ceil_div(outputs, j.panel);
@@ -224,7 +231,7 @@ tn_status tn_lanes_convolve_by_tiles(bool *done, const tn_convolution *c) {
         j.corners[i] = i * row, j.places[i] = i * width;
     j.input_stride = tn_padded_stride(rows * row);
     j.sum_stride = tn_padded_stride(rows * width);
-    const int64_t band = (j.side + 2) * (tn_min(most, j.across) * j.side + 2);
+    const int64_t band = j.cells * (tn_min(most, j.across) * j.side + 2);
     const int64_t nbytes = (int64_t)sizeof(worker) + j.points * (j.input_stride + j.sum_stride) +
                            band * tn_max(j.pixel_bytes, width);
     const tn_status status = tn_scratch_begin(&j.scratch, nbytes, threads);

@@ -1,7 +1,5 @@
 /* Convolution, its transpose, the gradient of its weight, and the residual block. */
-#include <math.h>
-
-#include "core/backend/phases.h"
+#include "ops/conv/transposed.h"
 #include "ops/conv/window.h"
 
 static const tn_conv_options defaults = {{{1, 1}, {0, 0}, {1, 1}}, 1, {0, 0}, TN_ACTIVATION_NONE};
@@ -110,120 +108,6 @@ static tn_window window_of(const tn_conv_call *call) {
     return window;
 }
 
-typedef struct {
-    int64_t first, end;
-} tap_range;
-
-/* Along an axis of a phase, the taps that fall inside the image for any output in [begin, end). */
-static tap_range taps_inside(const tn_convolution *c, int axis, int64_t begin, int64_t end) {
-    const int64_t padding = c->window.padding[axis], step = c->window.dilation[axis];
-    const int64_t reach = tn_max(c->x->sizes[2 + axis] + padding - begin, 0);
-    const tap_range taps = {tn_ceil_div(tn_max(padding - (end - 1), 0), step),
-                            tn_min(tn_ceil_div(reach, step), c->weight->sizes[3 + axis])};
-    return taps.first < taps.end ? taps : (tap_range){0, 0};
-}
-
-/* Where the block of outputs that starts at `begin` ends. All outputs of an exact block have the
- * same taps inside. Others are cut only under a kernel much longer than the image, which most taps
- * miss.
- */
-static int64_t end_of_block(const tn_convolution *c, int axis, int64_t begin, bool exact) {
-    const int64_t length = c->y->sizes[2 + axis], block = c->x->sizes[2 + axis] + 64;
-    if (!exact)
-        return c->weight->sizes[3 + axis] > 4 * block ? tn_min(begin + block, length) : length;
-    const tap_range taps = taps_inside(c, axis, begin, begin + 1);
-    int64_t end = begin + 1;
-    for (; end < length; end++) {
-        const tap_range next = taps_inside(c, axis, end, end + 1);
-        if (next.first != taps.first || next.end != taps.end) break;
-    }
-    return end;
-}
-
-/* A phase in blocks, each without the taps that miss the image. Cuts from `axis` on. */
-static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) {
-    if (axis != 0 && axis != 1) return tn_backend_of(c->y)->windows->convolve(c);
-    for (int64_t begin = 0, end; begin < c->y->sizes[2 + axis]; begin = end) {
-        end = end_of_block(c, axis, begin, exact);
-        if (!exact && end - begin == c->y->sizes[2 + axis])
-            return convolve_blocks(c, axis + 1, exact);
-        const tap_range taps = taps_inside(c, axis, begin, end);
-        tn_tensor y, weight, residual;
-        tn_tensor_borrow(&y, c->y);
-        tn_tensor_borrow(&weight, c->weight);
-        y.data += begin * tn_byte_stride(&y, 2 + axis);
-        y.sizes[2 + axis] = end - begin;
-        weight.data += taps.first * tn_byte_stride(&weight, 3 + axis);
-        weight.sizes[3 + axis] = taps.end - taps.first;
-        tn_tensor_refresh(&y);
-        tn_tensor_refresh(&weight);
-        tn_convolution block = *c;
-        if (c->residual) {
-            tn_tensor_borrow(&residual, c->residual);
-            residual.data += begin * tn_byte_stride(&residual, 2 + axis);
-            residual.sizes[2 + axis] = end - begin;
-            tn_tensor_refresh(&residual);
-            block.residual = &residual;
-        }
-        block.y = &y;
-        block.weight = &weight;
-        block.window.padding[axis] -= begin + taps.first * c->window.dilation[axis];
-        TN_TRY(convolve_blocks(&block, axis + 1, exact));
-    }
-    return TN_OK;
-}
-
-static tn_status convolve_phases(const tn_convolution *whole, bool exact) {
-    for (int64_t index = 0; index < tn_phase_count(whole); index++) {
-        tn_phase phase;
-        tn_take_phase(&phase, whole, index);
-        TN_TRY(convolve_blocks(&phase.convolution, 0, exact));
-    }
-    return TN_OK;
-}
-
-/* Each phase takes a few of the taps, and would pass over all the weights to find them. So unless
- * they serve many pixels, they are first sorted by tap, once. */
-static tn_status convolve_sorted_phases(const tn_convolution *whole) {
-    const tn_tensor *w = whole->weight;
-    if (tn_phase_count(whole) == 1 || w->sizes[1] < 16 || w->sizes[2] < 16 ||
-        whole->x->count / whole->x->sizes[1] > 1024)
-        return convolve_phases(whole, false);
-    tn_tensor *sorted;
-    TN_TRY(tn_tensor_new_beside(&sorted, w, w->dtype, 5, w->sizes, (const int[]){3, 4, 0, 2, 1}));
-    tn_convolution c = *whole;
-    c.weight = sorted;
-    tn_status status = tn_copy(sorted, w);
-    if (status == TN_OK) status = convolve_phases(&c, false);
-    tn_tensor_release(sorted);
-    return status;
-}
-
-/* For a CPU tensor. Finite values whose sum overflows also give false. */
-static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
-    const tn_dtype wide = tn_is_complex(t->dtype) ? TN_COMPLEX128 : TN_FLOAT64;
-    tn_tensor *sum = NULL;
-    TN_TRY(tn_reduce(&sum, TN_REDUCE_SUM, t, &(tn_reduce_options){-1, NULL, false, wide, 0}));
-    const double *parts = (const double *)sum->data;
-    *finite = isfinite(parts[0]) && isfinite(parts[tn_is_complex(wide)]);
-    tn_tensor_release(sum);
-    return TN_OK;
-}
-
-/* Phases multiply weights by zeros beyond the image, terms that a transposed convolution does not
- * have. They matter only if a weight is not finite, which shows in the weights and in the result,
- * so the smaller is searched. */
-static tn_status convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
-    const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
-    if (windows->convolve_transposed) return windows->convolve_transposed(c);
-    TN_TRY(convolve_sorted_phases(c));
-    if (!tn_is_inexact(weight->dtype)) return TN_OK;
-    bool finite = false;
-    if (c->y->count < weight->count && !c->activation) TN_TRY(sums_to_finite(&finite, c->y));
-    if (!finite) TN_TRY(sums_to_finite(&finite, weight));
-    return finite ? TN_OK : convolve_phases(c, true);
-}
-
 static void borrow_broadcast(tn_tensor *view, const tn_tensor *t, const tn_tensor *like, int rank) {
     tn_tensor wide;
     tn_tensor_borrow(&wide, t);
@@ -253,7 +137,7 @@ static tn_status convolve(tn_tensor *result, const tn_conv_call *call, tn_dtype 
         .compute = tn_product_compute_dtype(operands, y.dtype),
         .laid = call->laid && call->laid->count && !call->transposed ? call->laid : NULL,
     };
-    TN_TRY(call->transposed ? convolve_transposed(&convolution, call->weight)
+    TN_TRY(call->transposed ? tn_convolve_transposed(&convolution, call->weight)
                             : tn_backend_of(&y)->windows->convolve(&convolution));
     return tn_apply_unfused_activation(result, call->activation);
 }

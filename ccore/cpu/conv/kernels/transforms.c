@@ -1,5 +1,8 @@
 /* Winograd's transforms, with a channel in each lane. F(2, 3) is as in winograd.c. F(4, 3)
- * evaluates at 0, +-A, +-B and infinity; these have under half the error of 1 and 2. */
+ * evaluates at 0, +-A, +-B and infinity; these have under half the error of 1 and 2. F(2, 2) takes
+ * the products (d0 - d1) g0, d1 (g0 + g1) and (d2 - d1) g1, and adds the middle one to the others.
+ *
+ * A tile has m results a side, and a filter r taps. */
 #include "cpu/conv/lane_kernels.h"
 #include "cpu/gemm/kernels/gemm_lanes.h"
 
@@ -12,7 +15,11 @@ TN_INLINE vf32 plus(vf32 sum, float factor, vf32 x) {
     return tn_fma_f32(tn_splat_f32(factor), x, sum);
 }
 
-TN_INLINE void spread_weights(int m, vf32 *out, const vf32 *g) {
+TN_INLINE void spread_weights(int m, int r, vf32 *out, const vf32 *g) {
+    if (r == 2) {
+        out[0] = g[0], out[1] = g[0] + g[1], out[2] = g[1];
+        return;
+    }
     out[0] = m == 2 ? g[0] : g[0] * (1 / (A * A * B * B));
     out[m + 1] = g[2];
     UNROLL for (int pair = 0; pair < m / 2; pair++) {
@@ -24,7 +31,11 @@ TN_INLINE void spread_weights(int m, vf32 *out, const vf32 *g) {
     }
 }
 
-TN_INLINE void spread_inputs(int m, vf32 *out, const vf32 *d) {
+TN_INLINE void spread_inputs(int m, int r, vf32 *out, const vf32 *d) {
+    if (r == 2) {
+        out[0] = d[0] - d[1], out[1] = d[1], out[2] = d[2] - d[1];
+        return;
+    }
     if (m == 2) {
         out[0] = d[0] - d[2], out[1] = d[1] + d[2], out[2] = d[2] - d[1], out[3] = d[3] - d[1];
         return;
@@ -38,7 +49,11 @@ TN_INLINE void spread_inputs(int m, vf32 *out, const vf32 *d) {
     }
 }
 
-TN_INLINE void gather_sums(int m, vf32 *y, const vf32 *s) {
+TN_INLINE void gather_sums(int m, int r, vf32 *y, const vf32 *s) {
+    if (r == 2) {
+        y[0] = s[0] + s[1], y[1] = s[1] + s[2];
+        return;
+    }
     const vf32 even = s[1] + s[2], odd = s[1] - s[2];
     if (m == 2) {
         y[0] = s[0] + even, y[1] = odd + s[3];
@@ -51,43 +66,45 @@ TN_INLINE void gather_sums(int m, vf32 *y, const vf32 *s) {
     y[3] = plus(plus(s[5], A * A * A, odd), B * B * B, far_odd);
 }
 
-TN_INLINE void filters(int m, char *points, int64_t point_stride, const char *taps,
+TN_INLINE void filters(int m, int r, char *points, int64_t point_stride, const char *taps,
                        int64_t tap_stride, int64_t vectors) {
     for (int64_t at = 0; at < vectors * TN_VBYTES; at += TN_VBYTES) {
         vf32 down[3][MOST], g[3], across[MOST];
-        for (int v = 0; v < 3; v++) {
-            UNROLL for (int u = 0; u < 3; u++) {
-                g[u] = tn_load_f32(taps + (3 * u + v) * tap_stride + at);
+        for (int v = 0; v < r; v++) {
+            UNROLL for (int u = 0; u < r; u++) {
+                g[u] = tn_load_f32(taps + (r * u + v) * tap_stride + at);
             }
-            spread_weights(m, down[v], g);
+            spread_weights(m, r, down[v], g);
         }
         char *to = points + at;
-        for (int u = 0; u < m + 2; u++) {
-            spread_weights(m, across, (vf32[]){down[0][u], down[1][u], down[2][u]});
-            UNROLL for (int v = 0; v < m + 2; v++, to += point_stride) tn_store_f32(to, across[v]);
+        for (int u = 0; u < m + r - 1; u++) {
+            UNROLL for (int v = 0; v < r; v++) g[v] = down[v][u];
+            spread_weights(m, r, across, g);
+            UNROLL for (int v = 0; v < m + r - 1; v++, to += point_stride)
+                tn_store_f32(to, across[v]);
         }
     }
 }
 
-TN_INLINE void inputs(int m, char *points, int64_t point_stride, const char *const *cells,
+TN_INLINE void inputs(int m, int r, char *points, int64_t point_stride, const char *const *cells,
                       int64_t vectors) {
-    const int side = m + 2;
+    const int side = m + r - 1;
     for (int64_t at = 0; at < vectors * TN_VBYTES; at += TN_VBYTES) {
         vf32 down[MOST][MOST], d[MOST], across[MOST];
         UNROLL for (int v = 0; v < side; v++) {
             UNROLL for (int u = 0; u < side; u++) d[u] = tn_load_f32(cells[u * side + v] + at);
-            spread_inputs(m, down[v], d);
+            spread_inputs(m, r, down[v], d);
         }
         char *to = points + at;
         UNROLL for (int u = 0; u < side; u++) {
             UNROLL for (int v = 0; v < side; v++) d[v] = down[v][u];
-            spread_inputs(m, across, d);
+            spread_inputs(m, r, across, d);
             UNROLL for (int v = 0; v < side; v++, to += point_stride) tn_store_f32(to, across[v]);
         }
     }
 }
 
-TN_INLINE bool outputs(int m, const tn_winograd_tile *tile, const char *points,
+TN_INLINE bool outputs(int m, int r, const tn_winograd_tile *tile, const char *points,
                        int64_t point_stride) {
     const tn_winograd_tile t = *tile;
     const vf32 least = tn_splat_f32(t.relu ? 0 : -__builtin_inff());
@@ -95,15 +112,16 @@ TN_INLINE bool outputs(int m, const tn_winograd_tile *tile, const char *points,
     for (int64_t at = 0; at < t.vectors * TN_VBYTES; at += TN_VBYTES) {
         vf32 across[MOST][MOST], s[MOST], y[MOST];
         const char *from = points + at;
-        UNROLL for (int u = 0; u < m + 2; u++) {
-            UNROLL for (int v = 0; v < m + 2; v++, from += point_stride) s[v] = tn_load_f32(from);
-            gather_sums(m, across[u], s);
+        UNROLL for (int u = 0; u < m + r - 1; u++) {
+            UNROLL for (int v = 0; v < m + r - 1; v++, from += point_stride) s[v] =
+                tn_load_f32(from);
+            gather_sums(m, r, across[u], s);
         }
         const vf32 bias = tn_load_f32(t.bias + at);
         UNROLL for (int v = 0; v < m; v++) {
             if (v >= t.cols) break;
-            UNROLL for (int u = 0; u < m + 2; u++) s[u] = across[u][v];
-            gather_sums(m, y, s);
+            UNROLL for (int u = 0; u < m + r - 1; u++) s[u] = across[u][v];
+            gather_sums(m, r, y, s);
             spoilt = plus(spoilt, 0, m == 2 ? y[0] + y[1] : (y[0] + y[1]) + (y[2] + y[3]));
             UNROLL for (int u = 0; u < m; u++) {
                 if (u >= t.rows) break;
@@ -119,20 +137,22 @@ TN_INLINE bool outputs(int m, const tn_winograd_tile *tile, const char *points,
     return !tn_any((vi8)(spoilt != spoilt));
 }
 
-#define TRANSFORMS(m)                                                                           \
-    static void filters_##m(char *points, int64_t stride, const char *taps, int64_t tap_stride, \
-                            int64_t vectors) {                                                  \
-        filters(m, points, stride, taps, tap_stride, vectors);                                  \
-    }                                                                                           \
-    static void inputs_##m(char *points, int64_t stride, const char *const *cells,              \
-                           int64_t count) {                                                     \
-        inputs(m, points, stride, cells, count);                                                \
-    }                                                                                           \
-    static bool outputs_##m(const tn_winograd_tile *tile, const char *points, int64_t stride) { \
-        return outputs(m, tile, points, stride);                                                \
+#define TRANSFORMS(m, r)                                                                           \
+    static void filters_##m##r(char *points, int64_t stride, const char *taps, int64_t tap_stride, \
+                               int64_t vectors) {                                                  \
+        filters(m, r, points, stride, taps, tap_stride, vectors);                                  \
+    }                                                                                              \
+    static void inputs_##m##r(char *points, int64_t stride, const char *const *cells,              \
+                              int64_t count) {                                                     \
+        inputs(m, r, points, stride, cells, count);                                                \
+    }                                                                                              \
+    static bool outputs_##m##r(const tn_winograd_tile *tile, const char *points, int64_t stride) { \
+        return outputs(m, r, tile, points, stride);                                                \
     }
-TRANSFORMS(2)
-TRANSFORMS(4)
+TRANSFORMS(2, 2)
+TRANSFORMS(2, 3)
+TRANSFORMS(4, 3)
 
-const tn_lane_transforms TN_ISA_NAME(tn_transforms) = {{filters_2, inputs_2, outputs_2},
-                                                       {filters_4, inputs_4, outputs_4}};
+const tn_lane_transforms TN_ISA_NAME(tn_transforms) = {{filters_22, inputs_22, outputs_22},
+                                                       {filters_23, inputs_23, outputs_23},
+                                                       {filters_43, inputs_43, outputs_43}};

@@ -334,12 +334,7 @@ static void small(const tn_gemm_block *block) {
 
 /* Dot products: each lane sums its own share of the depth, and the lanes are added at the end. */
 
-TN_INLINE V held(V x) {
-#ifdef __x86_64__
-    __asm__("" : "+v"(x)); /* Or it is loaded again for each use. */
-#endif
-    return x;
-}
+TN_INLINE V held(V x) { return (V)tn_held((vu8)x); }
 
 TN_INLINE void dot_step(int rows, tn_dtype source, V sums[][DOT_COLS], const char *a, int64_t a_row,
                         const char *b, int64_t b_col, int64_t n) {

@@ -1,0 +1,172 @@
+/* A transposed convolution as ordinary ones, for a back end that has no other way. */
+#include "ops/conv/transposed.h"
+
+#include <math.h>
+
+#include "core/backend/phases.h"
+#include "ops/conv/window.h"
+
+typedef struct {
+    int64_t first, end;
+} tap_range;
+
+/* Along an axis of a phase, the taps that fall inside the image for any output in [begin, end). */
+static tap_range taps_inside(const tn_convolution *c, int axis, int64_t begin, int64_t end) {
+    const int64_t padding = c->window.padding[axis], step = c->window.dilation[axis];
+    const int64_t reach = tn_max(c->x->sizes[2 + axis] + padding - begin, 0);
+    const tap_range taps = {tn_ceil_div(tn_max(padding - (end - 1), 0), step),
+                            tn_min(tn_ceil_div(reach, step), c->weight->sizes[3 + axis])};
+    return taps.first < taps.end ? taps : (tap_range){0, 0};
+}
+
+/* Where the block of outputs that starts at `begin` ends. All outputs of an exact block have the
+ * same taps inside. Others are cut only under a kernel much longer than the image, which most taps
+ * miss.
+ */
+static int64_t end_of_block(const tn_convolution *c, int axis, int64_t begin, bool exact) {
+    const int64_t length = c->y->sizes[2 + axis], block = c->x->sizes[2 + axis] + 64;
+    if (!exact)
+        return c->weight->sizes[3 + axis] > 4 * block ? tn_min(begin + block, length) : length;
+    const tap_range taps = taps_inside(c, axis, begin, begin + 1);
+    int64_t end = begin + 1;
+    for (; end < length; end++) {
+        const tap_range next = taps_inside(c, axis, end, end + 1);
+        if (next.first != taps.first || next.end != taps.end) break;
+    }
+    return end;
+}
+
+/* A phase in blocks, each without the taps that miss the image. Cuts from `axis` on. */
+static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) {
+    if (axis != 0 && axis != 1) return tn_backend_of(c->y)->windows->convolve(c);
+    for (int64_t begin = 0, end; begin < c->y->sizes[2 + axis]; begin = end) {
+        end = end_of_block(c, axis, begin, exact);
+        if (!exact && end - begin == c->y->sizes[2 + axis])
+            return convolve_blocks(c, axis + 1, exact);
+        const tap_range taps = taps_inside(c, axis, begin, end);
+        tn_tensor y, weight, residual;
+        tn_tensor_borrow(&y, c->y);
+        tn_tensor_borrow(&weight, c->weight);
+        y.data += begin * tn_byte_stride(&y, 2 + axis);
+        y.sizes[2 + axis] = end - begin;
+        weight.data += taps.first * tn_byte_stride(&weight, 3 + axis);
+        weight.sizes[3 + axis] = taps.end - taps.first;
+        tn_tensor_refresh(&y);
+        tn_tensor_refresh(&weight);
+        tn_convolution block = *c;
+        if (c->residual) {
+            tn_tensor_borrow(&residual, c->residual);
+            residual.data += begin * tn_byte_stride(&residual, 2 + axis);
+            residual.sizes[2 + axis] = end - begin;
+            tn_tensor_refresh(&residual);
+            block.residual = &residual;
+        }
+        block.y = &y;
+        block.weight = &weight;
+        block.window.padding[axis] -= begin + taps.first * c->window.dilation[axis];
+        TN_TRY(convolve_blocks(&block, axis + 1, exact));
+    }
+    return TN_OK;
+}
+
+static tn_status convolve_phases(const tn_convolution *whole, bool exact) {
+    for (int64_t index = 0; index < tn_phase_count(whole); index++) {
+        tn_phase phase;
+        tn_take_phase(&phase, whole, index);
+        TN_TRY(convolve_blocks(&phase.convolution, 0, exact));
+    }
+    return TN_OK;
+}
+
+/* Each phase takes a few of the taps, and would pass over all the weights to find them. So unless
+ * they serve many pixels of row-major images, they are first sorted by tap, once. */
+static tn_status convolve_sorted_phases(const tn_convolution *whole) {
+    const tn_tensor *w = whole->weight;
+    if (tn_phase_count(whole) == 1 || w->sizes[1] < 16 || w->sizes[2] < 16 ||
+        (whole->x->count / whole->x->sizes[1] > 1024 && !tn_channels_are_last(whole->y)))
+        return convolve_phases(whole, false);
+    tn_tensor *sorted;
+    TN_TRY(tn_tensor_new_beside(&sorted, w, w->dtype, 5, w->sizes, (const int[]){3, 4, 0, 2, 1}));
+    tn_convolution c = *whole;
+    c.weight = sorted;
+    tn_status status = tn_copy(sorted, w);
+    if (status == TN_OK) status = convolve_phases(&c, false);
+    tn_tensor_release(sorted);
+    return status;
+}
+
+/* With channels first, each phase would transpose its input again and scatter its results. So a few
+ * images at a time are turned to have their channels last, and their results are turned back. */
+enum { TURNED_BYTES = 16 << 20, MOST_TURNED_BYTES = 64 << 20 };
+
+static int64_t bytes_of_image(const tn_convolution *c) {
+    return (c->x->count * tn_itemsize(c->x->dtype) + c->y->count * tn_itemsize(c->y->dtype)) /
+           c->y->sizes[0];
+}
+
+static bool turning_pays(const tn_convolution *c) {
+    const tn_tensor *w = c->weight;
+    return tn_backend_of(c->y)->windows->likes_channels_last(c->compute) && tn_phase_count(c) > 1 &&
+           w->sizes[1] >= 32 && w->sizes[2] >= 16 && c->x->count / c->x->sizes[1] >= 512 &&
+           !tn_channels_are_last(c->y) && bytes_of_image(c) <= MOST_TURNED_BYTES;
+}
+
+static tn_tensor *borrow_some(tn_tensor *view, const tn_tensor *t, int64_t first, int64_t count) {
+    if (!t) return NULL;
+    tn_tensor_borrow(view, t);
+    view->data += first * tn_byte_stride(t, 0);
+    view->sizes[0] = count;
+    tn_tensor_refresh(view);
+    return view;
+}
+
+static tn_status convolve_some_turned(const tn_convolution *whole, int64_t first, int64_t count) {
+    static const int last[] = {0, 2, 3, 1};
+    tn_tensor x, y, residual, *turned = NULL;
+    tn_convolution c = *whole;
+    borrow_some(&x, whole->x, first, count);
+    borrow_some(&y, whole->y, first, count);
+    c.residual = borrow_some(&residual, whole->residual, first, count);
+    TN_TRY(tn_tensor_new_beside(&c.y, &y, y.dtype, 4, y.sizes, last));
+    tn_status status = tn_tensor_new_beside(&turned, &x, x.dtype, 4, x.sizes, last);
+    c.x = turned;
+    if (status == TN_OK) status = tn_copy(turned, &x);
+    if (status == TN_OK) status = convolve_sorted_phases(&c);
+    if (status == TN_OK) status = tn_copy(&y, c.y);
+    tn_tensor_release(turned);
+    tn_tensor_release(c.y);
+    return status;
+}
+
+static tn_status convolve_turned(const tn_convolution *c) {
+    const int64_t images = c->y->sizes[0];
+    const int64_t each = tn_ceil_div(images, tn_ceil_div(images * bytes_of_image(c), TURNED_BYTES));
+    for (int64_t first = 0; first < images; first += each)
+        TN_TRY(convolve_some_turned(c, first, tn_min(each, images - first)));
+    return TN_OK;
+}
+
+/* For a CPU tensor. Finite values whose sum overflows also give false. */
+static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
+    const tn_dtype wide = tn_is_complex(t->dtype) ? TN_COMPLEX128 : TN_FLOAT64;
+    tn_tensor *sum = NULL;
+    TN_TRY(tn_reduce(&sum, TN_REDUCE_SUM, t, &(tn_reduce_options){-1, NULL, false, wide, 0}));
+    const double *parts = (const double *)sum->data;
+    *finite = isfinite(parts[0]) && isfinite(parts[tn_is_complex(wide)]);
+    tn_tensor_release(sum);
+    return TN_OK;
+}
+
+/* Phases multiply weights by zeros beyond the image, terms that a transposed convolution does not
+ * have. They matter only if a weight is not finite, which shows in the weights and in the result,
+ * so the smaller is searched. */
+tn_status tn_convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
+    const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
+    if (windows->convolve_transposed) return windows->convolve_transposed(c);
+    TN_TRY(turning_pays(c) ? convolve_turned(c) : convolve_sorted_phases(c));
+    if (!tn_is_inexact(weight->dtype)) return TN_OK;
+    bool finite = false;
+    if (c->y->count < weight->count && !c->activation) TN_TRY(sums_to_finite(&finite, c->y));
+    if (!finite) TN_TRY(sums_to_finite(&finite, weight));
+    return finite ? TN_OK : convolve_phases(c, true);
+}
