@@ -34,7 +34,8 @@ static inline int tn_step_arity(const tn_step *step) {
 }
 
 /* The ways to fold many values into one. Sums and products take int64, float32, float64 or
- * complex128, and accumulate in 64 bits. The others take any dtype but bool and the narrow ones. */
+ * complex128, and accumulate in 64 bits, but for short runs of float32. The others take any dtype
+ * but bool and the narrow ones. */
 typedef enum {
     TN_FOLD_SUM,
     TN_FOLD_SQUARES, /* The sum of squared magnitudes; not for int64. */

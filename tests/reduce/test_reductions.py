@@ -170,6 +170,37 @@ def test_one_pass_gives_a_variance_to_the_last_bit(rng: Generator, shape: Shape)
     assert np.isnan(host(tensor(noise.astype(np.float32)).var()))
 
 
+@pytest.mark.parametrize("shape", [(100_003,), (300, 131), (131, 2100), (2100, 64), (70, 3, 200)])
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_long_sums_keep_their_documented_bound(rng: Generator, shape: Shape, dtype: str) -> None:
+    noise = random_values(rng, shape, dtype)
+    for x in (noise, noise + 1000, noise * np.exp(8 * rng.standard_normal(shape, np.float32))):
+        for axis in (None, *range(len(shape))):
+            want, size = precise(x).sum(axis), np.abs(precise(x)).sum(axis)
+            assert_matches(tn.sum(tensor(x), axis), want, dtype, 2**-23, 2**-22 * size)
+            wide = tn.sum(tensor(x), axis, dtype=want.dtype)
+            assert_matches(wide, want, want.dtype.name, 0, 2**-45 * size)
+
+
+@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300)])
+def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
+    x = rng.uniform(2e38, 3e38, shape).astype(np.float32)
+    for axis in range(len(shape)):
+        assert_matches(tn.mean(tensor(x), axis), precise(x).mean(axis), "float32", 2**-23)
+    for scale in (1e-30, 1e-22, 1, 1e19, 1e30):
+        x = rng.standard_normal(shape, np.float32) * np.float32(scale)
+        want = np.linalg.norm(precise(x).ravel())
+        assert_matches(tn.linalg.norm(tensor(x)), want, "float32", 2**-22)
+
+
+@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_wins_from_every_place_in_a_long_row(rng: Generator, name: str, dtype: str) -> None:
+    x = random_values(rng, (530, 530), dtype)
+    np.fill_diagonal(x, np.nan)
+    check(name, x, dtype, axis=1)
+
+
 @pytest.mark.cpu_only
 def test_a_mean_of_the_largest_bfloat16_values_does_not_overflow() -> None:
     x = tn.full(5000, 3e38, dtype=tn.bfloat16)

@@ -32,8 +32,8 @@ typedef struct {
  */
 typedef struct {
     tn_folder of[TN_DTYPE_COUNT_][TN_FOLD_COUNT];
-    /* Sums along rows of float16 and of bfloat16, for a result of the same dtype. */
-    tn_fold_kernel short_sums[2];
+    /* Quicker sums, and sums of squares, that are good for a result of the values' own dtype. */
+    tn_folder short_sums[TN_DTYPE_COUNT_][TN_FOLD_SQUARES + 1];
 } tn_fold_kernels;
 TN_ISA_DECLARE(tn_fold_kernels, tn_folds);
 

@@ -18,6 +18,7 @@
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
 enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
+enum { LEAST_FOR_SHORT_SUMS = 64 }; /* Fewer terms would gain nothing for the accuracy they lose. */
 
 /* What one thread works in. */
 typedef struct {
@@ -334,14 +335,21 @@ static void choose_kernel(job *j, const tn_program *program) {
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);
         if (kernel && exact) j->kernel = kernel, j->result = step->args[0];
-        if (exact && j->along && j->out_dtype == from &&
-            (from == TN_FLOAT16 || from == TN_BFLOAT16))
-            j->kernel = TN_ISA_PICK(tn_folds)->short_sums[from == TN_BFLOAT16];
     } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
                !finds_position(j->fold)) {
         j->result = step->args[0];
         j->stops_early = true;
     }
+}
+
+/* Squares are always summed for a result as narrow as their values, though it comes later. */
+static void shorten_sums(job *j, tn_dtype values) {
+    if (j->fold > TN_FOLD_SQUARES || (j->fold == TN_FOLD_SUM && j->out_dtype != values) ||
+        tn_iter_count(&j->folded, 0) < LEAST_FOR_SHORT_SUMS)
+        return;
+    const tn_folder *folder = &TN_ISA_PICK(tn_folds)->short_sums[values][j->fold];
+    const tn_fold_kernel kernel = j->along ? folder->along : folder->across;
+    if (kernel) j->kernel = kernel;
 }
 
 static void choose_tiles(job *j, bool crosses) {
@@ -392,6 +400,7 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
 
     const bool crosses = choose_direction(&j, program);
     choose_kernel(&j, program);
+    shorten_sums(&j, program->steps[j.result].dtype);
     if (try_flat(&j, program)) return TN_OK;
     tn_block layout[TN_MAX_OPERANDS];
     for (int k = 0; k < inputs; k++) layout[k] = tile_of(&j, NULL, k);

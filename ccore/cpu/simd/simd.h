@@ -128,6 +128,22 @@ TN_INLINE void tn_fetch(const void *p, int64_t offset) {
 TN_FLOAT_BASICS(f32, vi32, INT32_MIN)
 TN_FLOAT_BASICS(f64, vi64, INT64_MIN)
 
+/* The lanes where either is NaN. */
+#if TN_VBYTES == 64
+TN_INLINE vi32 tn_unordered_f32(vf32 x, vf32 y) {
+    return (vi32)_mm512_movm_epi32(_mm512_cmp_ps_mask(x, y, _CMP_UNORD_Q));
+}
+TN_INLINE vi64 tn_unordered_f64(vf64 x, vf64 y) {
+    return (vi64)_mm512_movm_epi64(_mm512_cmp_pd_mask(x, y, _CMP_UNORD_Q));
+}
+#elif TN_VBYTES == 32
+TN_INLINE vi32 tn_unordered_f32(vf32 x, vf32 y) { return (vi32)_mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
+TN_INLINE vi64 tn_unordered_f64(vf64 x, vf64 y) { return (vi64)_mm256_cmp_pd(x, y, _CMP_UNORD_Q); }
+#else
+TN_INLINE vi32 tn_unordered_f32(vf32 x, vf32 y) { return (x != x) | (y != y); }
+TN_INLINE vi64 tn_unordered_f64(vf64 x, vf64 y) { return (x != x) | (y != y); }
+#endif
+
 #if defined(__AVX512F__)
 #define TN_X86(name, a, b) (vu8) _mm512_##name((__m512i)(a), (__m512i)(b))
 #elif defined(__AVX2__)

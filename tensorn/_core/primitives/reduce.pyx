@@ -103,7 +103,7 @@ cdef object one_axis(str op, object axis):
 
 
 def sum(x, /, axis=None, dtype=None, out=None, bint keepdims=False, initial=None, where=True):
-    """The sum. Integers are summed in 64 bits, and narrower floats in float64."""
+    """The sum. Integers are summed in 64 bits, and narrower floats mostly in float64."""
     if initial is not None or where is not True:
         return above.fold_where(sum, x, axis, dtype, out, keepdims, initial, where)
     return reduce(TN_REDUCE_SUM, "sum", x, axis, dtype, out, keepdims, None)

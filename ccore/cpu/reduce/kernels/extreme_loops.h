@@ -4,6 +4,7 @@
 #define V TN_JOIN(v, S)
 #define F(name) TN_JOIN(tn_##name##_, S)
 #define EXTREME(name) TN_JOIN(TN_JOIN(TN_JOIN(SIDE, _), S), name)
+#define ON_SIDE(rest) TN_JOIN(TN_JOIN(TN_JOIN(tn_, SIDE), rest), S)
 
 /* Where x takes the place of `best`: it is beyond it, or is the first NaN. */
 TN_INLINE M EXTREME(_improves)(V best, V x) {
@@ -11,12 +12,20 @@ TN_INLINE M EXTREME(_improves)(V best, V x) {
     return (M)((x BEATS best) | ((x != same_x) & (best == same_best)));
 }
 
+#ifdef FLOATS
+/* A NaN that `best` already is stays, so only the new values need a test. */
+TN_INLINE V EXTREME(_of_three)(V best, V x, V y) {
+    return (V)((M)ON_SIDE(_)(ON_SIDE(_)(x, y), best) | F(unordered)(x, y));
+}
+#define ABSORB_TWO EXTREME(_of_three)
+#endif
+
 #define NAME EXTREME()
 #define A S
 #define AT T
 #define IN T
 #define LOAD(p, n) (V) load_some(p, (n) * (int64_t)sizeof(T))
-#define COMBINE TN_JOIN(TN_JOIN(TN_JOIN(tn_, SIDE), imum_), S)
+#define COMBINE ON_SIDE(imum_)
 #define IDENTITY WORST
 #define COMPENSATED 0
 #include "cpu/reduce/kernels/fold_loops.h"
@@ -125,6 +134,7 @@ static void EXTREME(_arg_across)(tn_accumulators acc, const char *x, int64_t row
     for (int64_t c = 0; c < cols; c++) positions[c] = won[c] ? position + won[c] - 1 : positions[c];
 }
 
+#undef ON_SIDE
 #undef EXTREME
 #undef F
 #undef V

@@ -1,5 +1,5 @@
-/* Both extremes of one real type. The including file defines S, T, M, LOWEST and HIGHEST,
- * which this file undefines. It has no include guard. */
+/* Both extremes of one real type. The including file defines S, T, M, LOWEST and HIGHEST, and
+ * for floats FLOATS. This file undefines them. It has no include guard. */
 #define SIDE min
 #define BEATS <
 #define WORST HIGHEST
@@ -10,6 +10,7 @@
 #define WORST LOWEST
 #include "cpu/reduce/kernels/extreme_loops.h"
 
+#undef FLOATS
 #undef HIGHEST
 #undef LOWEST
 #undef M

@@ -7,6 +7,7 @@
  *   LOAD(p, n)      the first n inputs at p, as a vector of the accumulators' type
  *   COMBINE(a, b), IDENTITY
  *   TERM(v), ABSORB(a, v)   optional: the term of a loaded vector, and COMBINE(a, TERM(v))
+ *   ABSORB_TWO(a, v, w)     optional: both of those at once, if that takes fewer steps
  *   COMPENSATED     1 to keep each accumulator's rounding error, else 0
  *
  * It has no include guard. */
@@ -36,7 +37,13 @@ TN_INLINE AV OWN(row)(const IN *x, int64_t n, int parts) {
             for (int k = 0; k < CHAINS; k++) {
                 if (FETCH_AHEAD > 0 && k * LANES * sizeof(IN) % 64 == 0)
                     tn_fetch(x + i + k * LANES, FETCH_AHEAD);
+#ifdef ABSORB_TWO
+                if (k % 2)
+                    chains[k] = ABSORB_TWO(chains[k], LOAD(x + i + (k - 1) * LANES, LANES),
+                                           LOAD(x + i + k * LANES, LANES));
+#else
                 chains[k] = ABSORB(chains[k], LOAD(x + i + k * LANES, LANES));
+#endif
             }
         v = COMBINE(COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3])),
                     COMBINE(COMBINE(chains[4], chains[5]), COMBINE(chains[6], chains[7])));
@@ -119,6 +126,7 @@ static void OWN(across)(tn_accumulators acc, const char *x, int64_t row_stride, 
 }
 
 #undef ABSORB
+#undef ABSORB_TWO
 #undef TERM
 #undef LANES
 #undef OWN

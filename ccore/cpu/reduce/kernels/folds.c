@@ -85,43 +85,6 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 #define COMPENSATED 0
 #include "cpu/reduce/kernels/fold_loops.h"
 
-/* For a result that is itself rounded to 16 bits, converting every value to float64 would take most
- * of the time. So 16 at a time are summed in float32, as a tree. */
-TN_INLINE double sum_in_short_blocks(tn_dtype dtype, const uint16_t *x, int64_t blocks) {
-    vf64 low = {0}, high = {0};
-    for (; blocks; blocks--) {
-        vf32 v[8];
-#pragma GCC unroll 8
-        for (int k = 0; k < 8; k++, x += TN_LANES(uint16_t)) {
-            const vu32 bits = tn_load_u32(x);
-            v[k] = dtype == TN_FLOAT16 ? tn_load_f16(x) + tn_load_f16(x + TN_LANES(float))
-                                       : (vf32)(bits << 16) + (vf32)(bits & 0xFFFF0000);
-        }
-        const vf32 sum = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
-        low += tn_widen_low(sum), high += tn_widen_high(sum);
-    }
-    double total = 0;
-    for (int i = 0; i < TN_LANES(double); i++) total += low[i] + high[i];
-    return total;
-}
-
-/* A block can overflow though the whole does not; that row is then summed in float64. */
-#define SHORT_SUM(S, dtype)                                                           \
-    static void short_sum_##S(tn_accumulators acc, const char *x, int64_t row_stride, \
-                              int64_t rows, int64_t cols, int64_t position) {         \
-        (void)position;                                                               \
-        const int64_t block = 8 * TN_LANES(uint16_t), blocks = cols / block;          \
-        for (int64_t r = 0; r < rows; r++) {                                          \
-            const uint16_t *row = (const uint16_t *)(x + r * row_stride);             \
-            const double most = blocks ? sum_in_short_blocks(dtype, row, blocks) : 0; \
-            const int64_t done = isfinite(most) ? blocks * block : 0;                 \
-            ((double *)acc.values)[r] +=                                              \
-                (done ? most : 0) + sum_##S##_row(row + done, cols - done, 1)[0];     \
-        }                                                                             \
-    }
-SHORT_SUM(f16, TN_FLOAT16)
-SHORT_SUM(bf16, TN_BFLOAT16)
-
 #define NAME sum_f64
 #define A f64
 #define AT double
@@ -257,6 +220,7 @@ SHORT_SUM(bf16, TN_BFLOAT16)
 #define M vi32
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
+#define FLOATS
 #include "cpu/reduce/kernels/extremes.h"
 
 #define S f64
@@ -264,6 +228,7 @@ SHORT_SUM(bf16, TN_BFLOAT16)
 #define M vi64
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
+#define FLOATS
 #include "cpu/reduce/kernels/extremes.h"
 
 /* A complex sum is two real ones. */
@@ -279,6 +244,8 @@ SHORT_SUM(bf16, TN_BFLOAT16)
     }
 COMPLEX_SUM(sum_c64, sum_f32)
 COMPLEX_SUM(sum_c128, sum_f64)
+
+#include "cpu/reduce/kernels/short_sums.h"
 
 /* Adds each two neighbouring fields of `bits` bits into one twice as wide. */
 TN_INLINE vu64 add_pairs(vu64 v, int bits) {
@@ -346,4 +313,9 @@ const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
         [TN_COMPLEX64] = {FOLDER(sum_c64)},
         [TN_COMPLEX128] = {FOLDER(sum_c128)},
     },
-    {short_sum_f16, short_sum_bf16}};
+    {
+        [TN_FLOAT16] = {{short_f16_along, NULL}},
+        [TN_BFLOAT16] = {{short_bf16_along, NULL}},
+        [TN_FLOAT32] = {FOLDER(short_f32), {short_squares_along, NULL}},
+        [TN_COMPLEX64] = {FOLDER(short_c64)},
+    }};

@@ -1,0 +1,97 @@
+/* Sums whose result is no wider than float32. Converting every value to float64 would take most of
+ * their time, so eight vectors at a time are first summed in float32, as a tree. What is left over,
+ * and whatever float32 cannot hold, goes to the kernels that work wholly in float64.
+ *
+ * Include it after those. It has no include guard. */
+
+enum { TREE = 8 };
+
+/* The terms in a vector's worth of bytes. Two 16-bit values share a lane. */
+TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
+    const vu32 bits = tn_load_u32(p);
+    if (dtype == TN_FLOAT16) return tn_load_f16(p) + tn_load_f16(p + TN_VBYTES / 2);
+    return dtype == TN_BFLOAT16 ? (vf32)(bits << 16) + (vf32)(bits & 0xFFFF0000) : (vf32)bits;
+}
+
+TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride) {
+    vf32 pairs[TREE / 2];
+#pragma GCC unroll 4
+    for (int k = 0; k < TREE / 2; k++, p += 2 * stride) {
+        const vf32 a = leaf(dtype, p), b = leaf(dtype, p + stride);
+        pairs[k] = squares ? tn_fma_f32(a, a, b * b) : a + b;
+    }
+    return (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
+}
+
+/* Sums a row into the first `parts` lanes. Returns false if a tree overflowed, or if squares are so
+ * small that those which underflowed could count. */
+TN_INLINE bool sum_trees(vf64 *out, tn_dtype dtype, bool squares, int parts, const char *x,
+                         int64_t trees) {
+    vf64 low = {0}, high = {0};
+    for (; trees; trees--, x += TREE * TN_VBYTES) {
+#pragma GCC unroll 8
+        for (int line = 0; FETCH_AHEAD > 0 && line < TREE * TN_VBYTES; line += 64)
+            tn_fetch(x + line, FETCH_AHEAD);
+        const vf32 sum = tree(dtype, squares, x, TN_VBYTES);
+        low += tn_widen_low(sum), high += tn_widen_high(sum);
+    }
+    low += high;
+#pragma GCC unroll 3
+    for (int bytes = TN_VBYTES / 2; bytes >= 8 * parts; bytes /= 2)
+        low += (vf64)tn_upper_bytes((vu8)low, bytes);
+    *out = low;
+    return isfinite(low[0] + low[parts - 1]) && (!squares || low[0] > 0x1p-90);
+}
+
+#define SHORT_ALONG(name, wide, IN, dtype, squares, parts)                                         \
+    static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                             int64_t cols, int64_t position) {                                     \
+        (void)position;                                                                            \
+        const int64_t n = cols * parts, each = TREE * TN_LANES(IN);                                \
+        for (double *values = acc.values; rows; rows--, values += parts, x += row_stride) {        \
+            vf64 sum = {0};                                                                        \
+            int64_t done = n / each * each;                                                        \
+            if (done && !sum_trees(&sum, dtype, squares, parts, x, n / each))                      \
+                done = 0, sum = (vf64){0};                                                         \
+            if (done < n) sum += wide##_row((const IN *)x + done, n - done, parts);                \
+            for (int k = 0; k < parts; k++) values[k] += sum[k];                                   \
+        }                                                                                          \
+    }
+SHORT_ALONG(short_f16, sum_f16, uint16_t, TN_FLOAT16, false, 1)
+SHORT_ALONG(short_bf16, sum_bf16, uint16_t, TN_BFLOAT16, false, 1)
+SHORT_ALONG(short_f32, sum_f32, float, TN_FLOAT32, false, 1)
+SHORT_ALONG(short_c64, sum_f32, float, TN_FLOAT32, false, 2)
+SHORT_ALONG(short_squares, squares_f32, float, TN_FLOAT32, true, 1)
+
+static void short_f32_across(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
+                             int64_t cols, int64_t position) {
+    enum { LANES = TN_LANES(float), SIZE = sizeof(float) };
+    /* The last columns take a second pass, which costs too much where they are much of a row. */
+    const int64_t width = cols % LANES && cols < 4 * LANES ? 0 : cols / LANES * LANES;
+    const int64_t height = width ? rows / TREE * TREE : 0;
+    double *const values = acc.values;
+    for (int64_t r = 0; r < height; r += TREE) {
+        const char *band = x + r * row_stride;
+        int64_t c = 0;
+        for (; c < width; c += LANES) {
+            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride);
+            if (TN_UNLIKELY(tn_any_nan(sum - sum, sum))) break;
+            double *low = values + c, *high = low + LANES / 2;
+            tn_store_f64(low, tn_load_f64(low) + tn_widen_low(sum));
+            tn_store_f64(high, tn_load_f64(high) + tn_widen_high(sum));
+        }
+        if (c < width)
+            sum_f32_across((tn_accumulators){values + c, acc.extra}, band + c * SIZE, row_stride,
+                           TREE, width - c, position);
+    }
+    if (width < cols && height)
+        sum_f32_across((tn_accumulators){values + width, acc.extra}, x + width * SIZE, row_stride,
+                       height, cols - width, position);
+    if (height < rows)
+        sum_f32_across(acc, x + height * row_stride, row_stride, rows - height, cols, position);
+}
+
+static void short_c64_across(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
+                             int64_t cols, int64_t position) {
+    short_f32_across(acc, x, row_stride, rows, 2 * cols, position);
+}
