@@ -143,6 +143,10 @@ static void note_region(caller *c, int64_t began, int64_t share) {
  * owner takes them from the front, and threads that have done their own take them from the back. */
 enum { NANOSECONDS_PER_PIECE = 12000, LEAST_PIECES = 8, MOST_PIECES = 32, MOST_HELPED = 128 };
 
+/* The caller starts last, because OpenMP has it make a system call for the team. That counts where
+ * a share takes under so many nanoseconds, and the caller then gets seven eighths of one. */
+enum { BRIEF_SHARE = 8000 };
+
 typedef struct {
     _Alignas(64) atomic_int claimed;
     atomic_int helped;
@@ -155,7 +159,7 @@ typedef struct {
     int64_t count;
     claims *shares;
     int threads, pieces, home;
-    bool one_by_one;
+    bool one_by_one, brief;
     _Alignas(64) _Atomic int64_t next;
     int64_t own_time;
 } loop;
@@ -176,6 +180,10 @@ static void take_part(loop *l, int slot, int working) {
     if (l->one_by_one) {
         for (int64_t item; (item = atomic_fetch_add(&l->next, 1)) < l->count;)
             l->body(l->context, item, item + 1, slot);
+    } else if (l->brief) {
+        const int64_t eighths = 8 * working - 1;
+        l->body(l->context, slot ? l->count * (8 * slot - 1) / eighths : 0,
+                l->count * (8 * slot + 7) / eighths, slot);
     } else if (pieces == 1) {
         run_part(l, slot, working, slot);
     } else {
@@ -229,7 +237,9 @@ static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_bo
         return;
     }
     claims shares[MOST_HELPED];
-    loop l = {body, context, count, shares, threads, 1, current_cpu(), one_by_one, 0, 0};
+    const bool brief =
+        c->expected < BRIEF_SHARE * threads && count >= 16 * threads && count < INT32_MAX;
+    loop l = {body, context, count, shares, threads, 1, current_cpu(), one_by_one, brief, 0, 0};
     const double pieces = c->expected / NANOSECONDS_PER_PIECE / threads;
     if (pieces >= LEAST_PIECES && threads <= MOST_HELPED) {
         l.pieces = (int)tn_min(pieces < MOST_PIECES ? (int)pieces : MOST_PIECES, count / threads);

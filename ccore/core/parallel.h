@@ -16,9 +16,9 @@ TN_PACKAGE_API int tn_threads_for(double nanoseconds);
  * whole loop: use it to index scratch memory. A body cannot fail, so allocate before the loop. */
 typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int slot);
 
-/* Gives each thread one even share of [0, count). The same share goes to the same thread on every
- * call, so it finds its data in its own cache. A long share comes in several calls, and a thread
- * that ends early helps with the others' last. With one thread this is a plain call. */
+/* Gives each thread a nearly even share of [0, count). The same share goes to the same thread on
+ * every call, so it finds its data in its own cache. A long share comes in several calls, and a
+ * thread that ends early helps with the others' last. With one thread this is a plain call. */
 TN_PACKAGE_API void tn_parallel_for(int64_t count, int threads, tn_parallel_body body,
                                     void *context);
 

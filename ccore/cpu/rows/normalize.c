@@ -186,8 +186,8 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
         items *= j.tiles;
     }
     j.slot_count = tn_round_up(j.slot_count, 16);
-    const int threads = tn_threads_for_items(items, (double)src->count * (softmax ? 0.25 : 0.15) *
-                                                        (wide ? 2.5 : 1));
+    const double nanoseconds = (double)src->count * (softmax ? 0.25 : 0.15) * (wide ? 2.5 : 1);
+    const int threads = tn_threads_for_items(items, nanoseconds);
 
     const int64_t state =
         tn_round_up(shape.outer * j.chunks * j.width * tn_itemsize(j.compute), 64);
@@ -203,7 +203,7 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
     if (body == run_absorb) {
         const int64_t columns = shape.outer * shape.inner;
         tn_parallel_for(columns, tn_threads_for_items(columns, (double)state * 2), run_combine, &j);
-        tn_parallel_for(items, threads, run_finish, &j);
+        tn_parallel_for(items, (int)tn_min(threads, tn_threads_for(nanoseconds)), run_finish, &j);
     }
     tn_storage_release(memory);
     return TN_OK;
