@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cpu/shared/prefetcher.h"
+
 /* Preparing */
 
 enum { NONE = -1, MOST_LINKS_OF_A_STEP = 8 + TN_MAX_ARITY };
@@ -177,8 +179,9 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
     l.full = false;
     chain->kernels = lead > 0 ? TN_ISA_PICK(tn_float64_links) : TN_ISA_PICK(tn_float32_links);
     /* Behind a long computation the processor does not see the next loads. Otherwise one line in a
-     * turn keeps it ahead, and asking for all of them slows it by a quarter. */
-    const tn_link_code fetch = dear ? chain->kernels->fetch_all : chain->kernels->fetch_first;
+     * turn keeps most ahead, and asking for all of them slows those by a quarter. */
+    const tn_link_code fetch = dear || tn_prefetcher.wants_every_line ? chain->kernels->fetch_all
+                                                                      : chain->kernels->fetch_first;
 
     for (int i = count - 1; i >= 0; i--) {
         if (l.last_use[i] == NONE) continue;

@@ -1,6 +1,5 @@
 /* Planning how a program runs on tiles: which steps are needed, how often, and in which buffer. */
 #include "cpu/map/tile.h"
-#include "cpu/shared/prefetcher.h"
 
 /* Inputs this large come from the last cache, or from memory. */
 enum { FETCH_FROM_BYTES = 8 << 20 };
@@ -129,12 +128,11 @@ static bool try_chain(tn_tile_plan *plan, survey *s, int count, const tn_tiling 
     if (s->linked < least_steps || t->narrow || t->rows * t->cols < LEAST_ELEMENTS ||
         (!t->packed && t->cols < LEAST_RUN && t->cols % TN_LONGEST_TURN))
         return false;
-    const bool fetches = far && !tn_prefetcher.needs_no_help;
     for (int i = 0; i < count; i++) {
         const tn_step *step = &plan->steps[i];
         if (s->last_use[i] == KEPT && s->roles[i] & TN_ROLE_LINKED)
             s->roles[i] |= TN_ROLE_RESULT | (t->streams ? TN_ROLE_STREAMS : 0);
-        if (fetches && s->last_use[i] != UNUSED && step->kind == TN_STEP_INPUT && !s->buffered[i] &&
+        if (far && s->last_use[i] != UNUSED && step->kind == TN_STEP_INPUT && !s->buffered[i] &&
             s->contiguous >> step->args[0] & 1)
             s->roles[i] |= TN_ROLE_FETCHED;
     }

@@ -11,6 +11,6 @@ __attribute__((constructor)) static void identify(void) {
     if (!__get_cpuid(0, &eax, &ebx, &ecx, &edx) || ebx != signature_AMD_ebx) return;
     __cpuid(1, eax, ebx, ecx, edx);
     tn_prefetcher.follows_few_streams = true;
-    tn_prefetcher.needs_no_help = (eax >> 8 & 15) + (eax >> 20 & 255) >= ZEN_5_FAMILY;
+    tn_prefetcher.wants_every_line = (eax >> 8 & 15) + (eax >> 20 & 255) >= ZEN_5_FAMILY;
 }
 #endif

@@ -7,8 +7,8 @@
 typedef struct {
     /* AMD's: a stream for each lane of a vector is too many, and halves the bandwidth. */
     bool follows_few_streams;
-    /* From Zen 5 on: it stays ahead of a few streams alone, and help costs up to a third. */
-    bool needs_no_help;
+    /* From Zen 5 on: asking for some lines of a stream halves its speed. Asking for all helps. */
+    bool wants_every_line;
 } tn_prefetcher_traits;
 
 extern tn_prefetcher_traits tn_prefetcher;
