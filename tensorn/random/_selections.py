@@ -20,7 +20,8 @@ from tensorn._typing import ArrayLike, DType
 from tensorn.random._request import Drawer, Drawn, Size, real_tensor, shape_for
 
 _FEW = 24  # Up to this many indices are drawn one by one.
-_PACKED = range(2000, 1 << 21)  # Lengths at which packing pays, and ties are rare.
+_SWAPPED = 1 << 18  # A shorter permutation is made on the host, by swaps.
+_PACKED = range(_SWAPPED, 1 << 21)  # Lengths at which packing pays, and ties are rare.
 
 
 @cache
@@ -152,7 +153,10 @@ class Selections(Drawer):
         return words.numpy().tobytes()[:length]
 
     def _order(self, op: str, shape: tuple[int, ...], axis: int, device: Device | None) -> Tensor:
-        """Permutations along an axis: the order that sorts random words of 64 bits."""
+        """Permutations along an axis, which are the same on every device."""
+        if len(shape) == 1 and shape[0] < _SWAPPED:
+            order = self.bit_generator.order_by_swaps(op, shape[0])
+            return order if device is None else tn.asarray(order, device=device)
         words = self.bit_generator.draw(op, INTEGER, -1, 0, shape, tn.uint64, device)
         return sorting_order(words, axis)
 

@@ -276,7 +276,7 @@ def test_every_order_is_as_likely(ours):
 
 @pytest.mark.parametrize("has_tie", [False, True])
 def test_packing_indices_into_words_changes_no_order(rng, has_tie):
-    words = rng.integers(2**64, size=4096, dtype="uint64")
+    words = rng.integers(2**64, size=1 << 18, dtype="uint64")
     if has_tie:
         words[:2] = words[0] | 1, words[0] >> 1 << 1
     assert sorting_order(tn.asarray(words), 0).tolist() == np.argsort(words).tolist()
@@ -285,6 +285,13 @@ def test_packing_indices_into_words_changes_no_order(rng, has_tie):
 @on_any_device
 @pytest.mark.once
 @pytest.mark.needs_gpu
+def test_a_short_permutation_sends_each_item_everywhere_alike(ours):
+    places = np.stack([host(ours.permutation(40)) for _ in range(1000)])
+    assert (np.sort(places) == np.arange(40)).all()
+    counts = np.stack([(places == item).sum(0) for item in range(40)])
+    assert 1e-4 < stats.chisquare(counts.ravel(), ddof=78).pvalue < 1 - 1e-4
+
+
 def test_permutations_keep_what_they_move(ours):
     x = np.arange(600).reshape(200, 3)
     t = tn.asarray(x.copy(), device=DEVICE)

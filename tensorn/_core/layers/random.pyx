@@ -6,7 +6,9 @@ from cpython.pystate cimport PyThreadState
 from cpython.unicode cimport PyUnicode_AsUTF8
 from libc.stdint cimport int64_t, uint64_t
 
-from tensorn._core.arguments cimport check, dtype_code, read_plain_int, read_shape, shape_tuple
+from tensorn._core.arguments cimport (
+    check, dtype_code, dtype_object, read_plain_int, read_shape, shape_tuple,
+)
 from tensorn._core.capi cimport (
     TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, TN_UINT64, release_gil, restore_gil,
     tn_check_shape, tn_dtype, tn_status, tn_tensor, tn_tensor_new, tn_tensor_release,
@@ -14,7 +16,7 @@ from tensorn._core.capi cimport (
 from tensorn._core.dispatch cimport (
     TAKES_OUT, Call, Primitive, apply, define, finish, operand_at, parameter_at,
 )
-from tensorn._core.handle cimport is_tensor
+from tensorn._core.handle cimport is_tensor, readable
 from tensorn._core.memory cimport choose_pool
 
 import operator
@@ -36,6 +38,10 @@ cdef extern from "ops/random/random.h" nogil:
 
 
 cdef extern from "Python.h":
+    """
+    #define tn_scaled(word, count) ((int64_t)((unsigned __int128)(word) * (uint64_t)(count) >> 64))
+    """
+    int64_t scaled "tn_scaled"(uint64_t word, int64_t count)  # From 64 bits to under `count`.
     uint64_t wrapped "PyLong_AsUnsignedLongLongMask"(object value) except? -1
 
 
@@ -184,6 +190,17 @@ The seed is what NumPy's SeedSequence takes, or one of those."""
             op, law, first, second, how.key, how.stream, how.position, shape, dtype, device
         )
         return apply(DRAW, (firsts, seconds), parameters, out)
+
+    def order_by_swaps(self, str op not None, int64_t count):
+        """The numbers under `count` in random order, on the host: Fisher and Yates's method."""
+        order = self.draw(op, TN_LAW_INTEGER, -1, 0, count, dtype_object(TN_INT64), None)
+        cdef int64_t* items = <int64_t*>readable(order).data
+        cdef int64_t i, place
+        for i in range(count):  # Each word is read before its own place is written.
+            place = scaled(<uint64_t>items[i], i + 1)
+            items[i] = items[place]
+            items[place] = i
+        return order
 
     def number(self, int law, first, second, bint is_single=False):
         """One result as a Python number, which is drawn on the host. An integer is unsigned."""
