@@ -106,6 +106,16 @@ def test_one_pair_out_of_order(dtype):
     check_sort(x)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64", "uint64"])
+@pytest.mark.parametrize("n", [21, 64, 256, 3000])
+def test_wide_keys_that_differ_only_in_their_last_bits(rng, dtype, n):
+    """Beside others that are far away, and so leave no room for those bits beside an index."""
+    leads = rng.integers(0, 2**64, 5, "uint64") >> 12 << 12 & ~np.uint64(1 << 62)
+    x = (rng.choice(leads, (3, n)) + rng.integers(0, 40, (3, n), "uint64")).view(dtype)
+    assert_matches(tn.argsort(x), np.argsort(x, kind="stable"))
+    assert_matches(tn.sort(x), np.sort(x))
+
+
 def test_complex_numbers_go_by_real_then_imaginary_part(rng):
     z = (rng.integers(-2, 3, (9, 40)) + 1j * rng.integers(-2, 3, (9, 40))).astype("complex64")
     z[rng.random(z.shape) < 0.05] = complex(0, np.nan)

@@ -23,6 +23,7 @@ typedef struct {
     /* Whether what is sorted is a narrow key above its index. No two of those are equal, so the
      * quicksort is stable. */
     bool paired;
+    bool abridges; /* Whether wide keys try sort_abridged. */
     tn_scratch scratch;
 } sorting;
 
@@ -90,6 +91,33 @@ TN_INLINE void restore_sized(const batch *b, int64_t first, int size) {
     }
 }
 
+/* Sorts wide keys whose indices are still in order, with the vector kernels. Each key's leading
+ * bits go above its index; keys that share those are then put in order by the rest. Returns false,
+ * having done nothing, if the keys have so few values that one step of the radix sort does it. */
+static bool sort_abridged(span row, span spare, int64_t n, int64_t *tallies) {
+    uint64_t *keys = row.keys, *pairs = (uint64_t *)row.indices, bounds[2];
+    bound_64(bounds, keys, n);
+    if (!digit_for(bounds[0], bounds[1], n).shift) return false;
+    const int bits = bit_length((uint64_t)n - 1);
+    const int dropped = (int)tn_max(bit_length(bounds[1] - bounds[0]) + bits - 64, 0);
+#pragma omp simd
+    for (int64_t i = 0; i < n; i++) pairs[i] |= (keys[i] - bounds[0]) >> dropped << bits;
+    sort_64((span){pairs, NULL}, (span){spare.indices, NULL}, n, false, tallies);
+
+    const uint64_t *before = memcpy(spare.keys, keys, (size_t)n * sizeof *keys);
+    bool disordered = false;
+    for (uint64_t i = 0, last = 0; i < (uint64_t)n; last = keys[i++]) {
+        keys[i] = before[pairs[i] &= (1ull << bits) - 1];
+        disordered |= keys[i] < last;
+    }
+    for (int64_t start = 0, end = 0; disordered && start < n; start = end) {
+        const uint64_t lead = (keys[start] - bounds[0]) >> dropped;
+        while (++end < n && (keys[end] - bounds[0]) >> dropped == lead) continue;
+        if (end - start > 1) radix_64(after_64(row, start), spare, end - start, false, tallies);
+    }
+    return true;
+}
+
 static void sort_batch(const sorting *j, span keys, span spare, int64_t rows, int64_t *tallies) {
     const int width = j->paired ? 8 : key_size(j->format.size);
     const tn_key_kernels *kernels = key_kernels(width);
@@ -101,6 +129,7 @@ static void sort_batch(const sorting *j, span keys, span spare, int64_t rows, in
     }
     for (; rows; rows--, keys = (width == 8 ? after_64 : after_32)(keys, n)) {
         if (n > FEW && kernels->in_order(keys.keys, n)) continue;
+        if (j->abridges && sort_abridged(keys, spare, n, tallies)) continue;
         if (j->threads_per_row > 1)
             (width == 8 ? sort_shared_64 : sort_shared_32)(keys, spare, n, false, tallies,
                                                            j->threads_per_row);
@@ -174,6 +203,9 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
     /* On long rows the radix sort is as fast, and twice that if they have few values. */
     const int64_t longest = key_kernels(8)->longest;
     j.paired = indices && longest && size <= 4 && j.length <= (size == 4 ? MANY : longest);
+    /* It is also as fast on a few hundred integers. Floats crowd into few of its buckets. */
+    j.abridges = indices && longest && size == 8 && j.length > FEW &&
+                 j.length <= (tn_is_inexact(src->dtype) ? MANY : 256);
     const int64_t rows = src->count / j.length;
     if (!indices && size == 1 && tn_is_integer(src->dtype) && j.length >= BATCH) {
         tn_parallel_for(rows, tn_threads_for((double)src->count / 2), count_rows, &j);
