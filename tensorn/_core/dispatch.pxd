@@ -66,6 +66,12 @@ cdef tuple active_tracers()
 cdef int announce_loan(Handle t) except -1
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords)
 
+# Whether no tracer needs to see an operation, though one is active.
+cdef bint is_ignored(Primitive primitive, PyObject** operands, Py_ssize_t count,
+                     PyObject* out) noexcept
+# Whether the rule for operands would move a scalar among these tensors and numbers to a GPU.
+cdef bint moves_scalar(PyObject** operands, Py_ssize_t count, object out) noexcept
+
 # The end of `apply`, for operands that have been taken in: no tracer sees it.
 cdef object run(Primitive primitive, tuple operands, PyObject** parameters, Handle out)
 cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t count,
@@ -127,10 +133,17 @@ cdef inline object apply_items(Primitive primitive, PyObject** operands, Py_ssiz
                                PyObject** parameters, object out):
     cdef Call call
     cdef Py_ssize_t k
-    cdef bint ready = not tracing and (out is None or has_elements(<PyObject*>out) and not pending)
+    cdef bint ready = out is None or has_elements(<PyObject*>out) and not pending
+    cdef bint any_scalar = False
     for k in range(count):
-        ready = ready and (has_elements(operands[k]) or stays(primitive, operands[k], k))
-    if not ready:
+        if has_elements(operands[k]):
+            any_scalar |= (<Handle>operands[k]).is_scalar
+        else:
+            ready = ready and stays(primitive, operands[k], k)
+    if (
+        not ready or tracing and not is_ignored(primitive, operands, count, <PyObject*>out)
+        or any_scalar and moves_scalar(operands, count, out)
+    ):
         return apply_in_full(primitive, operands, count, parameters, out)
     call = Call(<PyObject*>primitive, operands, count, parameters, <PyObject*>out, NULL)
     if out is not None:

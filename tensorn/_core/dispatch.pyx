@@ -34,6 +34,7 @@ cdef extern from *:
     Py_ssize_t depth "tn_depth"  # How many of them have yet to see the primitive at hand.
 
 
+cdef Py_ssize_t ignored_counts = 0  # The sum over the tracers that are active, on all threads.
 primitives = {}  # By name.
 listeners = []  # Weak references to tracers that are on no stack, but must hear of loans.
 
@@ -163,17 +164,19 @@ cdef int announce_loan(Handle t) except -1:
 
 
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords):
-    global tracers, depth, tracing
+    global tracers, depth, tracing, ignored_counts
     cdef tuple stack = tracer.pushed_on(active_tracers())
     cdef PyObject* outer = tracers
     cdef Py_ssize_t outer_depth = depth
     tracers, depth = <PyObject*>stack, len(stack)
     tracing += 1
+    ignored_counts += tracer.ignored_count
     try:
         return PyObject_Call(f, args, keywords)
     finally:
         tracers, depth = outer, outer_depth
         tracing -= 1
+        ignored_counts -= tracer.ignored_count
 
 
 def trace(Tracer tracer not None, f, /, *args, **keywords):
@@ -297,21 +300,24 @@ cdef object run(Primitive primitive, tuple operands, PyObject** parameters, Hand
     return primitive.kernel(&call)
 
 
-# Whether the only tracer would pass an elementwise operation on. The operands have one shape, or
-# one element, so that no broadcast can make the result large.
-cdef inline bint is_ignored(PyObject** operands, Py_ssize_t count, PyObject* out) noexcept:
-    cdef Py_ssize_t k, most = (<Tracer>items_of(<tuple>tracers)[0]).ignored_count
+# The operands must have one shape, or one element, so that no broadcast can make the result large.
+# They and `out` have their elements. With one tracer in all, it need not be asked whose it is.
+cdef bint is_ignored(Primitive primitive, PyObject** operands, Py_ssize_t count,
+                     PyObject* out) noexcept:
+    cdef Py_ssize_t k
     cdef const tn_tensor* shaped = NULL
     cdef const tn_tensor* t
     cdef PyObject* value
+    if tracing != 1 or not primitive.traits & ELEMENTWISE:
+        return False
     for k in range(count + (out != <PyObject*>None)):
         value = operands[k] if k < count else out
-        if k < count and is_weak_number(value):
+        if value.ob_type != tensor_type:
             continue
-        if not has_elements(value) or (<Handle>value).tapes:
-            return False
         t = (<Handle>value).ptr
-        if not (0 < t.count <= most and is_on_host(t)) or tn_is_narrow(t.dtype):
+        if (<Handle>value).tapes or tn_is_narrow(t.dtype):
+            return False
+        if not (0 < t.count <= ignored_counts and is_on_host(t)):
             return False
         if shaped == NULL or shaped.count == 1:
             shaped = t
@@ -320,19 +326,18 @@ cdef inline bint is_ignored(PyObject** operands, Py_ssize_t count, PyObject* out
     return shaped != NULL
 
 
+cdef bint moves_scalar(PyObject** operands, Py_ssize_t count, object out) noexcept:
+    cdef bint any_scalar = False, any_on_gpu = is_on_gpu(out)
+    cdef Py_ssize_t k
+    for k in range(count):
+        any_scalar |= is_host_scalar(operands[k])
+        any_on_gpu |= is_on_gpu(<object>operands[k])
+    return any_scalar and any_on_gpu
+
+
 cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t count,
                           PyObject** parameters, object out):
     global depth
-    cdef Call call
-    if (
-        tracing and depth == 1 and primitive.traits & ELEMENTWISE
-        and is_ignored(operands, count, <PyObject*>out)
-    ):
-        call = Call(<PyObject*>primitive, operands, count, parameters, <PyObject*>out, NULL)
-        if out is not None:
-            call.result = writable(<Handle>out)
-            call.result.storage.writes += 1
-        return primitive.kernel(&call)
     cdef Handle target = None if out is None else take_out(out)
     cdef tuple taken = take_in_items(operands, count, target, primitive)
     if tracing:

@@ -50,6 +50,14 @@ cdef Handle owned(const tn_tensor* view)
 cdef object as_array(Handle tensor)
 
 
+cdef extern from "Python.h":
+    """
+    #define tn_has_weak_references(object) \\
+        (*(PyObject **)((char *)(object) + Py_TYPE(object)->tp_weaklistoffset) != NULL)
+    """
+    bint has_weak_references "tn_has_weak_references"(PyObject* t)
+
+
 cdef inline bint is_tensor(object value) noexcept:
     return (<PyObject*>value).ob_type == tensor_type
 

@@ -27,8 +27,6 @@ cdef extern from "core/spares.h":
 
 cdef extern from "Python.h":
     """
-    #define tn_weak_list_offset(object) (Py_TYPE(object)->tp_weaklistoffset)
-
     /* Older Pythons have nothing to note of a new object, unless they count references. */
     #if PY_VERSION_HEX < 0x030D0000 && !defined(Py_REF_DEBUG) && !defined(Py_TRACE_REFS)
     #define tn_revive(object, cls) (Py_SET_REFCNT(object, 1), object)
@@ -36,7 +34,6 @@ cdef extern from "Python.h":
     #define tn_revive PyObject_Init
     #endif
     """
-    Py_ssize_t weak_list_offset "tn_weak_list_offset"(PyObject* value)
     object revive "tn_revive"(PyObject* memory, PyTypeObject* cls)
 
 
@@ -91,10 +88,6 @@ cdef enum:
     MOST_ENDED = 64
 cdef PyObject* ended[MOST_ENDED]
 cdef int ended_count = 0
-
-
-cdef inline bint has_weak_references(PyObject* t) noexcept:
-    return (<PyObject**>(<char*>t + weak_list_offset(t)))[0] != NULL
 
 
 cdef void end_tensor(PyObject* t) noexcept:

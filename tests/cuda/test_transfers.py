@@ -101,6 +101,12 @@ def test_lists_and_arrays_join_a_device_and_tensors_do_not():
             wrong()
 
 
+def test_a_scalar_on_the_host_joins_the_device_in_every_primitive():
+    x, two = tn.ones(2, device="cuda"), tn.ones(2).sum()
+    for result in (x * two, tn.fused_mul_add(x, two, 0), tn.fused_add_relu(x - 1, two)):
+        assert (result.device, result.tolist()) == ("cuda", [2, 2])
+
+
 def assert_as_on_the_cpu_without_a_wait(call):
     values = np.array([[2, 0], [1, 1]])
     x = tn.asarray(values, device="cuda")

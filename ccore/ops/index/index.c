@@ -312,15 +312,21 @@ tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
     return status;
 }
 
+/* A row-major copy in the target's dtype. Leaves *copy for the caller to release. */
+static tn_status copy_value(tn_tensor **copy, const tn_tensor *target, tn_operand value) {
+    const tn_tensor *given = value.tensor;
+    TN_TRY(tn_tensor_new_beside(copy, target, target->dtype, given ? given->ndim : 0,
+                                given ? given->sizes : NULL, NULL));
+    return tn_assign("assignment", *copy, value);
+}
+
 /* Borrows values that fit the spread view. Leaves *copy for the caller to release. */
 static tn_status fit_values(tn_tensor *values, tn_tensor **copy, tn_tensor *target,
                             const selection *s, tn_operand value) {
     const tn_tensor *given = value.tensor;
     TN_TRY(tn_check_devices("assignment", 2, (const tn_tensor *[]){target, given}));
     if (!given || given->dtype != target->dtype || tn_tensors_overlap(target, given)) {
-        TN_TRY(tn_tensor_new_beside(copy, target, target->dtype, given ? given->ndim : 0,
-                                    given ? given->sizes : NULL, NULL));
-        TN_TRY(tn_assign("assignment", *copy, value));
+        TN_TRY(copy_value(copy, target, value));
         given = *copy;
     }
     return tn_fit_value(values, "assignment", given, s->view.ndim, s->view.sizes);
@@ -372,10 +378,7 @@ static TN_NOINLINE bool place_by_mask(tn_tensor *target, const tn_tensor *mask, 
     tn_tensor *copy = NULL;
     bool done = given && given->dtype == target->dtype && given->contiguous &&
                 !tn_tensors_overlap(target, given);
-    if (!done)
-        done = tn_tensor_new_beside(&copy, target, target->dtype, given ? given->ndim : 0,
-                                    given ? given->sizes : NULL, NULL) == TN_OK &&
-               tn_assign("assignment", copy, value) == TN_OK;
+    if (!done) done = copy_value(&copy, target, value) == TN_OK;
     if (done) backend->place(target, mask, copy ? copy : given);
     tn_tensor_release(copy);
     return done;

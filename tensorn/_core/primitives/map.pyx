@@ -12,10 +12,10 @@ from tensorn._core.capi cimport (
     tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
-    ELEMENTWISE, NEEDS_OUT, TAKES_OUT, WEAK, Call, Primitive, apply, apply_in_full, apply_items,
+    ELEMENTWISE, NEEDS_OUT, TAKES_OUT, WEAK, Call, Primitive, apply, apply_items,
     define, finish, operand_at, parameter_at, read_operand, take_in, take_one,
 )
-from tensorn._core.handle cimport Handle, is_on_gpu, is_tensor, shape_of
+from tensorn._core.handle cimport Handle, shape_of
 
 from functools import partial
 
@@ -63,16 +63,6 @@ cdef tuple TABLE = define_table()
 
 
 cdef Handle apply_op(tn_op op, PyObject** operands, object out):
-    cdef int k, arity = tn_op_infos[<int>op].arity
-    cdef bint any_scalar = False, any_on_gpu = is_on_gpu(out)
-    for k in range(arity):
-        if is_tensor(<object>operands[k]):
-            any_scalar |= (<Handle>operands[k]).is_scalar
-            any_on_gpu |= is_on_gpu(<object>operands[k])
-    if any_scalar and any_on_gpu:  # The scalar may have to be moved, which the short way omits.
-        return <Handle>apply_in_full(
-            <Primitive>PyTuple_GET_ITEM(TABLE, op), operands, arity, NULL, out
-        )
     return <Handle>apply_items(
         <Primitive>PyTuple_GET_ITEM(TABLE, op), operands, tn_op_infos[<int>op].arity, NULL, out
     )

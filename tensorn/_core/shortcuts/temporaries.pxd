@@ -11,7 +11,7 @@ from tensorn._core.capi cimport (
     TN_FLOAT32, TN_FLOAT64, TN_OP_add, TN_OP_divide, TN_OP_multiply, TN_OP_subtract, tn_itemsize,
     tn_op, tn_tensor,
 )
-from tensorn._core.handle cimport Handle
+from tensorn._core.handle cimport Handle, has_weak_references
 from tensorn._core.memory cimport choose_pool
 from tensorn._core.primitives.writes cimport new_tensor
 from tensorn._core.shortcuts.elements cimport at_hand, is_unwatched
@@ -57,9 +57,8 @@ cdef extern from "core/tensor.h":
     static PyObject *tn_probe; /* The operand with which routes are being learnt. */
     static int tn_has_learnt;
 
-    #define tn_is_unshared(object, t)                                                  \\
-        (Py_REFCNT(object) == 1 && (t)->refcount == 1 && (t)->storage->refcount == 1 && \\
-         !*(PyObject **)((char *)(object) + Py_TYPE(object)->tp_weaklistoffset))
+    #define tn_is_unshared(object, t) \\
+        (Py_REFCNT(object) == 1 && (t)->refcount == 1 && (t)->storage->refcount == 1)
     """
     PyObject* probe "tn_probe"
     bint has_learnt "tn_has_learnt"
@@ -96,6 +95,7 @@ cdef inline bint could_be_result(PyObject* value, PyObject* other) except -1:
         and <size_t>(t.count * tn_itemsize(t.dtype)) == t.storage.nbytes and not t.storage.loans
         and t.storage.pool == choose_pool(None, None) and not (<Handle>value).tapes
         and (<Handle>value)._name is None and (<Handle>value)._layout is None
+        and not has_weak_references(value)
     ):
         return False
     cdef const tn_tensor* beside = at_hand(other)
