@@ -216,6 +216,34 @@ TN_INLINE void add_products(vi32 sums[][VECTORS], const vf32 *const w[], const c
 #endif
 }
 
+TN_INLINE void add_terms(vf32 totals[][VECTORS], const vf32 *const w[], const char *x, int rows,
+                         int group, int bits, bool has_minimum) {
+    vi32 sums[TILE_ROWS][VECTORS];
+    EACH_SUM sums[r][c] = tn_splat_i32(rounded_at(x, r, group)->start);
+    add_products(sums, w, x, rows, group, bits);
+    vf32 terms[TILE_ROWS][VECTORS];
+    EACH_SUM terms[r][c] = scale_sum(sums[r][c], w[c][TN_PANEL_SCALE], w[c][TN_PANEL_OFFSET]);
+    if (has_minimum) {
+        EACH_SUM {
+            const vf32 sum = tn_splat_f32(rounded_at(x, r, group)->sum);
+            terms[r][c] = tn_fma_f32(w[c][TN_PANEL_MINIMUM], sum, terms[r][c]);
+        }
+    }
+    EACH_SUM {
+        const vf32 scale = tn_splat_f32(rounded_at(x, r, group)->scale);
+        totals[r][c] = tn_fma_f32(terms[r][c], scale, totals[r][c]);
+    }
+}
+
+/* Keeps the compiler from mixing the next row's work into this one's. */
+TN_INLINE void finish_here(vf32 *totals) {
+#if TN_VBYTES == 32
+    UNROLLED for (int c = 0; c < VECTORS; c++) __asm__ volatile("" : "+v"(totals[c]) : : "memory");
+#else
+    (void)totals;
+#endif
+}
+
 TN_INLINE char *vector_at(tn_block sums, int64_t row, int column) {
     return sums.data + row * sums.row_stride + column * TN_VBYTES;
 }
@@ -227,6 +255,8 @@ TN_INLINE void multiply_rows(const tn_panel_product *p, int64_t row, int rows, i
     const int64_t top = row - row % TILE_ROWS, height = tn_min(p->rows - top, TILE_ROWS);
     const char *x = p->x + (top * groups + row - top) * tn_rounded_bytes(group);
     const bool has_minimum = group == 32 && p->format->has_minimum;
+    /* Short groups need the totals often, and AVX2 has no room for those beside a tile's sums. */
+    const bool by_rows = !HAS_DOTS && TN_VBYTES == 32 && group == 16;
     const vf32 *w[VECTORS];
     UNROLLED for (int c = 0; c < VECTORS; c++) {
         w[c] = (const vf32 *)p->panel + c * groups * step;
@@ -236,20 +266,10 @@ TN_INLINE void multiply_rows(const tn_panel_product *p, int64_t row, int rows, i
         p->earlier.data ? tn_load_f32(vector_at(p->earlier, row + r, c)) : (vf32){0};
     for (int64_t g = 0; g < groups; g++, x += height * tn_rounded_bytes(group)) {
         look_ahead(ahead);
-        vi32 sums[TILE_ROWS][VECTORS];
-        EACH_SUM sums[r][c] = tn_splat_i32(rounded_at(x, r, group)->start);
-        add_products(sums, w, x, rows, group, bits);
-        vf32 terms[TILE_ROWS][VECTORS];
-        EACH_SUM terms[r][c] = scale_sum(sums[r][c], w[c][TN_PANEL_SCALE], w[c][TN_PANEL_OFFSET]);
-        if (has_minimum) {
-            EACH_SUM {
-                const vf32 sum = tn_splat_f32(rounded_at(x, r, group)->sum);
-                terms[r][c] = tn_fma_f32(w[c][TN_PANEL_MINIMUM], sum, terms[r][c]);
-            }
-        }
-        EACH_SUM {
-            const vf32 scale = tn_splat_f32(rounded_at(x, r, group)->scale);
-            totals[r][c] = tn_fma_f32(terms[r][c], scale, totals[r][c]);
+        UNROLLED for (int r = 0; r < rows; r += by_rows ? 1 : rows) {
+            add_terms(totals + r, w, x + r * tn_rounded_bytes(group), by_rows ? 1 : rows, group,
+                      bits, has_minimum);
+            if (by_rows) finish_here(totals[r]);
         }
         UNROLLED for (int c = 0; c < VECTORS; c++) { w[c] += step; }
     }
