@@ -20,8 +20,7 @@ from tensorn._typing import ArrayLike, DType
 from tensorn.random._request import Drawer, Drawn, Size, real_tensor, shape_for
 
 _FEW = 24  # Up to this many indices are drawn one by one.
-_SWAPPED = 1 << 18  # A shorter permutation is made on the host, by swaps.
-_PACKED = range(_SWAPPED, 1 << 21)  # Lengths at which packing pays, and ties are rare.
+_SWAPPED = 1 << 21  # A shorter permutation is made on the host, by swaps.
 
 
 @cache
@@ -84,22 +83,6 @@ def _check_odds(p: ArrayLike, count: int, device: Device | None) -> Tensor:
     return odds
 
 
-def sorting_order(words: Tensor, axis: int) -> Tensor:
-    """`argsort` of uint64 words that are spread evenly.
-
-    A plain sort is faster, so each word's low bits make way for its index, unless that causes ties.
-    """
-    if words.ndim == 1 and len(words) in _PACKED and words.device.type == "cpu":
-        low = (1 << len(words).bit_length()) - 1
-        packed = words & (2**64 - 1 - low)
-        packed |= tn.arange(len(words)).view(tn.uint64)
-        packed = sort_real(packed, 0, False, True, False)[0]
-        if (packed[1:] ^ packed[:-1]).min() > low:
-            packed &= low
-            return packed.view(tn.int64)
-    return sort_real(words, axis, False, False, True)[1]
-
-
 class Selections(Drawer):
     def _integers(
         self, op: str, low: Any, high: Any, size: Size, dtype: DType, endpoint: bool
@@ -158,7 +141,7 @@ class Selections(Drawer):
             order = self.bit_generator.order_by_swaps(op, shape[0])
             return order if device is None else tn.asarray(order, device=device)
         words = self.bit_generator.draw(op, INTEGER, -1, 0, shape, tn.uint64, device)
-        return sorting_order(words, axis)
+        return sort_real(words, axis, False, False, True)[1]
 
     def _distinct(self, count: int, wanted: int, device: Device | None) -> Tensor:
         """Indices under `count` that differ, in random order."""

@@ -10,7 +10,6 @@ from scipy import stats
 from support import DEVICE, host
 
 import tensorn as tn
-from tensorn.random._selections import sorting_order
 
 COUNT = 20_000 if DEVICE == "cpu" else 400
 LEVEL = 1e-5
@@ -274,17 +273,6 @@ def test_every_order_is_as_likely(ours):
         assert sum(counts) == 300 and stats.chisquare(counts).pvalue > LEVEL
 
 
-@pytest.mark.parametrize("has_tie", [False, True])
-def test_packing_indices_into_words_changes_no_order(rng, has_tie):
-    words = rng.integers(2**64, size=1 << 18, dtype="uint64")
-    if has_tie:
-        words[:2] = words[0] | 1, words[0] >> 1 << 1
-    assert sorting_order(tn.asarray(words), 0).tolist() == np.argsort(words).tolist()
-
-
-@on_any_device
-@pytest.mark.once
-@pytest.mark.needs_gpu
 def test_a_short_permutation_sends_each_item_everywhere_alike(ours):
     places = np.stack([host(ours.permutation(40)) for _ in range(1000)])
     assert (np.sort(places) == np.arange(40)).all()

@@ -196,10 +196,12 @@ The seed is what NumPy's SeedSequence takes, or one of those."""
         order = self.draw(op, TN_LAW_INTEGER, -1, 0, count, dtype_object(TN_INT64), None)
         cdef int64_t* items = <int64_t*>readable(order).data
         cdef int64_t i, place
+        cdef PyThreadState* gil = release_gil(4.0 * count)
         for i in range(count):  # Each word is read before its own place is written.
             place = scaled(<uint64_t>items[i], i + 1)
             items[i] = items[place]
             items[place] = i
+        restore_gil(gil)
         return order
 
     def number(self, int law, first, second, bint is_single=False):
