@@ -103,11 +103,14 @@ def _qr(x: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     *batch, n, m = a.shape
     k = min(m, n)
     width = m if mode == "complete" else k
-    scales, q = _new(a, (*batch, k)), _new(a, (*batch, width, m)).zero_()
+    scales = _new(a, (*batch, k))
     _run("qr", "geqrf", "", a, scales)
-    q[..., :k, :] = a[..., :k, :]
+    r, q = triu(a.mT[..., :width, :].clone()), a
+    if width != n:
+        q = _new(a, (*batch, width, m)).zero_()
+        q[..., :k, :] = a[..., :k, :]
     _run("qr", "orgqr", "", q, scales, k=k)
-    return q.mT.contiguous(), triu(a.mT[..., :width, :]).contiguous()
+    return q.mT.contiguous(), r.contiguous()
 
 
 def _svd(x: Tensor, op: str, job: str) -> tuple[Tensor, Tensor, Tensor]:

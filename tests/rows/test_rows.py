@@ -243,6 +243,18 @@ def test_the_standards_scans(name: str, rng: Generator) -> None:
             assert_scan(getattr(tn, name)(tensor(x), **options), want, want.dtype.name)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize("n", [32_768, 100_003])
+def test_threads_share_a_long_running_sum_of_integers(rng: Generator, n: int) -> None:
+    x = rng.integers(-(2**63), 2**63, n)
+    for threads in (1, 2, 5):
+        tn.set_num_threads(threads)
+        assert_matches(tn.cumsum(tensor(x), 0), x.cumsum())
+        got = tn.cumulative_sum(tensor(x), include_initial=True)
+        assert_matches(got, np.concatenate([[0], x.cumsum()]))
+
+
 def test_scans_accumulate_widely() -> None:
     assert tn.cumsum(tn.ones(1000, dtype=tn.bfloat16))[-1].item() == 1000
     assert tn.cumsum(tn.asarray([100, 100, 100], dtype=tn.int8)).tolist() == [100, 200, 300]

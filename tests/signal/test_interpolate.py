@@ -58,6 +58,16 @@ def test_linear_modes(dtype, rng):
             assert_matches(got, linear(x, size, aligned), dtype, epsilon(dtype), slack)
 
 
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("size", [(9, 11), (39, 2), (2, 21)])
+def test_shrinking_a_lot_reads_only_the_nearest_four(rng, size, aligned):
+    x = random_values(rng, (2, 3, 40, 151), "float32")
+    got = tn.interpolate(tensor(x), size, None, "bilinear", aligned)
+    assert_matches(got, linear(x, size, aligned), "float32", 2e-7, 1e-5)
+    last = tn.interpolate(tensor(channels_last(x)), size, None, "bilinear", aligned)
+    assert_matches(got, host(last))
+
+
 @pytest.mark.parametrize("dtype", [each for each in DTYPES if each not in COMPLEX])
 def test_nearest_copies_any_value(dtype, rng):
     cases = [((2, 3, 9), (3,)), ((1, 2, 6, 20), (0.5, 2)), ((2, 1, 4, 132), (0.5, 0.25))]

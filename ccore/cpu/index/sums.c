@@ -17,13 +17,31 @@ typedef struct {
     tn_runs runs;
     const int64_t *offsets, *order;
     int64_t count, parts;
+    int64_t lowest;
+    double per_offset; /* The share of a part that one offset is; or 0, if parts are no ranges. */
 } job;
 
-/* Evenly spread for offsets in any arithmetic progression. */
+/* Without ranges, parts are even for offsets in any arithmetic progression. */
 static inline int64_t part_of(const job *j, int64_t offset) {
+    if (j->per_offset)
+        return tn_min((int64_t)((double)(offset - j->lowest) * j->per_offset), j->parts - 1);
     uint64_t mixed = (uint64_t)offset * 0x9E3779B97F4A7C15u;
     mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15u;
     return (int64_t)((mixed >> 32) * (uint64_t)j->parts >> 32);
+}
+
+/* With a range of the destinations, a thread finds in its own cache what it last wrote of them. So
+ * parts are ranges, if a sample shows that those are about even. */
+static void try_ranges(job *j) {
+    enum { SAMPLES = 512, MOST_PARTS = 32 };
+    if (j->parts > MOST_PARTS || j->count < SAMPLES) return;
+    int64_t highest = j->lowest = j->offsets[0], sizes[MOST_PARTS] = {0};
+    for (int64_t k = 1; k < j->count; k++)
+        j->lowest = tn_min(j->lowest, j->offsets[k]), highest = tn_max(highest, j->offsets[k]);
+    j->per_offset = (double)j->parts / ((double)(highest - j->lowest) + 1);
+    for (int64_t k = 0; k < SAMPLES && j->per_offset; k++)
+        if (++sizes[part_of(j, j->offsets[k * j->count / SAMPLES])] * j->parts > SAMPLES * 5 / 4)
+            j->per_offset = 0;
 }
 
 static void add_part(const job *j, char *base, const char *values, int64_t part) {
@@ -99,6 +117,8 @@ tn_status tn_cpu_scatter_add(tn_tensor *base, const tn_addends *addends) {
     const int64_t bytes = j.runs.n * tn_itemsize(values->dtype);
     const int threads = tn_threads_for((double)(outer * j.count) * (1.5 + (double)bytes / 16));
     j.parts = outer < 4 * threads && bytes >= SHARED_ROW_BYTES ? threads : 1;
+    j.per_offset = 0;
+    if (j.parts > 1) try_ranges(&j);
     tn_parallel_for(outer * j.parts, (int)tn_min(threads, outer * j.parts), add_items, &j);
     return TN_OK;
 }

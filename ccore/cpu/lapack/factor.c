@@ -171,6 +171,9 @@ int tn_lapack_potrf(const tn_lapack *l, bool upper, int n, char *a) {
 
 static const char *adjoint(const tn_lapack *l) { return tn_is_complex(l->dtype) ? "C" : "T"; }
 
+/* Few columns need narrow panels, or the threads would mostly wait for the next one. */
+static int reflectors_in_panel(int count) { return count < 512 ? 32 : panel_for(count); }
+
 static void factor_qr(sweep *s, int first, int width) {
     const tn_lapack *l = s->lapack;
     const tn_columns t = tn_corner(l, s->triangles, 0, first % (2 * s->panel));
@@ -190,7 +193,7 @@ static void update_qr(const sweep *s, int first, int width, int slot) {
 }
 
 int tn_lapack_geqrf(const tn_lapack *l, int m, int n, char *a, char *tau) {
-    const int panel = panel_for((int)tn_min(m, n));
+    const int panel = reflectors_in_panel((int)tn_min(m, n));
     tn_storage *room = tn_lapack_room(l, 2 * panel * panel * (1 + l->threads));
     if (!room) return TN_LAPACK_NO_MEMORY;
     sweep s = {l, {a, m}, m, n, panel, factor_qr, update_qr, .tau = tau};
@@ -243,7 +246,7 @@ static void reflect_tiles(void *context, int64_t begin, int64_t end, int slot) {
 
 int tn_lapack_reflect(const tn_lapack *l, tn_reflectors h, tn_columns c, int count,
                       bool is_identity) {
-    const int panel = panel_for(h.k), tile = tile_for(count, is_identity ? 128 : 256);
+    const int panel = reflectors_in_panel(h.k), tile = tile_for(count, is_identity ? 128 : 256);
     tn_storage *room = tn_lapack_room(l, (int64_t)panel * (h.k + tile * l->threads));
     if (!room) return TN_LAPACK_NO_MEMORY;
     const tn_columns triangles = {room->data, panel}, work = {tn_entry(l, triangles, 0, h.k), tile};

@@ -2,6 +2,7 @@
  * cast to the result, so each output is rounded once. Threads share out slabs and columns. */
 #include <string.h>
 
+#include "cpu/reduce/folds.h"
 #include "cpu/rows/drivers.h"
 
 enum { BLOCK_BYTES = 16384 };
@@ -64,16 +65,55 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 /* Sums of 64-bit integers along rows, for which the blocks would take longer than the adding. */
+static void add_words(const job *j, int64_t slab, int64_t first, int64_t end, uint64_t sum) {
+    const uint64_t *x = (const uint64_t *)source(j, slab, 0, 0);
+    uint64_t *y = (uint64_t *)target(j, slab, 0, 0);
+#pragma GCC unroll 4
+    for (int64_t i = first; i < end; i++) y[i] = sum += x[i];
+}
+
 static void run_integers(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const job *j = context;
-    const int64_t length = j->shape.length;
-    for (int64_t slab = begin; slab < end; slab++) {
-        const uint64_t *x = (const uint64_t *)source(j, slab, 0, 0);
-        uint64_t *y = (uint64_t *)target(j, slab, 0, 0), sum = 0;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < length; i++) y[i] = sum += x[i];
+    for (int64_t slab = begin; slab < end; slab++) add_words(j, slab, 0, j->shape.length, 0);
+}
+
+/* No order changes such sums. So threads share a lone row, once its parts' totals are known. */
+enum { PARTS = 64, LEAST_SHARED = 32768 };
+
+typedef struct {
+    const job *j;
+    uint64_t totals[PARTS + 1]; /* Of the part before; and then of all before. */
+} parted_row;
+
+static int64_t part_start(const job *j, int64_t part) {
+    return tn_min(tn_ceil_div(j->shape.length, PARTS) * part, j->shape.length);
+}
+
+static void total_parts(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    parted_row *row = context;
+    for (int64_t part = begin; part < end; part++) {
+        const int64_t first = part_start(row->j, part);
+        uint64_t total[8] = {0}, unused[8] = {0};
+        TN_ISA_PICK(tn_folds)->of[TN_INT64][TN_FOLD_SUM].along(
+            (tn_accumulators){total, unused}, source(row->j, 0, first, 0), 0, 1,
+            part_start(row->j, part + 1) - first, 0);
+        row->totals[part + 1] = total[0];
     }
+}
+
+static void run_parts(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const parted_row *row = context;
+    add_words(row->j, 0, part_start(row->j, begin), part_start(row->j, end), row->totals[begin]);
+}
+
+static void share_row(const job *j, int threads) {
+    parted_row row = {j, {0}};
+    tn_parallel_for(PARTS, threads, total_parts, &row);
+    for (int part = 1; part < PARTS; part++) row.totals[part] += row.totals[part - 1];
+    tn_parallel_for(PARTS, threads, run_parts, &row);
 }
 
 static bool is_word(tn_dtype dtype) { return dtype == TN_INT64 || dtype == TN_UINT64; }
@@ -95,7 +135,10 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
     if (!product && shape.inner == 1 && is_word(src->dtype) && is_word(dst->dtype)) {
-        tn_parallel_for(shape.outer, threads, run_integers, &j);
+        if (shape.outer == 1 && threads > 1 && shape.length >= LEAST_SHARED)
+            share_row(&j, threads);
+        else
+            tn_parallel_for(shape.outer, threads, run_integers, &j);
         return TN_OK;
     }
     if (shape.length * shape.inner <= j.room) {

@@ -291,6 +291,45 @@ static void pick_lines(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Likewise where each is made of two by two float32 elements. The sums are those of the passes. */
+static bool samples(const job *j) {
+    const tn_resampling *task = j->task;
+    return !task->transposed && task->x->dtype == TN_FLOAT32 && task->y->dtype == TN_FLOAT32 &&
+           task->compute == TN_FLOAT32 && j->channels == 1 && j->down.changes &&
+           !is_across_first(j) && j->across.taps.spans && j->down.taps.width <= 2 &&
+           j->across.taps.width <= 2 && j->across.from >= 7 * j->across.to;
+}
+
+TN_INLINE float sum_of_two(const float *weights, float first, float second, bool both) {
+    return both ? weights[0] * first + weights[1] * second : weights[0] * first;
+}
+
+TN_INLINE void sample_line(float *restrict y, const float *top, const float *down, const axis *a,
+                           bool two_rows) {
+    const float *bottom = two_rows ? top + a->from : top, *weights = (const float *)a->taps.weights;
+    for (int64_t i = 0; i < a->to; i++, weights += 2 * a->taps.width) {
+        const int64_t left = a->taps.spans[i].first, right = a->taps.spans[i].end - 1;
+        y[i] = sum_of_two(weights, sum_of_two(down, top[left], bottom[left], two_rows),
+                          sum_of_two(down, top[right], bottom[right], two_rows), right > left);
+    }
+}
+
+static void sample_lines(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    const tn_taps *taps = &j->down.taps;
+    for (int64_t line = begin; line < end; line++) {
+        const tn_span rows = sources(&j->down, line, line + 1);
+        const float *x = (const float *)lines_of(j->task->x, rows.first).data;
+        const float *down = (const float *)taps->weights + line % j->down.to * 2 * taps->width;
+        float *y = (float *)lines_of(j->task->y, line).data;
+        if (rows.end - rows.first == 2)
+            sample_line(y, x, down, &j->across, true);
+        else
+            sample_line(y, x, down, &j->across, false);
+    }
+}
+
 /* The lines of y in a band, for lines of this many elements between the passes. */
 static int64_t choose_band(const job *j, int64_t length, int threads) {
     const bool transposes = j->across.changes && j->channels < MANY_CHANNELS;
@@ -307,9 +346,9 @@ static int64_t choose_band(const job *j, int64_t length, int threads) {
 
 static tn_status run(job *j) {
     const tn_resampling *task = j->task;
-    if (picks(j)) {
+    if (picks(j) || samples(j)) {
         const int threads = (int)tn_min(j->lines, tn_threads_for((double)task->y->count));
-        tn_parallel_for(j->lines, threads, pick_lines, j);
+        tn_parallel_for(j->lines, threads, picks(j) ? pick_lines : sample_lines, j);
         return TN_OK;
     }
     const double touched = (double)task->x->count + (double)task->y->count;

@@ -2,7 +2,14 @@
 
 /* In each pair of lanes, (real, imaginary) becomes the parts numbered `first` and `second`. */
 TN_INLINE VEC FN(parts)(VEC v, int first, int second) {
-#ifdef __AVX2__ /* GCC does not see a shuffle in a loop this long. */
+#if TN_VBYTES == 32 /* Some CPUs are slow at shuffles that could cross a vector's halves. */
+    const vi32 at = tn_word_numbers();
+#if TN_WIDTH == 32
+    return _mm256_permutevar_ps(v, (__m256i)((at & 2) + first + (at & 1) * (second - first)));
+#else
+    return _mm256_permutevar_pd(v, (__m256i)(2 * first + (at & 2) * (second - first)));
+#endif
+#elif defined(__AVX2__) /* GCC does not see a shuffle in a loop this long. */
     const int words = TN_WIDTH / 32;
     const vi32 at = tn_word_numbers(), part = first * words + (at & words) * (second - first);
     return (VEC)tn_permute_words((vi32)v, (at & ~words) + part);
@@ -36,7 +43,7 @@ TN_INLINE VEC FN(combine)(tn_op op, VEC x, VEC y) {
     if (op == TN_OP_divide) return FN(quotient)(x, y);
     if (op != TN_OP_multiply) return op == TN_OP_add ? x + y : x - y;
     const VEC signs = FN(pairs_of)((const REAL[]){-1, 1});
-    return FN(parts)(x, 0, 0) * y + FN(parts)(x, 1, 1) * FN(parts)(y, 1, 0) * signs;
+    return FMA(FN(parts)(x, 1, 1) * FN(parts)(y, 1, 0), signs, FN(parts)(x, 0, 0) * y);
 }
 
 TN_INLINE void FN(binary)(tn_op op, REAL *out, const void *const *in, int64_t n, unsigned uniform) {
@@ -61,7 +68,10 @@ static void FN(complex_subtract)(void *out, const void *const *in, int64_t n, un
 }
 
 static void FN(complex_multiply)(void *out, const void *const *in, int64_t n, unsigned uniform) {
-    FN(binary)(TN_OP_multiply, out, in, n, uniform);
+    if (uniform)
+        FN(binary)(TN_OP_multiply, out, in, n, uniform);
+    else
+        FN(binary)(TN_OP_multiply, out, in, n, 0);
 }
 
 static void FN(complex_divide)(void *out, const void *const *in, int64_t n, unsigned uniform) {
