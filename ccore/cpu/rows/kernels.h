@@ -12,11 +12,17 @@ typedef struct {
     double top, exps, shifts;
 } tn_row_summary;
 
+/* What to fetch meanwhile: so many bytes on from each result, and from each input. */
+typedef struct {
+    int64_t dst, src;
+} tn_lead;
+
 /* Softmax and the norms, for float32 or float64. dst may be src. */
 typedef struct {
     /* Whole slabs. Either `inner` is 1, or it is a softmax and `length` is TN_SHORT_COLUMN at most.
-     */
-    void (*slabs)(void *dst, const void *src, tn_slabs shape, const tn_normalization *how);
+     * Without a lead, it fetches the next rows. */
+    void (*slabs)(void *dst, const void *src, tn_slabs shape, const tn_normalization *how,
+                  const tn_lead *lead);
     /* The softmax down some columns of one such slab. */
     void (*columns)(void *dst, const void *src, int64_t rows, int64_t cols, int64_t stride,
                     bool log);

@@ -5,7 +5,7 @@
 #include "cpu/rows/drivers.h"
 
 enum {
-    BATCH = 4096,       /* Elements of small slabs that are widened together. */
+    BATCH = 2048,       /* Elements of small slabs that are widened together. */
     TILE = 32768,       /* Elements in a tile of short columns. */
     LONG_ROW = 1 << 17, /* A longer row would leave the cache between passes. */
     CHUNK_ROWS = 512,   /* Of a softmax in stages: the rows and columns of an item. */
@@ -43,12 +43,14 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int slot) {
         const tn_slabs part = {tn_min(batch, end - i), j->shape.length, j->shape.inner};
         char *dst = element(j, j->dst, i * size), *src = element(j, j->src, i * size);
         if (!j->scratch) {
-            j->kernels->slabs(dst, src, part, j->how);
+            j->kernels->slabs(dst, src, part, j->how, NULL);
             continue;
         }
         char *wide = scratch_of(j, slot);
         tn_cpu_cast(wide, TN_FLOAT32, src, j->dtype, part.outer * size);
-        j->kernels->slabs(wide, wide, part, j->how);
+        const uintptr_t next = (uintptr_t)element(j, src, part.outer * size), at = (uintptr_t)wide;
+        j->kernels->slabs(wide, wide, part, j->how,
+                          &(tn_lead){(int64_t)((uintptr_t)dst - at), (int64_t)(next - at)});
         tn_cpu_cast(dst, j->dtype, wide, TN_FLOAT32, part.outer * size);
     }
 }

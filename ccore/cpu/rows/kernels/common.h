@@ -3,6 +3,7 @@
 #define TN_CPU_ROWS_COMMON_H
 
 #include "cpu/math/math.h"
+#include "cpu/rows/kernels.h"
 
 #define LANES TN_LANES(REAL)
 #define WORDS (TN_WIDTH / 32)
@@ -25,6 +26,15 @@ typedef enum { TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
 TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
     tn_fetch(src, bytes);
     tn_fetch(dst, bytes);
+}
+
+TN_INLINE void fetch_lead(void *dst, const void *src, tn_lead lead) {
+    tn_fetch(src, lead.src);
+    tn_fetch(dst, lead.dst);
+}
+
+TN_INLINE tn_lead lead_or(const tn_lead *lead, int64_t bytes) {
+    return lead ? *lead : (tn_lead){bytes, bytes};
 }
 
 #define TN_TEMPLATE "cpu/rows/kernels/lanes.h"

@@ -93,7 +93,7 @@ TN_INLINE VEC FN(term)(tn_row_term term, VEC x, VEC shift) {
 
 /* Each lane adds at most 64 terms before they go into the wide totals. */
 TN_INLINE FN(totals)
-    FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, int64_t n, VEC shift, int64_t ahead) {
+    FN(add_up)(tn_row_term term, REAL *dst, const REAL *src, int64_t n, VEC shift, tn_lead ahead) {
     FN(totals) totals = {0, 0};
     for (int64_t i = 0; i < n;) {
         const int64_t end = tn_min(n, i + 256 * LANES);
@@ -107,7 +107,7 @@ TN_INLINE FN(totals)
             for (int u = 0; u < 4; u++) {
                 const int64_t at = i + u * LANES;
                 if (term >= TERM_EXP && u * TN_VBYTES % 64 == 0)
-                    fetch_ahead(dst + at, src + at, ahead);
+                    fetch_lead(dst + at, src + at, ahead);
                 if (term == TERM_STORED_EXP) FN(store)(dst + at, terms[u]);
                 sum[u] += terms[u];
                 squares[u] = FMA(terms[u], terms[u], squares[u]);
@@ -115,7 +115,7 @@ TN_INLINE FN(totals)
         }
         for (; i < end; i += LANES) {
             const int64_t count = tn_min(end - i, LANES);
-            if (term >= TERM_EXP) fetch_ahead(dst + i, src + i, ahead);
+            if (term >= TERM_EXP) fetch_lead(dst + i, src + i, ahead);
             const VEC all = FN(term)(term, FN(load_some)(src + i, count), shift);
             if (term == TERM_STORED_EXP) FN(store_some)(dst + i, all, count);
             const VEC t = (VEC)((MASK)all & FN(first_lanes)(count));
@@ -145,7 +145,7 @@ TN_INLINE FN(spread) FN(spread_of)(const REAL *x, int64_t n, bool centred) {
     const double share = 1 / (double)n;
     FN(spread) s = {0};
     for (int pass = 0;; pass++) {
-        const FN(totals) t = FN(add_up)(TERM_SHIFTED, NULL, x, n, NUM(s.shift), 0);
+        const FN(totals) t = FN(add_up)(TERM_SHIFTED, NULL, x, n, NUM(s.shift), (tn_lead){0});
         const double drift = !centred ? 0 : pass ? t.sum / (double)n : t.sum * share;
         s.variance = t.squares * share - drift * drift;
         s.drift = (REAL)drift;

@@ -10,8 +10,9 @@ static void FN(summarize_rows)(tn_row_summary *out, const void *src, int64_t row
         out[r].top = FN(fold_lanes)(FN(max)(row, FN(lowest)()), true)[0];
     }
     for (int64_t r = 0; r < rows; r++, x += n) {
-        out[r].exps = FN(add_up)(TERM_EXP, x, x, n, NUM(out[r].top), ahead).sum;
-        out[r].shifts = adds_shifts ? FN(add_up)(TERM_SHIFTED, x, x, n, NUM(out[r].top), 0).sum : 0;
+        out[r].exps = FN(add_up)(TERM_EXP, x, x, n, NUM(out[r].top), (tn_lead){ahead, ahead}).sum;
+        out[r].shifts =
+            adds_shifts ? FN(add_up)(TERM_SHIFTED, x, x, n, NUM(out[r].top), (tn_lead){0}).sum : 0;
     }
 }
 

@@ -29,9 +29,9 @@ static TN_NOINLINE void FN(norm_extreme_row)(REAL *dst, const REAL *src, int64_t
 }
 
 TN_INLINE void FN(norm_apply)(REAL *dst, const REAL *src, int64_t n, VEC mean, VEC drift,
-                              VEC factor, const REAL *weight, const REAL *bias, int64_t ahead) {
+                              VEC factor, const REAL *weight, const REAL *bias, tn_lead ahead) {
     FOR_VECTORS(i, some, n, {
-        fetch_ahead(dst + i, src + i, ahead);
+        fetch_lead(dst + i, src + i, ahead);
         const VEC y = (FN(load_some)(src + i, some) - mean - drift) * factor;
         const VEC w = weight ? FN(load_some)(weight + i, some) : NUM(1);
         FN(store_some)(dst + i, bias ? FMA(y, w, FN(load_some)(bias + i, some)) : y * w, some);
@@ -39,8 +39,9 @@ TN_INLINE void FN(norm_apply)(REAL *dst, const REAL *src, int64_t n, VEC mean, V
 }
 
 static void FN(norm_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n,
-                          const FN(norm) * norm) {
-    const int64_t group = FN(group_size)(n), ahead = group * n * (int64_t)sizeof(REAL);
+                          const FN(norm) * norm, const tn_lead *lead) {
+    const int64_t group = FN(group_size)(n);
+    const tn_lead ahead = lead_or(lead, group * n * (int64_t)sizeof(REAL));
     const REAL *weight = norm->weight, *bias = norm->bias;
     for (int64_t first = 0; first < rows; first += group) {
         const int64_t count = tn_min(rows - first, group);
@@ -103,14 +104,14 @@ static void FN(norm_packed)(REAL *dst, const REAL *src, int64_t rows, int64_t le
 }
 
 static void FN(normalize_slabs)(void *dst, const void *src, tn_slabs shape,
-                                const tn_normalization *how) {
+                                const tn_normalization *how, const tn_lead *lead) {
     const FN(norm) norm = {how->weight ? (const REAL *)how->weight->data : NULL,
                            how->bias ? (const REAL *)how->bias->data : NULL, how->eps,
                            how->kind == TN_LAYER_NORM};
     if (tn_is_softmax(how->kind))
-        FN(softmax_slabs)(dst, src, shape, how->kind == TN_LOG_SOFTMAX);
+        FN(softmax_slabs)(dst, src, shape, how->kind == TN_LOG_SOFTMAX, lead);
     else if (shape.length <= LANES)
         FN(norm_packed)(dst, src, shape.outer, shape.length, &norm);
     else
-        FN(norm_rows)(dst, src, shape.outer, shape.length, &norm);
+        FN(norm_rows)(dst, src, shape.outer, shape.length, &norm, lead);
 }

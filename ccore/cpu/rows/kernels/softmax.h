@@ -17,8 +17,10 @@ TN_INLINE VEC FN(row_maximum)(const REAL *x, int64_t n) {
 }
 
 /* Rows longer than a vector. */
-TN_INLINE void FN(softmax_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n, bool log) {
-    const int64_t group = FN(group_size)(n), ahead = group * n * (int64_t)sizeof(REAL);
+TN_INLINE void FN(softmax_rows)(REAL *dst, const REAL *src, int64_t rows, int64_t n, bool log,
+                                const tn_lead *lead) {
+    const int64_t group = FN(group_size)(n);
+    const tn_lead ahead = lead_or(lead, group * n * (int64_t)sizeof(REAL));
     for (; rows > 0; rows -= group, dst += group * n, src += group * n) {
         const int64_t count = tn_min(rows, group);
         VEC maxima[GROUP];
@@ -87,7 +89,8 @@ static void FN(softmax_columns)(void *dst, const void *src, int64_t rows, int64_
                 FN(softmax_strip)((REAL *)dst + i, (const REAL *)src + i, rows, some, stride, log));
 }
 
-static void FN(softmax_slabs)(REAL *dst, const REAL *src, tn_slabs shape, bool log) {
+static void FN(softmax_slabs)(REAL *dst, const REAL *src, tn_slabs shape, bool log,
+                              const tn_lead *lead) {
     const int64_t size = shape.length * shape.inner;
     if (size <= LANES)
         FN(softmax_packed)(dst, src, shape, log);
@@ -95,9 +98,9 @@ static void FN(softmax_slabs)(REAL *dst, const REAL *src, tn_slabs shape, bool l
         for (int64_t i = 0; i < shape.outer * size; i += size)
             FN(softmax_columns)(dst + i, src + i, shape.length, shape.inner, shape.inner, log);
     else if (log)
-        FN(softmax_rows)(dst, src, shape.outer, size, true);
+        FN(softmax_rows)(dst, src, shape.outer, size, true, lead);
     else
-        FN(softmax_rows)(dst, src, shape.outer, size, false);
+        FN(softmax_rows)(dst, src, shape.outer, size, false, lead);
 }
 
 static void FN(softmax_absorb)(void *maxima, void *sums, const void *src, int64_t rows,
