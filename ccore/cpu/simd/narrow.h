@@ -33,15 +33,19 @@ TN_INLINE vi16 tn_high_halves(vu32 a, vu32 b) {
 #endif
 }
 
-/* The code of v in a format of `width` bits, in each lane's low bits; magnitudes from `limit` on,
+/* The code of |v| in a format of `width` bits, in each lane's low bits; magnitudes from `limit` on,
  * and NaN, take limit's code. Adding a power of two whose last place is that of the result does the
  * rounding, of subnormals too, and leaves the significand in the low bits of the sum. */
-TN_INLINE vu32 tn_encode_small(vf32 v, int width, int mantissa, int bias, float limit) {
+TN_INLINE vu32 tn_encode_size(vf32 v, int width, int mantissa, int bias, float limit) {
     const uint32_t least = 128 - bias, shift = 23 - mantissa;
     const uint32_t rebias = -(least << mantissa) & ((1u << width) - 1);
     const vf32 size = tn_min_f32(tn_abs_f32(v), tn_splat_f32(limit));
     const vu32 power = (vu32)tn_max_f32(size, (vf32)tn_splat_u32(least << 23)) & 0x7F800000;
-    const vu32 code = (vu32)(size + (vf32)(power + (shift << 23 | rebias))) + (power >> shift);
+    return (vu32)(size + (vf32)(power + (shift << 23 | rebias))) + (power >> shift);
+}
+
+TN_INLINE vu32 tn_encode_small(vf32 v, int width, int mantissa, int bias, float limit) {
+    const vu32 code = tn_encode_size(v, width, mantissa, bias, limit);
     const uint32_t sign = 1u << (width - 1);
     return code ^ ((code ^ (vu32)v >> (32 - width)) & sign);
 }

@@ -138,8 +138,38 @@ TO_INTEGER(u64, f64, 0, 0x1p64, UINT64_MAX)
 TO_SHORTER_INTEGER(i32, INT32_MIN, INT32_MAX)
 TO_SHORTER_INTEGER(u32, 0, UINT32_MAX)
 
+#if TN_VBYTES == 32
+/* Saturating, so that signs stay; and within each half of a vector. */
+TN_INLINE vu8 pack_four(const vu32 *v) {
+    return TN_X86(packs_epi16, TN_X86(packs_epi32, v[0], v[1]), TN_X86(packs_epi32, v[2], v[3]));
+}
+
+/* Four vectors of float32 as one of fp8. AVX2 takes far fewer steps so than for each alone. */
+TN_INLINE void encode_four(char *d, tn_dtype to, const char *s) {
+    vu32 bits[4], sizes[4];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++) {
+        const vf32 v = (vf32)(bits[k] = tn_load_u32(s + k * TN_VBYTES));
+        sizes[k] = 0x7F & (to == TN_FLOAT8_E5M2 ? tn_encode_size(v, 8, 2, 15, 65536)
+                                                : tn_encode_size(v, 8, 3, 7, 480));
+    }
+    if (to == TN_FLOAT8_E5M2 && TN_UNLIKELY(tn_any_nan((vf32)bits[0], (vf32)bits[1]) |
+                                            tn_any_nan((vf32)bits[2], (vf32)bits[3]))) {
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) sizes[k] = tn_code_e5m2((vf32)bits[k]) & 0x7F;
+    }
+    const vu8 codes = pack_four(sizes) | (pack_four(bits) & 0x80);
+    tn_store_i32(d, tn_permute_words((vi32)codes, (vi32){0, 4, 1, 5, 2, 6, 3, 7}));
+}
+#endif
+
 TN_INLINE void convert_floats(char *d, tn_dtype to, const char *s, tn_dtype from, int64_t n) {
     enum { LANES = TN_LANES(f32) };
+#if TN_VBYTES == 32
+    for (; tn_itemsize(to) == 1 && n >= 4 * LANES;
+         n -= 4 * LANES, d += TN_VBYTES, s += 4 * TN_VBYTES)
+        encode_four(d, to, s);
+#endif
     for (; to == TN_BFLOAT16 && n >= 2 * LANES; n -= 2 * LANES, d += TN_VBYTES, s += 2 * TN_VBYTES)
         tn_store_pair_as(TN_BFLOAT16, d, tn_load_f32(s), tn_load_f32(s + TN_VBYTES));
 #pragma GCC unroll 2
