@@ -19,7 +19,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bench.cases import CASES, GPU_GROUPS, GROUPS
+from bench.cases import CASES, CPU_GROUPS, GPU_GROUPS, GROUPS
 from bench.cases.studies import STUDIES
 from bench.harness import avx2_only, ceilings
 from bench.harness.case import BACKENDS, OURS, Case
@@ -59,8 +59,8 @@ def chosen_cases(options: argparse.Namespace) -> list[Case]:
     cases = [case for case in CASES if any(matches(case, p) for p in options.filters or ["*"])]
     if options.device == "cuda":  # Large is ten times larger there.
         cases = [c.resized(lambda n: n * 25 // 8) if c.group == "large" else c for c in cases]
-    else:
-        cases = [case for case in cases if case.group not in GPU_GROUPS]
+    elsewhere = CPU_GROUPS if options.device == "cuda" else GPU_GROUPS
+    cases = [case for case in cases if case.group not in elsewhere]
     return [case.resized(lambda n: n * 15 // 16 | 1) for case in cases] if options.odd else cases
 
 

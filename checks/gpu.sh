@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Everything that needs a GPU, on a machine that needs no network.
 #
-#   checks/gpu.sh [STAGE...]    build, tests, peers, sanitizer, examples, bench; by default all
+#   checks/gpu.sh [STAGE...]    build, tests, peers, sanitizer, examples, bench, sweep; by default all
 #
 # PYTHON must already have the extras [cuda] and [examples], the build and test groups, PyTorch for
 # CUDA, CuPy, transformers, peft, gguf, scikit-learn and tqdm. compute-sanitizer comes with NVIDIA's
 # toolkit. Whisper has no stand-in, so it is tested only where its model is cached.
 # Each stage is stopped after 8 minutes, and writes STAGE.txt in RESULTS, by default build/gpu.
+# The stage bench times the groups that have a target or serve models, and sweep the others.
 # CASES is the tests' --cases, and BENCH has more arguments for the benchmark. Where the examples'
 # models cannot be fetched, seeded weights of their shapes stand in.
 . "$(dirname "$0")/common.sh"
@@ -57,17 +58,23 @@ stage_examples() {
     "$PYTHON" examples/lora.py --device cuda --steps 5 --output "$(mktemp -d)/adapter"
 }
 
+measure() {
+    # shellcheck disable=SC2086
+    "$PYTHON" -m bench --device cuda --json "$RESULTS/bench.json" ${BENCH:-} "$@"
+}
+
 stage_bench() {
     find_models
-    # shellcheck disable=SC2086
-    "$PYTHON" -m bench --device cuda --json "$RESULTS/bench.json" ${BENCH:-}
+    measure classic tiny large dense low fused models cores decoding training
 }
+
+stage_sweep() { measure --quick sizes layouts dtypes indexing layers utilities solvers kernels media draws; }
 
 if [ "${1:-}" = --within ]; then
     "stage_$2"
     exit
 fi
-[ $# -gt 0 ] || set -- build tests peers sanitizer examples bench
+[ $# -gt 0 ] || set -- build tests peers sanitizer examples bench sweep
 for stage; do
     declare -F "stage_$stage" >/dev/null || { echo "There is no stage $stage." >&2; exit 2; }
 done

@@ -24,3 +24,4 @@ CASES = [
 ]
 GROUPS = [group.__name__ for group in _GROUPS]
 GPU_GROUPS = [group.__name__ for group in gpu.GROUPS]
+CPU_GROUPS = ["deployed"]  # Its peers run only there.

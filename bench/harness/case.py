@@ -59,7 +59,8 @@ class Case:
         if library == "cupy":
             code = self.code.get("numpy")
             narrow = any(x.dtype == "bfloat16" for x in self.inputs.values())
-            return None if narrow or "conv2d" in str(code) or "ml_dtypes" in str(code) else code
+            lacking = narrow or "conv2d" in str(code) or "ml_dtypes" in str(code)
+            return None if lacking or library not in self.peers else code
         return self.code.get(library)
 
     def resized(self, change: Callable[[int], int]) -> "Case":

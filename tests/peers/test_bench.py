@@ -12,7 +12,7 @@ from support import ROOT
 sys.path.append(str(ROOT))
 
 from bench import document
-from bench.cases import GPU_GROUPS, GROUPS
+from bench.cases import CPU_GROUPS, GPU_GROUPS, GROUPS
 from bench.cases.studies import STUDIES
 from bench.harness import runner
 from bench.harness.case import operands, row
@@ -59,8 +59,8 @@ def run_of(device: str, **ratios: float) -> results.Results:
 
 
 def test_the_page_has_a_block_for_every_group_on_each_of_its_devices() -> None:
-    on_gpu = {"summary", "machine", *GROUPS}
-    on_cpu = on_gpu - set(GPU_GROUPS) | set(STUDIES)
+    every = {"summary", "machine", *GROUPS}
+    on_cpu, on_gpu = every - set(GPU_GROUPS) | set(STUDIES), every - set(CPU_GROUPS)
     assert blocks_of(PAGE.read_text()).keys() >= on_cpu | {f"cuda {name}" for name in on_gpu}
 
 
