@@ -153,7 +153,7 @@ TN_INLINE void encode_four(char *d, tn_dtype to, const char *s) {
         sizes[k] = 0x7F & (to == TN_FLOAT8_E5M2 ? tn_encode_size(v, 8, 2, 15, 65536)
                                                 : tn_encode_size(v, 8, 3, 7, 480));
     }
-    if (to == TN_FLOAT8_E5M2 && TN_UNLIKELY(tn_any_nan((vf32)bits[0], (vf32)bits[1]) |
+    if (to == TN_FLOAT8_E5M2 && TN_UNLIKELY(tn_any_nan((vf32)bits[0], (vf32)bits[1]) ||
                                             tn_any_nan((vf32)bits[2], (vf32)bits[3]))) {
 #pragma GCC unroll 4
         for (int k = 0; k < 4; k++) sizes[k] = tn_code_e5m2((vf32)bits[k]) & 0x7F;
