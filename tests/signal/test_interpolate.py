@@ -71,8 +71,10 @@ def test_shrinking_a_lot_reads_only_the_nearest_four(rng, size, aligned):
 @pytest.mark.parametrize("dtype", [each for each in DTYPES if each not in COMPLEX])
 def test_nearest_copies_any_value(dtype, rng):
     cases = [((2, 3, 9), (3,)), ((1, 2, 6, 20), (0.5, 2)), ((2, 1, 4, 132), (0.5, 0.25))]
-    for shape, factors in [*cases, ((1, 1, 2, 4, 3), (2, 2, 2))]:
+    cases += [((1, 1, 2, 4, 3), (2, 2, 2)), ((2, 130, 3, 4), (2, 0.5)), ((1, 130, 2, 3), (1, 3))]
+    for shape, factors in cases:
         want = x = random_array(rng, shape, dtype, extremes=True)
+        x = channels_last(x) if shape[1] > 100 else x
         for axis, factor in enumerate(factors, 2):
             want = want.take((np.arange(shape[axis] * factor) // factor).astype(int), axis)
         assert_matches(tn.interpolate(tensor(x, dtype), scale_factor=factors), want, dtype)

@@ -102,7 +102,11 @@ TN_INLINE void move_units(job *j, char *const *at, int64_t n, bool scatters, boo
     for (int64_t i = near ? gather_near(at, n, (uint64_t)size, piece) : 0, offset; i < n; i++) {
         if (i < fetched) {
             const uint64_t later = *(const uint64_t *)(offsets + (i + ahead) * offset_step);
-            __builtin_prefetch((const void *)((uintptr_t)base + later * (uint64_t)stride), 0, 2);
+            const void *line = (const void *)((uintptr_t)base + later * (uint64_t)stride);
+            if (scatters)
+                __builtin_prefetch(line, 1, 3);
+            else
+                __builtin_prefetch(line, 0, 2);
         }
         if (!read_offset(&offset, offsets + i * offset_step, checks, size)) {
             j->wrong = true;

@@ -14,6 +14,7 @@ enum {
     LINES = 32,             /* That are transposed together. */
     MANY_CHANNELS = 8,      /* From here on, none are. */
     PIECE_ELEMENTS = 128,   /* Of each such line, on the longer side. */
+    LONG_PIXEL = 128,       /* Bytes that are worth a call to copy. */
     BAND_BYTES = 96 * 1024, /* Between the passes. */
 };
 
@@ -261,14 +262,18 @@ static void resample_items(void *context, int64_t first, int64_t last, int slot)
     }
 }
 
-/* Where each result is a copy of one element and most are passed over, it is cheapest to fetch just
- * those. */
+static int64_t pixel_bytes(const job *j) { return j->channels * tn_itemsize(j->task->x->dtype); }
+
+/* Where each result is a copy of one pixel, it is cheapest to fetch just those: if most are passed
+ * over, or if each is long. */
 static bool picks(const job *j) {
     const tn_resampling *task = j->task;
-    return !task->transposed && task->x->dtype == task->y->dtype && j->channels == 1 &&
-           j->across.taps.spans && j->across.taps.width == 1 && j->across.to <= j->across.from &&
-           j->across.to >= LINES &&
-           (!j->down.changes || (j->down.taps.width == 1 && j->down.to <= j->down.from));
+    if (task->transposed || task->x->dtype != task->y->dtype || !j->across.taps.spans ||
+        j->across.taps.width != 1 || (j->down.changes && j->down.taps.width != 1))
+        return false;
+    return pixel_bytes(j) >= LONG_PIXEL ||
+           (j->channels == 1 && j->across.to >= LINES && j->across.to <= j->across.from &&
+            j->down.to <= j->down.from);
 }
 
 TN_INLINE void pick_line(char *y, const char *x, const tn_span *spans, int64_t count, size_t size) {
@@ -282,11 +287,12 @@ static void pick_lines(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t line = begin; line < end; line++) {
         const char *x = lines_of(j->task->x, sources(&j->down, line, line + 1).first).data;
         char *y = lines_of(j->task->y, line).data;
-        switch (tn_itemsize(j->task->x->dtype)) {
+        switch (pixel_bytes(j)) {
         case 1: pick_line(y, x, j->across.taps.spans, j->across.to, 1); break;
         case 2: pick_line(y, x, j->across.taps.spans, j->across.to, 2); break;
         case 4: pick_line(y, x, j->across.taps.spans, j->across.to, 4); break;
-        default: pick_line(y, x, j->across.taps.spans, j->across.to, 8);
+        case 8: pick_line(y, x, j->across.taps.spans, j->across.to, 8); break;
+        default: pick_line(y, x, j->across.taps.spans, j->across.to, (size_t)pixel_bytes(j));
         }
     }
 }
@@ -347,7 +353,8 @@ static int64_t choose_band(const job *j, int64_t length, int threads) {
 static tn_status run(job *j) {
     const tn_resampling *task = j->task;
     if (picks(j) || samples(j)) {
-        const int threads = (int)tn_min(j->lines, tn_threads_for((double)task->y->count));
+        const int threads = (int)tn_min(
+            j->lines, tn_threads_for((double)task->y->count / (j->channels > 1 ? 16 : 1)));
         tn_parallel_for(j->lines, threads, picks(j) ? pick_lines : sample_lines, j);
         return TN_OK;
     }
