@@ -271,6 +271,22 @@ def test_index_add_of_many_rows(rng: Generator, dtype: str, shape: Shape, axis: 
     assert_matches(t, want, dtype)
 
 
+@pytest.mark.parametrize("place", [0, 63, 64, 130, 199])
+def test_one_negative_or_wrong_index_among_many(rng: Generator, place: int) -> None:
+    x, index = rng.standard_normal(50), rng.integers(50, size=200)
+    index[place], t = -50, tensor(x.copy())
+    assert_matches(
+        index_add(t, 0, index, tn.ones(200)), x + np.bincount(index % 50, None, 50), rtol=1e-12
+    )
+    for wrong in (50, -51, 2**63 - 1, -(2**63)):
+        index[place] = wrong
+        with pytest.raises(IndexError, match="out of bounds"):
+            t[index] = 0
+        with pytest.raises(IndexError, match="out of bounds"):
+            index_add(t, 0, index, tn.ones(200), out=t)
+    assert_matches(t, x)
+
+
 @pytest.mark.once
 def test_index_add_scales_a_narrow_source_in_the_wider_dtype() -> None:
     for dtype, narrow, alpha in ("int32", "int8", 2), ("int32", "uint8", -1), ("f8", "f4", 0.001):
