@@ -43,6 +43,8 @@ for check in ${*:-clang aarch64 aarch64-python old-cpu}; do
                 CFLAGS="-I$system/usr/include/python3.11 -idirafter $system/usr/include" \
                 SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
                 "$PYTHON" setup.py --quiet build_ext --inplace
+            # With QEMU 7.2's matrix extension, OpenBLAS's own products are wrong.
+            export QEMU_CPU=max,sme=off
             PYTHONPATH=$tree "$system/usr/bin/emulated" -m pytest --quiet -n "$JOBS" -m "not once"
         )
         ;;
