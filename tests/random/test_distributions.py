@@ -280,6 +280,9 @@ def test_a_short_permutation_sends_each_item_everywhere_alike(ours):
     assert 1e-4 < stats.chisquare(counts.ravel(), ddof=78).pvalue < 1 - 1e-4
 
 
+@on_any_device
+@pytest.mark.once
+@pytest.mark.needs_gpu
 def test_permutations_keep_what_they_move(ours):
     x = np.arange(600).reshape(200, 3)
     t = tn.asarray(x.copy(), device=DEVICE)
