@@ -342,7 +342,8 @@ static void choose_kernel(job *j, const tn_program *program) {
     }
 }
 
-/* Squares are always summed for a result as narrow as their values, though it comes later. */
+/* Only where the result is no wider than the values. A sum of squares is wider here, but it goes
+ * into a norm that is not. */
 static void shorten_sums(job *j, tn_dtype values) {
     if (j->fold > TN_FOLD_SQUARES || (j->fold == TN_FOLD_SUM && j->out_dtype != values) ||
         tn_iter_count(&j->folded, 0) < LEAST_FOR_SHORT_SUMS)

@@ -352,10 +352,11 @@ static int64_t choose_band(const job *j, int64_t length, int threads) {
 
 static tn_status run(job *j) {
     const tn_resampling *task = j->task;
-    if (picks(j) || samples(j)) {
+    const tn_parallel_body direct = picks(j) ? pick_lines : samples(j) ? sample_lines : NULL;
+    if (direct) {
         const int threads = (int)tn_min(
             j->lines, tn_threads_for((double)task->y->count / (j->channels > 1 ? 16 : 1)));
-        tn_parallel_for(j->lines, threads, picks(j) ? pick_lines : sample_lines, j);
+        tn_parallel_for(j->lines, threads, direct, j);
         return TN_OK;
     }
     const double touched = (double)task->x->count + (double)task->y->count;

@@ -36,6 +36,17 @@ static int64_t end_of_block(const tn_convolution *c, int axis, int64_t begin, bo
     return end;
 }
 
+/* Places [first, end) along an axis of `t`, which may be NULL. */
+static tn_tensor *borrow_some(tn_tensor *view, const tn_tensor *t, int axis, int64_t first,
+                              int64_t end) {
+    if (!t) return NULL;
+    tn_tensor_borrow(view, t);
+    view->data += first * tn_byte_stride(t, axis);
+    view->sizes[axis] = end - first;
+    tn_tensor_refresh(view);
+    return view;
+}
+
 /* A phase in blocks, each without the taps that miss the image. Cuts from `axis` on. */
 static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) {
     if (axis != 0 && axis != 1) return tn_backend_of(c->y)->windows->convolve(c);
@@ -45,24 +56,10 @@ static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) 
             return convolve_blocks(c, axis + 1, exact);
         const tap_range taps = taps_inside(c, axis, begin, end);
         tn_tensor y, weight, residual;
-        tn_tensor_borrow(&y, c->y);
-        tn_tensor_borrow(&weight, c->weight);
-        y.data += begin * tn_byte_stride(&y, 2 + axis);
-        y.sizes[2 + axis] = end - begin;
-        weight.data += taps.first * tn_byte_stride(&weight, 3 + axis);
-        weight.sizes[3 + axis] = taps.end - taps.first;
-        tn_tensor_refresh(&y);
-        tn_tensor_refresh(&weight);
         tn_convolution block = *c;
-        if (c->residual) {
-            tn_tensor_borrow(&residual, c->residual);
-            residual.data += begin * tn_byte_stride(&residual, 2 + axis);
-            residual.sizes[2 + axis] = end - begin;
-            tn_tensor_refresh(&residual);
-            block.residual = &residual;
-        }
-        block.y = &y;
-        block.weight = &weight;
+        block.y = borrow_some(&y, c->y, 2 + axis, begin, end);
+        block.residual = borrow_some(&residual, c->residual, 2 + axis, begin, end);
+        block.weight = borrow_some(&weight, c->weight, 3 + axis, taps.first, taps.end);
         block.window.padding[axis] -= begin + taps.first * c->window.dilation[axis];
         TN_TRY(convolve_blocks(&block, axis + 1, exact));
     }
@@ -111,24 +108,14 @@ static bool turning_pays(const tn_convolution *c) {
            !tn_channels_are_last(c->y) && bytes_of_image(c) <= MOST_TURNED_BYTES;
 }
 
-static tn_tensor *borrow_some(tn_tensor *view, const tn_tensor *t, int64_t first, int64_t count) {
-    if (!t) return NULL;
-    tn_tensor_borrow(view, t);
-    view->data += first * tn_byte_stride(t, 0);
-    view->sizes[0] = count;
-    tn_tensor_refresh(view);
-    return view;
-}
-
-static tn_status convolve_some_turned(const tn_convolution *whole, int64_t first, int64_t count) {
-    static const int last[] = {0, 2, 3, 1};
+static tn_status convolve_some_turned(const tn_convolution *whole, int64_t first, int64_t end) {
     tn_tensor x, y, residual, *turned = NULL;
     tn_convolution c = *whole;
-    borrow_some(&x, whole->x, first, count);
-    borrow_some(&y, whole->y, first, count);
-    c.residual = borrow_some(&residual, whole->residual, first, count);
-    TN_TRY(tn_tensor_new_beside(&c.y, &y, y.dtype, 4, y.sizes, last));
-    tn_status status = tn_tensor_new_beside(&turned, &x, x.dtype, 4, x.sizes, last);
+    borrow_some(&x, whole->x, 0, first, end);
+    borrow_some(&y, whole->y, 0, first, end);
+    c.residual = borrow_some(&residual, whole->residual, 0, first, end);
+    TN_TRY(tn_new_images(&c.y, &y, y.dtype, y.sizes, 2, true));
+    tn_status status = tn_new_images(&turned, &x, x.dtype, x.sizes, 2, true);
     c.x = turned;
     if (status == TN_OK) status = tn_copy(turned, &x);
     if (status == TN_OK) status = convolve_sorted_phases(&c);
@@ -142,7 +129,7 @@ static tn_status convolve_turned(const tn_convolution *c) {
     const int64_t images = c->y->sizes[0];
     const int64_t each = tn_ceil_div(images, tn_ceil_div(images * bytes_of_image(c), TURNED_BYTES));
     for (int64_t first = 0; first < images; first += each)
-        TN_TRY(convolve_some_turned(c, first, tn_min(each, images - first)));
+        TN_TRY(convolve_some_turned(c, first, tn_min(first + each, images)));
     return TN_OK;
 }
 

@@ -23,14 +23,13 @@ typedef enum { TERM_SHIFTED, TERM_EXP, TERM_STORED_EXP } tn_row_term;
     } while (0)
 
 /* The pass that computes most fetches what the others will wait for. */
-TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
-    tn_fetch(src, bytes);
-    tn_fetch(dst, bytes);
-}
-
 TN_INLINE void fetch_lead(void *dst, const void *src, tn_lead lead) {
     tn_fetch(src, lead.src);
     tn_fetch(dst, lead.dst);
+}
+
+TN_INLINE void fetch_ahead(void *dst, const void *src, int64_t bytes) {
+    fetch_lead(dst, src, (tn_lead){bytes, bytes});
 }
 
 TN_INLINE tn_lead lead_or(const tn_lead *lead, int64_t bytes) {
