@@ -144,7 +144,7 @@ static void note_region(caller *c, int64_t began, int64_t share) {
 enum { NANOSECONDS_PER_PIECE = 12000, LEAST_PIECES = 8, MOST_PIECES = 32, MOST_HELPED = 128 };
 
 /* The caller starts last, because OpenMP has it make a system call for the team. That counts where
- * a share takes under so many nanoseconds, and the caller then gets seven eighths of one. */
+ * a share takes under so many nanoseconds, and the caller then gets 15/16 of one. */
 enum { BRIEF_SHARE = 8000 };
 
 typedef struct {
@@ -181,9 +181,9 @@ static void take_part(loop *l, int slot, int working) {
         for (int64_t item; (item = atomic_fetch_add(&l->next, 1)) < l->count;)
             l->body(l->context, item, item + 1, slot);
     } else if (l->brief) {
-        const int64_t eighths = 8 * working - 1;
-        l->body(l->context, slot ? l->count * (8 * slot - 1) / eighths : 0,
-                l->count * (8 * slot + 7) / eighths, slot);
+        const int64_t sixteenths = 16 * working - 1;
+        l->body(l->context, slot ? l->count * (16 * slot - 1) / sixteenths : 0,
+                l->count * (16 * slot + 15) / sixteenths, slot);
     } else if (pieces == 1) {
         run_part(l, slot, working, slot);
     } else {

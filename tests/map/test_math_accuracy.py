@@ -132,3 +132,17 @@ def test_floored_division_has_numpys_bits(name: str, dtype: str, rng: np.random.
             if name == "floor_divide":
                 want = np.where(np.isinf(a), a / b, want)
         assert_same_bits(getattr(tn, name)(tn.asarray(a), tn.asarray(b)), want)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["exp", "log", "sin", "cos"])
+def test_a_lone_rare_argument_is_found_in_every_place(name: str, dtype: str) -> None:
+    tiny, plain = np.finfo(dtype).smallest_normal, np.linspace(0.5, 80, 67, dtype=dtype)
+    sizes = [0, tiny / 2, tiny, 86.5, 88.5, 95, 707.5, 709.5, 730, 2**17 + 1, 1e7, np.inf, np.nan]
+    for rare in (*sizes, *np.negative(sizes)):
+        x = np.tile(plain, (67, 1))
+        np.fill_diagonal(x, rare)
+        assert errors(CASES[name], x.ravel()).max() <= CASES[name].bound
+        got, others = host(getattr(tn, name)(x)), ~np.eye(67, dtype=bool)
+        assert (got == host(getattr(tn, name)(plain)))[others].all()

@@ -69,7 +69,15 @@ TN_INLINE VEC FN(exp_by_one_factor)(VEC x) {
     return e.value * (VEC)(e.biased << MANTISSA);
 }
 
-/* The quickest way for that range. */
+/* Up to this size the result is a normal number, so n can be added to its exponent. */
+static const REAL FN(exp_plain_limit) = BY_WIDTH(86, 707);
+
+TN_INLINE VEC FN(exp_plain)(VEC x) {
+    const FN(scaled) e = FN(exp_without_table)(x, 1, 0);
+    return (VEC)((BITS)e.value + (e.biased << MANTISSA));
+}
+
+/* The quickest way from tn_exp_floor to tn_sigmoid_end. */
 TN_INLINE VEC FN(exp_modest)(VEC x) {
 #ifdef __AVX512F__
     return FN(exp_bounded)(x);

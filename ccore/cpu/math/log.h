@@ -18,8 +18,13 @@ TN_INLINE FN(log_parts) FN(log_in_parts)(VEC x) {
 }
 #else
 TN_INLINE FN(log_parts) FN(log_of_normal)(VEC x) {
-    const BITS least = (BITS)NUM(M_SQRT1_2), shifted = (BITS)x + ((BITS)NUM(1) - least);
-    const VEC n = (VEC)(shifted >> MANTISSA | (BITS)NUM(SHIFTER)) - (SHIFTER + BIAS);
+    const BITS least = (BITS)NUM(M_SQRT1_2), shifted = (BITS)x - least;
+#if TN_WIDTH == 32
+    const VEC n = __builtin_convertvector((MASK)shifted >> MANTISSA, VEC);
+#else
+    const VEC n =
+        (VEC)((shifted + (BITS)NUM(1)) >> MANTISSA | (BITS)NUM(SHIFTER)) - (SHIFTER + BIAS);
+#endif
     return (FN(log_parts)){n, (VEC)((shifted & ~(BITS)NUM(-INFINITY)) + least) - 1};
 }
 
@@ -44,6 +49,12 @@ TN_INLINE VEC FN(log_from_parts)(FN(log_parts) p, VEC low) {
     return FMA(p.n, TERM(ln2, 0), p.f + (FN(log_tail)(p.f) + FMA(p.n, TERM(ln2, 1), low)));
 }
 
+/* With one rounding, float32's log(2) is near enough in one part. */
+TN_INLINE VEC FN(log_of_parts)(FN(log_parts) p) {
+    if (TN_WIDTH == 32 && TN_HAS_FMA) return FMA(p.n, NUM(M_LN2), p.f + FN(log_tail)(p.f));
+    return FN(log_from_parts)(p, NUM(-0.0));
+}
+
 /* Error: 1.5. */
 TN_INLINE VEC FN(log)(VEC x) {
 #if TN_WIDTH == 32 && defined(__AVX512F__)
@@ -54,7 +65,7 @@ TN_INLINE VEC FN(log)(VEC x) {
     return FMA(n, NUM(M_LN2), tn_look_up_32(TERMS(log_values), index)) +
            FMA(r * r, POLY(log_near, r), r);
 #else
-    return FN(log_from_parts)(FN(log_in_parts)(x), NUM(-0.0));
+    return FN(log_of_parts)(FN(log_in_parts)(x));
 #endif
 }
 #undef MANTISSA_OF

@@ -45,13 +45,23 @@ TN_INLINE VEC FN(by_parity)(BITS k, VEC even, VEC odd) {
 #endif
 }
 
-/* sin(quadrant * pi/2 + r). Each lane runs one polynomial, with the terms of sine or of cosine. */
+/* Term k of sine in even quadrants, and of cosine in odd ones. AVX2 shuffles faster than it blends.
+ */
+TN_INLINE VEC FN(wave_term)(BITS quadrant, int k) {
+#if TN_WIDTH == 32 && TN_VBYTES == 32
+    const REAL s = TERMS(sin)[k], c = TERMS(cos)[k];
+    return _mm256_permutevar_ps((VEC){s, c, s, c, s, c, s, c}, (__m256i)quadrant);
+#else
+    return FN(by_parity)(quadrant, TERM(sin, k), TERM(cos, k));
+#endif
+}
+
+/* sin(quadrant * pi/2 + r). Each lane runs one polynomial. */
 TN_INLINE VEC FN(sin_reduced)(BITS quadrant, VEC r) {
     const VEC z = r * r, base = FN(by_parity)(quadrant, r, NUM(1));
-    VEC sum = FN(by_parity)(quadrant, TERM(sin, COUNT(sin) - 1), TERM(cos, COUNT(sin) - 1));
+    VEC sum = FN(wave_term)(quadrant, COUNT(sin) - 1);
 #pragma GCC unroll 8
-    for (int k = COUNT(sin) - 2; k >= 0; k--)
-        sum = FMA(sum, z, FN(by_parity)(quadrant, TERM(sin, k), TERM(cos, k)));
+    for (int k = COUNT(sin) - 2; k >= 0; k--) sum = FMA(sum, z, FN(wave_term)(quadrant, k));
     return FMA(base * z, sum, base);
 }
 
@@ -60,19 +70,21 @@ TN_INLINE VEC FN(unless_huge)(VEC result, double (*f)(double), VEC x) {
     return FN(patch)(result, FN(abs)(x) > FN(angle_limit), f, x);
 }
 
-/* Error of sin, cos and tan: 2. */
-TN_INLINE VEC FN(sin)(VEC x) {
+/* These two are for angles up to the limit. */
+TN_INLINE VEC FN(sin_plain)(VEC x) {
     const FN(angle) t = FN(reduce_angle)(FN(abs)(x));
-    const BITS sign = t.quadrant << (TN_WIDTH - 2) ^ (BITS)x;
-    return FN(unless_huge)(FN(flip_sign)(FN(sin_reduced)(t.quadrant, t.r), sign), sin, x);
+    return FN(flip_sign)(FN(sin_reduced)(t.quadrant, t.r), t.quadrant << (TN_WIDTH - 2) ^ (BITS)x);
 }
 
-TN_INLINE VEC FN(cos)(VEC x) {
+TN_INLINE VEC FN(cos_plain)(VEC x) {
     const FN(angle) t = FN(reduce_angle)(x);
     const BITS next = t.quadrant + 1;
-    return FN(unless_huge)(FN(flip_sign)(FN(sin_reduced)(next, t.r), next << (TN_WIDTH - 2)), cos,
-                           x);
+    return FN(flip_sign)(FN(sin_reduced)(next, t.r), next << (TN_WIDTH - 2));
 }
+
+/* Error of sin, cos and tan: 2. */
+TN_INLINE VEC FN(sin)(VEC x) { return FN(unless_huge)(FN(sin_plain)(x), sin, x); }
+TN_INLINE VEC FN(cos)(VEC x) { return FN(unless_huge)(FN(cos_plain)(x), cos, x); }
 
 /* Method: a polynomial, and in odd quadrants its reciprocal, refined by one Newton step. */
 TN_INLINE VEC FN(tan)(VEC x) {

@@ -1,5 +1,6 @@
 /* The shape of a vector loop of the op table. The including file defines S (a suffix of simd.h, as
- * f32), T (its scalar type) and TIDY(v), which is applied to what is loaded. */
+ * f32), T (its scalar type) and TIDY(v), which is applied to what is loaded. It may define
+ * TRY_PLAIN, which does a turn in a quicker way, or returns false. */
 #ifndef TN_CPU_KERNELS_VECTOR_LOOP_H
 #define TN_CPU_KERNELS_VECTOR_LOOP_H
 
@@ -56,26 +57,31 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define CALL_2(f, i, nbytes) f(TAKE(0, i, nbytes), TAKE(1, i, nbytes), K(0))
 #define CALL_3(f, i, nbytes) f(TAKE(0, i, nbytes), TAKE(1, i, nbytes), TAKE(2, i, nbytes))
 
-#define VALUE_BODY(f, arity, cost)                                    \
-    enum { VECTORS = UNROLLED(cost), TURN = VECTORS * TN_VBYTES };    \
-    OPEN_SOURCES(arity, VECTORS);                                     \
-    for (n *= (int64_t)sizeof(T); n >= TURN; n -= TURN, to += TURN) { \
-        vu8 results[VECTORS];                                         \
-        EACH(i, VECTORS) results[i] = CALL_##arity(f, i, TN_VBYTES);  \
-        EACH(i, VECTORS) tn_store_u8(to + i * TN_VBYTES, results[i]); \
-        ADVANCE(arity, TURN);                                         \
-    }                                                                 \
-    for (; n > 0; n -= TN_VBYTES, to += TN_VBYTES) {                  \
-        const vu8 result = CALL_##arity(f, 0, tn_min(n, TN_VBYTES));  \
-        if (n < TN_VBYTES) {                                          \
-            tn_store_bytes(to, result, n);                            \
-            return;                                                   \
-        }                                                             \
-        tn_store_u8(to, result);                                      \
-        ADVANCE(arity, TN_VBYTES);                                    \
+#ifndef TRY_PLAIN
+#define TRY_PLAIN(op, results, p, vectors) false
+#endif
+
+#define VALUE_BODY(op, f, arity, cost)                                   \
+    enum { VECTORS = UNROLLED(cost), TURN = VECTORS * TN_VBYTES };       \
+    OPEN_SOURCES(arity, VECTORS);                                        \
+    for (n *= (int64_t)sizeof(T); n >= TURN; n -= TURN, to += TURN) {    \
+        vu8 results[VECTORS];                                            \
+        if (!TRY_PLAIN(op, results, from[0].next, VECTORS))              \
+            EACH(i, VECTORS) results[i] = CALL_##arity(f, i, TN_VBYTES); \
+        EACH(i, VECTORS) tn_store_u8(to + i * TN_VBYTES, results[i]);    \
+        ADVANCE(arity, TURN);                                            \
+    }                                                                    \
+    for (; n > 0; n -= TN_VBYTES, to += TN_VBYTES) {                     \
+        const vu8 result = CALL_##arity(f, 0, tn_min(n, TN_VBYTES));     \
+        if (n < TN_VBYTES) {                                             \
+            tn_store_bytes(to, result, n);                               \
+            return;                                                      \
+        }                                                                \
+        tn_store_u8(to, result);                                         \
+        ADVANCE(arity, TN_VBYTES);                                       \
     }
 
-#define MASK_BODY(f, arity, cost)                                                     \
+#define MASK_BODY(op, f, arity, cost)                                                 \
     enum { VECTORS = sizeof(T) };                                                     \
     OPEN_SOURCES(arity, VECTORS);                                                     \
     for (; n >= TN_VBYTES; n -= TN_VBYTES, to += TN_VBYTES) {                         \
@@ -108,7 +114,7 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
     }                                                                           \
     static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, \
                                    unsigned uniform) {                          \
-        BODY_##rule(NAMED(form_##name), arity, cost);                           \
+        BODY_##rule(TN_OP_##name, NAMED(form_##name), arity, cost);             \
     }
 
 #endif
