@@ -16,7 +16,7 @@ TN_INLINE bool try_plain(tn_op op, vu8 *results, const char *p, int vectors) {
     const V least = K(sizeof(T) == 4 ? FLT_MIN : DBL_MIN);
     const V limit = K(op == TN_OP_exp ? F(exp_plain_limit) : F(angle_limit));
     V x[4];
-    vi32 extreme = op == TN_OP_log ? (vi32)(2 * least) : (vi32)limit;
+    vi32 extreme = tn_splat_i32(op == TN_OP_log ? INT32_MAX : 0);
     /* Sizes are compared as words. As one of those, infinity plus the least wraps round. */
     EACH(i, vectors) {
         x[i] = F(load)(p + i * TN_VBYTES);
