@@ -58,6 +58,28 @@ def test_random_depthwise_convolutions(rng, dtype, transposed):
             assert_sums(got, partial(oracle, **options), operands, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_of_whole_vectors_are_summed_where_they_belong(rng, dtype):
+    """The kernel adds the bias, unless something else follows or the sum is in several parts."""
+    for _ in few(range(30)):
+        groups, stride = pick(rng, [1, 1, 2]), pick(rng, [1, 2])
+        inputs, outputs = pick(rng, [1, 3, 3, 80]), pick(rng, [2, 5, 8, 13, 21])
+        size = (pick(rng, [1, 5]), pick(rng, [48, 56, 192]) * stride)
+        shapes = (2, groups * inputs, *size), (groups * outputs, inputs, 3, 3), groups * outputs
+        x, w, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in shapes)
+        options = {"stride": (stride, stride), "padding": (1, 1), "groups": groups}
+        want = conv2d(x, w, b, **options)
+        added = rng.integers(-9, 9, want.shape).astype(dtype)
+        with described(x, w, options):
+            x, w, b, out = tensor(x), tensor(w), tensor(b), tensor(added.copy())
+            assert_matches(tn.conv2d(x, w, b, **options), want, dtype)
+            tn.conv2d(x, w, b, **options, residual=out, out=out)
+            assert_matches(out, want + added, dtype)
+            out = tensor(np.pad(added, [(0, 0)] * 3 + [(0, 3)]))[:, :, ::-1, :-3]
+            tn.conv2d(x, w, b, **options, activation="relu", out=out)
+            assert_matches(out, np.maximum(want, 0), dtype)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 def test_depthwise_layers_of_wide_row_major_images(rng, dtype):
     """These have a pixel in each lane."""

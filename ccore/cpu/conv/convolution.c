@@ -19,7 +19,6 @@
 
 enum {
     BLOCK_DEPTH_BYTES = 2560,
-    STAGED_BYTES = 256 << 10,
     SUMS_BYTES = 256 << 10,
     MOST_PIXELS = 1024,
     STRIP_ROWS = 2 * TN_GEMM_ROWS,
@@ -44,6 +43,8 @@ typedef struct {
     int64_t plane_bytes, staged_bytes, weights_bytes, sums_stride, sums_bytes;
     int64_t weight_step; /* Between taps, where the weights of an output are evenly spaced. */
     bool even_weights, copy_weights, sums_in_place, as_matrix;
+    bool by_lines;     /* Whether each row of a tile is a product of its own, without the halo. */
+    bool finishes;     /* Whether the kernel applies the epilogue. */
     tn_gemm_plan plan; /* If as_matrix. */
     tn_tap *table;     /* If not. */
     tn_scratch scratch;
@@ -161,7 +162,8 @@ static void finish(const convolver *v, const tile *t, int64_t output, int64_t co
             tn_matrix_at(tn_matrix_of(c->bias, 0, -1), t->group * v->outputs.length + output, 0);
     const int64_t y_step = tn_byte_stride(c->y, 1), bias_step = epilogue.bias.row_stride;
     const int64_t residual_step = c->residual ? tn_byte_stride(c->residual, 1) : 0;
-    if ((t->rows == 1 || v->pitch == t->cols) && is_flat(epilogue.c, t->rows, t->cols) &&
+    const int64_t pitch = v->by_lines ? epilogue.c.row_stride / v->size : v->pitch;
+    if ((t->rows == 1 || pitch == t->cols) && is_flat(epilogue.c, t->rows, t->cols) &&
         is_flat(epilogue.residual, t->rows, t->cols)) {
         epilogue.c.row_stride = y_step;
         epilogue.residual.row_stride = residual_step;
@@ -173,7 +175,7 @@ static void finish(const convolver *v, const tile *t, int64_t output, int64_t co
         if (i) epilogue.c.data += y_step;
         if (i && c->bias) epilogue.bias.data += bias_step;
         if (i && c->residual) epilogue.residual.data += residual_step;
-        const tn_block one = {sums.data + i * sums.row_stride, v->pitch * v->size, v->size};
+        const tn_block one = {sums.data + i * sums.row_stride, pitch * v->size, v->size};
         tn_gemm_finish(&epilogue, one, 0, 0, t->rows, t->cols);
     }
 }
@@ -203,6 +205,14 @@ static tn_gemm_block tapped_block(const convolver *v, char *staged, int64_t pixe
     };
 }
 
+static void multiply_strip(const convolver *v, const tile *t, tn_gemm_block block) {
+    if (v->by_lines) block.cols = t->cols;
+    for (int64_t line = 0; line < (v->by_lines ? t->rows : 1); line++) {
+        if (line) block.b.data += v->pitch * v->size, block.c += tn_byte_stride(v->c->y, 2);
+        v->kernels->tapped(&block);
+    }
+}
+
 static void run_tile(const convolver *v, const tile *t, char *staged) {
     char *weights = staged + v->staged_bytes, *own_sums = weights + v->weights_bytes;
     const int64_t pixels = (t->rows - 1) * v->pitch + t->cols;
@@ -229,8 +239,14 @@ static void run_tile(const convolver *v, const tile *t, char *staged) {
             const bool reuses = v->channels.pieces == 1 && !v->sums_in_place;
             const tn_block strip = tn_block_at(sums, reuses ? 0 : i, 0);
             block.c = strip.data;
-            v->kernels->tapped(&block);
-            if (piece + 1 == v->channels.pieces) finish(v, t, t->output + i, block.rows, strip);
+            if (v->finishes) {
+                const int64_t output = t->group * v->outputs.length + t->output + i;
+                block.bias = v->c->bias->data + output * v->size;
+                block.relu = v->c->activation == TN_ACTIVATION_RELU;
+            }
+            multiply_strip(v, t, block);
+            if (piece + 1 == v->channels.pieces && !v->finishes)
+                finish(v, t, t->output + i, block.rows, strip);
         }
     }
 }
@@ -282,9 +298,10 @@ static axis make_axis(const tn_convolution *c, int d) {
     return a;
 }
 
-/* The columns of the halo are computed and thrown away; separate planes take longer to stage. In
- * cycles for one row of one channel. */
+/* The columns of the halo are computed and thrown away; separate planes take longer to stage, and
+ * crowd the cache, which a narrow halo never outweighs. In cycles for one row of one channel. */
 static bool halo_costs_more(const convolver *v, int64_t width) {
+    if (7 * v->x.halo <= width) return false;
     const double lanes = (double)v->kernels->lanes;
     const double outputs = (double)tn_min(v->outputs.length, 128);
     const double wasted = (double)v->x.halo / lanes * outputs * (double)v->taps / 2;
@@ -302,8 +319,8 @@ static void cut_tiles(convolver *v, int threads) {
 
     const int64_t per_pixel = tn_cut_start(&v->channels, 1) * v->y.planes * v->x.planes * size;
     const int64_t most = MOST_PIXELS * (v->outputs.length < TN_GEMM_ROWS ? 4 : 1);
-    const int64_t pixels =
-        tn_min(tn_max(STAGED_BYTES * (v->as_matrix ? 4 : 1) / per_pixel, 256), most);
+    const int64_t staged = v->as_matrix ? 1 << 20 : tn_min(tn_gemm_packed_bytes() / 2, 256 << 10);
+    const int64_t pixels = tn_min(tn_max(staged / per_pixel, 256), most);
     v->x.cut = tn_cut_evenly(width, 16, pixels);
     v->pitch = tn_cut_start(&v->x.cut, 1) + v->x.halo;
     v->y.cut = tn_cut_evenly(height, 1, tn_max(pixels / v->pitch, 1));
@@ -349,6 +366,20 @@ static void fill_table(const convolver *v) {
         *tap = (tn_tap){tap[-v->taps].a + step.a, tap[-v->taps].b + step.b};
 }
 
+static void place_sums(convolver *v) {
+    const tn_convolution *c = v->c;
+    const tn_matrix image = tn_matrix_of(c->y, 2, 3);
+    const int64_t width = c->y->sizes[3];
+    const bool can = tn_writes_as(image.dtype, c->compute) && image.col_stride == v->size;
+    const bool whole = v->pitch == width && !v->x.halo && is_flat(image, c->y->sizes[2], width);
+    v->by_lines = can && !whole && !v->as_matrix && v->outputs.length > 1 &&
+                  width % v->kernels->lanes == 0 && width >= 3 * v->kernels->panel_cols;
+    v->sums_in_place = (can && whole) || v->by_lines;
+    v->finishes = v->sums_in_place && !v->as_matrix && v->outputs.length > 1 &&
+                  v->channels.pieces == 1 && !c->residual && c->activation <= TN_ACTIVATION_RELU &&
+                  c->bias && c->bias->contiguous && c->bias->dtype == c->compute;
+}
+
 static tn_status run(convolver *v, const tn_blas *blas, int threads, double nanoseconds) {
     const tn_convolution *c = v->c;
     const int64_t size = v->size;
@@ -357,10 +388,7 @@ static tn_status run(convolver *v, const tn_blas *blas, int threads, double nano
     const int64_t channel_bytes = v->y.planes * v->x.planes * v->plane_bytes;
     const int64_t outputs = tn_cut_start(&v->outputs, 1), channels = tn_cut_start(&v->channels, 1);
     const int64_t pixels = tn_cut_start(&v->y.cut, 1) * v->pitch, depth = channels * v->taps;
-    const tn_matrix image = tn_matrix_of(c->y, 2, 3);
-    v->sums_in_place = tn_writes_as(image.dtype, c->compute) && image.col_stride == size &&
-                       v->pitch == c->y->sizes[3] && !v->x.halo &&
-                       is_flat(image, c->y->sizes[2], v->pitch);
+    place_sums(v);
     v->sums_stride = v->sums_in_place ? tn_byte_stride(c->y, 1) : tn_padded_stride(pixels * size);
     v->sums_bytes = v->sums_in_place ? 0 : outputs * v->sums_stride;
     v->staged_bytes = channels * channel_bytes + 64;

@@ -29,6 +29,8 @@ typedef struct {
     int64_t c_stride;
     bool accumulate;
     const tn_tap *taps; /* For `tapped`: `depth` of them, in place of the strides along the sum. */
+    const char *bias;   /* For `tapped`, unless it accumulates: one for each row, or NULL; */
+    bool relu;          /* and what follows that. */
 } tn_gemm_block;
 
 typedef void (*tn_gemm_kernel)(const tn_gemm_block *block);

@@ -119,6 +119,15 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
         else
             a += a_step, b += b_step;
     }
+#if IS_FLOAT
+    if (tapped && block->bias) {
+        const V least = F(splat)(block->relu ? 0 : -__builtin_inf());
+        UNROLL for (int i = 0; i < rows; i++) {
+            const V bias = broadcast(block->bias + i * SIZE);
+            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = F(max)(least, sums[i][j] + bias);
+        }
+    }
+#endif
     UNROLL for (int i = 0; i < rows; i++, c += c_stride) {
         if (accumulate) {
             UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += F(load)(c + j * TN_VBYTES);
@@ -270,6 +279,16 @@ TN_INLINE void tapped_row(int vectors, const tn_gemm_block *block, int64_t col) 
 static void tapped(const tn_gemm_block *block) {
     static const tile_kernel kernels[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, tapped)};
     tn_gemm_block rest = *block;
+    if (block->bias) { /* A tile finds its own at the start. */
+        for (int64_t i = 0; i < block->rows; i += rest.rows) {
+            rest.rows = tile_rows(block->rows - i);
+            walk_tiles(&rest, kernels);
+            rest.a.data += rest.rows * rest.a.row_stride;
+            rest.c += rest.rows * rest.c_stride;
+            rest.bias += rest.rows * SIZE;
+        }
+        return;
+    }
     int64_t done = 0;
     for (; rest.rows == 1 && rest.cols - done >= 8 * LANES; done += 8 * LANES)
         tapped_row(8, block, done);
