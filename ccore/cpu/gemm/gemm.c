@@ -117,7 +117,8 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 /* Cuts finer, so that the slowest thread ends soonest. Each tile pays for reading its own rows of a
- * and columns of b, as if it were a little larger. */
+ * and columns of b, as if it were a little larger. The end of a row costs more: the processor
+ * fetches past it, and takes lines that another thread is writing. */
 static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t count, int threads) {
     const int64_t least_down = down->pieces, least_across = across->pieces;
     double best = 0;
@@ -127,7 +128,7 @@ static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t count, int thr
         const double rows = (double)tn_ceil_div(down->units, d) * (double)down->step;
         const double cols = rounds > 2 ? (double)across->length / (double)a
                                        : (double)(tn_ceil_div(across->units, a) * across->step);
-        const double time = (double)rounds * (rows + 12) * (cols + 12);
+        const double time = (double)rounds * (rows + 12) * (cols + 48);
         if (best == 0 || time < best) best = time, down->pieces = d, across->pieces = a;
     }
 }

@@ -109,6 +109,9 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
     const int64_t stride = panel_stride(kernels, compute, g->n);
     const bool by_columns = parts == 1 && tn_runs_down(g->a, g->m, g->k);
     const int64_t strip = by_columns ? 2 * STRIP_ROWS : STRIP_ROWS;
+    /* Up to AVX2, a tile reads its own rows faster by more than it costs to transpose them. */
+    const bool keeps_columns =
+        by_columns && (kernels->lanes * part > 32 || !tn_reads_as(g->a.dtype, compute));
     for (int64_t p = 0; p < g->k; p += plan->depth) {
         const int64_t depth = tn_min(g->k - p, plan->depth);
         const tn_matrix b = tn_matrix_at(g->b, p, 0);
@@ -132,8 +135,9 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
             const tn_matrix a = tn_matrix_at(g->a, i, p);
             block.rows = g->m - i < strip + TN_GEMM_ROWS ? g->m - i : strip;
             block.a = !plan->copy_a ? tn_block_of(a)
-                      : by_columns  ? converted_by_columns(space->a, a, compute, block.rows, depth)
-                                    : converted(space->a, a, compute, block.rows, depth);
+                      : keeps_columns
+                          ? converted_by_columns(space->a, a, compute, block.rows, depth)
+                          : converted(space->a, a, compute, block.rows, depth);
             if (parts == 2) block.a.col_stride = part;
             const tn_block sums = tn_block_at(space->sums, i, 0);
             block.c = sums.data;
