@@ -27,7 +27,8 @@ FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefe
 
 # GCC interleaves the long chains of unrolled mathematical functions only if it is asked to.
 SCHEDULE := $(if $(findstring clang,$(shell $(CC) --version)),,-fschedule-insns -fsched-pressure)
-UNROLLED := map/kernels/loops_float32 map/kernels/loops_float64 rows/kernels/rows
+UNROLLED := map/kernels/loops_float32 map/kernels/loops_float64 rows/kernels/rows \
+	attention/kernels/attention
 $(foreach isa,avx2 avx512,$(patsubst %,$(BUILD)/cpu/%.$(isa).o,$(UNROLLED))): FLAGS += $(SCHEDULE)
 
 ifneq (,$(findstring darwin,$(TARGET)))

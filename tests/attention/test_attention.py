@@ -86,6 +86,20 @@ def test_causal_queries_ignore_later_values_that_are_not_finite(rng, name, dtype
             assert_close(function(*(tensor(x, dtype) for x in (q, k, v)), causal=True), want, dtype)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_value_that_is_not_finite_spoils_no_earlier_query(rng, dtype):
+    q, k, v = (rng.random((n, 4)).astype(dtype) for n in (100, 105, 105))
+    weights = np.tril(np.exp(precise(q) @ precise(k).T / 2), 5)
+    want = weights @ precise(v) / weights.sum(1, keepdims=True)
+    spoilt = np.repeat(v[None], 100, 0)
+    spoilt[range(100), range(5, 105), 2] = np.inf
+    got = tn.attention(tensor(q), tensor(k), tensor(spoilt), causal=True)
+    want = np.repeat(want[None], 100, 0)
+    want[(*np.triu_indices(100), 2)] = np.inf
+    assert_close(got, want, dtype)
+
+
 @pytest.mark.parametrize("queries", [1, 4, 40])
 @pytest.mark.parametrize(
     ("q", "k", "scale"),

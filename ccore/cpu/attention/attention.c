@@ -39,12 +39,15 @@ static tn_softmax_state start_softmax(const attender *a, char *const *at, int64_
     return (tn_softmax_state){at[GREATEST], at[TOTAL]};
 }
 
-static bool first_column_has_nan(tn_block x, int64_t rows) {
-    for (int64_t i = 0; i < rows; i++) {
-        const void *at = x.data + i * x.row_stride;
-        if (x.col_stride == 4 ? isnan(*(const float *)at) : isnan(*(const double *)at)) return true;
-    }
-    return false;
+/* Looks at every `step`th column. */
+static bool has_nan(tn_block x, int64_t rows, int64_t cols, int64_t step) {
+    bool found = false;
+    for (int64_t j = 0; j < cols; j += step)
+        for (int64_t i = 0; i < rows; i++) {
+            const void *at = tn_block_at(x, i, j).data;
+            found |= x.col_stride == 4 ? isnan(*(const float *)at) : isnan(*(const double *)at);
+        }
+    return found;
 }
 
 static void attend_panel(const attender *a, const tn_attention_problem *p, int64_t first,
@@ -60,17 +63,19 @@ static void attend_panel(const attender *a, const tn_attention_problem *p, int64
     if (keys == 0) memset(out.data, 0, (size_t)(p->out_width * stride));
     for (int64_t key = 0; key < keys; key += TN_TILE_KEYS) {
         const int64_t rows = tn_min(keys - key, TN_TILE_KEYS);
+        const int64_t diagonal = tn_tile_diagonal(p, key, first);
         const tn_block k =
             tn_compact_rows(p->compute, tn_matrix_at(p->k, key, 0), rows, p->width, at[SPARE]);
         tn_score_tile(p, scores, k, queries, key, rows, first, count, at[MASK]);
-        a->softmax->columns(scores, rows, cols, tn_tile_diagonal(p, key, first), state, out.data,
-                            key ? p->out_width : 0);
+        a->softmax->columns(scores, rows, cols, diagonal, state, out.data, key ? p->out_width : 0);
         const tn_block v =
             tn_compact_rows(p->compute, tn_matrix_at(p->v, key, 0), rows, p->out_width, at[SPARE]);
-        tn_tile_product(a->gemm, out, tn_turned(v), scores, p->out_width, cols, rows, key > 0);
+        tn_sum_seen_keys(a->gemm, out, tn_turned(v), scores, p->out_width, cols, rows, diagonal,
+                         key > 0);
     }
-    /* A later value that is not finite, times its weight of 0, spoils the queries before it. */
-    if (p->causal && count > 1 && first_column_has_nan(out, p->out_width)) {
+    /* A later value that is not finite, times its weight of 0, spoils the queries before it,
+     * back to the first of a register tile. */
+    if (p->causal && count > 1 && has_nan(out, p->out_width, count, a->gemm->panel_cols)) {
         for (int64_t i = 0; i < count; i++) attend_panel(a, p, first + i, 1, at);
         return;
     }

@@ -127,26 +127,28 @@ static void pass_back(const task *t, int64_t first) {
 
     for (int64_t key = t->begin; key < end; key += TN_TILE_KEYS) {
         const int64_t rows = tn_min(end - key, TN_TILE_KEYS);
+        const int64_t diagonal = tn_tile_diagonal(p, key, first);
         const tn_block k =
             tn_compact_rows(compute, tn_matrix_at(p->k, key, 0), rows, width, t->at[K_ROWS]);
         if (needs_slopes) {
             const tn_block v = tn_compact_rows(compute, tn_matrix_at(p->v, key, 0), rows, out_width,
                                                t->at[V_ROWS]);
-            tn_tile_product(t->gemm, slopes, v, g_lanes, rows, cols, out_width, false);
+            tn_seen_scores(t->gemm, slopes, v, g_lanes, rows, cols, out_width, diagonal);
         }
         tn_score_tile(p, weights, k, q_lanes, key, rows, first, count, t->at[MASK]);
-        t->softmax->backward(weights, needs_slopes ? slopes.data : NULL, rows, cols,
-                             tn_tile_diagonal(p, key, first), state, t->at[MEAN]);
+        t->softmax->backward(weights, needs_slopes ? slopes.data : NULL, rows, cols, diagonal,
+                             state, t->at[MEAN]);
         if (of_q.data)
-            tn_tile_product(t->gemm, sums, tn_turned(finite_keys(t, k, rows)), slopes, width, cols,
-                            rows, key > 0);
+            tn_sum_seen_keys(t->gemm, sums, tn_turned(finite_keys(t, k, rows)), slopes, width, cols,
+                             rows, diagonal, key > 0);
         if (of_k)
-            tn_tile_product(t->gemm, tn_block_at(rows_in(t, KEY_SUMS, width), key - t->begin, 0),
-                            slopes, q_rows, rows, tn_round_up(width, t->gemm->lanes), count, true);
+            tn_sum_seeing_queries(
+                t->gemm, tn_block_at(rows_in(t, KEY_SUMS, width), key - t->begin, 0), slopes,
+                q_rows, rows, tn_round_up(width, t->gemm->lanes), count, diagonal);
         if (of_v)
-            tn_tile_product(
+            tn_sum_seeing_queries(
                 t->gemm, tn_block_at(rows_in(t, VALUE_SUMS, out_width), key - t->begin, 0), weights,
-                g_rows, rows, tn_round_up(out_width, t->gemm->lanes), count, true);
+                g_rows, rows, tn_round_up(out_width, t->gemm->lanes), count, diagonal);
         if (of_scores.data) store_lanes(t, tn_matrix_at(of_scores, 0, key), slopes, count, rows);
     }
     if (!of_q.data) return;

@@ -50,11 +50,50 @@ void tn_rows_to_lanes(tn_dtype compute, tn_block dst, tn_matrix x, int64_t count
     if (width) tn_gemm_pack(kernels, dst, tn_transposed(x), compute, width, count, slab);
 }
 
+/* The end of the columns from `first` on that go together, and how many keys they see. */
+static int64_t take_columns(int64_t *seen, const tn_gemm_kernels *kernels, int64_t first,
+                            int64_t cols, int64_t keys, int64_t diagonal) {
+    const int64_t end = tn_min(first + kernels->panel_cols, cols);
+    *seen = tn_max(tn_min(end + diagonal, keys), 1);
+    return *seen == keys ? cols : end;
+}
+
+void tn_seen_scores(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                    int64_t rows, int64_t cols, int64_t depth, int64_t diagonal) {
+    for (int64_t j = 0, end, seen; j < cols; j = end) {
+        end = take_columns(&seen, kernels, j, cols, rows, diagonal);
+        tn_tile_product(kernels, tn_block_at(c, 0, j), a, tn_block_at(b, 0, j), seen, end - j,
+                        depth, false);
+    }
+}
+
+void tn_sum_seen_keys(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                      int64_t rows, int64_t cols, int64_t depth, int64_t diagonal,
+                      bool accumulate) {
+    for (int64_t j = 0, end, seen; j < cols; j = end) {
+        end = take_columns(&seen, kernels, j, cols, depth, diagonal);
+        tn_tile_product(kernels, tn_block_at(c, 0, j), a, tn_block_at(b, 0, j), rows, end - j, seen,
+                        accumulate);
+    }
+}
+
+void tn_sum_seeing_queries(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                           int64_t rows, int64_t cols, int64_t depth, int64_t diagonal) {
+    enum { STEP = 2 * TN_GEMM_ROWS };
+    for (int64_t i = 0, end; i < rows; i = end) {
+        const int64_t first = tn_min(tn_max(i - diagonal, 0), depth - 1);
+        end = tn_min(tn_round_up(tn_max(i, diagonal) + 1, STEP), rows);
+        tn_tile_product(kernels, tn_block_at(c, i, 0), tn_block_at(a, i, first),
+                        tn_block_at(b, first, 0), end - i, cols, depth - first, true);
+    }
+}
+
 void tn_score_tile(const tn_attention_problem *p, tn_block scores, tn_block k, tn_block queries,
                    int64_t key, int64_t rows, int64_t first, int64_t count, char *copy) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(p->compute);
     const int64_t cols = tn_round_up(count, kernels->lanes);
-    tn_tile_product(kernels, scores, k, queries, rows, cols, p->width, false);
+    tn_seen_scores(kernels, scores, k, queries, rows, cols, p->width,
+                   tn_tile_diagonal(p, key, first));
     tn_rescale(scores, p->compute, tn_score_scale(p), rows, cols);
     if (p->mask.data)
         tn_mask_scores(p->compute, scores, tn_transposed(tn_matrix_at(p->mask, first, key)), rows,

@@ -60,13 +60,24 @@ static inline void tn_tile_product(const tn_gemm_kernels *kernels, tn_block c, t
                                      c.data, c.row_stride, accumulate, NULL, NULL, false});
 }
 
+/* The same, without most of what a tile's `diagonal` hides. The keys are c's rows, the depth, and
+ * c's rows again; the queries are the columns, the columns, and the depth. The first leaves
+ * hidden places of c as they were. The others need zeros there, in b or a, and the last adds to c.
+ */
+void tn_seen_scores(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                    int64_t rows, int64_t cols, int64_t depth, int64_t diagonal);
+void tn_sum_seen_keys(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                      int64_t rows, int64_t cols, int64_t depth, int64_t diagonal, bool accumulate);
+void tn_sum_seeing_queries(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
+                           int64_t rows, int64_t cols, int64_t depth, int64_t diagonal);
+
 static inline tn_block tn_turned(tn_block x) {
     return (tn_block){x.data, x.col_stride, x.row_stride};
 }
 
 /* The masked scores of `rows` keys from `key` on, which are in `k`, and `count` queries from
- * `first` on, which are in the lanes of `queries` times tn_query_scale. Causality is left to the
- * softmax. */
+ * `first` on, which are in the lanes of `queries` times tn_query_scale. Those that causality hides
+ * may hold anything, and are left to the softmax. */
 void tn_score_tile(const tn_attention_problem *p, tn_block scores, tn_block k, tn_block queries,
                    int64_t key, int64_t rows, int64_t first, int64_t count, char *copy);
 

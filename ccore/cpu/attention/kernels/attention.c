@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "cpu/attention/attention_kernels.h"
+#include "cpu/gemm/kernels/gemm_lanes.h"
 #include "cpu/math/math.h"
 
 #define T float

@@ -41,6 +41,19 @@ static void OWN(mask)(tn_block scores, tn_block mask, int64_t rows, int64_t cols
     }
 }
 
+/* Turns up to four scores into weights, side by side, and adds them to the total in order. */
+TN_INLINE V OWN(weigh)(char *at, int64_t stride, int count, V origin, V total) {
+    V weights[4];
+    UNROLL for (int r = 0; r < count; r++) {
+        weights[r] = OWN(weight)(F(load)(at + r * stride) - origin);
+    }
+    UNROLL for (int r = 0; r < count; r++) {
+        F(store)(at + r * stride, weights[r]);
+        total += weights[r];
+    }
+    return total;
+}
+
 static void OWN(columns)(tn_block scores, int64_t rows, int64_t cols, int64_t diagonal,
                          tn_softmax_state state, char *out, int64_t out_rows) {
     const int64_t stride = scores.row_stride;
@@ -56,23 +69,24 @@ static void OWN(columns)(tn_block scores, int64_t rows, int64_t cols, int64_t di
         for (int64_t i = seen; i < rows; i++) F(store)(column + i * stride, (V){0});
 
         const V before = F(load)((T *)state.greatest + j);
-        V greatest = before, other = before;
-        for (int64_t i = 0; i < seen; i += 2) {
-            greatest = F(max)(F(load)(column + i * stride), greatest);
-            other = F(max)(F(load)(column + tn_min(i + 1, seen - 1) * stride), other);
+        V most[4] = {before, before, before, before};
+        int64_t i = 0;
+        for (; i + 4 <= seen; i += 4) {
+            UNROLL for (int r = 0; r < 4; r++) {
+                most[r] = F(max)(F(load)(column + (i + r) * stride), most[r]);
+            }
         }
-        greatest = F(max)(greatest, other);
+        for (; i < seen; i++) most[0] = F(max)(F(load)(column + i * stride), most[0]);
+        const V greatest = F(max)(F(max)(most[0], most[1]), F(max)(most[2], most[3]));
         const V origin = OWN(origin)(greatest), factor = OWN(weight)(before - origin);
         V total = {0};
-        for (int64_t i = 0; i < seen; i++) {
-            const V weight = OWN(weight)(F(load)(column + i * stride) - origin);
-            F(store)(column + i * stride, weight);
-            total += weight;
-        }
+        for (i = 0; i + 4 <= seen; i += 4)
+            total = OWN(weigh)(column + i * stride, stride, 4, origin, total);
+        for (; i < seen; i++) total = OWN(weigh)(column + i * stride, stride, 1, origin, total);
         F(store)((T *)state.greatest + j, greatest);
         F(store)((T *)state.total + j, F(load)((T *)state.total + j) * factor + total);
         if (!tn_any((vi8)(factor != 1))) continue;
-        for (int64_t i = 0; i < out_rows; i++) {
+        for (i = 0; i < out_rows; i++) {
             char *at = out + i * stride + j * sizeof(T);
             F(store)(at, F(load)(at) * factor);
         }
