@@ -104,7 +104,7 @@ static int64_t bytes_of_image(const tn_convolution *c) {
 static bool turning_pays(const tn_convolution *c) {
     const tn_tensor *w = c->weight;
     return tn_backend_of(c->y)->windows->likes_channels_last(c->compute) && tn_phase_count(c) > 1 &&
-           w->sizes[1] >= 32 && w->sizes[2] >= 16 && c->x->count / c->x->sizes[1] >= 512 &&
+           w->sizes[1] >= 32 && w->sizes[2] >= 16 && c->x->count / c->x->sizes[1] >= 256 &&
            !tn_channels_are_last(c->y) && bytes_of_image(c) <= MOST_TURNED_BYTES;
 }
 
