@@ -55,6 +55,7 @@ tn.einsum("ii,i", s[0], v); tn.linalg.inv(s); tn.linalg.solve(s, v); tn.linalg.s
 tn.linalg.det(s); tn.linalg.slogdet(s); tn.linalg.matrix_power(s, 3); tn.linalg.pinv(w)
 tn.linalg.pinv(w.T); tn.linalg.cholesky(positive(s)); tn.linalg.cholesky(positive(s), upper=True)
 tn.linalg.qr(w); tn.linalg.qr(w.T); tn.linalg.qr(s)
+tn.linalg.qr(w, "r") | tn.linalg.qr(w)[1]; tn.linalg.qr(w.T, "r") | tn.linalg.qr(w.T)[1]
 tn.linalg.qr(w, "complete")[1][:3] | tn.linalg.qr(w)[1]; tn.linalg.svdvals(w)
 unturned(tn.linalg.svd(w, False)); unturned(tn.linalg.svd(w.T, False)); unturned(tn.linalg.svd(s))
 abs(tn.linalg.svd(w)[0][:, :3]); tn.linalg.eigvalsh(positive(s))

@@ -105,7 +105,7 @@ def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
     "r" gives R alone. NumPy computes "raw", on the CPU and without a gradient.
     """
     if mode == "r":
-        return qr(x).R
+        return _apply(QR, "qr", x, mode)[1]
     if mode == "raw":
         return on_host(np.linalg.qr, widened(x), mode)
     if mode not in ("reduced", "complete"):

@@ -149,7 +149,8 @@ def _square_qr(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
 
 @rule("qr")
 def _qr(step: Step, x: Tensor, mode: str) -> Ruled:
-    result, count = step.run(), min(x.shape[-2:])
+    result = apply(step.primitive, (x,), ("reduced",)) if mode == "r" else step.run()
+    count = min(x.shape[-2:])
     saved, matrix = [step.save(each) for each in result], step.save(x, x.shape[-1] > count)
 
     def formula(of_q: Any, of_r: Any) -> Tensor:

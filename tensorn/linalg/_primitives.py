@@ -106,6 +106,8 @@ def _qr(x: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     scales = _new(a, (*batch, k))
     _run("qr", "geqrf", "", a, scales)
     r, q = triu(a.mT[..., :width, :].clone()), a
+    if mode == "r":
+        return _new(a, (*batch, m, 0)), r.contiguous()
     if width != n:
         q = _new(a, (*batch, width, m)).zero_()
         q[..., :k, :] = a[..., :k, :]

@@ -72,6 +72,7 @@ def test_qr(rng, dtype, shape, mode, restore_threads):
     assert_orthonormal(q)
     assert_close(q @ r, a)
     assert_close(r, np.linalg.qr(a, mode).R)
+    assert_close(tn.linalg.qr(a, "r"), np.linalg.qr(a, "r"))
 
 
 @pytest.mark.parametrize(

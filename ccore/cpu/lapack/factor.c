@@ -231,6 +231,13 @@ static void reflect_tiles(void *context, int64_t begin, int64_t end, int slot) {
         const int first = ((r->count - 1) / r->tile - (int)item) * r->tile;
         const int last = (int)tn_min(first + r->tile, r->count);
         const int k = r->is_identity ? (int)tn_min(r->h.k, last) : r->h.k;
+        if (r->is_identity) {
+            const int64_t size = tn_itemsize(l->dtype);
+            for (int j = first; j < last; j++) {
+                memset(tn_entry(l, r->c, 0, j), 0, (size_t)(r->h.length * size));
+                memcpy(tn_entry(l, r->c, j, j), NUMBER(l, 1), (size_t)size);
+            }
+        }
         for (int at = (k - 1) / r->panel * r->panel; at >= 0; at -= r->panel) {
             const int from = r->is_identity ? (int)tn_max(first, at) : first;
             const int length = r->h.length - at, count = last - from;
@@ -262,7 +269,6 @@ int tn_lapack_orgqr(const tn_lapack *l, int m, int n, int k, char *a, char *tau)
     tn_storage *copy = tn_lapack_room(l, (int64_t)m * k);
     if (!copy) return TN_LAPACK_NO_MEMORY;
     memcpy(copy->data, a, (size_t)(tn_itemsize(l->dtype) * m * k));
-    CALL(l, LASET, "A", &m, &n, NUMBER(l, 0), NUMBER(l, 1), a, &m);
     const tn_reflectors h = {{copy->data, m}, tau, m, k, false};
     const int info = tn_lapack_reflect(l, h, (tn_columns){a, m}, n, true);
     tn_storage_release(copy);

@@ -61,7 +61,8 @@ typedef struct {
 } tn_reflectors;
 
 /* Multiplies `count` columns of c by their Q from the left or, by rows, as many rows from the
- * right. It saves work if c starts as the identity. */
+ * right. With `is_identity`, which is for columns, c is first set to the identity, and that saves
+ * work. */
 int tn_lapack_reflect(const tn_lapack *lapack, tn_reflectors reflectors, tn_columns c, int count,
                       bool is_identity);
 
