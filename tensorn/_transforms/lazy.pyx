@@ -49,7 +49,7 @@ cdef extern from *:
 
 # Up to this many elements on the CPU, operands stay in the cache, and a pass would save less than
 # recording and planning it cost.
-cdef Py_ssize_t eager_count = 16384
+cdef Py_ssize_t eager_count = 32768
 
 
 def set_eager_count(Py_ssize_t count):

@@ -11,7 +11,9 @@ from tensorn._core.capi cimport (
     tn_check_writable, tn_device_equal, tn_dtype, tn_has_shape, tn_itemsize, tn_op, tn_op_infos,
     tn_operand, tn_reduce_options, tn_reduction, tn_status, tn_storage, tn_tensor,
 )
-from tensorn._core.handle cimport Handle, as_result, is_tensor, new_handle, pointer, wrap
+from tensorn._core.handle cimport (
+    Handle, as_result, is_on_host, is_tensor, new_handle, pointer, wrap,
+)
 
 
 cdef extern from "ops/reduce/reduce.h" nogil:
@@ -56,6 +58,10 @@ cdef enum:
     MOST_STEPS = TN_MAX_STEPS - TN_REDUCE_STEPS - 2 * MOST_OUTPUTS
     # A softmax written out computes its argument three times. A value needed more often is stored.
     MOST_RUNS = 3
+    # On the CPU, results this large join a pass only if they read something that it reads: more
+    # streams at once are slower. After so many that do not, the search ends.
+    LEAST_KEPT_APART = 16384
+    MOST_STRANGERS = 16
 
 
 @cython.final
@@ -75,6 +81,7 @@ cdef class Node:
     cdef uint64_t recording  # The serial of the fused call that made it.
     cdef uint64_t visit  # The last walk that came here, and what it found.
     cdef tn_term term
+    cdef uint64_t searched  # The last walk of `Pass.meets`, which must leave `visit` alone.
 
 
 cdef uint64_t walks = 0
@@ -141,6 +148,26 @@ cdef class Pass:
         term[0] = node.term
         return True
 
+    # Whether a value needs a node or a tensor that has been added.
+    cdef bint meets(self, object value, uint64_t walk) except -1:
+        if type(value) is not Node:
+            for added in self.inputs:
+                if added is value:
+                    return True
+            return False
+        cdef Node node = <Node>value
+        if node.searched == walk:
+            return False
+        node.searched = walk
+        if node.stored is not None:
+            return self.meets(node.stored, walk)
+        if node.visit == self.walk:
+            return True
+        for arg in node.args:
+            if self.meets(arg, walk):
+                return True
+        return False
+
     # The last node added that has been computed too often, or None.
     cdef Node overused(self):
         for node in reversed(self.nodes):
@@ -202,7 +229,7 @@ cdef int bound(Node node) except -1:
     node.steps, node.inputs = TN_MAX_STEPS_PER_OP, 0
     for arg in node.args:
         node.steps += (<Node>arg).steps if type(arg) is Node else 1
-        node.inputs += (<Node>arg).inputs if type(arg) is Node else is_tensor(arg)
+        node.inputs += (<Node>arg).inputs if type(arg) is Node else <int>is_tensor(arg)
     if node.steps <= MOST_STEPS and node.inputs <= MOST_INPUTS:
         return 0
     cdef tn_term term
@@ -268,7 +295,8 @@ cdef int compute_together(list nodes) except -1:
     cdef tn_term term
     cdef Node first, other
     cdef Pass work
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i, k, strangers
+    cdef bint is_choosy
     for i in reversed(range(len(nodes))):  # The later ones tend to contain the earlier.
         first = nodes[i]
         if is_computed(first):
@@ -277,10 +305,16 @@ cdef int compute_together(list nodes) except -1:
         if is_computed(first):
             continue
         steps[0] = tn_build_store(&work.program, term, term.dtype)
-        group = [first]
+        group, strangers = [first], 0
+        is_choosy = first.header.count >= LEAST_KEPT_APART and is_on_host(&first.header)
         for k in reversed(range(i)):
             other = nodes[k]
             if is_computed(other) or not may_share_pass(other, first):
+                continue
+            if is_choosy and not work.meets(other, start_walk()):
+                strangers += 1
+                if strangers == MOST_STRANGERS:
+                    break
                 continue
             if len(group) == MOST_OUTPUTS or not work.add(&term, other):
                 break

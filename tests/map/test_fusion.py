@@ -393,6 +393,19 @@ def test_narrow_intermediates_stay_float32(rng, dtype, n):
     assert_matches(tn.fuse(casts)(*ours), product - third, dtype)
 
 
+@pytest.mark.cpu_only
+def test_large_results_share_a_pass_only_with_what_reads_the_same(rng):
+    def f(a, b, c):
+        doubled = a * 2
+        return doubled + 1, b - 1, doubled * doubled, c + 3, b * 5
+
+    arrays = [random_values(rng, (40_000,), "float32") for _ in "abc"]
+    assert tn.fuse(f).explain(*map(tensor, arrays)).count("pass") == 3
+    assert tn.fuse(f).explain(*(tensor(a[:N]) for a in arrays)).count("pass") == 1
+    for got, want in zip(tn.fuse(f)(*map(tensor, arrays)), f(*arrays), strict=True):
+        assert_matches(got, want)
+
+
 def test_more_inputs_and_outputs_than_one_pass_takes(rng):
     arrays = [random_values(rng, (N,), "float32") for _ in range(70)]
 

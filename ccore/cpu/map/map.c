@@ -7,6 +7,9 @@
 /* Of one value in a tile: several fit in the first-level cache, and each call outlasts its cost. */
 enum { VALUE_BYTES = 4096, TRANSPOSE_BYTES = 16384 };
 
+/* What another thread takes to fetch a plan, which is many lines of the caller's cache. */
+enum { PLAN_NANOSECONDS = 2500 };
+
 typedef struct {
     tn_iter iter; /* The outputs, then the inputs. Tiles are cut from axes 0 and 1. */
     tn_tile_plan plan;
@@ -85,8 +88,8 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
                      int64_t footprint) {
     const int64_t itemsize = tn_itemsize(output->dtype);
     tn_tile_prepare(&j->plan, program, t);
-    const int threads =
-        tn_threads_for((double)output->count * (j->plan.cost + tn_access_cost(itemsize)));
+    const int threads = tn_threads_for(
+        (double)output->count * (j->plan.cost + tn_access_cost(itemsize)) - PLAN_NANOSECONDS);
     int64_t room = j->plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(output->count / (8 * threads), 256));
     if (t->packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
