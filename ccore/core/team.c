@@ -142,10 +142,13 @@ int tn_team_grow(int size, int wanted, void (*greet)(void)) {
     pthread_mutex_lock(&growing); /* Two callers must not count the same room. */
     const int more = count_startable(wanted - size);
     if (more) {
+        /* Not OpenMP's `critical`, whose lock is the process's: a fork could find it held. */
+        pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 #pragma omp parallel num_threads(size + more)
         {
-#pragma omp critical(tn_team_greeting)
+            pthread_mutex_lock(&turn);
             enrol(members), greet();
+            pthread_mutex_unlock(&turn);
         }
     }
     pthread_mutex_unlock(&growing);

@@ -103,6 +103,29 @@ def test_forking_while_another_thread_multiplies(name):
 
 
 @pytest.mark.once
+def test_forking_while_another_thread_starts_its_team():
+    code = """
+        import os, signal, threading, time, warnings
+        import tensorn as tn
+        warnings.simplefilter("ignore", DeprecationWarning)
+        tn.set_num_threads(4)
+        a, status = tn.ones((200, 200), tn.float32), 0
+        for turn in range(300):
+            worker = threading.Thread(target=lambda: a @ a)
+            worker.start()
+            time.sleep(turn * 1e-6)
+            if not (child := os.fork()):
+                signal.alarm(20)
+                os._exit(int((a @ a)[7, 9]) - 200)
+            worker.join()
+            if status := os.waitpid(child, 0)[1]:
+                break
+        print(status)
+    """
+    assert run_python(code) == "0"
+
+
+@pytest.mark.once
 def test_openblas_loads_on_first_use_and_starts_no_threads():
     code = """
         import os, sys
