@@ -102,6 +102,13 @@ def test_matmul_across_blocks_and_threads(rng, first, second):
         check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_a_few_rows_times_a_row_major_matrix(rng, dtype):
+    b = random_values(rng, (141, 599), dtype)
+    for rows in few(range(3, 26)):
+        check_matmul(random_values(rng, (rows, 141), dtype), b, dtype, dtype)
+
+
 def test_matmul_agrees_with_nested_loops(rng):
     a, b = random_array(rng, (9, 20), "int32"), random_array(rng, (20, 18), "int32")
     want = [[sum(a[i, p] * b[p, j] for p in range(20)) for j in range(18)] for i in range(9)]

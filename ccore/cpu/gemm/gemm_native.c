@@ -111,7 +111,7 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
     const int64_t strip = by_columns ? 2 * STRIP_ROWS : STRIP_ROWS;
     /* Up to AVX2, a tile reads its own rows faster by more than it costs to transpose them. */
     const bool keeps_columns =
-        by_columns && (kernels->lanes * part > 32 || !tn_reads_as(g->a.dtype, compute));
+        by_columns && (tn_isa_level == TN_ISA_AVX512 || !tn_reads_as(g->a.dtype, compute));
     for (int64_t p = 0; p < g->k; p += plan->depth) {
         const int64_t depth = tn_min(g->k - p, plan->depth);
         const tn_matrix b = tn_matrix_at(g->b, p, 0);
@@ -294,6 +294,12 @@ static int64_t most_dot_rows(int64_t k) { return k >= 256 ? 24 : k >= 64 ? 8 : k
 
 enum { MOST_AXPY_ROWS = 4 };
 
+/* Without AVX-512, four rows are quicker streamed, if they can be. */
+static bool streams_four(const tn_gemm *g, bool flipped) {
+    const tn_gemm seen = flipped ? tn_gemm_flipped(g) : *g;
+    return tn_isa_level < TN_ISA_AVX512 && streams(&seen);
+}
+
 /* Small */
 
 static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
@@ -370,7 +376,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
         const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
         const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
         if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : 16)) {
-            if (few <= MOST_AXPY_ROWS) return AXPYS;
+            if (few <= MOST_AXPY_ROWS && !(few == 4 && streams_four(g, *flipped))) return AXPYS;
         } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
                    (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
             return DOTS;

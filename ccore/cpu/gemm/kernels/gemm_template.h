@@ -200,40 +200,62 @@ static const tile_kernel plain_tiles[ROWS][VECTORS] = {EACH_TILE(LIST_TILE, plai
 static void panels(const tn_gemm_block *block) { walk_tiles(block, plain_tiles); }
 
 #if IS_FLOAT
-/* The first rows of a take a panel of b from where it lies, and leave a copy for the others. */
-TN_INLINE void stream_panel(tn_dtype source, const tn_gemm_block *block, const char *b, char *c,
-                            V copy[][VECTORS]) {
+/* A tile of a streamed product. The first takes its panel of b from where it lies, and leaves a
+ * copy for the others. Unless `ahead` is NULL, each step asks for a line from there on down b. */
+TN_INLINE void stream_tile(int rows, bool is_first, tn_dtype source, const tn_gemm_block *block,
+                           const char *a, const char *b, char *c, V copy[][VECTORS],
+                           const char *ahead) {
     const int64_t a_row = block->a.row_stride, b_step = block->b.row_stride, depth = block->depth;
-    const int64_t vector = LANES * tn_itemsize(source);
-    const char *a = block->a.data;
-    V sums[4][VECTORS] = {{{0}}};
+    const int64_t vector = LANES * tn_itemsize(source), c_stride = block->c_stride;
+    const bool accumulate = block->accumulate;
+    V sums[ROWS][VECTORS];
+    UNROLL for (int i = 0; i < rows; i++) {
+        UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (V){0};
+    }
     _Pragma("GCC unroll 2") for (int64_t p = 0; p < depth; p++, a += SIZE, b += b_step) {
+        if (ahead) __builtin_prefetch((const void *)((uintptr_t)ahead + p * b_step), 0, 2);
+        V y[VECTORS];
         UNROLL for (int j = 0; j < VECTORS; j++) {
-            const V y = copy[p][j] = load_source(source, b + j * vector, LANES);
-            UNROLL for (int i = 0; i < 4; i++) {
-                sums[i][j] = multiply_add(broadcast(a + i * a_row), y, sums[i][j]);
-            }
+            y[j] = is_first ? copy[p][j] = load_source(source, b + j * vector, LANES) : copy[p][j];
+        }
+        UNROLL for (int i = 0; i < rows; i++) {
+            const V x = broadcast(a + i * a_row);
+            UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]);
         }
     }
-    UNROLL for (int i = 0; i < 4; i++, c += block->c_stride) {
+    UNROLL for (int i = 0; i < rows; i++, c += c_stride) {
         UNROLL for (int j = 0; j < VECTORS; j++) {
             char *to = c + j * TN_VBYTES;
-            F(store)(to, block->accumulate ? sums[i][j] + F(load)(to) : sums[i][j]);
+            F(store)(to, accumulate ? sums[i][j] + F(load)(to) : sums[i][j]);
         }
     }
 }
 
-/* Meanwhile the next rows of b are fetched, in the order of memory and a few lines for each tile.
- */
+static TN_NOINLINE __attribute__((nonnull)) void
+fetching_tile(int64_t rows, const tn_gemm_block *block, const char *a, char *c, V copy[][VECTORS],
+              const char *ahead) {
+    switch (rows) {
+    case 1: stream_tile(1, false, DTYPE, block, a, ahead, c, copy, ahead); break;
+    case 2: stream_tile(2, false, DTYPE, block, a, ahead, c, copy, ahead); break;
+    case 4: stream_tile(4, false, DTYPE, block, a, ahead, c, copy, ahead); break;
+    default: stream_tile(ROWS, false, DTYPE, block, a, ahead, c, copy, ahead);
+    }
+}
+
+/* Meanwhile the next rows of b are fetched. Where a panel's row is one cache line, the second tile
+ * does that if there is one, since the first waits for its own lines. Longer rows are asked for
+ * between the tiles, in the order of memory. */
 TN_INLINE void streamed(tn_dtype source, const tn_gemm_block *block) {
     V copy[TN_GEMM_STREAMED][VECTORS];
     tn_gemm_block rest = *block;
     rest.b.row_stride = sizeof copy[0];
+    const bool by_steps = PANEL * SIZE <= 64;
     const int64_t size = tn_itemsize(source), tiles = tn_ceil_div(block->rows + 2, ROWS);
-    const int64_t lines = tn_ceil_div(block->depth * PANEL * size, 64 * tiles);
+    const int64_t lines = by_steps ? 0 : tn_ceil_div(block->depth * PANEL * size, 64 * tiles);
     const char *ahead = block->b.data + block->depth * block->b.row_stride;
     for (int64_t j = 0, fetched = 0; j < block->cols; j += PANEL)
         for (int64_t i = 0, rows; i < block->rows; i += rows) {
+            const char *a = rest.a.data + i * rest.a.row_stride;
             char *c = block->c + i * rest.c_stride + j * SIZE;
             rows = i ? tile_rows(block->rows - i) : 4;
             for (int64_t line = 0; line < lines; line++) {
@@ -241,11 +263,15 @@ TN_INLINE void streamed(tn_dtype source, const tn_gemm_block *block) {
                 if ((fetched += 64) >= block->cols * size)
                     fetched = 0, ahead += block->b.row_stride;
             }
-            if (i == 0)
-                stream_panel(source, block, block->b.data + j * size, c, copy);
+            const char *b = block->b.data + j * size, *later = ahead + (j + PANEL) * size - 1;
+            if (by_steps && block->rows == 4)
+                stream_tile(4, true, source, block, a, b, c, copy, later);
+            else if (i == 0)
+                stream_tile(4, true, source, block, a, b, c, copy, NULL);
+            else if (by_steps && i == 4)
+                fetching_tile(rows, block, a, c, copy, later);
             else
-                plain_tiles[rows - 1][VECTORS - 1](&rest, rest.a.data + i * rest.a.row_stride,
-                                                   (const char *)copy, c, rest.c_stride,
+                plain_tiles[rows - 1][VECTORS - 1](&rest, a, (const char *)copy, c, rest.c_stride,
                                                    rest.accumulate);
         }
 }
