@@ -7,6 +7,19 @@ typedef struct {
     int64_t c_stride, ahead_step, ahead_apart;
 } panel_place;
 
+/* Left to itself, GCC moves the sums from register to register, and AVX2 has none to spare. */
+TN_INLINE V add_in_place(V x, V y, V sum) {
+#if TN_VBYTES == 32
+    if (SIZE == 4)
+        __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(x), "x"(y));
+    else
+        __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(y));
+    return sum;
+#else
+    return multiply_add(x, y, sum);
+#endif
+}
+
 /* An eager tile fetches as many lines as it reads, from as many streams, since the hardware runs
  * ahead in each. Any other fetches two lines for every four steps. */
 TN_INLINE void panel_tile(int rows, tn_dtype source, bool eager, const tn_panel_block *block,
@@ -23,7 +36,7 @@ TN_INLINE void panel_tile(int rows, tn_dtype source, bool eager, const tn_panel_
         load_source(source, b + (p * VECTORS + j) * vector, LANES);                              \
     UNROLL for (int i = 0; i < rows; i++) {                                                      \
         const V x = broadcast(a + i * a_row + p * SIZE);                                         \
-        UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = multiply_add(x, y[j], sums[i][j]); \
+        UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = add_in_place(x, y[j], sums[i][j]); \
     }
     V y[VECTORS];
     int64_t left = block->depth;
