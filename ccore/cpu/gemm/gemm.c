@@ -141,7 +141,7 @@ static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
 }
 
 static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, const tn_blas *blas,
-                                int threads, double nanoseconds, bool try_pairs) {
+                                int threads, bool try_pairs) {
     atomic_bool spoilt = false;
     tiling t;
     t.gemm = gemm;
@@ -165,12 +165,11 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
     TN_TRY(tn_scratch_begin(&t.scratch, tn_gemm_scratch_bytes(&t.plan), threads));
-    if (t.symmetric || nanoseconds > 2e5 * (double)items)
-        tn_parallel_each(items, threads, run_tiles, &t);
-    else
-        tn_parallel_for(items, threads, run_tiles, &t);
+    /* Neighbouring tiles keep to one thread, or cores that share no cache would trade lines of c.
+     */
+    (t.symmetric ? tn_parallel_each : tn_parallel_for)(items, threads, run_tiles, &t);
     tn_scratch_end(&t.scratch);
-    return spoilt ? multiply_tiles(gemm, batch, blas, threads, nanoseconds, false) : TN_OK;
+    return spoilt ? multiply_tiles(gemm, batch, blas, threads, false) : TN_OK;
 }
 
 /* Long sums. The depth is cut into chunks, whose products are added in 64 bits. Runs of chunks go
@@ -314,10 +313,9 @@ tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     int threads = tn_threads_for(nanoseconds);
     const tn_blas *blas = tn_blas_for(gemm);
     if (blas) threads = tn_blas_enter(threads);
-    const tn_status status =
-        is_long(gemm, batch)
-            ? multiply_long_parts(gemm, batch, blas, threads)
-            : multiply_tiles(gemm, batch, blas, threads, nanoseconds, gemm->a.dtype == TN_BFLOAT16);
+    const tn_status status = is_long(gemm, batch) ? multiply_long_parts(gemm, batch, blas, threads)
+                                                  : multiply_tiles(gemm, batch, blas, threads,
+                                                                   gemm->a.dtype == TN_BFLOAT16);
     if (blas) tn_blas_leave(threads);
     return status;
 }
