@@ -37,6 +37,7 @@ typedef struct {
     bool along;       /* Whether rows run along the folded axis. */
     bool stops_early; /* It folds bools, and the first to differ from the identity decides. */
     bool one_group;
+    bool keeps_up;        /* Whether the kernel is as fast as the cache. */
     atomic_bool decided;  /* For the one group. */
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
@@ -284,7 +285,8 @@ static TN_NOINLINE bool try_flat(job *j, const tn_program *program) {
                   .block = size >= 8 ? LONGEST_ROW : 16 * LONGEST_ROW};
     memcpy(f.identity, j->identity, sizeof f.identity);
     j->chunks = tn_ceil_div(count, f.chunk);
-    const double each = tn_access_cost(size) + (double)tn_itemsize(j->acc_dtype) / 96;
+    const double each = j->keeps_up ? (double)size / 80
+                                    : tn_access_cost(size) + (double)tn_itemsize(j->acc_dtype) / 96;
     tn_parallel_for(j->chunks, tn_threads_for((double)count * each), fold_flat_chunks, &f);
     for (char *p = partials; p < partials + j->chunks * LINE; p += LINE)
         settle(j, (tn_accumulators){p, p + LINE / 2}, 1);
@@ -350,7 +352,7 @@ static void shorten_sums(job *j, tn_dtype values) {
         return;
     const tn_folder *folder = &TN_ISA_PICK(tn_folds)->short_sums[values][j->fold];
     const tn_fold_kernel kernel = j->along ? folder->along : folder->across;
-    if (kernel) j->kernel = kernel;
+    if (kernel) j->kernel = kernel, j->keeps_up = tn_itemsize(values) >= 4;
 }
 
 static void choose_tiles(job *j, bool crosses) {
@@ -391,6 +393,7 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.result = result;
     j.fold = fold;
     j.stops_early = false;
+    j.keeps_up = (fold == TN_FOLD_MIN || fold == TN_FOLD_MAX) && dtype == TN_FLOAT32;
     atomic_init(&j.decided, false);
     j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32)
                       ? TN_FLOAT64
