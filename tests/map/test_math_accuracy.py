@@ -146,3 +146,11 @@ def test_a_lone_rare_argument_is_found_in_every_place(name: str, dtype: str) -> 
         assert errors(CASES[name], x.ravel()).max() <= CASES[name].bound
         got, others = host(getattr(tn, name)(x)), ~np.eye(67, dtype=bool)
         assert (got == host(getattr(tn, name)(plain)))[others].all()
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_angles_just_past_the_limit_have_the_same_bits_alone(name: str) -> None:
+    function = getattr(tn, name)
+    for angle in np.linspace(2**20 - 1, 2**20 + 2, 101):
+        assert (host(function(np.full(33, angle))) == host(function(np.full(1, angle)))).all()

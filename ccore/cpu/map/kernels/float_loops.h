@@ -23,8 +23,9 @@ TN_INLINE bool try_plain(tn_op op, vu8 *results, const char *p, int vectors) {
         extreme = op == TN_OP_log ? tn_minimum_i32(extreme, (vi32)((vu32)x[i] + (vu32)least))
                                   : tn_maximum_i32(extreme, (vi32)F(abs)(x[i]));
     }
-    const M rare = op == TN_OP_log ? (M)(2 * least) > (M)extreme : (M)extreme > (M)limit;
-    if (TN_UNLIKELY(tn_any((vi8)rare))) return false;
+    /* A double's low word is lost in that, so a size that equals the limit may be beyond it. */
+    const M plain = op == TN_OP_log ? (M)extreme > (M)(2 * least) : (M)limit > (M)extreme;
+    if (TN_UNLIKELY(tn_mask_bits((vi8)plain) != UINT32_MAX)) return false;
     EACH(i, vectors) {
         results[i] = (vu8)(op == TN_OP_exp   ? F(exp_plain)(x[i])
                            : op == TN_OP_log ? F(log_of_parts)(F(log_of_normal)(x[i]))
