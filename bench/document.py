@@ -1,7 +1,7 @@
 """Rewrites the figures of docs/performance.md, and its chart, from a run's JSON.
 
-A block's name says which run fills it: "cuda summary" one on a GPU, "avx2 summary" one with --avx2,
-"odd summary" one with --odd, and plain "summary" any other, which also draws the chart.
+A block's name says which run fills it: "cuda summary" one on a GPU, "odd summary" one with --odd,
+"avx2 summary" one that had AVX2 at most, and plain "summary" any other, which also draws the chart.
 
 python -m bench.document build/results.json
 """
@@ -22,7 +22,7 @@ NAMED = ("numpy", "torch", "cupy", "numexpr", "onnxruntime")
 def kind_of(run: Results) -> str:
     if run["device"] != "cpu":
         return str(run["device"])
-    return "avx2" if results.HELD in run["machine"] else "odd" if run["odd"] else ""
+    return "odd" if run["odd"] else "avx2" if " AVX2," in run["machine"] else ""
 
 
 def figures(run: Results, name: str) -> str:
