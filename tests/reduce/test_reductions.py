@@ -170,7 +170,9 @@ def test_one_pass_gives_a_variance_to_the_last_bit(rng: Generator, shape: Shape)
     assert np.isnan(host(tensor(noise.astype(np.float32)).var()))
 
 
-@pytest.mark.parametrize("shape", [(100_003,), (300, 131), (131, 2100), (2100, 64), (70, 3, 200)])
+@pytest.mark.parametrize(
+    "shape", [(100_003,), (300, 131), (131, 2100), (2100, 64), (70, 3, 200), (3, 40_001)]
+)
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_long_sums_keep_their_documented_bound(rng: Generator, shape: Shape, dtype: str) -> None:
     noise = random_values(rng, shape, dtype)
@@ -182,7 +184,7 @@ def test_long_sums_keep_their_documented_bound(rng: Generator, shape: Shape, dty
             assert_matches(wide, want, want.dtype.name, 0, 2**-45 * size)
 
 
-@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300)])
+@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000)])
 def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
     x = rng.uniform(2e38, 3e38, shape).astype(np.float32)
     for axis in range(len(shape)):

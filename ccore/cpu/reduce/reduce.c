@@ -362,9 +362,11 @@ static void choose_tiles(job *j, bool crosses) {
     if (j->plan.widest) room = tn_min(room, TILE_BYTES / j->plan.widest);
     if (j->along && j->plan.fetched) room = tn_min(room, FETCHED_TILE_BYTES / j->plan.widest);
     if (j->along) {
-        j->depth = tn_even_piece(
-            folded, tn_min(LONGEST_ROW, crosses ? tn_max(room / kept, TN_SHORT_ROW) : room));
-        j->width = tn_min(kept, tn_min(widest, room / j->depth));
+        /* A kernel that waits only for memory does best on long rows. */
+        const bool is_long = j->keeps_up && j->plan.capacity == INT32_MAX && !crosses;
+        const int64_t deepest = crosses ? tn_max(room / kept, TN_SHORT_ROW) : room;
+        j->depth = tn_even_piece(folded, is_long ? 4 * LONGEST_ROW : tn_min(LONGEST_ROW, deepest));
+        j->width = tn_min(kept, tn_min(widest, tn_max(room / j->depth, 1)));
     } else {
         const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : j->plan.widest ? 8 : 1);
         j->width = tn_even_piece(kept, tn_min(widest, tn_max(room / least_depth, TN_SHORT_ROW)));

@@ -6,6 +6,11 @@
 
 enum { TREE = 8 };
 
+/* Without AVX-512, a row of so many trees is read as four streams, which memory serves a third
+ * faster than one. Shorter streams end before the processor has caught up with them, so a
+ * shorter row asks for its next lines. Asking further ahead slows main memory. */
+enum { STREAMS = 4, LEAST_STREAMED_TREES = (32 << 10) / (TREE * TN_VBYTES) };
+
 /* The terms in a vector's worth of bytes. Two 16-bit values share a lane. */
 TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
     const vu32 bits = tn_load_u32(p);
@@ -13,10 +18,12 @@ TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
     return dtype == TN_BFLOAT16 ? (vf32)(bits << 16) + (vf32)(bits & 0xFFFF0000) : (vf32)bits;
 }
 
-TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride) {
+/* The leaves are in pairs, `stride` apart within each. */
+TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride,
+                    int64_t pair_stride) {
     vf32 pairs[TREE / 2];
 #pragma GCC unroll 4
-    for (int k = 0; k < TREE / 2; k++, p += 2 * stride) {
+    for (int k = 0; k < TREE / 2; k++, p += pair_stride) {
         const vf32 a = leaf(dtype, p), b = leaf(dtype, p + stride);
         pairs[k] = squares ? tn_fma_f32(a, a, b * b) : a + b;
     }
@@ -28,11 +35,18 @@ TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride)
 TN_INLINE bool sum_trees(vf64 *out, tn_dtype dtype, bool squares, int parts, const char *x,
                          int64_t trees) {
     vf64 low = {0}, high = {0};
+    if (TN_VBYTES < 64 && trees >= LEAST_STREAMED_TREES) {
+        const int64_t apart = trees * TREE / STREAMS * TN_VBYTES;
+        for (; trees; trees--, x += 2 * TN_VBYTES) {
+            const vf32 sum = tree(dtype, squares, x, TN_VBYTES, apart);
+            low += tn_widen_low(sum), high += tn_widen_high(sum);
+        }
+    }
     for (; trees; trees--, x += TREE * TN_VBYTES) {
 #pragma GCC unroll 8
-        for (int line = 0; FETCH_AHEAD > 0 && line < TREE * TN_VBYTES; line += 64)
-            tn_fetch(x + line, FETCH_AHEAD);
-        const vf32 sum = tree(dtype, squares, x, TN_VBYTES);
+        for (int line = 0; TN_VBYTES < 64 && line < TREE * TN_VBYTES; line += 64)
+            tn_fetch(x + line, 256);
+        const vf32 sum = tree(dtype, squares, x, TN_VBYTES, 2 * TN_VBYTES);
         low += tn_widen_low(sum), high += tn_widen_high(sum);
     }
     low += high;
@@ -74,7 +88,7 @@ static void short_f32_across(tn_accumulators acc, const char *x, int64_t row_str
         const char *band = x + r * row_stride;
         int64_t c = 0;
         for (; c < width; c += LANES) {
-            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride);
+            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride, 2 * row_stride);
             if (TN_UNLIKELY(tn_any_nan(sum - sum, sum))) break;
             double *low = values + c, *high = low + LANES / 2;
             tn_store_f64(low, tn_load_f64(low) + tn_widen_low(sum));
