@@ -362,11 +362,12 @@ static void choose_tiles(job *j, bool crosses) {
     if (j->plan.widest) room = tn_min(room, TILE_BYTES / j->plan.widest);
     if (j->along && j->plan.fetched) room = tn_min(room, FETCHED_TILE_BYTES / j->plan.widest);
     if (j->along) {
-        /* A kernel that waits only for memory does best on long rows. */
+        /* A kernel that waits only for memory does best on long rows, and many at once. */
         const bool is_long = j->keeps_up && j->plan.capacity == INT32_MAX && !crosses;
         const int64_t deepest = crosses ? tn_max(room / kept, TN_SHORT_ROW) : room;
         j->depth = tn_even_piece(folded, is_long ? 4 * LONGEST_ROW : tn_min(LONGEST_ROW, deepest));
-        j->width = tn_min(kept, tn_min(widest, tn_max(room / j->depth, 1)));
+        const int64_t many = is_long ? tn_min(kept / 64, 16 * room / j->depth) : 0;
+        j->width = tn_min(kept, tn_min(widest, tn_max(tn_max(room / j->depth, many), 1)));
     } else {
         const int64_t least_depth = tn_min(folded, crosses ? TN_SHORT_ROW : j->plan.widest ? 8 : 1);
         j->width = tn_even_piece(kept, tn_min(widest, tn_max(room / least_depth, TN_SHORT_ROW)));

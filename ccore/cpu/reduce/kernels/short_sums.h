@@ -6,9 +6,8 @@
 
 enum { TREE = 8 };
 
-/* Without AVX-512, a row of so many trees is read as four streams, which memory serves a third
- * faster than one. Shorter streams end before the processor has caught up with them, so a
- * shorter row asks for its next lines. Asking further ahead slows main memory. */
+/* Without AVX-512, memory serves four long streams a third faster than one. They are the quarters
+ * of a row that has so many trees, or else of the rows. */
 enum { STREAMS = 4, LEAST_STREAMED_TREES = (32 << 10) / (TREE * TN_VBYTES) };
 
 /* The terms in a vector's worth of bytes. Two 16-bit values share a lane. */
@@ -30,46 +29,69 @@ TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride,
     return (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
 }
 
-/* Sums a row into the first `parts` lanes. Returns false if a tree overflowed, or if squares are so
- * small that those which underflowed could count. */
-TN_INLINE bool sum_trees(vf64 *out, tn_dtype dtype, bool squares, int parts, const char *x,
-                         int64_t trees) {
-    vf64 low = {0}, high = {0};
-    if (TN_VBYTES < 64 && trees >= LEAST_STREAMED_TREES) {
-        const int64_t apart = trees * TREE / STREAMS * TN_VBYTES;
-        for (; trees; trees--, x += 2 * TN_VBYTES) {
-            const vf32 sum = tree(dtype, squares, x, TN_VBYTES, apart);
-            low += tn_widen_low(sum), high += tn_widen_high(sum);
-        }
+typedef struct {
+    vf64 low, high;
+} wide_sums;
+
+TN_INLINE void add_tree(wide_sums *sums, vf32 sum) {
+    sums->low += tn_widen_low(sum), sums->high += tn_widen_high(sum);
+}
+
+/* Of `count` rows, which are `apart` bytes from one another. */
+TN_INLINE void sum_trees(wide_sums *out, int count, tn_dtype dtype, bool squares, const char *x,
+                         int64_t apart, int64_t trees) {
+    wide_sums sums[STREAMS] = {0};
+    if (count == 1 && TN_VBYTES < 64 && trees >= LEAST_STREAMED_TREES) {
+        const int64_t quarter = trees * TREE / STREAMS * TN_VBYTES;
+        for (; trees; trees--, x += 2 * TN_VBYTES)
+            add_tree(sums, tree(dtype, squares, x, TN_VBYTES, quarter));
     }
     for (; trees; trees--, x += TREE * TN_VBYTES) {
-#pragma GCC unroll 8
-        for (int line = 0; TN_VBYTES < 64 && line < TREE * TN_VBYTES; line += 64)
-            tn_fetch(x + line, 256);
-        const vf32 sum = tree(dtype, squares, x, TN_VBYTES, 2 * TN_VBYTES);
-        low += tn_widen_low(sum), high += tn_widen_high(sum);
+#pragma GCC unroll 4
+        for (int k = 0; k < count; k++)
+            add_tree(sums + k, tree(dtype, squares, x + k * apart, TN_VBYTES, 2 * TN_VBYTES));
     }
-    low += high;
+#pragma GCC unroll 4
+    for (int k = 0; k < count; k++) out[k] = sums[k];
+}
+
+/* Adds up the lanes into the first `parts`. Returns false if a tree overflowed, or if squares are
+ * so small that those which underflowed could count. */
+TN_INLINE bool join_lanes(vf64 *out, wide_sums sums, bool squares, int parts) {
+    vf64 all = sums.low + sums.high;
 #pragma GCC unroll 3
     for (int bytes = TN_VBYTES / 2; bytes >= 8 * parts; bytes /= 2)
-        low += (vf64)tn_upper_bytes((vu8)low, bytes);
-    *out = low;
-    return isfinite(low[0] + low[parts - 1]) && (!squares || low[0] > 0x1p-90);
+        all += (vf64)tn_upper_bytes((vu8)all, bytes);
+    *out = all;
+    return isfinite(all[0] + all[parts - 1]) && (!squares || all[0] > 0x1p-90);
 }
 
 #define SHORT_ALONG(name, wide, IN, dtype, squares, parts)                                         \
+    TN_INLINE void name##_rows(int count, double *values, const char *x, int64_t row_stride,       \
+                               int64_t apart, int64_t n) {                                         \
+        const int64_t each = TREE * TN_LANES(IN);                                                  \
+        wide_sums sums[STREAMS];                                                                   \
+        sum_trees(sums, count, dtype, squares, x, apart * row_stride, n / each);                   \
+        for (int r = 0; r < count; r++) {                                                          \
+            const IN *row = (const IN *)(x + r * apart * row_stride);                              \
+            vf64 sum = {0};                                                                        \
+            int64_t done = n / each * each;                                                        \
+            if (done && !join_lanes(&sum, sums[r], squares, parts)) done = 0, sum = (vf64){0};     \
+            if (done < n) sum += wide##_row(row + done, n - done, parts);                          \
+            for (int k = 0; k < parts; k++) values[r * apart * parts + k] += sum[k];               \
+        }                                                                                          \
+    }                                                                                              \
     static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
                              int64_t cols, int64_t position) {                                     \
         (void)position;                                                                            \
-        const int64_t n = cols * parts, each = TREE * TN_LANES(IN);                                \
-        for (double *values = acc.values; rows; rows--, values += parts, x += row_stride) {        \
-            vf64 sum = {0};                                                                        \
-            int64_t done = n / each * each;                                                        \
-            if (done && !sum_trees(&sum, dtype, squares, parts, x, n / each))                      \
-                done = 0, sum = (vf64){0};                                                         \
-            if (done < n) sum += wide##_row((const IN *)x + done, n - done, parts);                \
-            for (int k = 0; k < parts; k++) values[k] += sum[k];                                   \
-        }                                                                                          \
+        const int64_t n = cols * parts;                                                            \
+        const bool is_short = n < LEAST_STREAMED_TREES * TREE * TN_LANES(IN);                      \
+        const int64_t quarter = TN_VBYTES < 64 && is_short ? rows / STREAMS : 0;                   \
+        double *values = acc.values;                                                               \
+        for (int64_t r = 0; r < quarter; r++)                                                      \
+            name##_rows(STREAMS, values + r * parts, x + r * row_stride, row_stride, quarter, n);  \
+        for (int64_t r = STREAMS * quarter; r < rows; r++)                                         \
+            name##_rows(1, values + r * parts, x + r * row_stride, row_stride, 0, n);              \
     }
 SHORT_ALONG(short_f16, sum_f16, uint16_t, TN_FLOAT16, false, 1)
 SHORT_ALONG(short_bf16, sum_bf16, uint16_t, TN_BFLOAT16, false, 1)
