@@ -184,6 +184,18 @@ def test_long_sums_keep_their_documented_bound(rng: Generator, shape: Shape, dty
             assert_matches(wide, want, want.dtype.name, 0, 2**-45 * size)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "bfloat16"])
+def test_each_of_many_rows_gets_its_own_sum(rng: Generator, dtype: str) -> None:
+    """Four distant rows are then read at once."""
+    x = rng.integers(-2, 3, (8839, 1001), np.int8)
+    t = tn.asarray(x).astype(dtype)
+    assert_matches(t.sum(1), x.sum(1), dtype)
+    t[4000, 40:57:8] = 3e38
+    t[4000, 64:81:8] = -3e38
+    assert tn.isfinite(t.sum(1)).all()
+
+
 @pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000)])
 def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
     x = rng.uniform(2e38, 3e38, shape).astype(np.float32)

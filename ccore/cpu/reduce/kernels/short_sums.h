@@ -7,8 +7,12 @@
 enum { TREE = 8 };
 
 /* Without AVX-512, memory serves four long streams a third faster than one. They are the quarters
- * of a row that has so many trees, or else of the rows. */
-enum { STREAMS = 4, LEAST_STREAMED_TREES = (32 << 10) / (TREE * TN_VBYTES) };
+ * of a long row, or of many short ones. The cache does better with one. */
+enum { STREAMS = 4, LONG_ROW_BYTES = 32 << 10, MANY_ROWS_BYTES = 256 << 10 };
+
+TN_INLINE bool streams_rows(int64_t rows, int64_t row_bytes) {
+    return TN_VBYTES < 64 && row_bytes < LONG_ROW_BYTES && rows * row_bytes >= MANY_ROWS_BYTES;
+}
 
 /* The terms in a vector's worth of bytes. Two 16-bit values share a lane. */
 TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
@@ -41,12 +45,15 @@ TN_INLINE void add_tree(wide_sums *sums, vf32 sum) {
 TN_INLINE void sum_trees(wide_sums *out, int count, tn_dtype dtype, bool squares, const char *x,
                          int64_t apart, int64_t trees) {
     wide_sums sums[STREAMS] = {0};
-    if (count == 1 && TN_VBYTES < 64 && trees >= LEAST_STREAMED_TREES) {
+    if (count == 1 && TN_VBYTES < 64 && trees * TREE * TN_VBYTES >= LONG_ROW_BYTES) {
         const int64_t quarter = trees * TREE / STREAMS * TN_VBYTES;
         for (; trees; trees--, x += 2 * TN_VBYTES)
             add_tree(sums, tree(dtype, squares, x, TN_VBYTES, quarter));
     }
     for (; trees; trees--, x += TREE * TN_VBYTES) {
+#pragma GCC unroll 8
+        for (int line = 0; count == 1 && FETCH_AHEAD > 0 && line < TREE * TN_VBYTES; line += 64)
+            tn_fetch(x + line, FETCH_AHEAD);
 #pragma GCC unroll 4
         for (int k = 0; k < count; k++)
             add_tree(sums + k, tree(dtype, squares, x + k * apart, TN_VBYTES, 2 * TN_VBYTES));
@@ -85,8 +92,7 @@ TN_INLINE bool join_lanes(vf64 *out, wide_sums sums, bool squares, int parts) {
                              int64_t cols, int64_t position) {                                     \
         (void)position;                                                                            \
         const int64_t n = cols * parts;                                                            \
-        const bool is_short = n < LEAST_STREAMED_TREES * TREE * TN_LANES(IN);                      \
-        const int64_t quarter = TN_VBYTES < 64 && is_short ? rows / STREAMS : 0;                   \
+        const int64_t quarter = streams_rows(rows, n * (int64_t)sizeof(IN)) ? rows / STREAMS : 0;  \
         double *values = acc.values;                                                               \
         for (int64_t r = 0; r < quarter; r++)                                                      \
             name##_rows(STREAMS, values + r * parts, x + r * row_stride, row_stride, quarter, n);  \
