@@ -20,7 +20,7 @@ replace cpu/simd/byte_dots.h '__asm__("vpdpbusd.*' '(void)x, (void)y;'
 replace cpu/conv/kernels/lanes.c '__asm__("vdpbf16ps.*' \
     'sum = dot_pairs(sum, (vu32)x, (vu32)weight);'
 replace cpu/gemm/kernels/gemm_u32.c '__asm__("" : "+v"(sum));' ''
-replace cpu/gemm/kernels/gemm_template.h '__asm__("" : "+v"(x));' ''
+replace cpu/gemm/kernels/gemm_lanes.h '__asm__("" : "+v"(x));' ''
 
 step "Building"
 cd "$WORK/ccore"

@@ -86,6 +86,8 @@ typedef uint64_t u64x8 __attribute__((vector_size(64)));
 #define _mm512_unpackhi_epi64(a, b) BY_HALVES_2(i, _mm256_unpackhi_epi64, a, b)
 #define _mm512_packs_epi16(a, b) BY_HALVES_2(i, _mm256_packs_epi16, a, b)
 #define _mm512_packs_epi32(a, b) BY_HALVES_2(i, _mm256_packs_epi32, a, b)
+#define _mm512_madd_epi16(a, b) BY_HALVES_2(i, _mm256_madd_epi16, a, b)
+#define _mm512_mul_epu32(a, b) BY_HALVES_2(i, _mm256_mul_epu32, a, b)
 #define _mm512_shuffle_epi8(a, b) BY_HALVES_2(i, _mm256_shuffle_epi8, a, b)
 
 /* Making vectors and taking them apart. A widening cast leaves the rest undefined: here, not 0. */
@@ -148,6 +150,7 @@ INLINE uint64_t compare_32(__m512 a, __m512 b, int how) {
     return BITS_32(a < b);
 }
 INLINE uint64_t compare_64(__m512d a, __m512d b, int how) {
+    if (how == _CMP_UNORD_Q) return BITS_64((a != a) | (b != b));
     if (how != _CMP_LT_OQ) __builtin_trap();
     return BITS_64(a < b);
 }
@@ -185,6 +188,11 @@ APART void store_aligned(void *p, __m512i v) {
 LANE_BY_LANE(__m512, blend_32, (uint64_t mask, __m512 a, __m512 b), mask >> i & 1 ? b[i] : a[i])
 LANE_BY_LANE(__m512d, blend_64, (uint64_t mask, __m512d a, __m512d b), mask >> i & 1 ? b[i] : a[i])
 
+#define _mm512_movm_epi32(mask) ((__m512i)spread_32(mask))
+#define _mm512_movm_epi64 spread_64
+LANE_BY_LANE(i32x16, spread_32, (uint64_t mask), mask >> i & 1 ? -1 : 0)
+LANE_BY_LANE(__m512i, spread_64, (uint64_t mask), mask >> i & 1 ? -1 : 0)
+
 #define _mm512_min_epi64(a, b) choose_64(a < b, a, b)
 #define _mm512_max_epi64(a, b) choose_64(a > b, a, b)
 #define _mm512_min_epu64(a, b) choose_64((u64x8)a < (u64x8)b, a, b)
@@ -204,6 +212,7 @@ APART __m512i compress(__m512i rest, unsigned mask, __m512i v, size_t size) {
 #define _mm512_permutexvar_epi32(k, a) ((__m512i)_mm512_permutexvar_ps(k, a))
 #define _mm512_permutexvar_epi64(k, a) pick_64(k, a, a)
 #define _mm512_permutex2var_ps(a, k, b) ((__m512)pick_32((i32x16)(k), (i32x16)(a), (i32x16)(b)))
+#define _mm512_permutex2var_epi32(a, k, b) ((__m512i)_mm512_permutex2var_ps(a, k, b))
 #define _mm512_permutex2var_pd(a, k, b) ((__m512d)pick_64(k, (__m512i)(a), (__m512i)(b)))
 #define _mm512_permutex2var_epi16(a, k, b) ((__m512i)pick_16((i16x32)(k), (i16x32)(a), (i16x32)(b)))
 LANE_BY_LANE(i16x32, pick_16, (i16x32 k, i16x32 a, i16x32 b), (k[i] & 32 ? b : a)[k[i] & 31])
