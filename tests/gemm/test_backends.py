@@ -1,5 +1,6 @@
 """Choosing a back end, and OpenBLAS as a guest: its sizes, threads, forks and absence."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -103,6 +104,7 @@ def test_forking_while_another_thread_multiplies(name):
 
 
 @pytest.mark.once
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a child inherits ASan's own locks held")
 def test_forking_while_another_thread_starts_its_team():
     code = """
         import os, signal, threading, time, warnings
