@@ -74,13 +74,16 @@ int tn_team_alive(void) {
 static size_t asked_stack; /* OpenMP too reads this once, when it is loaded. */
 static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
 
-static void renew_lock(void) { pthread_mutex_init(&growing, NULL); }
+/* A fork waits for a growing team. In the midst of it, a child could inherit a lock of OpenMP's
+ * held, or a thread's stack whose variables the C library has freed but still points to. */
+static void hold_growth(void) { pthread_mutex_lock(&growing); }
+static void allow_growth(void) { pthread_mutex_unlock(&growing); }
 
 __attribute__((constructor)) static void set_up(void) {
     asked_stack = size_from("OMP_STACKSIZE");
     if (!asked_stack) asked_stack = size_from("GOMP_STACKSIZE");
     has_key = pthread_key_create(&roll_key, leave) == 0;
-    pthread_atfork(NULL, NULL, renew_lock);
+    pthread_atfork(hold_growth, allow_growth, allow_growth);
 }
 
 typedef struct {
@@ -142,13 +145,10 @@ int tn_team_grow(int size, int wanted, void (*greet)(void)) {
     pthread_mutex_lock(&growing); /* Two callers must not count the same room. */
     const int more = count_startable(wanted - size);
     if (more) {
-        /* Not OpenMP's `critical`, whose lock is the process's: a fork could find it held. */
-        pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 #pragma omp parallel num_threads(size + more)
         {
-            pthread_mutex_lock(&turn);
+#pragma omp critical(tn_team_greeting)
             enrol(members), greet();
-            pthread_mutex_unlock(&turn);
         }
     }
     pthread_mutex_unlock(&growing);
