@@ -55,7 +55,16 @@ def run_of(device: str, **ratios: float) -> results.Results:
         "error": "",
     }
     rows = {f"tiny/{name}": record | {"ratio": ratio} for name, ratio in ratios.items()}
-    return results.start("cpu", False) | {"device": device, "rows": rows}
+    machine = "A CPU with AVX-512, 2 CPUs"
+    return results.start("cpu", False) | {"machine": machine, "device": device, "rows": rows}
+
+
+@pytest.mark.parametrize("vectors", [" with AVX2", results.HELD])
+def test_a_run_without_avx512_rewrites_only_the_figures_for_avx2(vectors: str) -> None:
+    run = run_of("cpu", add=12.34) | {"machine": f"A CPU{vectors}, 2 CPUs"}
+    before, after = blocks_of(PAGE.read_text()), blocks_of(document.rewrite(PAGE.read_text(), run))
+    assert all(name.startswith("avx2 ") for name in before if after[name] != before[name])
+    assert "12.34" in after["avx2 summary"]
 
 
 def test_the_page_has_a_block_for_every_group_on_each_of_its_devices() -> None:
