@@ -224,7 +224,8 @@ static void plan_streamed(tn_gemm_plan *plan, const tn_gemm *g) {
         plan->depth * plan->col_step * size + tn_gemm_slab_bytes(plan->depth, plan->col_step);
 }
 
-static bool streams(const tn_gemm *g) {
+static bool streams(const tn_gemm *given, bool flipped) {
+    const tn_gemm seen = flipped ? tn_gemm_flipped(given) : *given, *g = &seen;
     return g->m >= 4 && g->m <= MOST_STREAMED_ROWS && g->n >= 256 && g->k >= 128 &&
            tn_gemm_kernels_for(g->compute)->streamed[source_dtype(g)] && tn_has_rows(g->b, g->n);
 }
@@ -293,12 +294,6 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
 static int64_t most_dot_rows(int64_t k) { return k >= 256 ? 24 : k >= 64 ? 8 : k > 16 ? 3 : 0; }
 
 enum { MOST_AXPY_ROWS = 4 };
-
-/* Without AVX-512, four rows are quicker streamed, if they can be. */
-static bool streams_four(const tn_gemm *g, bool flipped) {
-    const tn_gemm seen = flipped ? tn_gemm_flipped(g) : *g;
-    return tn_isa_level < TN_ISA_AVX512 && streams(&seen);
-}
 
 /* Small */
 
@@ -376,13 +371,14 @@ static kind choose(const tn_gemm *g, bool *flipped) {
         const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
         const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
         if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : 16)) {
-            if (few <= MOST_AXPY_ROWS && !(few == 4 && streams_four(g, *flipped))) return AXPYS;
+            /* Without AVX-512, four rows are quicker streamed, if they can be. */
+            if (few == 4 && tn_isa_level < TN_ISA_AVX512 && streams(g, *flipped)) return STREAMED;
+            if (few <= MOST_AXPY_ROWS) return AXPYS;
         } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
                    (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
             return DOTS;
         }
-        const tn_gemm seen = *flipped ? tn_gemm_flipped(g) : *g;
-        if (streams(&seen)) return STREAMED;
+        if (streams(g, *flipped)) return STREAMED;
     }
     *flipped = c_runs_down && g->n > 1;
     return PACKED;

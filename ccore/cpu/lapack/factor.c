@@ -232,11 +232,10 @@ static void reflect_tiles(void *context, int64_t begin, int64_t end, int slot) {
         const int last = (int)tn_min(first + r->tile, r->count);
         const int k = r->is_identity ? (int)tn_min(r->h.k, last) : r->h.k;
         if (r->is_identity) {
-            const int64_t size = tn_itemsize(l->dtype);
-            for (int j = first; j < last; j++) {
-                memset(tn_entry(l, r->c, 0, j), 0, (size_t)(r->h.length * size));
-                memcpy(tn_entry(l, r->c, j, j), NUMBER(l, 1), (size_t)size);
-            }
+            CALL(l, LASET, "A", &first, INT(last - first), NUMBER(l, 0), NUMBER(l, 0),
+                 BLOCK(l, r->c, 0, first));
+            CALL(l, LASET, "A", INT(r->h.length - first), INT(last - first), NUMBER(l, 0),
+                 NUMBER(l, 1), BLOCK(l, r->c, first, first));
         }
         for (int at = (k - 1) / r->panel * r->panel; at >= 0; at -= r->panel) {
             const int from = r->is_identity ? (int)tn_max(first, at) : first;
