@@ -16,6 +16,12 @@
 /* A thread's share must outlast the cost of a region and of handing its job over. */
 enum { NANOSECONDS_PER_THREAD = 2000 };
 
+/* From this size on, a run of the cheapest passes gains from a second thread. */
+enum { LEAST_SHARED_BYTES = 192 << 10, BYTES_PER_THREAD = 16 << 10 };
+
+/* What an operand and a result take to go to other cores and come back, for each byte of one. */
+static const double MOVING_NANOSECONDS = 0.15;
+
 static atomic_int thread_count; /* 0 until first asked for. */
 
 /* Each calling thread has its own team. Times are in nanoseconds. */
@@ -56,14 +62,24 @@ tn_status tn_set_num_threads(int count) {
     return TN_OK;
 }
 
-int tn_threads_for(double nanoseconds) {
-    if (!(nanoseconds >= 2 * NANOSECONDS_PER_THREAD) || !tn_has_openmp()) return 1;
+static int threads_up_to(double worthwhile, double nanoseconds) {
+    if (!(worthwhile >= 2) || !tn_has_openmp()) return 1;
     caller *c = &own;
     if (c->inside_body) return 1;
     c->expected = nanoseconds;
     const int most = tn_get_num_threads();
-    const double worthwhile = nanoseconds / NANOSECONDS_PER_THREAD;
     return worthwhile < most ? (int)worthwhile : most;
+}
+
+int tn_threads_for(double nanoseconds) {
+    return threads_up_to(nanoseconds / NANOSECONDS_PER_THREAD, nanoseconds);
+}
+
+int tn_threads_for_pass(int64_t nbytes, double nanoseconds) {
+    const double by_size = nbytes >= LEAST_SHARED_BYTES ? (double)nbytes / BYTES_PER_THREAD : 0;
+    const double by_work =
+        (nanoseconds - MOVING_NANOSECONDS * (double)nbytes) / NANOSECONDS_PER_THREAD;
+    return threads_up_to(by_size > by_work ? by_size : by_work, nanoseconds);
 }
 
 #ifdef _OPENMP

@@ -12,6 +12,11 @@ TN_PACKAGE_API bool tn_has_openmp(void);
  * cores to other work, a short one is done in one call on the calling thread. */
 TN_PACKAGE_API int tn_threads_for(double nanoseconds);
 
+/* Likewise for a pass from end to end over operands, the largest of which has so many bytes. Moving
+ * them between the cores' caches costs more than most passes do. So the size decides, and all the
+ * passes over a tensor share it alike, unless the work pays for the moving too. */
+int tn_threads_for_pass(int64_t nbytes, double nanoseconds);
+
 /* Does items [begin, end). `slot`, under the thread count asked for, is this thread's alone for the
  * whole loop: use it to index scratch memory. A body cannot fail, so allocate before the loop. */
 typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int slot);

@@ -35,7 +35,8 @@ static tn_status axpy(tn_tensor *y, double alpha, const tn_tensor *x) {
         .m = 1, .n = y->count, .k = 1, .a.dtype = dtype, .b.dtype = dtype, .compute = dtype};
     /* BLAS does nothing for an alpha of 0, and so would drop a NaN of x. */
     scaled_sum s = {y, x, alpha, (float)alpha != 0 ? tn_blas_for(&like) : NULL};
-    int threads = tn_threads_for((double)(y->count * tn_itemsize(dtype)) / 45);
+    const int64_t nbytes = y->count * tn_itemsize(dtype);
+    int threads = tn_threads_for_pass(nbytes, (double)nbytes / 45);
     if (s.blas) threads = tn_blas_enter(threads);
     tn_parallel_for(tn_ceil_div(y->count, AXPY_STEP), threads, add_scaled, &s);
     if (s.blas) tn_blas_leave(threads);

@@ -7,9 +7,6 @@
 /* Of one value in a tile: several fit in the first-level cache, and each call outlasts its cost. */
 enum { VALUE_BYTES = 4096, TRANSPOSE_BYTES = 16384 };
 
-/* What another thread takes to fetch a plan, which is many lines of the caller's cache. */
-enum { PLAN_NANOSECONDS = 2500 };
-
 typedef struct {
     tn_iter iter; /* The outputs, then the inputs. Tiles are cut from axes 0 and 1. */
     tn_tile_plan plan;
@@ -88,8 +85,9 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
                      int64_t footprint) {
     const int64_t itemsize = tn_itemsize(output->dtype);
     tn_tile_prepare(&j->plan, program, t);
-    const int threads = tn_threads_for(
-        (double)output->count * (j->plan.cost + tn_access_cost(itemsize)) - PLAN_NANOSECONDS);
+    const int threads =
+        tn_threads_for_pass(tn_pass_bytes(program, output->count, itemsize),
+                            (double)output->count * (j->plan.cost + tn_access_cost(itemsize)));
     int64_t room = j->plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(output->count / (8 * threads), 256));
     if (t->packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
@@ -209,8 +207,9 @@ static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const vo
         bytes += j.in_sizes[k] = given && !(uniform >> k & 1) ? (uint8_t)tn_itemsize(dtype) : 0;
     }
     const double each = tn_loop_cost(tn_op_infos[op].cost, dtype, result) + tn_access_cost(bytes);
-    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), tn_threads_for((double)n * each), run_flat_units,
-                    &j);
+    const int threads =
+        tn_threads_for_pass(n * tn_max(tn_itemsize(dtype), j.out_size), (double)n * each);
+    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), threads, run_flat_units, &j);
 }
 
 static void run_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,

@@ -43,6 +43,15 @@ static inline int64_t tn_even_piece(int64_t size, int64_t most) {
     return tn_min(most, (tn_ceil_div(size, tn_ceil_div(size, most)) + unit - 1) & -unit);
 }
 
+/* The size of a pass over so many elements, for tn_threads_for_pass. A broadcast input counts as it
+ * lies, and results as `itemsize` each. */
+static inline int64_t tn_pass_bytes(const tn_program *program, int64_t count, int64_t itemsize) {
+    int64_t most = count * itemsize;
+    for (int k = 0; k < program->input_count; k++)
+        most = tn_max(most, program->inputs[k]->count * tn_itemsize(program->inputs[k]->dtype));
+    return most;
+}
+
 /* Whether packing the rows of these operands costs less than a call for each row. */
 bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols);
 

@@ -287,7 +287,8 @@ static TN_NOINLINE bool try_flat(job *j, const tn_program *program) {
     j->chunks = tn_ceil_div(count, f.chunk);
     const double each = j->keeps_up ? (double)size / 80
                                     : tn_access_cost(size) + (double)tn_itemsize(j->acc_dtype) / 96;
-    tn_parallel_for(j->chunks, tn_threads_for((double)count * each), fold_flat_chunks, &f);
+    tn_parallel_for(j->chunks, tn_threads_for_pass(count * size, (double)count * each),
+                    fold_flat_chunks, &f);
     for (char *p = partials; p < partials + j->chunks * LINE; p += LINE)
         settle(j, (tn_accumulators){p, p + LINE / 2}, 1);
     j->partials = partials;
@@ -432,8 +433,9 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     const int64_t worthwhile =
         tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j.width));
     j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
-    const int threads = tn_threads_for((double)output->count * (double)terms *
-                                       (j.plan.cost + (double)tn_itemsize(dtype) / 96));
+    const int64_t count = output->count * terms;
+    const double each = j.plan.cost + (double)tn_itemsize(dtype) / 96;
+    const int threads = tn_threads_for_pass(tn_pass_bytes(program, count, 1), (double)count * each);
     TN_TRY(tn_workspace((void **)&j.spaces, (size_t)threads * sizeof *j.spaces));
     j.one_group = groups == 1;
     if (j.stops_early && !j.one_group) /* Each chunk reads a tile at least. */

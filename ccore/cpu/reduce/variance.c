@@ -101,8 +101,8 @@ tn_status tn_cpu_variance(bool *done, const tn_tensor *x, tn_axes axes, tn_sprea
     const int64_t partials = output->count * j.chunks;
     TN_TRY(tn_scratch_begin(&scratch, partials * (int64_t)sizeof *j.partials, 1));
     j.partials = (tn_moments *)scratch.data;
-    tn_parallel_for(outer * j.chunks * j.strips, tn_threads_for(0.15 * (double)x->count),
-                    measure_chunks, &j);
+    const int threads = tn_threads_for_pass(4 * x->count, 0.15 * (double)x->count);
+    tn_parallel_for(outer * j.chunks * j.strips, threads, measure_chunks, &j);
     tn_parallel_for(output->count, tn_threads_for(3 * (double)partials), finish_results, &j);
     tn_scratch_end(&scratch);
     return TN_OK;

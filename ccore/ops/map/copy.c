@@ -20,6 +20,8 @@ static inline bool try_flat(tn_tensor *target, const tn_operand *value) {
             !tn_has_shape(src, target->ndim, target->sizes) ||
             !tn_device_equal(src->storage->device, target->storage->device))
             return false;
+        /* The C library's long copies are slow at some distances: see cpu/map/kernels/move.c. */
+        if (nbytes > 1024 && target->ndim <= 2 && !tn_tensors_overlap(target, src)) return false;
         memmove(target->data, src->data, nbytes);
         return true;
     }
