@@ -81,14 +81,14 @@ def ones(
 
 def _like(
     x: ArrayLike, dtype: DType, order: str | None, shape: Shape | None, device: DeviceLike
-) -> dict[str, Any]:
-    x = asarray(x)
-    return {
-        "shape": x.shape if shape is None else shape,
-        "dtype": x.dtype if dtype is None else dtype,
-        "order": resolved(x, order, "a tensor like another") if order in ("A", "a") else order,
-        "device": x.device if device is None else device,
-    }
+) -> tuple[Shape, DType, str | None, DeviceLike]:
+    t = x if type(x) is Tensor else asarray(x)
+    return (
+        t.shape if shape is None else shape,
+        t.dtype if dtype is None else dtype,
+        resolved(t, order, "a tensor like another") if order in ("A", "a") else order,
+        t.device if device is None else device,
+    )
 
 
 def empty_like(
@@ -102,7 +102,8 @@ def empty_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor like `x`, whose elements are not set."""
-    return empty(**_like(x, dtype, order, shape, device))
+    shape, dtype, order, device = _like(x, dtype, order, shape, device)
+    return empty(shape, dtype, order, device=device)
 
 
 def zeros_like(
@@ -116,7 +117,8 @@ def zeros_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor of zeros like `x`."""
-    return zeros(**_like(x, dtype, order, shape, device))
+    shape, dtype, order, device = _like(x, dtype, order, shape, device)
+    return zeros(shape, dtype, order, device=device)
 
 
 def ones_like(
@@ -130,7 +132,8 @@ def ones_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor of ones like `x`."""
-    return ones(**_like(x, dtype, order, shape, device))
+    shape, dtype, order, device = _like(x, dtype, order, shape, device)
+    return ones(shape, dtype, order, device=device)
 
 
 def full_like(
@@ -145,7 +148,8 @@ def full_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor like `x` that holds `fill_value`."""
-    return full(fill_value=fill_value, **_like(x, dtype, order, shape, device))
+    shape, dtype, order, device = _like(x, dtype, order, shape, device)
+    return full(shape, fill_value, dtype, order, device=device)
 
 
 def eye(
@@ -168,6 +172,8 @@ def eye(
 
 def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
     """0, 1, 2, ...: a short start is parsed, and each further pass shifts copies of it."""
+    if (few := short_range(0, count, 1, device)) is not None:
+        return few.astype(dtype, copy=False)
     result = empty(count, dtype, device=device)
     done = min(count, 4096)
     result[:done] = asarray(np.arange(done), dtype, device=device)
@@ -197,13 +203,13 @@ def arange(
         start, stop = 0, start if stop is None else stop
         if stop is None:
             raise TypeError("arange: needs a stop")
-    if dtype is None and device is None and (few := short_range(start, stop, step)) is not None:
+    if dtype is None and (few := short_range(start, stop, step, device)) is not None:
         return few
     first, stride = start, step
-    start, stop, step = map(_number, (start, stop, step))
+    start, stop, step = _number(start), _number(stop), _number(step)
     if step == 0:
         raise ValueError("arange: the step must not be 0")
-    whole = all(isinstance(each, int) for each in (start, stop, step))
+    whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
     length = -((start - stop) // step) if whole else (stop - start) / step
     if not math.isfinite(length):
         raise ValueError(f"arange: cannot count from {start} to {stop} in steps of {step}")

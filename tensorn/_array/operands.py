@@ -25,6 +25,8 @@ def _placed(value: ArrayLike, *others: object) -> Tensor:
 
 def among(value: ArrayLike, *others: object) -> Tensor:
     """One operand, on the device of them all. A scalar becomes a 0-d tensor, as in `asarray`."""
+    if type(value) is Tensor and value.ndim:
+        return value
     return asarray(_placed(value, *others))
 
 

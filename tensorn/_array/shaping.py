@@ -61,6 +61,8 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> Tensor:
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
     """The shape that all of these broadcast to."""
     checked = [as_shape(shape, None, "broadcast_shapes") for shape in shapes]
+    if len(set(checked)) == 1:
+        return checked[0]
     result = []
     for sizes in itertools.zip_longest(*map(reversed, checked), fillvalue=1):
         if len(set(sizes) - {1}) > 1:

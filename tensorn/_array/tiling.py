@@ -36,6 +36,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
     if axis is None:
         t, axis = t.reshape(-1), 0
     axis = as_axis(axis, t.ndim, "repeat")
+    if type(repeats) is int and 0 <= repeats < 2**31:
+        return _stretched(t, axis, repeats, axis + 1)
     counts = as_integers(repeats, "repeat: the counts").astype(int64, copy=False)
     if counts.shape not in ((), (1,), (t.shape[axis],)):
         raise ValueError(

@@ -9,4 +9,6 @@ from tensorn._typing import ArrayLike
 def widened(x: ArrayLike) -> Tensor:
     """Integers as float64, low-precision floats as float32, and other tensors as they are."""
     t = asarray(x)
+    if t.dtype is float64 or t.dtype is float32:
+        return t
     return t.astype(result_type(t, float32) if kind_of(t.dtype) in "fc" else float64, copy=False)

@@ -43,6 +43,11 @@ def _lead(values: tuple[ArrayLike, ...]) -> list[Tensor]:
 
 def together(*values: ArrayLike) -> list[Tensor]:
     """The operands as tensors on one device."""
+    for each in values:
+        if type(each) is not Tensor or not each.ndim:
+            break
+    else:
+        return list(values)
     lead = _lead(values) or values
     return [among(each, *lead) for each in values]
 

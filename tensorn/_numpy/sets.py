@@ -135,7 +135,7 @@ def unique(
     by_slices = axis is not None and t.ndim > 1
     items = tn.moveaxis(t, axis or 0, 0) if by_slices else t.reshape(-1)
     count = len(items)
-    order = tn.arange(count if by_slices else 0, device=t.device)
+    order = tn.arange(count, device=t.device) if by_slices else tn.empty(0, int64, device=t.device)
     if by_slices and items.size:
         order = lexsort(items.reshape(count, math.prod(items.shape[1:])).T[::-1])
     elif not by_slices and (return_index or return_inverse):
@@ -147,7 +147,7 @@ def unique(
     if equal_nan and is_inexact(t) and not by_slices:
         starts[1:] &= ascending[:-1] == ascending[:-1]
     firsts = flatnonzero(starts)
-    results = [tn.moveaxis(ascending[firsts], 0, axis or 0)]
+    results = [tn.moveaxis(ascending[firsts], 0, axis) if axis else ascending[firsts]]
     if return_index:
         results.append(order[firsts])
     if return_inverse:

@@ -7,7 +7,7 @@ These are the CPU's kernels of the primitives in _primitives.py.
 
 from libc.errno cimport ENOMEM, errno
 from libc.limits cimport INT_MAX
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 from tensorn._core.capi cimport (
     TN_COMPLEX128, TN_COMPLEX64, TN_FLOAT32, TN_FLOAT64, tn_dtype, tn_itemsize, tn_tensor,
@@ -178,7 +178,12 @@ cdef bint run_stacked(Batch* batch, tn_dtype dtype, int64_t count) noexcept nogi
     return True
 
 
+cdef dict addresses = {}  # Of the routines that have been found, by name.
+
+
 cdef void* find(str op, str name) except NULL:
+    if name in addresses:
+        return <void*><uintptr_t>addresses[name]
     cdef bytes symbol = f"scipy_LAPACKE_{name}".encode()
     cdef void* address = tn_blas_symbol(symbol)
     if address == NULL and errno == ENOMEM:
@@ -188,6 +193,7 @@ cdef void* find(str op, str name) except NULL:
             f"{op}: needs LAPACKE_{name} from the package scipy-openblas32, which cannot be "
             "loaded; tensorn.show_config() says why"
         )
+    addresses[name] = <uintptr_t>address
     return address
 
 

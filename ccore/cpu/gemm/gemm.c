@@ -290,16 +290,25 @@ static tn_status multiply_empty(const tn_gemm *gemm, const tn_batch *batch) {
     return tn_cpu_gemm(&zeros, &still);
 }
 
-/* A short dot product of contiguous vectors takes no longer than its plan would. */
-static bool try_dot(const tn_gemm *g) {
+/* A short dot product takes no longer than its plan would. A strided vector is gathered first. */
+static TN_NOINLINE bool try_dot(const tn_gemm *g) {
+    enum { GATHERED_BYTES = 2048 };
     const tn_dtype dtype = g->compute;
-    if (g->k * tn_itemsize(dtype) > 2 * CHUNK_DEPTH || g->a.dtype != dtype || g->b.dtype != dtype ||
-        g->c.dtype != dtype || g->a.col_stride != tn_itemsize(dtype) ||
-        g->b.row_stride != tn_itemsize(dtype) || tn_is_complex(dtype) || tn_gemm_has_epilogue(g) ||
-        tn_get_gemm_backend() == TN_GEMM_OPENBLAS)
+    const int64_t size = tn_itemsize(dtype);
+    tn_block vectors[2] = {{g->a.data, 0, g->a.col_stride}, {g->b.data, 0, g->b.row_stride}};
+    const bool dense = vectors[0].col_stride == size && vectors[1].col_stride == size;
+    if (g->k * size > (dense ? 2 * CHUNK_DEPTH : GATHERED_BYTES) || g->a.dtype != dtype ||
+        g->b.dtype != dtype || g->c.dtype != dtype || tn_is_complex(dtype) ||
+        tn_gemm_has_epilogue(g) || tn_get_gemm_backend() == TN_GEMM_OPENBLAS)
         return false;
-    tn_gemm_kernels_for(dtype)->dots[dtype](
-        &(tn_gemm_block){1, 1, g->k, tn_block_of(g->a), tn_block_of(g->b), .c = g->c.data});
+    _Alignas(64) char gathered[2][GATHERED_BYTES];
+    for (int i = 0; !dense && i < 2; i++) {
+        if (vectors[i].col_stride == size) continue;
+        tn_cpu_move((tn_block){gathered[i], 0, size}, vectors[i], 1, g->k, size);
+        vectors[i].data = gathered[i];
+    }
+    tn_gemm_kernels_for(dtype)->dots[dtype](&(tn_gemm_block){
+        1, 1, g->k, {vectors[0].data, 0, size}, {vectors[1].data, size, 0}, .c = g->c.data});
     return true;
 }
 

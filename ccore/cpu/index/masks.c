@@ -68,15 +68,16 @@ static void scan(job *j, const tn_tensor *mask, const int64_t *strides, int64_t 
     tn_iter_init(&j->iter, mask->ndim, mask->sizes, TN_ALL_AXES, 2,
                  (const tn_tensor *[]){mask, &steps});
     tn_iter_merge(&j->iter, 1);
-    const int threads =
-        tn_threads_for((double)mask->count / 32 + (double)count * (0.25 + (double)j->size / 32));
+    const double reading = (double)mask->count / 32;
+    const double work = reading + (double)count * (0.25 + (double)j->size / 32);
+    const int threads = tn_threads_for_pass(tn_max(mask->count, count * j->size), work);
     j->pieces = tn_min(threads, MOST_PIECES);
     j->starts[0] = 0;
     j->counting = true;
     if (j->repeats)
         memset(j->starts, 0, (size_t)j->pieces * sizeof *j->starts);
     else if (j->pieces > 1)
-        tn_parallel_for(j->pieces, threads, scan_pieces, j);
+        tn_parallel_for(j->pieces, tn_threads_for_pass(mask->count, reading), scan_pieces, j);
     for (int64_t k = 1; k < j->pieces; k++)
         j->starts[k] = tn_min(j->starts[k] + j->starts[k - 1], count);
     j->starts[j->pieces] = count;

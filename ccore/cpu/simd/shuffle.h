@@ -50,4 +50,21 @@ TN_INLINE vu8 tn_upper_bytes(vu8 v, int count) {
     return count >= 8 ? tn_zip(v, v, 8, true) : (vu8)((vu64)v >> 8 * count);
 }
 
+#define UNROLL _Pragma("GCC unroll 16")
+
+/* Sets lane `i` of `out` to lane `index`, an expression in i, of x followed by y. `Mask` is the
+ * integer vector of the same lanes. */
+#ifdef __clang__
+#define TN_PICK_LANES(out, Mask, x, y, index)                                  \
+    UNROLL for (int i = 0, n = sizeof(x) / sizeof(x[0]); i < n; i++)(out)[i] = \
+        ((index) < n ? x : y)[(index) % n]
+#else
+#define TN_PICK_LANES(out, Mask, x, y, index)                                               \
+    do {                                                                                    \
+        Mask from = {0};                                                                    \
+        UNROLL for (int i = 0; i < (int)(sizeof(x) / sizeof(x[0])); i++) from[i] = (index); \
+        out = __builtin_shuffle(x, y, from);                                                \
+    } while (0)
+#endif
+
 #endif

@@ -9,10 +9,10 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from tensorn._core.arguments cimport check, dtype_code, dtype_object, read_plain_int, read_shape
 from tensorn._core.capi cimport (
-    TN_BOOL, TN_COMPLEX128, TN_FLOAT64, TN_INT64, TN_KIND_INT, TN_MAX_DIMS, release_gil,
-    restore_gil, tn_check_same_kind, tn_check_shape, tn_dtype, tn_is_complex, tn_is_integer,
-    tn_itemsize, tn_kind_of, tn_operand, tn_operand_int, tn_operand_tensor, tn_pool, tn_status,
-    tn_storage_is_pinned, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
+    TN_BOOL, TN_COMPLEX128, TN_DEVICE_CPU, TN_FLOAT64, TN_INT64, TN_KIND_INT, TN_MAX_DIMS,
+    release_gil, restore_gil, tn_check_same_kind, tn_check_shape, tn_dtype, tn_is_complex,
+    tn_is_integer, tn_itemsize, tn_kind_of, tn_operand, tn_operand_int, tn_operand_tensor, tn_pool,
+    tn_status, tn_storage_is_pinned, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
 )
 from tensorn._core.dispatch cimport (
     NEEDS_OUT, UNPLACED, WEAK, Call, Primitive, apply, apply_items, apply_one, borrowed, define,
@@ -20,7 +20,7 @@ from tensorn._core.dispatch cimport (
     to_number, truth,
 )
 from tensorn._core.handle cimport Handle, copy_of, is_on_host, readable, shape_of, wrap
-from tensorn._core.memory cimport Storage, choose_pool, pinned_pool
+from tensorn._core.memory cimport Storage, choose_pool, device_value, pinned_pool
 from tensorn._core.primitives.views cimport diagonal_of
 
 import operator
@@ -140,9 +140,11 @@ cdef inline bint read_small(int64_t* out, object value) noexcept:
     return read_plain_int(out, value) and -INT64_MAX // 4 < out[0] < INT64_MAX // 4
 
 
-def short_range(start, stop, step, /):
-    """`arange` of small Python integers on the CPU, if it is short; otherwise None."""
+def short_range(start, stop, step, device, /):
+    """`arange` of small Python integers, if it is short and for the CPU; otherwise None."""
     cdef int64_t first, last, stride, count
+    if device_value(device).type != TN_DEVICE_CPU:
+        return None
     if not (read_small(&first, start) and read_small(&last, stop) and read_small(&stride, step)):
         return None
     count = (last - first + stride - (1 if stride > 0 else -1)) // stride if stride else 0

@@ -4,8 +4,6 @@
 
 #include "cpu/simd/shuffle.h"
 
-#define UNROLL _Pragma("GCC unroll 16")
-
 /* Keeps what was loaded in a register. The compiler would load it again for each use. */
 TN_INLINE vu8 tn_held(vu8 x) {
 #ifdef __x86_64__
@@ -43,20 +41,5 @@ TN_INLINE vi32 tn_load_int8s(const char *p, int64_t n) {
     return (vi32)(tn_load_extend_8(p) << 24) >> 24;
 #endif
 }
-
-/* Sets lane `i` of `out` to lane `index`, an expression in i, of x followed by y. `Mask` is the
- * integer vector of the same lanes. */
-#ifdef __clang__
-#define TN_PICK_LANES(out, Mask, x, y, index)                                  \
-    UNROLL for (int i = 0, n = sizeof(x) / sizeof(x[0]); i < n; i++)(out)[i] = \
-        ((index) < n ? x : y)[(index) % n]
-#else
-#define TN_PICK_LANES(out, Mask, x, y, index)                                               \
-    do {                                                                                    \
-        Mask from = {0};                                                                    \
-        UNROLL for (int i = 0; i < (int)(sizeof(x) / sizeof(x[0])); i++) from[i] = (index); \
-        out = __builtin_shuffle(x, y, from);                                                \
-    } while (0)
-#endif
 
 #endif

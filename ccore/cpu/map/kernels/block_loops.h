@@ -6,23 +6,39 @@
      : op == TN_OP_multiply ? (x) * (y) \
                             : (x) / (y))
 
-/* Along a row, each operand is contiguous, or else uniform as the bit set says. */
+TN_INLINE VEC FN(vector_at)(tn_op op, const REAL *x, const REAL *y, int64_t i, VEC same,
+                            unsigned uniform) {
+    return COMBINE(op, uniform & 1 ? same : FN(load)(x + i), uniform & 2 ? same : FN(load)(y + i));
+}
+
+/* Along a row, each operand is contiguous, or else uniform as the bit set says. A row's last vector
+ * overlaps the one before it. It is computed first, since the result may replace an operand. */
 TN_INLINE void FN(by_vectors)(tn_op op, tn_block out, tn_block a, tn_block b, int64_t rows,
                               int64_t cols, unsigned uniform) {
     enum { LANES = TN_LANES(REAL) };
-    const int64_t rest = cols % LANES, whole = cols - rest;
+    const int64_t end = cols - LANES;
     for (; rows;
          rows--, out.data += out.row_stride, a.data += a.row_stride, b.data += b.row_stride) {
         REAL *to = (REAL *)out.data;
         const REAL *x = (const REAL *)a.data, *y = (const REAL *)b.data;
         const VEC same = FN(splat)(uniform & 1 ? *x : *y);
-        for (int64_t i = 0; i < whole; i += LANES)
-            FN(store)(to + i, COMBINE(op, uniform & 1 ? same : FN(load)(x + i),
-                                      uniform & 2 ? same : FN(load)(y + i)));
-        if (!rest) continue;
-        const VEC last_x = uniform & 1 ? same : FN(load_first)(x + whole, rest);
-        const VEC last_y = uniform & 2 ? same : FN(load_first)(y + whole, rest);
-        FN(store_first)(to + whole, COMBINE(op, last_x, last_y), rest);
+        if (end < 0) {
+            FN(store_first)(to,
+                            COMBINE(op, uniform & 1 ? same : FN(load_first)(x, cols),
+                                    uniform & 2 ? same : FN(load_first)(y, cols)),
+                            cols);
+            continue;
+        }
+        const VEC last = FN(vector_at)(op, x, y, end, same, uniform);
+        int64_t i = 0;
+        for (; i + LANES < end; i += 2 * LANES) {
+            const VEC first = FN(vector_at)(op, x, y, i, same, uniform);
+            const VEC second = FN(vector_at)(op, x, y, i + LANES, same, uniform);
+            FN(store)(to + i, first);
+            FN(store)(to + i + LANES, second);
+        }
+        if (i < end) FN(store)(to + i, FN(vector_at)(op, x, y, i, same, uniform));
+        FN(store)(to + end, last);
     }
 }
 

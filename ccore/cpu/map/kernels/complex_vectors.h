@@ -103,18 +103,24 @@ static void FN(complex_conj)(void *out, const void *const *in, int64_t n, unsign
 }
 
 static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
-    enum { BLOCK = 256 };
+    enum { BLOCK = 256, LANES = TN_LANES(REAL) };
     (void)uniform;
-    const int64_t size = sizeof(REAL);
     const tn_loop hypot = tn_cpu_loop(TN_OP_hypot, BY_WIDTH(TN_FLOAT32, TN_FLOAT64));
     _Alignas(64) REAL parts[2][BLOCK];
-    for (int64_t i = 0; i < n; i += BLOCK) {
-        const int64_t count = tn_min(n - i, BLOCK);
-        for (int k = 0; k < 2; k++)
-            tn_cpu_move((tn_block){(char *)parts[k], 0, size},
-                        (tn_block){(char *)in[0] + (2 * i + k) * size, 0, 2 * size}, 1, count,
-                        size);
-        hypot((REAL *)out + i, (const void *[]){parts[0], parts[1]}, count, 0);
+    for (int64_t at = 0; at < n; at += BLOCK) {
+        const int64_t count = tn_min(n - at, BLOCK);
+        const REAL *x = (const REAL *)in[0] + 2 * at;
+        int64_t k = 0;
+        for (; k + LANES <= count; k += LANES) {
+            const VEC low = FN(load)(x + 2 * k), high = FN(load)(x + 2 * k + LANES);
+            VEC real = low, imag = low;
+            TN_PICK_LANES(real, MASK, low, high, 2 * i);
+            TN_PICK_LANES(imag, MASK, low, high, 2 * i + 1);
+            FN(store)(parts[0] + k, real);
+            FN(store)(parts[1] + k, imag);
+        }
+        for (; k < count; k++) parts[0][k] = x[2 * k], parts[1][k] = x[2 * k + 1];
+        hypot((REAL *)out + at, (const void *[]){parts[0], parts[1]}, count, 0);
     }
 }
 

@@ -1,6 +1,6 @@
 /* The loops over complex numbers that have a vector form. cpu/map/loops_complex.c has them all. */
 #include "cpu/map/loops.h"
-#include "cpu/map/move.h"
+#include "cpu/simd/shuffle.h"
 
 #define TN_TEMPLATE "cpu/map/kernels/complex_vectors.h"
 #include "cpu/simd/each_width.h"
