@@ -88,6 +88,14 @@ TN_VECTOR_BASICS(u16, uint16_t, vi16)
 TN_VECTOR_BASICS(u32, uint32_t, vi32)
 TN_VECTOR_BASICS(u64, uint64_t, vi64)
 
+/* Keeps what was loaded in a register. The compiler would load it again for each use. */
+TN_INLINE vu8 tn_held(vu8 x) {
+#ifdef __x86_64__
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* Lane i holds i. */
 TN_INLINE vi32 tn_word_numbers(void) {
 #if TN_VBYTES == 64

@@ -4,14 +4,6 @@
 
 #include "cpu/simd/shuffle.h"
 
-/* Keeps what was loaded in a register. The compiler would load it again for each use. */
-TN_INLINE vu8 tn_held(vu8 x) {
-#ifdef __x86_64__
-    __asm__("" : "+v"(x));
-#endif
-    return x;
-}
-
 /* Reads 16 bytes from each of a vector's worth of rows. Lane i of columns[q] is row i's element q.
  */
 TN_INLINE void tn_load_columns(vu8 *columns, const char *rows, int64_t stride, int size) {

@@ -119,6 +119,14 @@ TN_INLINE void store_group(consumer *to, const weight_group *group) {
     to->column += (TN_PANEL_INTEGERS + to->group / 4) * TN_VBYTES;
 }
 
+TN_INLINE void fetch_ahead(consumer *to) {
+    if (!to->ahead) return;
+    /* A block's lines all at once would be too many, and some would be dropped. */
+#pragma GCC unroll 16
+    for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, i);
+    to->ahead = (const char *)((uintptr_t)to->ahead + (uintptr_t)to->group_bytes);
+}
+
 TN_INLINE vf32 add_group(vf32 total, const consumer *to, const weight_group *group) {
     const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
     vi32 sum = tn_splat_i32(x->start);
@@ -143,17 +151,48 @@ TN_INLINE void take_group(consumer *to, const weight_group *group) {
         store_group(to, group);
         return;
     }
-    if (to->ahead) { /* A block's lines all at once would be too many, and some would be dropped. */
-#pragma GCC unroll 16
-        for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, i);
-        to->ahead = (const char *)((uintptr_t)to->ahead + (uintptr_t)to->group_bytes);
-    }
+    fetch_ahead(to);
     vf32 *total = to->totals;
     do {
         *total = add_group(*total, to, group);
         to->x += tn_rounded_bytes(to->group);
     } while (++total != to->totals + to->rows);
 }
+
+/* A block of q8_0 is one vector of AVX2. For a lone row of x, it is quicker to multiply it as it
+ * lies and to transpose the products, which are being added up anyway. */
+#if TN_VBYTES == 32 && !HAS_DOTS
+TN_INLINE vi32 fold_words(vi32 a, vi32 b, int size) {
+    return (vi32)tn_zip((vu8)a, (vu8)b, size, false) + (vi32)tn_zip((vu8)a, (vu8)b, size, true);
+}
+
+TN_INLINE void read_alone_q8_0(consumer *to, const char *b, int64_t stride) {
+    const tn_rounded_group *x = rounded_at(to->x, 0, 32);
+    const vi8 bytes = tn_load_i8(x->q);
+    tn_halves scales = {0};
+    vi32 sums[LANES];
+    fetch_ahead(to);
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        uint16_t scale;
+        memcpy(&scale, b + i * stride, sizeof scale);
+        scales[i] = scale;
+        const vu32 weights = (vu32)tn_held(tn_load_u8(b + i * stride + 2));
+        sums[i] = add_pairs((vi32){0}, multiply_pairs(weights, bytes, true));
+    }
+    UNROLLED for (int i = 0; i < 4; i++) sums[i] = fold_words(sums[2 * i], sums[2 * i + 1], 4);
+    const __m256i low = (__m256i)fold_words(sums[0], sums[1], 8);
+    const __m256i high = (__m256i)fold_words(sums[2], sums[3], 8);
+    const vi32 sum = (vi32)_mm256_blend_epi32(low, high, 0xF0) +
+                     (vi32)_mm256_permute2x128_si256(low, high, 0x21) + x->start;
+    const vf32 scale = tn_widen_f16(scales);
+    *to->totals =
+        tn_fma_f32(scale_sum(sum, scale, offset_of(scale)), tn_splat_f32(x->scale), *to->totals);
+    to->x += tn_rounded_bytes(32);
+}
+#define READ_ALONE(name) (TN_BLOCK_##name == TN_BLOCK_q8_0 ? read_alone_q8_0 : read_##name)
+#else
+#define READ_ALONE(name) read_##name
+#endif
 
 /* Into the second-level cache. */
 TN_INLINE void look_ahead(tn_lookahead *ahead) {
@@ -180,7 +219,14 @@ TN_INLINE void look_ahead(tn_lookahead *ahead) {
                               int64_t stride, int64_t count, const char *ahead) {               \
         enum { EACH = LANES * BYTES_##name * length / ELEMENTS_##name };                        \
         consumer to = {length, width, minimum, true, NULL, x, rows, (vf32 *)sums, ahead, EACH}; \
-        for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);               \
+        if (rows > 1 || length < 32) {                                                          \
+            for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);           \
+            return;                                                                             \
+        }                                                                                       \
+        vf32 total = *to.totals; /* Decoding has one row, whose total stays in a register. */   \
+        to.rows = 1, to.totals = &total;                                                        \
+        for (; count--; blocks += BYTES_##name) READ_ALONE(name)(&to, blocks, stride);          \
+        tn_store_f32(sums, total);                                                              \
     }
 FORMATS(READERS)
 
