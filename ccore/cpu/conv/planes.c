@@ -11,7 +11,8 @@
 #include "cpu/shared/scratch.h"
 
 enum {
-    STAGED_BYTES = 20 << 10,
+    STAGED_BYTES = 16 << 10,
+    FETCHED_FROM_BYTES = 16 << 20, /* Smaller images are likely to be in the last cache. */
     LEAST_PIXELS = 48,
     MOST_COLS = 256,
     MOST_STRIDE = 2,
@@ -26,6 +27,7 @@ typedef struct {
     int64_t plane_bytes, staged_bytes;
     int64_t filter_bytes; /* A channel's weights, and after them its bias. */
     bool in_place;        /* Whether the kernel writes to y. */
+    bool fetches;         /* Whether it asks for the next channel of x, as well as that of y. */
     void (*kernel)(const tn_plane_block *);
     tn_plane_block block; /* What all tiles have in common. */
     tn_scratch scratch;
@@ -103,8 +105,11 @@ static void run_rectangle(const job *j, int64_t image, int64_t begin, int64_t en
     tn_range outputs[2];
     for (int d = 1; d >= 0; d--)
         tn_cut_piece(&j->cuts[d], &image, &outputs[d].first, &outputs[d].count);
+    /* What follows the padding starts a cache line, so that staging stores aligned vectors. */
+    const int64_t padding = outputs[1].first ? 0 : c->window.padding[1] / c->window.stride[1];
+    char *input = staged + (-padding * j->size & 63);
     part parts[MOST_STRIDE * MOST_STRIDE];
-    const int part_count = list_parts(parts, j, image, outputs, staged);
+    const int part_count = list_parts(parts, j, image, outputs, input);
     memset(staged, 0, (size_t)j->staged_bytes);
 
     const tn_matrix y = plane_of(c->y, image, outputs[0].first, outputs[1].first);
@@ -112,7 +117,7 @@ static void run_rectangle(const job *j, int64_t image, int64_t begin, int64_t en
     tn_gemm epilogue = {.scale = 1, .activation = c->activation, .compute = c->compute};
     tn_plane_block block = j->block;
     block.rows = outputs[0].count, block.cols = outputs[1].count;
-    block.input = staged;
+    block.input = input;
     block.sums = (tn_block){staged + j->staged_bytes, block.cols * j->size, j->size};
     const bool flat = y.row_stride == block.cols * y.col_stride &&
                       residual.row_stride == block.cols * residual.col_stride;
@@ -125,6 +130,11 @@ static void run_rectangle(const job *j, int64_t image, int64_t begin, int64_t en
         if (j->in_place) block.sums = tn_block_of(epilogue.c);
         block.weights = j->block.weights + channel * j->filter_bytes;
         block.bias = block.weights + j->filter_bytes - j->size;
+        const bool fetches = j->fetches && part_count;
+        block.ahead[0] =
+            fetches ? (uintptr_t)parts[0].from.data + (channel + 1) * tn_byte_stride(c->x, 1)
+                    : (uintptr_t)input;
+        block.ahead[1] = (uintptr_t)epilogue.c.data + tn_byte_stride(c->y, 1);
         j->kernel(&block);
         if (!j->in_place || c->residual || c->activation)
             tn_gemm_finish(&epilogue, block.sums, 0, 0, flat ? 1 : block.rows,
@@ -151,7 +161,7 @@ static void cut_tiles(job *j, int64_t lanes) {
     const int64_t rows = tn_round_up(tn_cut_start(&j->cuts[0], 1), TN_PLANE_ROWS) + halo(c, 0);
     j->plane_bytes =
         tn_round_up(rows * j->block.pitch, 64) + 64; /* Staging writes whole vectors. */
-    j->staged_bytes = planes * j->plane_bytes;
+    j->staged_bytes = planes * j->plane_bytes + 64;
 }
 
 static void list_posts(job *j, tn_post *post) {
@@ -203,8 +213,10 @@ tn_status tn_planes_convolve(const tn_convolution *c) {
     j.channels = c->weight->sizes[0];
     j.filter_bytes = (taps + 1) * j.size;
     j.in_place = tn_writes_as(c->y->dtype, c->compute);
+    j.fetches = (c->x->count + c->y->count) * j.size >= FETCHED_FROM_BYTES;
     j.kernel = j.size == 4 ? kernels->single : kernels->double_;
-    j.block = (tn_plane_block){0};
+    j.block = (tn_plane_block){.slides = c->weight->sizes[3] == 3 && c->weight->sizes[4] == 3 &&
+                                         c->window.stride[0] == 1 && c->window.stride[1] == 1};
     cut_tiles(&j, kernels->vector_bytes / j.size);
     const int64_t tiles = c->y->sizes[0] * j.cuts[0].pieces * j.cuts[1].pieces * j.channels;
     const double each = (double)(taps + 8) * (double)j.size / 400;

@@ -26,6 +26,8 @@ typedef struct {
     int64_t weight_step; /* From a tap of a post to the next. */
     const tn_post *posts;
     int64_t post_count;
+    bool slides;        /* Whether the filter is 3 x 3, with strides of 1. */
+    uintptr_t ahead[2]; /* Both are fetched from there on, as fast as sums are stored. */
 } tn_plane_block;
 
 typedef struct {
