@@ -12,6 +12,9 @@ def sizes() -> Iterator[Case]:
         for power in range(9):
             inputs = {x: Input((10**power,), positive=True) for x in ("ab" if "b" in code else "a")}
             yield row(f"{name} 10^{power}", inputs, code)
+    # Around the size at which threads start, steps that share out differently would move the data.
+    for size in (20_000, 40_000, 80_000, 160_000):
+        yield row(f"chain {size}", operands(a=size, b=size), "(xp.exp(a * 0.5) + b * a - 1).max()")
 
 
 def layouts() -> Iterator[Case]:
