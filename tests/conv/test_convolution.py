@@ -160,6 +160,54 @@ def test_three_by_three_filters_keep_whole_numbers_and_infinities(rng):
         assert_matches(tn.conv2d(x, w, padding=1), layer(x, w))
 
 
+def first_layer(rng):
+    """Shapes and options of a layer that makes its rows in pairs: few inputs and many outputs."""
+    height, stride = pick(rng, [(2, 1), (3, 1), (3, 1), (4, 1), (5, 1), (7, 1), (7, 2), (11, 3)])
+    kernel, strides = (height, pick(rng, [2, 3, 7])), (stride, pick(rng, [1, 2]))
+    rows, cols = pick(rng, [(33, 32), (18, 64), (17, 79), (22, 127), (6, 300)])
+    size = (rows - 1) * strides[0] + kernel[0], (cols - 1) * strides[1] + kernel[1]
+    inputs, outputs = pick(rng, [1, 3, 5]), pick(rng, [32, 33, 35, 40])
+    shapes = (pick(rng, [1, 2]), inputs, *size), (outputs, inputs, *kernel), (outputs,)
+    return shapes, {"stride": strides, "padding": (pick(rng, [0, 1, 12]), pick(rng, [0, 0, 3]))}
+
+
+def test_few_inputs_and_many_outputs(rng):
+    for _ in few(range(24)):
+        shapes, options = first_layer(rng)
+        x, w, b = (random_values(rng, shape, "float32") for shape in shapes)
+        w = pick(rng, [w, random_layout(rng, w), random_values(rng, w.shape, "bfloat16")])
+        operands = [pick(rng, [x, x[..., ::-1], x.astype("float16")]), w, b]
+        activation = pick(rng, [None, "relu", "silu"])
+        with described(*operands, options):
+            got = tn.conv2d(*map(tensor, operands), **options, activation=activation)
+            assert_sums(got, partial(conv2d, **options), operands, "float32", activation, 32)
+
+
+def test_few_inputs_and_many_outputs_keep_whole_numbers_and_infinities(rng):
+    for _ in few(range(10)):
+        shapes, options = first_layer(rng)
+        x, w, b = (rng.integers(1, 9, shape).astype("float32") for shape in shapes)
+        with described(x, w, options):
+            want = conv2d(x, w, b, **options)
+            assert_matches(tn.conv2d(x, w, b, **options), want)
+            added = -rng.integers(0, 2 * want.max(), want.shape).astype("float32")
+            for special in [-3, np.inf, np.nan]:
+                x.flat[rng.integers(x.size)] = special
+                out = tensor(added.copy())
+                tn.conv2d(x, w, b, **options, residual=out, activation="relu", out=out)
+                assert_matches(out, np.maximum(conv2d(x, w, b, **options) + added, 0))
+
+
+@pytest.mark.cpu_only
+def test_few_inputs_and_many_outputs_give_the_same_bits_on_any_threads(rng, restore_threads):
+    x, w = (random_values(rng, s, "float32") for s in ((2, 3, 67, 130), (37, 3, 7, 7)))
+    results = set()
+    for threads in (1, 2, 5):
+        tn.set_num_threads(threads)
+        results.add(host(tn.conv2d(x, w, stride=2, padding=3)).tobytes())
+    assert len(results) == 1
+
+
 def test_a_wide_transposed_convolution(rng, backend):
     options = {"stride": (2, 2), "padding": (1, 1), "dilation": (1, 1), "groups": 2}
     options["output_padding"] = (0, 1)

@@ -12,6 +12,7 @@
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/lanes.h"
 #include "cpu/conv/planes.h"
+#include "cpu/conv/row_pairs.h"
 #include "cpu/conv/window.h"
 #include "cpu/conv/winograd.h"
 #include "cpu/gemm/gemm.h"
@@ -78,7 +79,7 @@ bool tn_steps_evenly(int64_t *step, const tn_tensor *w) {
 
 void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *w, char *first,
                      int64_t outputs, int64_t channels) {
-    const int64_t taps = w->sizes[3] * w->sizes[4], size = tn_itemsize(compute);
+    const int64_t taps = w->sizes[3] * w->sizes[4], size = dst.col_stride;
     tn_block src = {first, tn_byte_stride(w, 1), 0};
     if (tn_steps_evenly(&src.col_stride, w)) {
         tn_cpu_convert(dst, compute, src, w->dtype, outputs, channels * taps);
@@ -550,6 +551,11 @@ tn_status tn_cpu_convolve(const tn_convolution *c) {
     if (!blas && tn_winograd_pays(c)) {
         bool done;
         TN_TRY(tn_winograd_convolve(&done, c));
+        if (done) return TN_OK;
+    }
+    if (!blas && tn_row_pairs_pay(c)) {
+        bool done;
+        TN_TRY(tn_row_pairs_convolve(&done, c));
         if (done) return TN_OK;
     }
     v.as_matrix = blas || tn_is_complex(c->compute) || !v.kernels->tapped;

@@ -84,7 +84,7 @@ static inline bool tn_gemm_has_epilogue(const tn_gemm *gemm) {
 }
 
 /* Converts the filters of some outputs and channels of a convolution's weight, from the one at
- * `first` on, to a contiguous row for each output. */
+ * `first` on, to a row for each output. */
 void tn_copy_filters(tn_block dst, tn_dtype compute, const tn_tensor *weight, char *first,
                      int64_t outputs, int64_t channels);
 
