@@ -34,6 +34,12 @@ def check_products(rng):
         with described(a, b):
             assert_matches(tn.matmul(a, b, dtype="int32"), exact(a, b))
             assert_matches(tn.matmul(a, b), exact(a, b).astype(np.result_type(a, b)))
+    for few, many, k in [(1, 1, 32), (1, 67, 4099), (3, 2100, 128), (7, 30, 255), (16, 45, 577)]:
+        a, b = (np.ascontiguousarray(draw(rng, (n, k + 2), "int8"))[:, 1:-1] for n in (few, many))
+        with described(a, b):  # Both lie along the sum, and are read in place.
+            assert_matches(tn.matmul(a, b.T, dtype="int32"), exact(a, b.T))
+            assert_matches(tn.matmul(b, a.T, dtype="int32"), exact(b, a.T))
+            assert_matches(tn.matmul(a, b.T), exact(a, b.T).astype("int8"))
     for x, y in [(127, 127), (-128, -128), (-128, 127)]:  # Pairs of these saturate in 16 bits.
         a, b = np.full((6, 64), x, np.int8), np.full((64, 64), y, np.int8)
         assert_matches(tn.matmul(a, b, dtype="int32"), np.full((6, 64), 64 * x * y, np.int32))

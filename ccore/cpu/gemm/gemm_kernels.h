@@ -9,10 +9,11 @@
 #include "cpu/shared/isa.h"
 
 enum {
-    TN_GEMM_ROWS = 6,      /* Of a register tile. */
-    TN_GEMM_STREAMED = 32, /* The most depth that `streamed` takes. */
-    TN_PANEL_ADDENDS = 3,  /* Earlier sums, a bias and a residual. */
-    TN_GEMM_SMALL = 16     /* The most depth that `small` takes. */
+    TN_GEMM_ROWS = 6,       /* Of a register tile. */
+    TN_GEMM_STREAMED = 32,  /* The most depth that `streamed` takes. */
+    TN_PANEL_ADDENDS = 3,   /* Earlier sums, a bias and a residual. */
+    TN_GEMM_QUAD_ROWS = 16, /* The most rows that `quad_dots` takes. */
+    TN_GEMM_SMALL = 16      /* The most depth that `small` takes. */
 };
 
 /* Where one step of the sum finds its operands: offsets from a's row and from b's panel. */
@@ -87,10 +88,16 @@ typedef struct {
 
     /* For uint32, `paired` takes two int16 in each element, and `quads` four bytes: those of b are
      * signed, and those of a as `quads_unsigned` says. Either may be NULL, and `quads` needs
-     * tn_has_byte_dots. `interleave` packs contiguous rows of 1 or 2 bytes for them. */
+     * tn_has_byte_dots. It adds the row after a panel's last to all its sums. `interleave` packs
+     * contiguous rows of 1 or 2 bytes for them. */
     tn_gemm_kernel quads;
     bool quads_unsigned;
     void (*interleave)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
+
+    /* With `quads_unsigned`: adds 128 to contiguous rows of bytes, and writes whole vectors. */
+    void (*lift)(tn_block dst, tn_block src, int64_t rows, int64_t cols);
+    /* With `quads`: as `dots`, for int8 operands. It never accumulates. */
+    tn_gemm_kernel quad_dots;
 
     /* Copies (rows, cols) elements to contiguous rows. The source's columns are 1 or 2 elements
      * apart. It is made for short rows, and pads each in turn with zeros to a whole vector. */

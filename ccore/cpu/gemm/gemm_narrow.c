@@ -52,22 +52,33 @@ static void pack(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b, tn_d
     }
 }
 
-/* Where the instruction takes a's bytes as unsigned, signed ones get 128 added. This gives what
- * that adds to each column, negated. */
-static tn_block excess_of(const tn_gemm_kernels *kernels, tn_gemm_block block, char *row,
-                          char *excess) {
+/* Where the instruction takes a's bytes as unsigned, signed ones get 128 added. The row after each
+ * panel takes that away again. */
+static void end_panels(const tn_gemm_kernels *kernels, tn_gemm_block block, bool lifts, char *row,
+                       uint32_t *excess) {
+    const int64_t width = kernels->panel_cols;
+    const tn_block ends = tn_block_at(block.b, block.depth, 0);
+    for (int64_t j = 0; j < block.cols; j += width)
+        memset(tn_block_at(ends, 0, j / width).data, 0, (size_t)ends.row_stride);
+    if (!lifts) return;
     memset(row, 128, (size_t)(4 * block.depth));
-    block.rows = 1, block.a = (tn_block){row, 0, 4}, block.c = excess, block.accumulate = false;
+    block.rows = 1, block.a = (tn_block){row, 0, 4};
+    block.c = (char *)excess, block.accumulate = false;
     kernels->quads(&block);
-    for (int64_t j = 0; j < block.cols; j++) ((uint32_t *)excess)[j] *= UINT32_MAX;
-    return (tn_block){excess, 0, 4};
+    for (int64_t j = 0; j < block.cols; j += width) {
+        uint32_t *end = (uint32_t *)tn_block_at(ends, 0, j / width).data;
+        for (int64_t q = 0; q < tn_min(block.cols - j, width); q++) end[q] = -excess[j + q];
+    }
 }
 
-static void add_128(tn_block x, int64_t rows) {
-    uint32_t *const words = (uint32_t *)x.data;
-    const int64_t count = rows * x.row_stride / 4;
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) words[i] ^= 0x80808080;
+/* The bytes that fill a row's last word meet zeros in b. */
+static tn_block lifted(const tn_gemm_kernels *kernels, char *scratch, tn_matrix a, int64_t rows,
+                       int64_t depth) {
+    const tn_block copy = {scratch, tn_padded_stride(depth), 4};
+    kernels->lift(copy,
+                  a.col_stride == 1 ? tn_block_of(a) : in_words(scratch, a, TN_INT8, rows, depth),
+                  rows, depth);
+    return copy;
 }
 
 static void narrow(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
@@ -86,19 +97,43 @@ static void narrow(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
             .c_stride = space->sums.row_stride,
             .accumulate = p > 0};
         pack(kernels, block.b, tn_matrix_at(g->b, p, 0), held, depth, g->n, space->a);
-        const tn_block excess =
-            lifts ? excess_of(kernels, block, space->a, space->b) : (tn_block){0};
+        if (held == TN_INT8) end_panels(kernels, block, lifts, space->a, (uint32_t *)space->b);
         for (int64_t i = 0; i < g->m; i += STRIP_ROWS) {
             const tn_block sums = tn_block_at(space->sums, i, 0);
             block.rows = tn_min(g->m - i, STRIP_ROWS);
-            block.a = in_words(space->a, tn_matrix_at(g->a, i, p), held, block.rows, depth);
+            const tn_matrix a = tn_matrix_at(g->a, i, p);
+            block.a = lifts ? lifted(kernels, space->a, a, block.rows, depth)
+                            : in_words(space->a, a, held, block.rows, depth);
             block.c = sums.data;
-            if (lifts) add_128(block.a, block.rows);
             (held == TN_INT8 ? kernels->quads : kernels->paired)(&block);
-            if (lifts) kernels->add(sums, sums, excess, block.rows, g->n, false);
             if (p + depth == g->k) tn_gemm_finish(g, sums, i, 0, block.rows, g->n);
         }
     }
+}
+
+static void by_quad_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
+    plan->kernels->quad_dots(&(tn_gemm_block){g->m, g->n, g->k, tn_block_of(g->a),
+                                              tn_block_of(g->b), .c = space->sums.data,
+                                              .c_stride = space->sums.row_stride});
+    tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
+}
+
+/* One side is too short to pay for packing the other, and both lie along the sum. */
+static bool plan_quad_dots(tn_gemm_plan *plan, const tn_gemm *given) {
+    const int64_t few = tn_min(given->m, given->n);
+    if (!plan->kernels->quad_dots || !tn_has_byte_dots || given->a.dtype != TN_INT8 ||
+        given->b.dtype != TN_INT8 || given->a.col_stride != 1 || given->b.row_stride != 1 ||
+        few > TN_GEMM_QUAD_ROWS || given->k < 32 * few)
+        return false;
+    plan->flipped = given->n < given->m;
+    const tn_gemm g = plan->flipped ? tn_gemm_flipped(given) : *given;
+    plan->method = by_quad_dots;
+    plan->copy_c = !tn_writes_as(g.c.dtype, g.compute) || !tn_has_rows(g.c, g.n);
+    plan->row_step = plan->rows = g.m;
+    plan->col_step = 16;
+    plan->cols = tn_min(g.n, 2048);
+    if (plan->copy_c) plan->c_bytes = plan->rows * tn_padded_stride(4 * plan->cols);
+    return true;
 }
 
 static bool fits_16_bits(tn_dtype dtype) {
@@ -106,16 +141,18 @@ static bool fits_16_bits(tn_dtype dtype) {
 }
 
 bool tn_gemm_plan_narrow(tn_gemm_plan *plan, const tn_gemm *g) {
-    if (g->compute != TN_UINT32 || !fits_16_bits(g->a.dtype) || !fits_16_bits(g->b.dtype) ||
-        g->m < 3 || g->n < 4 || g->k < 8)
+    if (g->compute != TN_UINT32 || !fits_16_bits(g->a.dtype) || !fits_16_bits(g->b.dtype))
         return false;
+    if (plan_quad_dots(plan, g)) return true;
+    if (g->m < 3 || g->n < 4 || g->k < 8) return false;
     const tn_gemm_kernels *kernels = plan->kernels;
     const int64_t size = tn_itemsize(held_as(kernels, g)), width = kernels->panel_cols;
     if (size == 2 && !kernels->paired) return false;
     plan->method = narrow;
     plan->depth = tn_gemm_even_depth(g->k, MOST_WORDS * 4 / size);
     const int64_t row = tn_padded_stride(plan->depth * size);
-    const int64_t panels = tn_min(tn_max(tn_gemm_packed_bytes() / (row * width), 1), 1024 / width);
+    const int64_t fitting = tn_gemm_packed_bytes() / (plan->depth * size * width);
+    const int64_t panels = tn_min(tn_max(fitting, 1), 1024 / width);
     plan->copy_c = !tn_writes_as(g->c.dtype, g->compute) || !tn_has_rows(g->c, g->n);
     plan->rows = plan->copy_c ? tn_min(g->m, MOST_ROWS) : g->m;
     plan->cols = tn_min(g->n, panels * width);

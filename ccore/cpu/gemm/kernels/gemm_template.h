@@ -119,6 +119,11 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
         else
             a += a_step, b += b_step;
     }
+    if (form == FORM_quads) {
+        UNROLL for (int i = 0; i < rows; i++) {
+            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += F(load)(b + j * TN_VBYTES);
+        }
+    }
 #if IS_FLOAT
     if (tapped && block->bias) {
         const V least = F(splat)(block->relu ? 0 : -__builtin_inf());
@@ -505,6 +510,10 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
     }
 }
 
+#ifdef HAS_QUADS
+#include "cpu/gemm/kernels/gemm_quad_dots.h"
+#endif
+
 /* Sums of rows: `steps` rows of b stream past together, and their weighted sum is added to c. */
 
 TN_INLINE void axpy_vector(int rows, int steps, tn_dtype source, V x[][8], const char *b,
@@ -760,9 +769,11 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
 #endif
 #ifdef HAS_QUADS
     .quads = quads,
+    .quad_dots = quad_dots,
 #endif
 #if defined(HAS_QUADS) && defined(TN_X86)
     .quads_unsigned = true,
+    .lift = lift,
 #endif
 #ifdef HAS_INTERLEAVE
     .interleave = interleave,

@@ -1,5 +1,6 @@
 /* The GEMM kernels for bool and integers of up to 32 bits. */
 #include "core/dtype.h"
+#include "cpu/gemm/gemm_kernels.h"
 #include "cpu/gemm/kernels/gemm_lanes.h"
 #include "cpu/simd/byte_dots.h"
 
@@ -37,6 +38,19 @@ TN_INLINE vu32 multiply_add_quads(const char *x, vu32 y, vu32 sum) {
     return (vu32)tn_dot_i8_i8((vi32)sum, (vi8)tn_splat_u32(*(const T *)x), (vi8)y);
 #endif
 }
+
+#ifdef TN_X86
+static void lift(tn_block dst, tn_block src, int64_t rows, int64_t cols) {
+    for (int64_t i = 0; i < rows; i++, dst.data += dst.row_stride, src.data += src.row_stride) {
+        int64_t j = 0;
+        for (; j + TN_VBYTES <= cols; j += TN_VBYTES) {
+            tn_fetch(src.data + j, 4 * src.row_stride);
+            tn_store_u8(dst.data + j, tn_load_u8(src.data + j) ^ 128);
+        }
+        if (j < cols) tn_store_u8(dst.data + j, tn_load_bytes(src.data + j, cols - j) ^ 128);
+    }
+}
+#endif
 #endif
 
 #define HAS_INTERLEAVE
