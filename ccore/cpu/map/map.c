@@ -118,6 +118,8 @@ static bool is_ragged(const job *j) {
 
 tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
                      const int *results) {
+    tn_status status;
+    if (tn_cpu_map_flat(&status, program, count, outputs, results)) return status;
     const tn_tensor *operands[TN_MAX_OPERANDS];
     const int total_operands = count + program->input_count;
     for (int k = 0; k < total_operands; k++)
@@ -172,57 +174,9 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     return TN_OK;
 }
 
-/* One cache line, which is all that another thread waits for before it starts. */
-typedef struct {
-    _Alignas(64) tn_loop loop;
-    char *out;
-    const char *in[TN_MAX_ARITY];
-    int64_t n;
-    uint8_t out_size, in_sizes[TN_MAX_ARITY], uniform;
-} flat_job;
-
-enum { FLAT_UNIT = 256 };
-
-static void run_flat_units(void *context, int64_t begin, int64_t end, int slot) {
-    (void)slot;
-    const flat_job *j = context;
-    const int64_t first = begin * FLAT_UNIT;
-    const void *in[TN_MAX_ARITY];
-    for (int k = 0; k < TN_MAX_ARITY; k++) in[k] = j->in[k] + first * j->in_sizes[k];
-    j->loop(j->out + first * j->out_size, in, tn_min(end * FLAT_UNIT, j->n) - first, j->uniform);
-}
-
-static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in,
-                                   int64_t n, unsigned uniform) {
-    const tn_dtype result = tn_op_output_dtype(op, dtype);
-    flat_job j = {.loop = tn_cpu_loop(op, dtype),
-                  .out = out,
-                  .n = n,
-                  .out_size = (uint8_t)tn_itemsize(result),
-                  .uniform = (uint8_t)uniform};
-    int64_t bytes = j.out_size;
-    for (int k = 0; k < TN_MAX_ARITY; k++) {
-        const bool given = k < tn_op_infos[op].arity;
-        j.in[k] = in[given ? k : 0];
-        bytes += j.in_sizes[k] = given && !(uniform >> k & 1) ? (uint8_t)tn_itemsize(dtype) : 0;
-    }
-    const double each = tn_loop_cost(tn_op_infos[op].cost, dtype, result) + tn_access_cost(bytes);
-    const int threads =
-        tn_threads_for_pass(n * tn_max(tn_itemsize(dtype), j.out_size), (double)n * each);
-    tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), threads, run_flat_units, &j);
-}
-
-static void run_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
-                     unsigned uniform) {
-    if (TN_LIKELY(n * tn_op_infos[op].cost <= TN_SMALL_WORK))
-        tn_cpu_loop(op, dtype)(out, in, n, uniform);
-    else
-        share_flat(op, dtype, out, in, n, uniform);
-}
-
 const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
                                                    .reduce = tn_cpu_reduce,
-                                                   .flat = run_flat,
+                                                   .flat = tn_cpu_flat,
                                                    .small = tn_cpu_small,
                                                    .small_copy = tn_cpu_small_copy,
                                                    .variance = tn_cpu_variance};

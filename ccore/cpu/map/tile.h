@@ -120,4 +120,9 @@ static inline void tn_tile_begin(tn_tile *tile, const tn_tile_plan *plan, tn_blo
 
 void tn_tile_run(tn_tile *tile, int64_t rows, int64_t cols);
 
+/* Step i; or, where a narrow loop does them all, one step for that rounding, the operation before
+ * it and the widening of its inputs. `varying` has a bit for each input that changes along a row.
+ */
+tn_step tn_join_narrow(const tn_step *steps, int i, unsigned varying);
+
 #endif

@@ -38,25 +38,26 @@ bool tn_tile_packs(const tn_block *layout, int count, int64_t rows, int64_t cols
     return cols < longest && rows > 4;
 }
 
-/* Makes one step of a rounding, the operation before it and the widening of its inputs. */
-static void join_narrow(tn_step *rounding, const tn_step *steps, const tn_block *layout) {
+tn_step tn_join_narrow(const tn_step *steps, int i, unsigned varying) {
+    const tn_step *rounding = &steps[i];
+    if (rounding->kind != TN_STEP_CAST || !tn_is_narrow(rounding->dtype)) return *rounding;
     tn_step joined = steps[rounding->args[0]];
     if (joined.kind != TN_STEP_OP || joined.dtype != TN_FLOAT32 ||
         !tn_cpu_narrow_loop(joined.op, rounding->dtype))
-        return;
+        return *rounding;
     int inputs = 0;
     for (int a = 0; a < tn_step_arity(&joined); a++) {
         const tn_step *arg = &steps[joined.args[a]];
         if (arg->kind == TN_STEP_CONSTANT) continue;
-        if (arg->kind != TN_STEP_CAST) return;
+        if (arg->kind != TN_STEP_CAST) return *rounding;
         const tn_step *input = &steps[joined.args[a] = arg->args[0]];
         if (input->kind != TN_STEP_INPUT || input->dtype != rounding->dtype ||
-            !layout[input->args[0]].col_stride)
-            return;
+            !(varying >> input->args[0] & 1))
+            return *rounding;
         inputs++;
     }
     joined.dtype = rounding->dtype;
-    if (inputs) *rounding = joined;
+    return inputs ? joined : *rounding;
 }
 
 enum { UNUSED = -1, KEPT = TN_MAX_STEPS };
@@ -73,13 +74,14 @@ typedef struct {
 } survey;
 
 static void find_uses(survey *s, tn_step *steps, const tn_program *program, const tn_tiling *t) {
+    unsigned varying = 0;
+    for (int k = 0; k < program->input_count; k++)
+        varying |= (unsigned)!!t->layout[k].col_stride << k;
     for (int i = 0; i < program->step_count; i++) {
         s->last_use[i] = UNUSED;
         s->target[i] = -1;
         s->roles[i] = 0;
-        steps[i] = program->steps[i];
-        if (steps[i].kind == TN_STEP_CAST && tn_is_narrow(steps[i].dtype))
-            join_narrow(&steps[i], program->steps, t->layout);
+        steps[i] = tn_join_narrow(program->steps, i, varying);
     }
     for (int k = 0; k < t->count; k++) {
         s->last_use[t->results[k]] = KEPT;
