@@ -16,9 +16,10 @@ cdef class Handle:
     # Whether it stands for one of NumPy's scalars: operators then rebind, and views are copies.
     cdef bint is_scalar
     cdef bint is_loan  # Whether it is the base of a NumPy array, and counts among the `loans`.
-    cdef bint is_parked  # Whether it is lazy and no longer among the `pending`.
     cdef int tapes  # How many of `grad`'s tapes follow it.
     cdef unsigned long thread  # The thread that has those tapes.
+    cdef PyObject* older  # While it is lazy: the next in its chain,
+    cdef PyObject** link  # and what points to it there.
     cdef str _name
     cdef str _layout
     cdef object __weakref__
@@ -31,7 +32,9 @@ cdef struct Laziness:
 
 
 cdef Laziness laziness
-cdef list pending  # Weak references to the lazy tensors of all threads.
+# The newest in a chain of all threads' lazy tensors, or NULL. A chain holds no references: a tensor
+# leaves it as it ends.
+cdef PyObject* pending
 cdef PyTypeObject* tensor_type
 cdef tn_tensor* NOTHING  # What a handle holds until it is given its elements.
 
@@ -64,6 +67,23 @@ cdef inline bint is_tensor(object value) noexcept:
 
 cdef inline bint is_lazy(object value) noexcept:
     return is_tensor(value) and (<Handle>value).node is not None
+
+
+cdef inline void leave_chain(Handle t) noexcept:
+    if t.link == NULL:
+        return
+    t.link[0] = t.older
+    if t.older != NULL:
+        (<Handle>t.older).link = t.link
+    t.link, t.older = NULL, NULL
+
+
+cdef inline void join_chain(PyObject** newest, Handle t) noexcept:
+    leave_chain(t)
+    t.link, t.older = newest, newest[0]
+    if t.older != NULL:
+        (<Handle>t.older).link = &t.older
+    newest[0] = <PyObject*>t
 
 
 cdef inline bint is_taped(object value) noexcept:

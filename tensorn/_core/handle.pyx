@@ -4,7 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport check, dtype_object, numpy_dtype, shape_tuple
@@ -52,7 +52,7 @@ cdef extern from *:
 
 cdef int64_t no_elements = 0
 check(tn_tensor_new(&NOTHING, TN_FLOAT64, 1, &no_elements, NULL))
-pending = []
+pending = NULL
 
 
 @cython.no_gc
@@ -93,19 +93,26 @@ cdef int ended_count = 0
 cdef void end_tensor(PyObject* t) noexcept:
     global ended_count
     cdef tn_tensor* header = (<Handle>t).ptr
+    leave_chain(<Handle>t)  # Before a weak reference's callback can look through it.
     if (
-        ended_count == MOST_ENDED or header == NOTHING or (<Handle>t).is_loan
-        or has_weak_references(t) or (<Handle>t).node is not None
+        ended_count == MOST_ENDED or (<Handle>t).is_loan or has_weak_references(t)
         or (<Handle>t)._name is not None or (<Handle>t)._layout is not None
     ):
         (<PyTypeObject*>Handle).tp_dealloc(t)
         return
+    cdef PyObject* node = NULL
+    if (<Handle>t).node is not None:
+        node = <PyObject*>(<Handle>t).node
+        Py_XINCREF(node)
+        (<Handle>t).node = None
     (<Handle>t).is_scalar = False
-    (<Handle>t).is_parked = False
     (<Handle>t).tapes = 0
     ended[ended_count] = t
     ended_count += 1
-    tn_spare_release(header)
+    if node != NULL:  # Last, since this may run any code.
+        Py_XDECREF(node)
+    elif header != NOTHING:
+        tn_spare_release(header)
 
 
 cdef void set_tensor_type(type cls) noexcept:
@@ -114,20 +121,24 @@ cdef void set_tensor_type(type cls) noexcept:
     tensor_type.tp_dealloc = end_tensor
 
 
-cdef Handle new_handle():
-    return <Handle>allocate(<PyTypeObject*>Handle, tensor_type, (), NULL)
-
-
-cdef Handle wrap(tn_tensor* t):
+cdef inline Handle handle_on(tn_tensor* t, tn_tensor* dropped_on_failure):
     global ended_count
     cdef Handle result
     if ended_count:
         ended_count -= 1
         result = <Handle>revive(ended[ended_count], tensor_type)
     else:
-        result = <Handle>allocate(<PyTypeObject*>Handle, tensor_type, (), t)
+        result = <Handle>allocate(<PyTypeObject*>Handle, tensor_type, (), dropped_on_failure)
     result.ptr = t
     return result
+
+
+cdef Handle new_handle():
+    return handle_on(NOTHING, NULL)
+
+
+cdef Handle wrap(tn_tensor* t):
+    return handle_on(t, t)
 
 
 cdef tuple wrap_pair(tn_tensor* first, tn_tensor* second):

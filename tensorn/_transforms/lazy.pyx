@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """The tracer behind `fuse`. While it is active, elementwise operations return lazy tensors.
 
 A lazy tensor has a `node`, and its `ptr` is that node's header. It gets its elements when they are
@@ -6,8 +7,9 @@ read, before memory that it depends on is written, or when the outermost fused c
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject_Call
-from cpython.weakref cimport PyWeakref_NewRef
+from cpython.object cimport PyObject, PyObject_Call
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t, uintptr_t
 
 from tensorn._core.arguments cimport check, code_of_numpy, dtype_code, read_number
@@ -22,8 +24,8 @@ from tensorn._core.dispatch cimport (
     items_of, run, share_array, with_tracer,
 )
 from tensorn._core.handle cimport (
-    Handle, as_result, is_lazy, is_on_gpu, is_on_host, is_tensor, laziness, new_handle, pending,
-    readable, writable,
+    Handle, as_result, is_lazy, is_on_gpu, is_on_host, is_tensor, join_chain, laziness,
+    leave_chain, new_handle, pending, readable, writable,
 )
 from tensorn._core.primitives.index cimport SCATTER, get_item
 from tensorn._core.primitives.reduce cimport read_reduction
@@ -69,20 +71,20 @@ cdef enum:
 
 @cython.final
 @cython.internal
+@cython.no_gc
 cdef class Recording(Tracer):
     cdef uint64_t serial
     cdef set watched  # The addresses of the storages that `watch` was given.
     cdef tuple call  # The function and its arguments, until `may_write_arrays` has looked at them.
     cdef void* caller  # The frame that made the call, or NULL.
     cdef bint has_arrays  # What it found.
-    cdef list parked  # Weak references to the tensors that `compute_own` took from `pending`.
     cdef list log  # The passes so far, if they are to be explained.
     cdef bint records_next_cast  # However small its tensor is.
 
     # Fusion decides how primitives run, and not which. So it goes to the bottom of the stack, and
     # the other tracers see every step, whether they were entered before it or after.
     cdef tuple pushed_on(self, tuple stack):
-        return (self,) + (stack[1:] if is_fusing(stack) else stack)
+        return (self,) + (stack[1:] if is_fusing(stack) else stack) if stack else (self,)
 
     cpdef object process(self, Primitive primitive, tuple operands, tuple parameters, Handle out):
         cdef Handle result = None
@@ -104,80 +106,70 @@ cdef class Recording(Tracer):
 
 
 cdef uint64_t last_serial = 0
-cdef Py_ssize_t next_sweep = 0  # The length at which `pending` is next rid of settled tensors.
+cdef PyObject* parked = NULL  # The chain of tensors that `compute_own` took from `pending`.
 
 
 cdef inline bint is_fusing(tuple stack) noexcept:
     return len(stack) > 0 and type(stack[0]) is Recording
 
 
-cdef list lazy_tensors(list references):
-    cdef list tensors = [reference() for reference in references[:]]
-    return [t for t in tensors if is_lazy(t)]
-
-
-cdef list own_tensors(Recording state):
-    return [t for t in lazy_tensors(pending) if (<Node>(<Handle>t).node).recording == state.serial]
-
-
-cdef int forget_settled() except -1:
-    global next_sweep
-    cdef Py_ssize_t k, kept = 0
-    for k in range(len(pending)):  # Nothing in this loop lets another thread run.
-        t = pending[k]()
-        if is_lazy(t) and not (<Handle>t).is_parked:
-            pending[kept] = pending[k]
-            kept += 1
-    del pending[kept:]
-    next_sweep = 2 * kept + 64
-    return 0
+# The tensors of a chain that one call made, or with None all of them, the oldest first.
+cdef list tensors_in(PyObject** chain, Recording state):
+    cdef list tensors = []  # Making it may run any code, and nothing after that can.
+    cdef PyObject* t = chain[0]
+    while t != NULL:
+        if state is None or (<Node>(<Handle>t).node).recording == state.serial:
+            tensors.append(<object>t)
+        t = (<Handle>t).older
+    tensors.reverse()
+    return tensors
 
 
 cdef Handle give_node(Handle t, Node node):
-    if t.is_parked:
-        pending.append(PyWeakref_NewRef(t, None))
-        t.is_parked = False
     if t.node is not None:
         node.place.writes = t.ptr.storage.writes
+    join_chain(&pending, t)
     t.ptr = &node.header
     t.node = node
     return t
 
 
-cdef Handle new_lazy(Node node):
-    cdef Handle t = new_handle()
-    if len(pending) > next_sweep:
-        forget_settled()
-    pending.append(PyWeakref_NewRef(t, None))
-    return give_node(t, node)
+cdef inline Handle new_lazy(Node node):
+    return give_node(new_handle(), node)
 
 
 # Gives lazy tensors their elements.
 cdef int settle(list tensors) except -1:
     cdef Handle t
-    while tensors:  # Repeats only if another thread has changed one meanwhile.
-        compute([t.node for t in tensors])
+    cdef bint again = True
+    while again:  # Repeats only if another thread has changed one meanwhile.
+        compute([t.node for t in tensors if t.node is not None])
+        again = False
         for t in tensors:
             if t.node is not None and is_computed(<Node>t.node):
+                leave_chain(t)
                 t.ptr = tn_tensor_retain((<Node>t.node).stored.ptr)
                 t.ptr.storage.writes += (<Node>t.node).place.writes
                 t.node = None
-        tensors = [t for t in tensors if t.node is not None]
+            again |= t.node is not None
     return 0
 
 
 cdef int settle_readers(const tn_storage* storage) except -1:
-    forget_settled()
-    if len(pending) > MOST_SEARCHED and recording != NULL:
+    cdef PyObject* link = pending
+    cdef int count = 0
+    while link != NULL and count <= MOST_SEARCHED:
+        if reads((<Handle>link).node, storage, start_walk()):
+            break
+        link, count = (<Handle>link).older, count + 1
+    if link == NULL and count <= MOST_SEARCHED:
+        return 0
+    cdef Handle t
+    cdef list tensors = tensors_in(&pending, None)
+    if len(tensors) > MOST_SEARCHED and recording != NULL:
         compute_own(<Recording>recording)
-    cdef list readers = None
-    cdef Py_ssize_t k = 0
-    while k < len(pending):  # Nothing here computes, so no other thread runs.
-        t = pending[k]()
-        k += 1
-        if is_lazy(t) and reads((<Handle>t).node, storage, start_walk()):
-            readers = [t] if readers is None else readers + [t]
-    return 0 if readers is None else settle(readers)
+        tensors = tensors_in(&pending, None)
+    return settle([t for t in tensors if reads(t.node, storage, start_walk())])
 
 
 laziness.settle, laziness.settle_readers = settle, settle_readers
@@ -188,7 +180,7 @@ laziness.settle, laziness.settle_readers = settle, settle_readers
 cdef int compute_own(Recording state) except -1:
     cdef Handle t
     cdef Node node
-    cdef list tensors = own_tensors(state)
+    cdef list tensors = tensors_in(&pending, state)
     settle([t for t in tensors if not tn_is_narrow(t.ptr.dtype)])
     for t in tensors:
         node = t.node
@@ -198,11 +190,8 @@ cdef int compute_own(Recording state) except -1:
         if is_computed(node):
             settle([t])
         elif t.node is node:
-            if state.parked is None:
-                state.parked = []
-            state.parked.append(PyWeakref_NewRef(t, None))
-            t.is_parked = True
-    return forget_settled()
+            join_chain(&parked, t)
+    return 0
 
 
 # For memory shared with another library, which can write it without our knowing. For the rest of
@@ -263,7 +252,13 @@ cdef Node new_node(const tn_tensor* shaped, tn_dtype dtype, tuple operands):
     node.header.storage, node.header.data, node.header.dtype = &node.place, NULL, dtype
     node.header.writable = node.header.contiguous = True
     node.recording = (<Recording>recording).serial
-    node.args = tuple([(<Handle>x).node if is_lazy(x) else x for x in operands])
+    cdef tuple args = PyTuple_New(len(operands))
+    cdef Py_ssize_t k
+    for k in range(len(operands)):
+        x = (<Handle>operands[k]).node if is_lazy(operands[k]) else operands[k]
+        Py_INCREF(x)
+        PyTuple_SET_ITEM(args, k, x)
+    node.args = args
     return node
 
 
@@ -423,11 +418,10 @@ cdef Handle reduce_lazy(tn_reduction reduction, str op, Handle t, const tn_reduc
 
 
 cdef int settle_own(Recording state) except -1:
-    if state.parked is not None:
-        settle(lazy_tensors(state.parked))
+    if parked:
+        settle(tensors_in(&parked, state))
     if pending:
-        settle(own_tensors(state))
-        forget_settled()
+        settle(tensors_in(&pending, state))
     return 0
 
 

@@ -96,6 +96,7 @@ cdef inline uint64_t start_walk() noexcept:
 @cython.final
 @cython.internal
 @cython.no_gc
+@cython.freelist(2)
 cdef class Pass:
     cdef tn_program program
     cdef list inputs, nodes
@@ -108,8 +109,8 @@ cdef class Pass:
         tn_build_start(&self.program)
         self.program.ndim = shaped.ndim
         tn_copy_sizes(self.program.sizes, shaped.sizes, shaped.ndim)
-        self.inputs.clear()
-        self.nodes.clear()
+        if self.walk:
+            self.inputs, self.nodes = [], []
         self.walk = start_walk()
 
     # Adds the steps that compute a value. Returns False if they do not fit.
@@ -176,14 +177,16 @@ cdef class Pass:
         return None
 
     # Called just before the pass runs; returns its amount of work.
-    cdef double launch(self, str action, list results, int64_t count) except -1:
+    cdef double launch(self, str action, const int* steps, int results,
+                       int64_t count) except -1:
+        cdef int k
         for node in self.nodes:
             (<Node>node).runs += 1
         if recording != NULL and (<Recording>recording).log is not None:
             (<Recording>recording).log.append((
                 shape_tuple(self.program.ndim, self.program.sizes),
                 [self.describe(&self.program.steps[k]) for k in range(self.program.step_count)],
-                action, results,
+                action, [steps[k] for k in range(results)],
             ))
         return <double>count * self.program.step_count
 
@@ -243,9 +246,7 @@ cdef int run_new(Pass work, list nodes, const int* steps) except -1:
     cdef int k, count = len(nodes)
     cdef list results = [new_handle() for k in range(count)]
     cdef Node node = nodes[0]
-    cdef PyThreadState* gil = release_gil(
-        work.launch("store", [steps[k] for k in range(count)], node.header.count)
-    )
+    cdef PyThreadState* gil = release_gil(work.launch("store", steps, count, node.header.count))
     cdef tn_status status = tn_run_new(outputs, &work.program, count, steps)
     restore_gil(gil)
     check(status)
@@ -346,7 +347,7 @@ cdef int write_node(tn_tensor* target, Node node) except -1:
     cdef tn_term term
     cdef Pass work = plan(&term, node, target, True)
     cdef int step = tn_build_store(&work.program, term, target.dtype)
-    cdef PyThreadState* gil = release_gil(work.launch("write", [step], target.count))
+    cdef PyThreadState* gil = release_gil(work.launch("write", &step, 1, target.count))
     cdef tn_status status = tn_run_into(target, &work.program, step)
     restore_gil(gil)
     return check(status)
@@ -359,7 +360,7 @@ cdef Handle reduce_node(tn_reduction reduction, str op, Node node, tn_dtype dtyp
     cdef Pass work = plan(&term, node, &node.header, True)
     cdef tn_tensor* result = pointer(out)
     term.dtype = dtype
-    cdef PyThreadState* gil = release_gil(work.launch(op, [term.step], node.header.count))
+    cdef PyThreadState* gil = release_gil(work.launch(op, &term.step, 1, node.header.count))
     cdef tn_status status = tn_reduce_term(&result, reduction, &work.program, term, options)
     restore_gil(gil)
     check(status)

@@ -8,6 +8,7 @@ import pickle
 import threading
 import traceback
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -319,6 +320,35 @@ def test_an_update_of_many_tensors(rng, dtype):
         assert_matches(got[k], want[k], dtype)
         assert_matches(got[50 + k], want[50 + k], dtype)
     assert_matches(got[50], want[50], dtype, rtol=0.01, atol=0.05)
+
+
+def test_a_lazy_tensor_can_end_while_its_weak_reference_writes(x):
+    def f(x):
+        kept, ending = x + 1, x + 2
+        reference = weakref.ref(ending, lambda _: x.fill_(0))
+        del ending
+        assert reference() is None
+        return kept, x + 3
+
+    before = host(x).copy()
+    kept, after = tn.fuse(f)(x)
+    assert_matches(kept, before + 1)
+    assert_matches(after, np.full_like(before, 3))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_lazy_tensors_may_end_in_any_order(rng, dtype):
+    def f(x, other):
+        held = {k: x + k for k in range(100)}
+        for k in rng.permutation(100)[:80]:
+            del held[k]
+            if k % 10 == 0:
+                (x if k % 20 else other)[...] = -1
+        return held
+
+    held = tn.fuse(f)(tn.ones(N, dtype), tn.ones(N, dtype))
+    for k, value in held.items():
+        assert_matches(value, np.full(N, 1 + k), dtype)
 
 
 @pytest.mark.parametrize("dtype", LOW)

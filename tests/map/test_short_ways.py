@@ -204,3 +204,28 @@ def test_ended_elements_are_not_counted_as_in_use():
     assert tn.default_pool().stats().in_use > before
     del elements
     assert tn.default_pool().stats().in_use == before
+
+
+FORMULAS = [
+    lambda a, b, one: a + b,
+    lambda a, b, one: 0.3 - a,
+    lambda a, b, one: -a,
+    lambda a, b, one: a * one,
+    lambda a, b, one: tn.where(a > 0.5, b, one * 2),
+    lambda a, b, one: (tn.exp(a) * b + one, a / b, a < b),
+    lambda a, b, one: (a**3).astype("float16") + b.astype("int8"),
+    lambda a, b, one: tn.add(one, one, out=tn.empty_like(a)),
+    lambda a, b, one: tn.multiply(a, b + 1, out=a),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16", "float8_e5m2"])
+@pytest.mark.parametrize("fused", [False, True])
+def test_programs_on_contiguous_operands_give_what_a_plan_gives(rng, dtype, fused):
+    for formula in FORMULAS:
+        for n in (1, 2, pick(rng, [31, 64, 1000]), pick(rng, [2049, 8200, 16385, 140_001])):
+            a, b, one = (tensor(random_values(rng, s, dtype)) for s in (2 * n, 2 * n, 1))
+            f = tn.fuse(formula) if fused else formula
+            results = [f(a[::2].clone(), b[::2].clone(), one), f(a[::2], b[::2], one)]
+            short, planned = (r if type(r) is tuple else (r,) for r in results)
+            assert [*map(bits, short)] == [*map(bits, planned)], (FORMULAS.index(formula), n)
