@@ -208,6 +208,15 @@ def test_blocks_are_aligned_and_disjoint(rng: Generator) -> None:
     assert all((host(t) == mark).all() for mark, t in held.values())
 
 
+def test_blocks_that_share_huge_pages_end_one_by_one(rng: Generator) -> None:
+    pool, held = tn.MemoryPool(limit=0), {}
+    for k in range(1, 200):
+        held[k] = tn.from_pool((int(rng.integers(200_000, 2_200_000)),), pool, tn.uint8).fill_(k)
+        if k % 3:
+            del held[rng.choice(list(held))]
+    assert all(t.min() == k == t.max() for k, t in held.items())
+
+
 def test_a_tensor_outlives_its_pool_object() -> None:
     t = tn.from_pool((100,), tn.MemoryPool(DEVICE)).fill_(2)
     assert t.sum().item() == 200 and t.storage.pool.stats().in_use >= 800
