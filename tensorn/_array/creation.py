@@ -16,7 +16,7 @@ from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
 from tensorn._core.memory import Storage
 from tensorn._core.primitives.map import add, floor, minimum, where
-from tensorn._core.primitives.writes import empty, short_range, zeros
+from tensorn._core.primitives.writes import empty, host_range, zeros
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DeviceLike, DType, Shape
 
@@ -172,8 +172,10 @@ def eye(
 
 def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
     """0, 1, 2, ...: a short start is parsed, and each further pass shifts copies of it."""
-    if (few := short_range(0, count, 1, device)) is not None:
-        return few.astype(dtype, copy=False)
+    if as_dtype(dtype).itemsize == 8 or count <= 32768:
+        found = host_range(0.0 if dtype is float64 else 0, count, 1, device)
+        if found is not None:
+            return found.astype(dtype, copy=False)
     result = empty(count, dtype, device=device)
     done = min(count, 4096)
     result[:done] = asarray(np.arange(done), dtype, device=device)
@@ -203,8 +205,8 @@ def arange(
         start, stop = 0, start if stop is None else stop
         if stop is None:
             raise TypeError("arange: needs a stop")
-    if dtype is None and (few := short_range(start, stop, step, device)) is not None:
-        return few
+    if dtype is None and (found := host_range(start, stop, step, device)) is not None:
+        return found
     first, stride = start, step
     start, stop, step = _number(start), _number(stop), _number(step)
     if step == 0:

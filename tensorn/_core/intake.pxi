@@ -6,7 +6,7 @@ from tensorn._core.arguments cimport check, code_of_numpy, dtype_code, dtype_obj
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT64, TN_MAX_DIMS, tn_alignment, tn_check_shape, tn_device,
     tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status, tn_storage,
-    tn_storage_release, tn_tensor, tn_tensor_from_storage,
+    tn_storage_release, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
 )
 from tensorn._core.shortcuts.capi cimport tn_spare_element
 from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor, wrap
@@ -133,12 +133,27 @@ cdef Handle import_number(object data, tn_dtype code):
     return wrap(t)
 
 
+# A list of nothing but Python's floats, or None.
+cdef Handle import_floats(list data):
+    cdef int64_t k, count = len(data)
+    cdef tn_tensor* t
+    for item in data:
+        if type(item) is not float:
+            return None
+    check(tn_tensor_new(&t, TN_FLOAT64, 1, &count, NULL))
+    for k in range(count):
+        (<double*>t.data)[k] = data[k]
+    return wrap(t)
+
+
 # Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold tensors
 # which are on a GPU, or being differentiated, are joined by primitives.
 cdef Handle import_values(object data, tn_dtype code):
-    cdef Handle number = import_number(data, code)
-    if number is not None:
-        return number
+    cdef Handle found = import_number(data, code)
+    if found is None and type(data) is list and code in (TN_DTYPE_AUTO, TN_FLOAT64):
+        found = import_floats(data)
+    if found is not None:
+        return found
     cdef object dtype = None
     if code != TN_DTYPE_AUTO:
         dtype = numpy_dtype(TN_FLOAT64 if tn_is_narrow(code) else code)

@@ -125,7 +125,8 @@ def asanyarray(
 
 def ascontiguousarray(a: ArrayLike, dtype: DType = None) -> Tensor:
     """A row-major tensor without gaps, with at least one axis."""
-    return tn.array(a, dtype, copy=None, order="C", ndmin=1)
+    t = tn.asarray(a, dtype).contiguous()
+    return t if t.ndim else t[None]
 
 
 def asfortranarray(a: ArrayLike, dtype: DType = None) -> Tensor:

@@ -5,16 +5,19 @@ import operator
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, float64, int64, result_type
+from tensorn._array.dtypes import check_cast, float32, float64, int64, result_type
 from tensorn._array.operands import among, delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis
+from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.views import strided
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only, together, vector
+from tensorn._numpy.primitives import SLIDE, are_plain
 from tensorn._typing import ArrayLike, Axes
 
+_MOST_SLID = 256  # Up to this many taps, the CPU's own kernel beats a matrix product.
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
 _LONG_SIGNAL = 1 << 15
 _MOST_MASKED = 1 << 18  # Products that are held at once.
@@ -122,16 +125,16 @@ def interp(
         knots, values = knots[order] % period, values[order]
         knots = tn.concat([knots[-1:] - period, knots, knots[:1] + period])
         values = tn.concat([values[-1:], values, values[:1]])
-    # Piece i starts at knot i - 1, and the two outer pieces are level.
+    # Only the knots around each point are read. The two outer pieces are level, and have no width.
     piece = tn.searchsorted(knots, at, "right")
-    slopes = tn.pad(tn.diff(values) / tn.diff(knots), 1)
-    starts, levels = (tn.concat([t[:1], t]) for t in (knots, values))
-    inside, start, level = at.clip(knots[0], knots[-1]), starts[piece], levels[piece]
-    result = slopes[piece] * (inside - start) + level
+    low, high = tn.maximum(piece - 1, 0), tn.minimum(piece, knots.size - 1)
+    start, end, level, ahead = knots[low], knots[high], values[low], values[high]
+    inside = tn.clip(at, start, end)
+    slope = (ahead - level) / tn.where(low == high, 1, end - start)
+    result = slope * (inside - start) + level
     # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.
-    if not tn.isfinite(tn.concat([knots, values, slopes])).all():
-        end, ahead = (tn.concat([t, t[-1:]])[piece] for t in (knots, values))
-        backwards = tn.where(level == ahead, level, slopes[piece] * (inside - end) + ahead)
+    if tn.isnan(result).any():
+        backwards = tn.where(level == ahead, level, slope * (inside - end) + ahead)
         result = tn.where(result == result, result, backwards)
         result = tn.where(inside == start, level, tn.where(at == at, result, at))
     if left is not None:
@@ -151,6 +154,9 @@ def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
     """The products of a kernel with each window of a signal that has zeros at its ends."""
     size = kernel.size
     count = signal.size + before + after - size + 1
+    if size <= _MOST_SLID and signal.dtype in (float64, float32) and are_plain(signal, kernel):
+        found: Tensor = apply(SLIDE, (signal, kernel), (before, after))
+        return found
 
     if size <= _FEW_TAPS and signal.size >= _LONG_SIGNAL and signal.itemsize >= 4:
         result, whole = tn.empty(count, signal.dtype, device=signal.device), signal.size - size + 1
@@ -176,6 +182,8 @@ def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     both = [vector(op, "each operand", t if t.ndim else t[None]) for t in together(a, v)]
     if not all(t.size for t in both):
         raise ValueError(f"{op}: an operand is empty")
+    if both[0].dtype is both[1].dtype:
+        return both
     return [cast(t, result_type(*both)) for t in both]
 
 

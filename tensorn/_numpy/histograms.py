@@ -21,12 +21,13 @@ from tensorn._typing import ArrayLike, DType
 
 
 def _tally(places: Tensor, size: int, weights: Tensor | None, dtype: DType = float64) -> Tensor:
-    totals = tn.zeros(size, int64 if weights is None else dtype, device=places.device)
+    zero = tn.zeros(1, int64 if weights is None else dtype, device=places.device)
+    totals = tn.broadcast_to(zero, size)
     addends = tn.ones((), int64, device=places.device) if weights is None else cast(weights, dtype)
     if can_fold("add", totals, places, addends):
         found: Tensor = apply(FOLD_AT, (totals, places, addends), ("add",))
         return found
-    scatter_add(totals, places, addends)
+    scatter_add(totals := totals.clone(), places, addends)
     return totals
 
 

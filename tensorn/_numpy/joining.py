@@ -174,10 +174,19 @@ def _with_axis(op: str, t: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (t.reshape(-1), 0) if axis is None else (t, as_axis(axis, t.ndim, op))
 
 
+def _spliced(t: Tensor, axis: int, start: int, stop: int, *new: Tensor) -> Tensor:
+    """A copy with `new` in place of the positions from `start` to `stop`."""
+    before, after = t[along(axis, slice(start))], t[along(axis, slice(stop, None))]
+    return tn.concat([before, *new, after], axis)
+
+
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     """A copy without some positions along an axis, or of the flattened tensor."""
     t, axis = _with_axis("delete", among(arr, obj), axis)
-    kept = tn.ones(t.shape[axis], bool, device=t.device)
+    size = t.shape[axis]
+    if type(obj) is int and -size <= obj < size:
+        return _spliced(t, axis, obj % size, obj % size + 1)
+    kept = tn.ones(size, bool, device=t.device)
     if not isinstance(obj, slice):
         obj = tn.asarray(obj)
         if kind(obj) != "b":
@@ -205,7 +214,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     if places.size == 1:  # All the values go there.
         new = with_axes(new, t.ndim)
         new = new if places.ndim else tn.moveaxis(new, 0, axis)
-        places = tn.broadcast_to(places, new.shape[axis])
+        shape = (*t.shape[:axis], new.shape[axis], *t.shape[axis + 1 :])
+        return _spliced(t, axis, place := int(places.item()), place, tn.broadcast_to(new, shape))
     places = places.to(t.device, int64)
     places = tn.where(places < 0, places + size, places)
     places += tn.argsort(tn.argsort(places))  # Each is pushed on by those that come before it.

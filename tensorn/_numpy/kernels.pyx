@@ -1,6 +1,6 @@
 # cython: binding=False
-"""The CPU's kernels for folds and partitions. The primitives that call them keep to the C headers'
-contracts, and each result is new."""
+"""The CPU's kernels for folds, slides and partitions. The primitives that call them keep to the C
+headers' contracts, and each result is new."""
 
 from libc.stdint cimport int64_t
 
@@ -17,6 +17,10 @@ cdef extern from "cpu/folds/folds.h" nogil:
     void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* starts,
                           const tn_tensor* values)
     void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* values)
+
+
+cdef extern from "cpu/folds/slides.h" nogil:
+    void tn_cpu_slide(const tn_tensor* y, const tn_tensor* x, const tn_tensor* w, int64_t before)
 
 
 cdef extern from "cpu/sort/partition.h" nogil:
@@ -43,6 +47,14 @@ def fold(str method, str name, Handle totals not None, Handle places, Handle val
         else:
             tn_cpu_fold_runs(kind, y, at, x)
     return done
+
+
+def slide(Handle result not None, Handle signal not None, Handle kernel not None, int64_t before):
+    cdef const tn_tensor* y = readable(result)
+    cdef const tn_tensor* x = readable(signal)
+    cdef const tn_tensor* w = readable(kernel)
+    with nogil:
+        tn_cpu_slide(y, x, w, before)
 
 
 def partition_rows(Handle result not None, Handle rows not None, int64_t kth, bint indices):

@@ -96,6 +96,39 @@ def test_short_filters_on_long_signals(rng, taps, mode):
         np.testing.assert_array_equal(host(got), getattr(np, name)(x, k, mode))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_filters_of_any_length_in_every_mode(rng, dtype):
+    for _ in range(60):
+        taps, length = (
+            pick(rng, [1, 2, 3, 8, 17, 256, 257]),
+            pick(rng, [1, 7, 16, 130, 300, 60_001]),
+        )
+        x, k = (rng.integers(-9, 9, 2 * n).astype(dtype)[::2] for n in (length, taps))
+        pick(rng, [x, k, x.copy()])[-1] = pick(rng, [np.inf, np.nan, 3])
+        name, mode = pick(rng, ["convolve", "correlate"]), pick(rng, ["full", "same", "valid"])
+        with described(x, k, name, mode):
+            got = getattr(tn, name)(x, k, mode).numpy()
+            np.testing.assert_array_equal(got, getattr(np, name)(x, k, mode), strict=True)
+
+
+@pytest.mark.parametrize("count", [1, 9, 40_001, 2_100_003])
+def test_long_ranges(count):
+    for start, step in [(0, 1), (5, -3), (2**40, 7), (0.5, 0.25), (-3, 0.125), (0.0, -2)]:
+        for dtype in (None, "float64"):
+            given = start, start + count * step, step, dtype
+            np.testing.assert_array_equal(tn.arange(*given).numpy(), np.arange(*given), strict=True)
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+def test_counts_and_interpolation_in_long_tables(rng):
+    places, knots = rng.integers(0, 100_000, 5000), np.sort(rng.standard_normal(100_000))
+    np.testing.assert_array_equal(host(tn.bincount(tensor(places))), np.bincount(places))
+    at, levels = np.r_[knots[places[:9]], rng.standard_normal(50) * 4], np.sin(knots)
+    got = tn.interp(tensor(at), tensor(knots), tensor(levels))
+    np.testing.assert_allclose(host(got), np.interp(at, knots, levels), rtol=1e-14)
+
+
 @pytest.mark.once
 def test_a_long_filter_with_a_nan_is_taken_in_parts(rng):
     x, k = rng.standard_normal(900), rng.standard_normal(500)

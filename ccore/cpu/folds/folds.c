@@ -2,6 +2,9 @@
 
 #include "core/parallel.h"
 
+/* Totals too many for the second-level cache are fetched so many places ahead. */
+enum { FETCHED_FROM = 1 << 16, AHEAD = 32 };
+
 typedef struct {
     tn_fold_kind kind;
     const tn_tensor *totals, *places, *values;

@@ -14,6 +14,9 @@ TN_INLINE int64_t NAME(at)(const job *j, tn_fold_kind kind) {
     const int64_t size = j->totals->count, count = j->places->count, step = j->values->count > 1;
     for (int64_t i = 0; i < count; i++, x += step) {
         int64_t place = places[i];
+        if (size > FETCHED_FROM && i + AHEAD < count)
+            __builtin_prefetch(
+                (void *)((uintptr_t)totals + (uintptr_t)places[i + AHEAD] * sizeof(T)), 1);
         if (TN_UNLIKELY((uint64_t)place >= (uint64_t)size)) {
             if (place >= 0 || place < -size) return i;
             place += size;

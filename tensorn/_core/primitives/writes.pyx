@@ -5,6 +5,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
 from cpython.unicode cimport PyUnicode_AsUTF8
+from libc.math cimport ceil
 from libc.stdint cimport INT64_MAX, int64_t
 
 from tensorn._core.arguments cimport check, dtype_code, dtype_object, read_plain_int, read_shape
@@ -83,12 +84,28 @@ cdef object run_new(Call* call):
     return result
 
 
+cdef extern from "cpu/index/range.h" nogil:
+    void tn_cpu_range_i64(const tn_tensor* y, int64_t first, int64_t step)
+    void tn_cpu_range_f64(const tn_tensor* y, double first, double step)
+
+
 cdef object run_range(Call* call):
-    cdef int64_t i, first = parameter_at(call, 0), step = parameter_at(call, 1)
-    cdef int64_t count = parameter_at(call, 2)
-    check(tn_tensor_new(&call.result, TN_INT64, 1, &count, choose_pool(None, None)))
-    for i in range(count):
-        (<int64_t*>call.result.data)[i] = first + i * step
+    cdef bint whole = type(parameter_at(call, 0)) is int
+    cdef int64_t first = 0, step = 0, count = parameter_at(call, 2)
+    cdef double real_first = 0, real_step = 0
+    if whole:
+        first, step = parameter_at(call, 0), parameter_at(call, 1)
+    else:
+        real_first, real_step = parameter_at(call, 0), parameter_at(call, 1)
+    check(tn_check_shape("arange", TN_INT64, 1, &count))
+    check(tn_tensor_new(&call.result, TN_INT64 if whole else TN_FLOAT64, 1, &count,
+                        choose_pool(None, None)))
+    cdef PyThreadState* gil = release_gil(count)
+    if whole:
+        tn_cpu_range_i64(call.result, first, step)
+    else:
+        tn_cpu_range_f64(call.result, real_first, real_step)
+    restore_gil(gil)
     return wrap(call.result)
 
 
@@ -140,15 +157,26 @@ cdef inline bint read_small(int64_t* out, object value) noexcept:
     return read_plain_int(out, value) and -INT64_MAX // 4 < out[0] < INT64_MAX // 4
 
 
-def short_range(start, stop, step, device, /):
-    """`arange` of small Python integers, if it is short and for the CPU; otherwise None."""
+cdef inline bint is_exact(object value) noexcept:
+    cdef int64_t n
+    return type(value) is float or read_plain_int(&n, value) and -(1LL << 52) < n < 1LL << 52
+
+
+def host_range(start, stop, step, device, /):
+    """`arange` of ordinary Python numbers, if it is for the CPU and not empty; otherwise None."""
     cdef int64_t first, last, stride, count
+    cdef double length
     if device_value(device).type != TN_DEVICE_CPU:
         return None
-    if not (read_small(&first, start) and read_small(&last, stop) and read_small(&stride, step)):
+    if read_small(&first, start) and read_small(&last, stop) and read_small(&stride, step):
+        count = (last - first + stride - (1 if stride > 0 else -1)) // stride if stride else 0
+        return apply(RANGE, (), (start, step, count), None) if count > 0 else None
+    if not (is_exact(start) and is_exact(stop) and is_exact(step) and step):
         return None
-    count = (last - first + stride - (1 if stride > 0 else -1)) // stride if stride else 0
-    return apply(RANGE, (), (start, step, count), None) if 0 < count <= 32768 else None
+    length = ceil((<double>stop - <double>start) / <double>step)
+    if not 0 < length < 1e18:
+        return None
+    return apply(RANGE, (), (float(start), float(step), <int64_t>length), None)
 
 
 cdef Handle view_of_storage(Storage storage, object dtype, object shape, object strides,

@@ -2,5 +2,6 @@
 
 from tensorn._transforms.grad.steps import reasons
 
-for name in ("fold_along", "fold_at", "fold_runs", "partition"):  # They load on first use.
+# They load on first use.
+for name in ("fold_along", "fold_at", "fold_runs", "partition", "slide"):
     reasons[name] = "this kernel has no derivative; its function composes other primitives"
