@@ -1,4 +1,3 @@
-# cython: boundscheck=False, wraparound=False
 """The tracer behind `fuse`. While it is active, elementwise operations return lazy tensors.
 
 A lazy tensor has a `node`, and its `ptr` is that node's header. It gets its elements when they are
@@ -8,6 +7,7 @@ read, before memory that it depends on is written, or when the outermost fused c
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyObject_Call
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t, uintptr_t
@@ -74,6 +74,7 @@ cdef enum:
 @cython.no_gc
 cdef class Recording(Tracer):
     cdef uint64_t serial
+    cdef unsigned long thread
     cdef set watched  # The addresses of the storages that `watch` was given.
     cdef tuple call  # The function and its arguments, until `may_write_arrays` has looked at them.
     cdef void* caller  # The frame that made the call, or NULL.
@@ -84,10 +85,13 @@ cdef class Recording(Tracer):
     # Fusion decides how primitives run, and not which. So it goes to the bottom of the stack, and
     # the other tracers see every step, whether they were entered before it or after.
     cdef tuple pushed_on(self, tuple stack):
-        return (self,) + (stack[1:] if is_fusing(stack) else stack) if stack else (self,)
+        return (self,) + (stack[1:] if is_fusing(stack) else stack)
 
     cpdef object process(self, Primitive primitive, tuple operands, tuple parameters, Handle out):
         cdef Handle result = None
+        for x in operands:  # Another thread's write would not wait for a pass of ours.
+            if is_lazy(x) and (<Node>(<Handle>x).node).thread != self.thread:
+                readable(<Handle>x)
         if primitive.traits & ELEMENTWISE:
             result = record(<tn_op>primitive.code, operands, out)
         elif primitive is CAST:
@@ -156,20 +160,15 @@ cdef int settle(list tensors) except -1:
 
 
 cdef int settle_readers(const tn_storage* storage) except -1:
-    cdef PyObject* link = pending
-    cdef int count = 0
-    while link != NULL and count <= MOST_SEARCHED:
-        if reads((<Handle>link).node, storage, start_walk()):
-            break
-        link, count = (<Handle>link).older, count + 1
-    if link == NULL and count <= MOST_SEARCHED:
-        return 0
     cdef Handle t
     cdef list tensors = tensors_in(&pending, None)
     if len(tensors) > MOST_SEARCHED and recording != NULL:
         compute_own(<Recording>recording)
         tensors = tensors_in(&pending, None)
-    return settle([t for t in tensors if reads(t.node, storage, start_walk())])
+    for t in tensors:
+        if reads(t.node, storage, start_walk()):
+            return settle([t for t in tensors if reads(t.node, storage, start_walk())])
+    return 0
 
 
 laziness.settle, laziness.settle_readers = settle, settle_readers
@@ -251,7 +250,7 @@ cdef Node new_node(const tn_tensor* shaped, tn_dtype dtype, tuple operands):
     node.place.device = shaped.storage.device
     node.header.storage, node.header.data, node.header.dtype = &node.place, NULL, dtype
     node.header.writable = node.header.contiguous = True
-    node.recording = (<Recording>recording).serial
+    node.recording, node.thread = (<Recording>recording).serial, (<Recording>recording).thread
     cdef tuple args = PyTuple_New(len(operands))
     cdef Py_ssize_t k
     for k in range(len(operands)):
@@ -429,7 +428,7 @@ cdef Recording new_recording(object f, object argument, dict keywords, list log)
     global last_serial
     cdef Recording state = Recording.__new__(Recording)
     last_serial += 1
-    state.caller = current_frame()
+    state.caller, state.thread = current_frame(), PyThread_get_thread_ident()
     state.ignored_count = eager_count if log is None else 0
     state.serial, state.log, state.call = last_serial, log, (f, argument, keywords)
     if type(argument) is tuple:  # Where it will be asked, ask while there is least to look through.

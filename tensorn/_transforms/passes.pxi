@@ -78,7 +78,8 @@ cdef class Node:
     cdef int steps, inputs  # At most this many compute it.
     cdef int runs
     cdef bint strided  # Whether some input is, so that the result may not be row-major.
-    cdef uint64_t recording  # The serial of the fused call that made it.
+    cdef uint64_t recording  # The serial of the fused call that made it,
+    cdef unsigned long thread  # and that call's thread.
     cdef uint64_t visit  # The last walk that came here, and what it found.
     cdef tn_term term
     cdef uint64_t searched  # The last walk of `Pass.meets`, which must leave `visit` alone.
@@ -246,6 +247,7 @@ cdef int run_new(Pass work, list nodes, const int* steps) except -1:
     cdef int k, count = len(nodes)
     cdef list results = [new_handle() for k in range(count)]
     cdef Node node = nodes[0]
+    cdef list before = [(<Node>each).stored for each in nodes]
     cdef PyThreadState* gil = release_gil(work.launch("store", steps, count, node.header.count))
     cdef tn_status status = tn_run_new(outputs, &work.program, count, steps)
     restore_gil(gil)
@@ -254,7 +256,7 @@ cdef int run_new(Pass work, list nodes, const int* steps) except -1:
         (<Handle>results[k]).ptr = outputs[k]
     for k in range(count):
         node = nodes[k]
-        if not is_computed(node):  # Another thread may have been faster.
+        if node.stored is before[k]:  # Another thread may have been faster, and then written.
             node.stored, node.steps, node.inputs = results[k], 1, 1
             node.args = ()
     return 0

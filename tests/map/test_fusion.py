@@ -322,6 +322,26 @@ def test_an_update_of_many_tensors(rng, dtype):
     assert_matches(got[50], want[50], dtype, rtol=0.01, atol=0.05)
 
 
+@pytest.mark.cpu_only
+def test_a_write_does_not_reach_what_another_thread_makes_of_a_lazy_tensor():
+    def write_meanwhile(x, thread):
+        started = threading.Event()
+
+        def total(t):
+            lengthy = tn.sin(tn.sin(tn.sin(t * 0))) + t
+            started.set()
+            return lengthy.sum()
+
+        found = thread.submit(tn.fuse(total), x + 1)
+        started.wait()
+        x[::-1] = -1
+        return found.result()
+
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(10):
+            assert tn.fuse(write_meanwhile)(tn.ones(1_000_000), thread) == 2_000_000
+
+
 def test_a_lazy_tensor_can_end_while_its_weak_reference_writes(x):
     def f(x):
         kept, ending = x + 1, x + 2
