@@ -42,6 +42,14 @@ static char *map_aligned(size_t nbytes, size_t alignment) {
     return mapped + before;
 }
 
+/* Linux keeps a huge page whole while any of it is mapped. This advice makes it split the page. */
+static void unmap_shared(void *data, size_t nbytes) {
+#ifdef MADV_FREE
+    madvise(data, nbytes, MADV_FREE);
+#endif
+    munmap(data, nbytes);
+}
+
 static void *cut_from_run(size_t nbytes) {
     uintptr_t at = atomic_load(&run_next);
     while (-at % RUN >= nbytes)
@@ -49,7 +57,7 @@ static void *cut_from_run(size_t nbytes) {
     char *run = map_aligned(RUN, RUN);
     if (!run) return map_aligned(nbytes, (size_t)sysconf(_SC_PAGESIZE));
     at = atomic_exchange(&run_next, (uintptr_t)run + nbytes);
-    if (at % RUN) munmap((void *)at, -at % RUN);
+    if (at % RUN) unmap_shared((void *)at, -at % RUN);
     return run;
 }
 
@@ -61,8 +69,10 @@ static void *host_allocate(tn_device device, size_t nbytes) {
 }
 
 static void host_free(tn_storage *block) {
-    if (block->capacity >= HUGE_PAGE || shares_huge_pages(block->capacity))
+    if (block->capacity >= HUGE_PAGE)
         munmap(block->data, block->capacity);
+    else if (shares_huge_pages(block->capacity))
+        unmap_shared(block->data, block->capacity);
     else
         free(block->data);
 }
