@@ -38,6 +38,13 @@ tn.stack([a, b], axis=1)
 tn.pad(a, 1)
 tn.median(a, 0)
 tn.histogram(a, 4)[0]
+tn.convolve(a[0], b[0, :3])
+tn.interp(a, tn.sort(b[0]), b[1])
+tn.insert(a, 1, 0.5, 0)
+tn.arange(0.0, 3.0, 0.5) * tn.array([2.0])
+tn.matmul(t := tn.ones((2, 64), "int8"), t.T, dtype="int32")
+tn.conv2d(tn.ones((1, 34, 34), "float32"), tn.ones((32, 1, 3, 3), "float32"))[:2, :2, :2]
+tn.ones(300_000, "uint8")[:3]
 tn.maximum.accumulate(a)
 tn.add(a, b, where=a > 0)
 tn.roll(a, 2, axis=0)

@@ -166,6 +166,35 @@ def utilities() -> Iterator[Case]:
     yield row("divide complex64", operands("complex64", a=MILLION, b=MILLION), "a / b")
     halves = {"a": Input((MILLION,), "bfloat16", positive=True)}
     yield row("sum bfloat16", halves, "a.sum()", numpy=None, tolerance=1e-2)
+    signal = operands("float64", a=100_000, b=7)
+    yield row("convolve 7 taps", signal, "xp.convolve(a, b)", torch=None)
+    yield row("insert", signal, "xp.insert(a, 1, b)", torch=None)
+    yield row("interp", signal, "xp.interp(a, k, a)", setup="k = xp.sort(a)", torch=None)
+    yield row("bincount", {"a": Input((MILLION,), "int64", below=MILLION)}, "xp.bincount(a)")
 
 
-GROUPS = (sizes, layouts, dtypes, indexing, layers, utilities)
+def calls() -> Iterator[Case]:
+    """NumPy's functions on a few elements, where the time is that of the Python around a kernel."""
+    given = operands("float64", v=20, m=(4, 4)) | {"i": Input((8,), "int64", below=20)}
+    for code in (
+        "xp.ones(20)",
+        "xp.arange(0.0, 2.0, 0.1)",
+        "xp.array([1.0, 2.0, 3.0])",
+        "v[i]",
+        "v.argmax()",
+        "v.std()",
+        "xp.clip(v, 0, 1)",
+        "xp.nonzero(i)[0]",
+        "xp.cumsum(v)",
+        "xp.stack((v, v))",
+        "xp.append(v, 1.0)",
+        "xp.bincount(i)",
+        "xp.interp(v, xp.sort(v), v)",
+        "xp.linalg.norm(v)",
+        "xp.linalg.inv(m)",
+        "xp.fft.rfft(v)",
+    ):
+        yield row(code.replace("xp.", ""), given, code, torch=None)
+
+
+GROUPS = (sizes, layouts, dtypes, indexing, layers, utilities, calls)

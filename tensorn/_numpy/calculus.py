@@ -129,7 +129,7 @@ def interp(
     piece = tn.searchsorted(knots, at, "right")
     low, high = tn.maximum(piece - 1, 0), tn.minimum(piece, knots.size - 1)
     start, end, level, ahead = knots[low], knots[high], values[low], values[high]
-    inside = tn.clip(at, start, end)
+    inside = at.clip(knots[0], knots[-1])
     slope = (ahead - level) / tn.where(low == high, 1, end - start)
     result = slope * (inside - start) + level
     # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.

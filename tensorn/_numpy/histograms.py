@@ -11,6 +11,7 @@ from tensorn._array.dtypes import float64, int64, result_type
 from tensorn._array.hosting import on_host
 from tensorn._array.operands import among
 from tensorn._array.selection import as_integers
+from tensorn._core.arguments import as_shape
 from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
 from tensorn._core.primitives.index import scatter_add
@@ -21,13 +22,15 @@ from tensorn._typing import ArrayLike, DType
 
 
 def _tally(places: Tensor, size: int, weights: Tensor | None, dtype: DType = float64) -> Tensor:
-    zero = tn.zeros(1, int64 if weights is None else dtype, device=places.device)
-    totals = tn.broadcast_to(zero, size)
+    dtype = int64 if weights is None else dtype
     addends = tn.ones((), int64, device=places.device) if weights is None else cast(weights, dtype)
-    if can_fold("add", totals, places, addends):
-        found: Tensor = apply(FOLD_AT, (totals, places, addends), ("add",))
+    shape = as_shape(size, dtype, "bincount")
+    if size and can_fold("add", addends, places):  # It copies its start, so one zero will do.
+        start = tn.broadcast_to(tn.zeros(1, dtype), shape)
+        found: Tensor = apply(FOLD_AT, (start, places, addends), ("add",))
         return found
-    scatter_add(totals := totals.clone(), places, addends)
+    totals = tn.zeros(shape, dtype, device=places.device)
+    scatter_add(totals, places, addends)
     return totals
 
 

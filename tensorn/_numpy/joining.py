@@ -214,8 +214,10 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     if places.size == 1:  # All the values go there.
         new = with_axes(new, t.ndim)
         new = new if places.ndim else tn.moveaxis(new, 0, axis)
-        shape = (*t.shape[:axis], new.shape[axis], *t.shape[axis + 1 :])
-        return _spliced(t, axis, place := int(places.item()), place, tn.broadcast_to(new, shape))
+        block = tn.empty_like(t, shape=(*t.shape[:axis], new.shape[axis], *t.shape[axis + 1 :]))
+        block[...] = new
+        place = int(places.item())
+        return _spliced(t, axis, place, place, block)
     places = places.to(t.device, int64)
     places = tn.where(places < 0, places + size, places)
     places += tn.argsort(tn.argsort(places))  # Each is pushed on by those that come before it.

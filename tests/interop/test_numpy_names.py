@@ -185,6 +185,7 @@ def test_what_has_no_gradient_is_refused_by_name(name, f):
         (lambda x: tn.sinc(x).sum(), [0], [0]),
         (lambda x: tn.linalg.norm(x, 3), [0, 0], [0, 0]),
         (lambda x: tn.interp(x, [0, 1, 2], [0, 3, 4]).sum(), [-1, 0.5, 1.5, 3], [0, 3, 1, 0]),
+        (lambda x: tn.interp(x, [0, 1, 2, 3], [0, 2, 4, 6]).sum(), [0.5, 1, 2], [2, 2, 2]),
     ],
 )
 def test_what_is_left_out_adds_no_nan_to_a_gradient(f, x, gradient):

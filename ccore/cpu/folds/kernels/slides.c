@@ -5,30 +5,31 @@
 
 enum { VECTORS = 8 };
 
-#define SLIDE(T, S)                                                                               \
-    static void slide_##S(void *to, const void *from, const void *weights, int64_t taps,          \
-                          int64_t n) {                                                            \
-        enum { LANES = TN_LANES(T) };                                                             \
-        const T *x = from, *w = weights;                                                          \
-        T *y = to;                                                                                \
-        for (; n >= VECTORS * LANES; n -= VECTORS * LANES, x += VECTORS * LANES) {                \
-            v##S sums[VECTORS] = {{0}};                                                           \
-            for (int64_t j = 0; j < taps; j++) {                                                  \
-                UNROLL for (int v = 0; v < VECTORS; v++) {                                        \
-                    sums[v] = tn_fma_##S(tn_load_##S(x + j + v * LANES), tn_splat_##S(w[j]), sums[v]); \
-                }                                                                                 \
-            }                                                                                     \
-            UNROLL for (int v = 0; v < VECTORS; v++, y += LANES) tn_store_##S(y, sums[v]);        \
-        }                                                                                         \
-        for (; n > 0; n -= LANES, x += LANES, y += LANES) {                                       \
-            const int64_t count = tn_min(n, LANES);                                               \
-            v##S sum = {0};                                                                       \
-            for (int64_t j = 0; j < taps; j++) {                                                  \
-                const v##S some = count == 1 ? tn_splat_##S(x[j]) : count < LANES ? tn_load_first_##S(x + j, count) : tn_load_##S(x + j); \
-                sum = tn_fma_##S(some, tn_splat_##S(w[j]), sum);                                  \
-            }                                                                                     \
-            count < LANES ? tn_store_first_##S(y, sum, count) : tn_store_##S(y, sum);             \
-        }                                                                                         \
+/* `n` windows, which fill the vectors unless there is only one. */
+#define SLIDE(T, S)                                                                             \
+    TN_INLINE void windows_##S(int vectors, T *y, const T *x, const T *w, int64_t taps,         \
+                               int64_t n) {                                                     \
+        enum { LANES = TN_LANES(T) };                                                           \
+        v##S sums[VECTORS] = {{0}};                                                             \
+        for (int64_t j = 0; j < taps; j++) {                                                    \
+            UNROLL for (int v = 0; v < vectors; v++) {                                          \
+                const T *at = x + j + v * LANES;                                                \
+                const v##S some = n < LANES ? tn_load_first_##S(at, n) : tn_load_##S(at);       \
+                sums[v] = tn_fma_##S(some, tn_splat_##S(w[j]), sums[v]);                        \
+            }                                                                                   \
+        }                                                                                       \
+        if (n < LANES) tn_store_first_##S(y, sums[0], n);                                       \
+        UNROLL for (int v = 0; v < vectors; v++) {                                              \
+            if (n >= LANES) tn_store_##S(y + v * LANES, sums[v]);                               \
+        }                                                                                       \
+    }                                                                                           \
+                                                                                                \
+    static void slide_##S(void *y, const void *x, const void *w, int64_t taps, int64_t n) {     \
+        enum { LANES = TN_LANES(T), MOST = VECTORS * LANES };                                   \
+        int64_t i = 0;                                                                          \
+        for (; i + MOST <= n; i += MOST)                                                        \
+            windows_##S(VECTORS, (T *)y + i, (const T *)x + i, w, taps, MOST);                  \
+        for (; i < n; i += LANES) windows_##S(1, (T *)y + i, (const T *)x + i, w, taps, n - i); \
     }
 SLIDE(float, f32)
 SLIDE(double, f64)
