@@ -24,4 +24,4 @@ CASES = [
 ]
 GROUPS = [group.__name__ for group in _GROUPS]
 GPU_GROUPS = [group.__name__ for group in gpu.GROUPS]
-CPU_GROUPS = ["deployed"]  # Its peers run only there.
+CPU_GROUPS = ["deployed", "calls"]  # Their peers run only there.
