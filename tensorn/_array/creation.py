@@ -172,7 +172,7 @@ def eye(
 
 def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
     """0, 1, 2, ...: a short start is parsed, and each further pass shifts copies of it."""
-    if as_dtype(dtype).itemsize == 8 or count <= 32768:
+    if as_dtype(dtype).itemsize == 8 or count <= 32768:  # Else its 64 bits would waste memory.
         found = host_range(0.0 if dtype is float64 else 0, count, 1, device)
         if found is not None:
             return found.astype(dtype, copy=False)

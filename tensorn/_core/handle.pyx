@@ -4,7 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport check, dtype_object, numpy_dtype, shape_tuple
@@ -100,18 +100,13 @@ cdef void end_tensor(PyObject* t) noexcept:
     ):
         (<PyTypeObject*>Handle).tp_dealloc(t)
         return
-    cdef PyObject* node = NULL
-    if (<Handle>t).node is not None:
-        node = <PyObject*>(<Handle>t).node
-        Py_XINCREF(node)
-        (<Handle>t).node = None
+    node = (<Handle>t).node  # Its end may run any code, so it lives until this returns.
+    (<Handle>t).node = None
     (<Handle>t).is_scalar = False
     (<Handle>t).tapes = 0
     ended[ended_count] = t
     ended_count += 1
-    if node != NULL:  # Last, since this may run any code.
-        Py_XDECREF(node)
-    elif header != NOTHING:
+    if node is None and header != NOTHING:
         tn_spare_release(header)
 
 

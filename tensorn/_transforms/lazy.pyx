@@ -165,10 +165,8 @@ cdef int settle_readers(const tn_storage* storage) except -1:
     if len(tensors) > MOST_SEARCHED and recording != NULL:
         compute_own(<Recording>recording)
         tensors = tensors_in(&pending, None)
-    for t in tensors:
-        if reads(t.node, storage, start_walk()):
-            return settle([t for t in tensors if reads(t.node, storage, start_walk())])
-    return 0
+    tensors = [t for t in tensors if reads(t.node, storage, start_walk())]
+    return settle(tensors) if tensors else 0
 
 
 laziness.settle, laziness.settle_readers = settle, settle_readers

@@ -548,16 +548,12 @@ tn_status tn_cpu_convolve(const tn_convolution *c) {
                            .b.dtype = c->x->dtype,
                            .compute = c->compute};
     const tn_blas *blas = v.inputs > 1 || v.groups == 1 ? tn_blas_for(&whole) : NULL;
-    if (!blas && tn_winograd_pays(c)) {
-        bool done;
+    bool done = false;
+    if (!blas && tn_winograd_pays(c))
         TN_TRY(tn_winograd_convolve(&done, c));
-        if (done) return TN_OK;
-    }
-    if (!blas && tn_row_pairs_pay(c)) {
-        bool done;
+    else if (!blas && tn_row_pairs_pay(c))
         TN_TRY(tn_row_pairs_convolve(&done, c));
-        if (done) return TN_OK;
-    }
+    if (done) return TN_OK;
     v.as_matrix = blas || tn_is_complex(c->compute) || !v.kernels->tapped;
     const double nanoseconds =
         (double)(c->y->sizes[0] * v.groups) *

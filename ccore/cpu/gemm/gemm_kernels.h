@@ -87,14 +87,13 @@ typedef struct {
     bool (*has_tiny)(tn_block x, int64_t rows, int64_t cols);
 
     /* For uint32, `paired` takes two int16 in each element, and `quads` four bytes: those of b are
-     * signed, and those of a as `quads_unsigned` says. Either may be NULL, and `quads` needs
-     * tn_has_byte_dots. It adds the row after a panel's last to all its sums. `interleave` packs
-     * contiguous rows of 1 or 2 bytes for them. */
+     * signed, and so are those of a, unless there is a `lift`. Either may be NULL, and `quads`
+     * needs tn_has_byte_dots. It adds the row after a panel's last to all its sums. `interleave`
+     * packs contiguous rows of 1 or 2 bytes for them. */
     tn_gemm_kernel quads;
-    bool quads_unsigned;
     void (*interleave)(tn_block dst, tn_block src, int64_t depth, int64_t cols);
 
-    /* With `quads_unsigned`: adds 128 to contiguous rows of bytes, and writes whole vectors. */
+    /* Adds 128 to contiguous rows of bytes, and writes whole vectors. */
     void (*lift)(tn_block dst, tn_block src, int64_t rows, int64_t cols);
     /* With `quads`: as `dots`, for int8 operands. It never accumulates. */
     tn_gemm_kernel quad_dots;

@@ -9,7 +9,7 @@ enum { MOST_WORDS = 512, STRIP_ROWS = 4 * TN_GEMM_ROWS, MOST_ROWS = 1020, SLAB_R
 
 /* What the operands are held as: TN_INT8 or TN_INT16. */
 static tn_dtype held_as(const tn_gemm_kernels *kernels, const tn_gemm *g) {
-    const bool fits = g->a.dtype == TN_INT8 || (g->a.dtype == TN_UINT8 && kernels->quads_unsigned);
+    const bool fits = g->a.dtype == TN_INT8 || (g->a.dtype == TN_UINT8 && kernels->lift);
     return kernels->quads && tn_has_byte_dots && fits && g->b.dtype == TN_INT8 ? TN_INT8 : TN_INT16;
 }
 
@@ -84,7 +84,7 @@ static tn_block lifted(const tn_gemm_kernels *kernels, char *scratch, tn_matrix 
 static void narrow(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
     const tn_gemm_kernels *kernels = plan->kernels;
     const tn_dtype held = held_as(kernels, g);
-    const bool lifts = held == TN_INT8 && g->a.dtype == TN_INT8 && kernels->quads_unsigned;
+    const bool lifts = held == TN_INT8 && g->a.dtype == TN_INT8 && kernels->lift;
     const int64_t stride = 4 * kernels->panel_cols;
     for (int64_t p = 0; p < g->k; p += plan->depth) {
         const int64_t depth = tn_min(g->k - p, plan->depth);

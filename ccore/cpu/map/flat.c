@@ -7,10 +7,6 @@
 
 /* One operation */
 
-static inline tn_loop loop_for(tn_op op, tn_dtype dtype) {
-    return tn_is_narrow(dtype) ? tn_cpu_narrow_loop(op, dtype) : tn_cpu_loop(op, dtype);
-}
-
 /* One cache line, which is all that another thread waits for before it starts. */
 typedef struct {
     _Alignas(64) tn_loop loop;
@@ -31,10 +27,10 @@ static void run_flat_units(void *context, int64_t begin, int64_t end, int slot) 
     j->loop(j->out + first * j->out_size, in, tn_min(end * FLAT_UNIT, j->n) - first, j->uniform);
 }
 
-static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in,
-                                   int64_t n, unsigned uniform) {
+static TN_NOINLINE void share_flat(tn_loop loop, tn_op op, tn_dtype dtype, void *out,
+                                   const void *const *in, int64_t n, unsigned uniform) {
     const tn_dtype result = tn_op_output_dtype(op, dtype);
-    flat_job j = {.loop = loop_for(op, dtype),
+    flat_job j = {.loop = loop,
                   .out = out,
                   .n = n,
                   .out_size = (uint8_t)tn_itemsize(result),
@@ -51,12 +47,17 @@ static TN_NOINLINE void share_flat(tn_op op, tn_dtype dtype, void *out, const vo
     tn_parallel_for(tn_ceil_div(n, FLAT_UNIT), threads, run_flat_units, &j);
 }
 
+TN_INLINE void run_flat(tn_loop loop, tn_op op, tn_dtype dtype, void *out, const void *const *in,
+                        int64_t n, unsigned uniform) {
+    if (TN_LIKELY(n * tn_op_infos[op].cost <= TN_SMALL_WORK))
+        loop(out, in, n, uniform);
+    else
+        share_flat(loop, op, dtype, out, in, n, uniform);
+}
+
 void tn_cpu_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
                  unsigned uniform) {
-    if (TN_LIKELY(n * tn_op_infos[op].cost <= TN_SMALL_WORK))
-        loop_for(op, dtype)(out, in, n, uniform);
-    else
-        share_flat(op, dtype, out, in, n, uniform);
+    run_flat(tn_cpu_loop(op, dtype), op, dtype, out, in, n, uniform);
 }
 
 /* Programs: each step runs over all the elements, and keeps them in a buffer of its own. */
@@ -111,8 +112,9 @@ static void run_step(value *values, value *v, int64_t n, char **spare) {
     if (step->kind == TN_STEP_CAST)
         tn_cpu_cast(v->data, step->dtype, in[0], from, count);
     else
-        tn_cpu_flat(step->op, tn_is_narrow(step->dtype) ? step->dtype : from, v->data, in, count,
-                    v->uniform ? 0 : uniform);
+        run_flat(tn_cpu_step_loop(step, from), step->op,
+                 tn_is_narrow(step->dtype) ? step->dtype : from, v->data, in, count,
+                 v->uniform ? 0 : uniform);
     if (spreads)
         tn_cpu_move((tn_block){v->data + size, 0, size}, (tn_block){v->data, 0, 0}, 1, n - 1, size);
 }
@@ -120,6 +122,7 @@ static void run_step(value *values, value *v, int64_t n, char **spare) {
 bool tn_cpu_map_flat(tn_status *status, const tn_program *program, int count,
                      tn_tensor *const *outputs, const int *results) {
     const int64_t n = outputs[0]->count;
+    if (n > TN_FLAT_BYTES) return false;
     unsigned varying = 0;
     for (int k = 0; k < program->input_count; k++) {
         const tn_tensor *t = program->inputs[k];
@@ -136,7 +139,7 @@ bool tn_cpu_map_flat(tn_status *status, const tn_program *program, int count,
             return false;
         v->data = outputs[k]->data, v->needed = true;
     }
-    if (n > TN_FLAT_BYTES || !choose_steps(values, program, varying, n)) return false;
+    if (!choose_steps(values, program, varying, n)) return false;
 
     char *spare;
     if ((*status = tn_workspace((void **)&spare, BUFFERS_BYTES)) != TN_OK) return true;

@@ -772,7 +772,6 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .quad_dots = quad_dots,
 #endif
 #if defined(HAS_QUADS) && defined(TN_X86)
-    .quads_unsigned = true,
     .lift = lift,
 #endif
 #ifdef HAS_INTERLEAVE
