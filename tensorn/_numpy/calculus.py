@@ -17,7 +17,7 @@ from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only,
 from tensorn._numpy.primitives import SLIDE, are_plain
 from tensorn._typing import ArrayLike, Axes
 
-_MOST_SLID = 256  # Up to this many taps, the CPU's own kernel beats a matrix product.
+_MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
 _LONG_SIGNAL = 1 << 15
 _MOST_MASKED = 1 << 18  # Products that are held at once.
@@ -182,9 +182,8 @@ def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     both = [vector(op, "each operand", t if t.ndim else t[None]) for t in together(a, v)]
     if not all(t.size for t in both):
         raise ValueError(f"{op}: an operand is empty")
-    if both[0].dtype is both[1].dtype:
-        return both
-    return [cast(t, result_type(*both)) for t in both]
+    dtype = result_type(*both)
+    return [cast(t, dtype) for t in both]
 
 
 def _margins(op: str, mode: str, size: int) -> tuple[int, int]:

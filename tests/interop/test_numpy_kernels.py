@@ -100,7 +100,7 @@ def test_short_filters_on_long_signals(rng, taps, mode):
 def test_filters_of_any_length_in_every_mode(rng, dtype):
     for _ in range(60):
         taps, length = (
-            pick(rng, [1, 2, 3, 8, 17, 256, 257]),
+            pick(rng, [1, 2, 3, 8, 17, 64, 65, 256, 257]),
             pick(rng, [1, 7, 16, 130, 300, 60_001]),
         )
         x, k = (rng.integers(-9, 9, 2 * n).astype(dtype)[::2] for n in (length, taps))
