@@ -75,6 +75,12 @@ struct tn_program_backend {
     void (*flat)(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
                  unsigned uniform);
 
+    /* Likewise in float32, for TN_SMALL_WORK at most. Each input is cast from its own dtype, and
+     * the result to `out_dtype`. Those are float32 or one narrow dtype; a uniform input is float32.
+     */
+    void (*flat_narrow)(tn_op op, void *out, tn_dtype out_dtype, const void *const *in,
+                        const tn_dtype *dtypes, int64_t n, unsigned uniform);
+
     /* The short ways for TN_SMALL_WORK at most, with two axes at most and any strides; NULL
      * where `flat` is. The inputs broadcast to `out` and are cast, for an operation to `dtype`; of
      * a 0-d one, only the dtype and the data are read. An operation's input may be the very

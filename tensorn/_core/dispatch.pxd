@@ -3,8 +3,10 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
 from tensorn._core.arguments cimport check, read_number
-from tensorn._core.capi cimport tn_device, tn_dtype, tn_operand, tn_status, tn_tensor
-from tensorn._core.handle cimport Handle, pending, tensor_type, wrap
+from tensorn._core.capi cimport (
+    tn_device, tn_dtype, tn_has_shape, tn_is_narrow, tn_operand, tn_status, tn_tensor,
+)
+from tensorn._core.handle cimport Handle, is_on_host, pending, tensor_type, wrap
 
 
 cdef enum:  # A primitive's traits.
@@ -44,9 +46,12 @@ cdef class Primitive:
 
 
 cdef class Tracer:
-    # It would only pass on an elementwise operation of up to this many elements on the host, if
-    # the operands have their elements and none is of low precision. So it need not be shown one.
+    # If this is not 0, it only decides how elementwise operations run, and would pass one on if the
+    # operands have their elements and either there is a destination, or they are on the host, of
+    # up to this many elements, and not of low precision. So it need not be shown one.
     cdef Py_ssize_t ignored_count
+    # What `process` would give for an elementwise primitive, or None. It spares the tuples.
+    cdef Handle shortcut(self, Primitive primitive, PyObject** operands, PyObject* out)
     cpdef object process(self, Primitive primitive, tuple operands, tuple parameters, Handle out)
     cpdef object lend(self, Handle tensor)
     cpdef object borrow(self, Handle tensor)
@@ -54,6 +59,8 @@ cdef class Tracer:
 
 
 cdef int tracing  # How many tracers are active, on all threads.
+cdef int watching  # How many of them have no `ignored_count`.
+cdef Py_ssize_t ignored_counts  # The sum over them all.
 cdef Primitive CAST
 
 # A primitive with a compiled kernel. `operands` and `parameters` are as for the class.
@@ -66,9 +73,6 @@ cdef tuple active_tracers()
 cdef int announce_loan(Handle t) except -1
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords)
 
-# Whether no tracer needs to see an operation, though one is active.
-cdef bint is_ignored(Primitive primitive, PyObject** operands, Py_ssize_t count,
-                     PyObject* out) noexcept
 # Whether the rule for operands would move a scalar among these tensors and numbers to a GPU.
 cdef bint moves_scalar(PyObject** operands, Py_ssize_t count, object out) noexcept
 
@@ -126,6 +130,31 @@ cdef inline bint stays(Primitive primitive, PyObject* value, Py_ssize_t k) noexc
 
 cdef inline bint has_elements(PyObject* value) noexcept:
     return value.ob_type == tensor_type and (<Handle>value).node is None
+
+
+# Whether no tracer needs to see an operation whose operands and `out` have their elements. Those
+# must have one shape, or one element, so that no broadcast can make a new result large. With one
+# tracer in all, it need not be asked whose it is.
+cdef inline bint is_ignored(Primitive primitive, PyObject** operands, Py_ssize_t count,
+                            PyObject* out) noexcept:
+    cdef Py_ssize_t k
+    cdef const tn_tensor* shaped = NULL
+    cdef const tn_tensor* t
+    if watching or not primitive.traits & ELEMENTWISE:
+        return False
+    if out != <PyObject*>None:
+        return True
+    for k in range(count):
+        if operands[k].ob_type != tensor_type:
+            continue
+        t = (<Handle>operands[k]).ptr
+        if t.count > ignored_counts or tn_is_narrow(t.dtype) or not is_on_host(t):
+            return False
+        if shaped == NULL or shaped.count == 1:
+            shaped = t
+        elif t.count != 1 and not tn_has_shape(t, shaped.ndim, shaped.sizes):
+            return False
+    return tracing == 1
 
 
 # `apply` on arrays of borrowed objects, which spares the smallest operations two tuples.

@@ -11,9 +11,9 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from tensorn._core.capi cimport TN_DTYPE_AUTO, tn_has_shape, tn_is_narrow, tn_tensor
+from tensorn._core.capi cimport TN_DTYPE_AUTO, tn_tensor
 from tensorn._core.handle cimport (
-    Handle, is_on_gpu, is_on_host, is_taped, is_tensor, readable, tensor_type, writable,
+    Handle, is_on_gpu, is_taped, is_tensor, readable, tensor_type, writable,
 )
 
 import sys
@@ -34,7 +34,6 @@ cdef extern from *:
     Py_ssize_t depth "tn_depth"  # How many of them have yet to see the primitive at hand.
 
 
-cdef Py_ssize_t ignored_counts = 0  # The sum over the tracers that are active, on all threads.
 primitives = {}  # By name.
 listeners = []  # Weak references to tracers that are on no stack, but must hear of loans.
 
@@ -129,6 +128,9 @@ cdef class Tracer:
     cpdef object borrow(self, Handle tensor):
         """The tensor has just been made over memory that others may hold."""
 
+    cdef Handle shortcut(self, Primitive primitive, PyObject** operands, PyObject* out):
+        return None
+
     cdef tuple pushed_on(self, tuple stack):
         return stack + (self,)
 
@@ -164,18 +166,20 @@ cdef int announce_loan(Handle t) except -1:
 
 
 cdef object with_tracer(Tracer tracer, object f, tuple args, dict keywords):
-    global tracers, depth, tracing, ignored_counts
+    global tracers, depth, tracing, watching, ignored_counts
     cdef tuple stack = tracer.pushed_on(active_tracers())
     cdef PyObject* outer = tracers
     cdef Py_ssize_t outer_depth = depth
     tracers, depth = <PyObject*>stack, len(stack)
     tracing += 1
+    watching += not tracer.ignored_count
     ignored_counts += tracer.ignored_count
     try:
         return PyObject_Call(f, args, keywords)
     finally:
         tracers, depth = outer, outer_depth
         tracing -= 1
+        watching -= not tracer.ignored_count
         ignored_counts -= tracer.ignored_count
 
 
@@ -300,32 +304,6 @@ cdef object run(Primitive primitive, tuple operands, PyObject** parameters, Hand
     return primitive.kernel(&call)
 
 
-# The operands must have one shape, or one element, so that no broadcast can make the result large.
-# They and `out` have their elements. With one tracer in all, it need not be asked whose it is.
-cdef bint is_ignored(Primitive primitive, PyObject** operands, Py_ssize_t count,
-                     PyObject* out) noexcept:
-    cdef Py_ssize_t k
-    cdef const tn_tensor* shaped = NULL
-    cdef const tn_tensor* t
-    cdef PyObject* value
-    if tracing != 1 or not primitive.traits & ELEMENTWISE:
-        return False
-    for k in range(count + (out != <PyObject*>None)):
-        value = operands[k] if k < count else out
-        if value.ob_type != tensor_type:
-            continue
-        t = (<Handle>value).ptr
-        if (<Handle>value).tapes or tn_is_narrow(t.dtype):
-            return False
-        if not (0 < t.count <= ignored_counts and is_on_host(t)):
-            return False
-        if shaped == NULL or shaped.count == 1:
-            shaped = t
-        elif t.count > 1 and not tn_has_shape(t, shaped.ndim, shaped.sizes):
-            return False
-    return shaped != NULL
-
-
 cdef bint moves_scalar(PyObject** operands, Py_ssize_t count, object out) noexcept:
     cdef bint any_scalar = False, any_on_gpu = is_on_gpu(out)
     cdef Py_ssize_t k
@@ -338,6 +316,10 @@ cdef bint moves_scalar(PyObject** operands, Py_ssize_t count, object out) noexce
 cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t count,
                           PyObject** parameters, object out):
     global depth
+    if tracing and not watching and primitive.traits & ELEMENTWISE and depth == 1:
+        result = (<Tracer>items_of(<tuple>tracers)[0]).shortcut(primitive, operands, <PyObject*>out)
+        if result is not None:
+            return result
     cdef Handle target = None if out is None else take_out(out)
     cdef tuple taken = take_in_items(operands, count, target, primitive)
     if tracing:

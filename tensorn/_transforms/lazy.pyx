@@ -41,6 +41,11 @@ cnp.import_array()
 include "passes.pxi"
 
 
+cdef extern from "ops/map/narrow.h":
+    bint tn_try_narrow(tn_status* status, tn_tensor** dst, tn_op op, const tn_operand* operands,
+                       tn_dtype dtype, bint unrounded)
+
+
 cdef extern from *:
     """
     static _Thread_local void *tn_recording;
@@ -87,6 +92,9 @@ cdef class Recording(Tracer):
     cdef tuple pushed_on(self, tuple stack):
         return (self,) + (stack[1:] if is_fusing(stack) else stack)
 
+    cdef Handle shortcut(self, Primitive primitive, PyObject** operands, PyObject* out):
+        return compute_unrounded(self, <tn_op>primitive.code, operands, <object>out)
+
     cpdef object process(self, Primitive primitive, tuple operands, tuple parameters, Handle out):
         cdef Handle result = None
         for x in operands:  # Another thread's write would not wait for a pass of ours.
@@ -110,7 +118,7 @@ cdef class Recording(Tracer):
 
 
 cdef uint64_t last_serial = 0
-cdef PyObject* parked = NULL  # The chain of tensors that `compute_own` took from `pending`.
+cdef PyObject* parked = NULL  # The chain of lazy tensors that read only memory of their own.
 
 
 cdef inline bint is_fusing(tuple stack) noexcept:
@@ -129,17 +137,17 @@ cdef list tensors_in(PyObject** chain, Recording state):
     return tensors
 
 
-cdef Handle give_node(Handle t, Node node):
+cdef inline Handle give_node(Handle t, Node node, PyObject** chain):
     if t.node is not None:
         node.place.writes = t.ptr.storage.writes
-    join_chain(&pending, t)
+    join_chain(chain, t)
     t.ptr = &node.header
     t.node = node
     return t
 
 
 cdef inline Handle new_lazy(Node node):
-    return give_node(new_handle(), node)
+    return give_node(new_handle(), node, &pending)
 
 
 # Gives lazy tensors their elements.
@@ -241,14 +249,19 @@ cdef inline bint is_worth_recording(const tn_tensor* t, tn_dtype dtype) noexcept
     )
 
 
-# A node with the shape and device of `shaped`, for the caller to give an operation.
-cdef Node new_node(const tn_tensor* shaped, tn_dtype dtype, tuple operands):
+cdef inline Node blank_node(Recording state, const tn_tensor* shaped, tn_dtype dtype):
     cdef Node node = Node.__new__(Node)
     tn_tensor_borrow(&node.header, shaped)
     node.place.device = shaped.storage.device
     node.header.storage, node.header.data, node.header.dtype = &node.place, NULL, dtype
     node.header.writable = node.header.contiguous = True
-    node.recording, node.thread = (<Recording>recording).serial, (<Recording>recording).thread
+    node.recording, node.thread = state.serial, state.thread
+    return node
+
+
+# A node with the shape and device of `shaped`, for the caller to give an operation.
+cdef Node new_node(const tn_tensor* shaped, tn_dtype dtype, tuple operands):
+    cdef Node node = blank_node(<Recording>recording, shaped, dtype)
     cdef tuple args = PyTuple_New(len(operands))
     cdef Py_ssize_t k
     for k in range(len(operands)):
@@ -332,15 +345,19 @@ cdef bint widen(tn_tensor* shaped, const tn_tensor* t) noexcept:
     return True
 
 
-# Writes a node's value to a destination, or returns None if that would be an error. A lazy
-# destination has no views yet, so it only takes the node.
+# A lazy destination has no views yet, so it only takes the node. None if that is not like it.
+cdef Handle replace_node(Handle target, Node node, PyObject** chain):
+    if not (same_extent(target.ptr, &node.header) and target.ptr.dtype == node.header.dtype):
+        return None
+    target.ptr.storage.writes += 1
+    return give_node(target, node, chain)
+
+
+# Writes a node's value to a destination, or returns None if that would be an error.
 cdef Handle assign_node(object out, Node node):
-    cdef Handle target
-    if is_lazy(out) and same_extent((<Handle>out).ptr, &node.header):
-        target = <Handle>out
-        if target.ptr.dtype == node.header.dtype:
-            target.ptr.storage.writes += 1
-            return give_node(target, node)
+    cdef Handle target = replace_node(<Handle>out, node, &pending) if is_lazy(out) else None
+    if target is not None:
+        return target
     target = as_destination(out)
     if not may_write(target.ptr, node):
         return None
@@ -362,7 +379,56 @@ cdef Handle record(tn_op op, tuple operands, Handle out):
     return as_result(new_lazy(node)) if out is None else assign_node(out, node)
 
 
-# Likewise for a cast. One that need not copy gives the tensor itself, rounded to its dtype.
+# Low precision must not be rounded between steps, and yet a small operation is not worth recording.
+# So it runs at once, and its result is lazy only in that it is still float32. None for any other.
+cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, object out):
+    cdef tn_operand given[3]
+    cdef tn_dtype dtype = TN_DTYPE_AUTO
+    cdef const tn_tensor* t
+    cdef int k
+    for k in range(tn_op_infos[<int>op].arity):
+        if not is_tensor(<object>operands[k]):
+            if not read_number(&given[k], <object>operands[k]):
+                return None
+            continue
+        t = (<Handle>operands[k]).ptr
+        if not (tn_is_narrow(t.dtype) and dtype in (TN_DTYPE_AUTO, t.dtype)):
+            return None
+        dtype, given[k].tensor = t.dtype, known_elements(<Handle>operands[k])
+        if given[k].tensor == NULL or t.count > eager_count:
+            return None
+    cdef tn_tensor* result = NULL
+    if out is not None and not is_lazy(out):
+        if pending or not is_tensor(out):
+            return None
+        result = (<Handle>out).ptr
+    cdef tn_status status
+    if dtype == TN_DTYPE_AUTO or not tn_try_narrow(&status, &result, op, given, dtype, True):
+        return None
+    check(status)
+    if out is None:
+        return as_result(give_node(new_handle(), unrounded(state, wrap(result), dtype), &parked))
+    if is_lazy(out):
+        return replace_node(<Handle>out, unrounded(state, wrap(result), dtype), &parked)
+    result.storage.writes += 1
+    return <Handle>out
+
+
+# A tensor's elements, rounded or not, or NULL if they have yet to be computed.
+cdef inline const tn_tensor* known_elements(Handle t) noexcept:
+    if t.node is None:
+        return t.ptr
+    return NULL if (<Node>t.node).stored is None else (<Node>t.node).stored.ptr
+
+
+# A value of a narrow dtype, whose float32 elements nothing else can reach.
+cdef inline Node unrounded(Recording state, Handle exact, tn_dtype dtype):
+    cdef Node node = blank_node(state, exact.ptr, dtype)
+    node.args, node.stored, node.steps, node.inputs = (), exact, 1, 1
+    return node
+
+
+# As `record`, for a cast. One that need not copy gives the tensor itself, rounded to its dtype.
 cdef Handle record_cast(Handle t, tuple parameters):
     cdef Recording state = <Recording>recording
     cdef tn_dtype dtype = dtype_code(parameters[0], t.ptr.dtype)
@@ -371,7 +437,8 @@ cdef Handle record_cast(Handle t, tuple parameters):
     if parameters[1]:  # A program has no step that saturates.
         return None
     if not parameters[2] and dtype == t.ptr.dtype:
-        return give_node(t, cast_node(t, dtype)) if is_lazy(t) and tn_is_narrow(dtype) else t
+        rounds = is_lazy(t) and tn_is_narrow(dtype)
+        return give_node(t, cast_node(t, dtype), &pending) if rounds else t
     if t.ptr.count and (must or t.node is not None or is_worth_recording(t.ptr, dtype)):
         check(tn_check_shape("astype", dtype, t.ptr.ndim, t.ptr.sizes))
         return new_lazy(cast_node(t, dtype))
@@ -386,7 +453,7 @@ cdef Handle consume(Primitive primitive, tuple operands, tuple parameters, Handl
     if primitive.traits & REDUCTION:
         read_reduction(&options, axes, items_of(parameters))
     elif primitive is SCATTER and len(operands) == 1 and value.ptr.count > 1:
-        target = get_item(out, parameters[0])
+        target = out if parameters[0] is ... and not out.is_scalar else get_item(out, parameters[0])
         if target.ptr.storage != out.ptr.storage:  # A single element is a copy.
             return None
     elif primitive is not ASSIGN:
@@ -409,12 +476,10 @@ cdef Handle reduce_lazy(tn_reduction reduction, str op, Handle t, const tn_reduc
     if not (extreme and tn_is_narrow(dtype) and out is None):
         return reduce_node(reduction, op, t.node, dtype, options, out)
     cdef Handle exact = reduce_node(reduction, op, t.node, TN_FLOAT32, options, None)
-    cdef Node node = new_node(exact.ptr, dtype, ())
-    node.stored, node.steps, node.inputs = exact, 1, 1
-    return as_result(new_lazy(node))
+    return as_result(new_lazy(unrounded(<Recording>recording, exact, dtype)))
 
 
-cdef int settle_own(Recording state) except -1:
+cdef inline int settle_own(Recording state) except -1:
     if parked:
         settle(tensors_in(&parked, state))
     if pending:

@@ -9,15 +9,20 @@ from tensorn._core.arguments cimport check, dtype_object, read_number, shape_tup
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_MAX_DIMS, TN_OK, release_gil, restore_gil, tn_check_same_kind,
     tn_check_writable, tn_device_equal, tn_dtype, tn_has_shape, tn_itemsize, tn_op, tn_op_infos,
-    tn_operand, tn_reduce_options, tn_reduction, tn_status, tn_storage, tn_tensor,
+    tn_operand, tn_operand_tensor, tn_reduce_options, tn_reduction, tn_status, tn_storage, tn_tensor,
 )
 from tensorn._core.handle cimport (
     Handle, as_result, is_on_host, is_tensor, new_handle, pointer, wrap,
 )
 
 
+cdef extern from "ops/map/copy.h":
+    tn_status tn_assign(const char* op, tn_tensor* target, tn_operand value)
+    tn_status tn_clone_as(tn_tensor** out, const tn_tensor* src, tn_dtype dtype)
+
+
 cdef extern from "ops/reduce/reduce.h" nogil:
-    enum: TN_MAX_STEPS, TN_MAX_OPERANDS, TN_MAX_STEPS_PER_OP, TN_REDUCE_STEPS
+    enum: TN_SMALL_WORK, TN_MAX_STEPS, TN_MAX_OPERANDS, TN_MAX_STEPS_PER_OP, TN_REDUCE_STEPS
     ctypedef enum tn_step_kind:
         TN_STEP_INPUT, TN_STEP_CONSTANT, TN_STEP_CAST, TN_STEP_OP
     ctypedef struct tn_step:
@@ -266,6 +271,21 @@ cdef inline bint is_computed(Node node) noexcept:
     return node.stored is not None and node.stored.ptr.dtype == node.header.dtype
 
 
+# Whether a node is small and unrounded, so that a cast without a pass gives its elements.
+cdef inline bint only_needs_rounding(Node node) noexcept:
+    return (
+        node.stored is not None and not is_computed(node) and node.stored.ptr.contiguous
+        and node.header.count <= TN_SMALL_WORK and is_on_host(&node.header)
+        and (recording == NULL or (<Recording>recording).log is None)
+    )
+
+
+cdef Handle row_major_as(Handle t, tn_dtype dtype):
+    cdef tn_tensor* result
+    check(tn_clone_as(&result, t.ptr, dtype))
+    return wrap(result)
+
+
 # Computes an intermediate value, which stays float32 if its dtype is narrower.
 cdef int store(Node node) except -1:
     cdef tn_term term
@@ -302,6 +322,8 @@ cdef int compute_together(list nodes) except -1:
     cdef bint is_choosy
     for i in reversed(range(len(nodes))):  # The later ones tend to contain the earlier.
         first = nodes[i]
+        if only_needs_rounding(first):
+            first.stored = row_major_as(first.stored, first.header.dtype)
         if is_computed(first):
             continue
         work = plan(&term, first, &first.header, True)
@@ -346,6 +368,9 @@ cdef bint may_write(const tn_tensor* target, Node node) noexcept:
 
 
 cdef int write_node(tn_tensor* target, Node node) except -1:
+    if only_needs_rounding(node) and target.dtype == node.header.dtype:
+        if same_extent(target, &node.header):
+            return check(tn_assign("assignment", target, tn_operand_tensor(node.stored.ptr)))
     cdef tn_term term
     cdef Pass work = plan(&term, node, target, True)
     cdef int step = tn_build_store(&work.program, term, target.dtype)

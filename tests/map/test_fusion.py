@@ -30,6 +30,8 @@ from support import (
     tensor,
 )
 
+from tensorn._transforms.lazy import set_eager_count
+
 pytestmark = pytest.mark.any_device
 
 N = 3001  # Enough to be recorded; see conftest.py.
@@ -441,6 +443,29 @@ def test_narrow_intermediates_stay_float32(rng, dtype, n):
     assert_matches(tn.fuse(long_chain)(*ours), long_chain(wide_a, wide_b), dtype)
     product, third = (rounded(v, dtype).astype(np.float32) for v in (wide_a * wide_b, wide_a / 3))
     assert_matches(tn.fuse(casts)(*ours), product - third, dtype)
+
+
+@pytest.mark.parametrize("dtype", LOW)
+@pytest.mark.parametrize("shape", [(), (1,), (3, 2, 5), (1000,), (2, 1100)])
+def test_small_narrow_steps_are_rounded_once(rng, dtype, shape):
+    def update(xp, weight, gradient, moment):
+        kept = 0.9 * moment
+        kept += gradient * gradient / 7
+        moment[...] = kept
+        step = gradient / (xp.sqrt(abs(kept)) + 1)
+        gradient *= 3
+        weight -= xp.clip(step, -0.5, kept)
+        return step
+
+    arrays = [random_values(rng, shape, dtype) for _ in range(3)]
+    ours, wide = [tensor(x, dtype) for x in arrays], [np.array(x, np.float32) for x in arrays]
+    before = set_eager_count(4096)
+    try:
+        step = tn.fuse(update)(tn, *ours)
+    finally:
+        set_eager_count(before)
+    for got, want in zip([step, *ours], [update(np, *wide), *wide], strict=True):
+        assert_matches(got, want, dtype)
 
 
 @pytest.mark.cpu_only

@@ -60,6 +60,34 @@ void tn_cpu_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int
     run_flat(tn_cpu_loop(op, dtype), op, dtype, out, in, n, uniform);
 }
 
+void tn_cpu_flat_narrow(tn_op op, void *out, tn_dtype out_dtype, const void *const *in,
+                        const tn_dtype *dtypes, int64_t n, unsigned uniform) {
+    enum { PIECE = 1024 };
+    const int arity = tn_op_infos[op].arity;
+    tn_loop loop = tn_cpu_narrow_loop(op, out_dtype);
+    for (int k = 0; k < arity; k++)
+        if (dtypes[k] != out_dtype && !(uniform >> k & 1)) loop = NULL;
+    if (loop) {
+        loop(out, in, n, uniform);
+        return;
+    }
+    _Alignas(64) float buffers[TN_MAX_ARITY][PIECE];
+    loop = tn_cpu_loop(op, TN_FLOAT32);
+    for (int64_t i = 0; i < n; i += PIECE) {
+        const int64_t count = tn_min(PIECE, n - i);
+        const void *pieces[TN_MAX_ARITY];
+        for (int k = 0; k < arity; k++) {
+            pieces[k] = (const char *)in[k] + (uniform >> k & 1 ? 0 : i * tn_itemsize(dtypes[k]));
+            if (dtypes[k] == TN_FLOAT32) continue;
+            tn_cpu_cast(buffers[k], TN_FLOAT32, pieces[k], dtypes[k], count);
+            pieces[k] = buffers[k];
+        }
+        char *to = (char *)out + i * tn_itemsize(out_dtype);
+        loop(out_dtype == TN_FLOAT32 ? (void *)to : buffers[0], pieces, count, uniform);
+        if (out_dtype != TN_FLOAT32) tn_cpu_cast(to, out_dtype, buffers[0], TN_FLOAT32, count);
+    }
+}
+
 /* Programs: each step runs over all the elements, and keeps them in a buffer of its own. */
 
 enum { BUFFERS_BYTES = 32 << 10 };

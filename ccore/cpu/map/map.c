@@ -177,6 +177,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
 const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
                                                    .reduce = tn_cpu_reduce,
                                                    .flat = tn_cpu_flat,
+                                                   .flat_narrow = tn_cpu_flat_narrow,
                                                    .small = tn_cpu_small,
                                                    .small_copy = tn_cpu_small_copy,
                                                    .variance = tn_cpu_variance};

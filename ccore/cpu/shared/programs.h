@@ -12,6 +12,8 @@ tn_status tn_cpu_variance(bool *done, const tn_tensor *x, tn_axes axes, tn_sprea
                           tn_tensor *output);
 void tn_cpu_flat(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
                  unsigned uniform);
+void tn_cpu_flat_narrow(tn_op op, void *out, tn_dtype out_dtype, const void *const *in,
+                        const tn_dtype *dtypes, int64_t n, unsigned uniform);
 /* The short way of `map`. It returns false, having done nothing, for what needs a plan. */
 bool tn_cpu_map_flat(tn_status *status, const tn_program *program, int count,
                      tn_tensor *const *outputs, const int *results);

@@ -7,8 +7,17 @@
 #include "ops/shared/build.h"
 #include "ops/shared/result.h"
 
-/* The short way: a few contiguous elements on the host, which take bytes that need no cast.
- * Returns false, having done nothing, for any other call. */
+static TN_NOINLINE void cast_flat(const tn_tensor *target, const tn_tensor *src) {
+    tn_tensor lines[2];
+    for (int k = 0; k < 2; k++) {
+        tn_tensor_borrow(&lines[k], k ? src : target);
+        lines[k].ndim = 1, lines[k].sizes[0] = src->count, lines[k].strides[0] = 1;
+    }
+    if (src->count) tn_backend_of(target)->programs->small_copy(&lines[0], &lines[1]);
+}
+
+/* The short way: a few contiguous elements on the host. Returns false, having done nothing, for any
+ * other call. */
 static inline bool try_flat(tn_tensor *target, const tn_operand *value) {
     const tn_tensor *src = value->tensor;
     if (!tn_backend_of(target)->programs->flat || !target->contiguous ||
@@ -16,10 +25,14 @@ static inline bool try_flat(tn_tensor *target, const tn_operand *value) {
         return false;
     const size_t nbytes = (size_t)(target->count * tn_itemsize(target->dtype));
     if (src) {
-        if (src->dtype != target->dtype || !src->contiguous ||
-            !tn_has_shape(src, target->ndim, target->sizes) ||
+        if (!src->contiguous || !tn_has_shape(src, target->ndim, target->sizes) ||
             !tn_device_equal(src->storage->device, target->storage->device))
             return false;
+        if (src->dtype != target->dtype) {
+            if (tn_tensors_overlap(target, src)) return false;
+            cast_flat(target, src);
+            return true;
+        }
         /* The C library's long copies are slow at some distances: see cpu/map/kernels/move.c. */
         if (nbytes > 1024 && target->ndim <= 2 && !tn_tensors_overlap(target, src)) return false;
         memmove(target->data, src->data, nbytes);

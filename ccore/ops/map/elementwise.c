@@ -1,4 +1,5 @@
 /* One operation of the op table. */
+#include "ops/map/narrow.h"
 #include "ops/map/small.h"
 #include "ops/map/transfer.h"
 #include "ops/reduce/reduce.h"
@@ -166,7 +167,11 @@ tn_status tn_elementwise(tn_tensor **dst, tn_op op, const tn_operand *operands) 
     if (TN_UNLIKELY((unsigned)op >= TN_OP_COUNT_))
         return tn_fail(TN_ERR_VALUE, "elementwise: %d is no operation", op);
     tn_status status;
-    if (try_flat(&status, dst, op, operands) || try_small(&status, dst, op, operands))
+    if (try_flat(&status, dst, op, operands)) return status;
+    const tn_tensor *lead = operands[tn_op_infos[op].arity > 1 && !operands[0].tensor].tensor;
+    if (lead && tn_is_narrow(lead->dtype)
+            ? tn_try_narrow(&status, dst, op, operands, lead->dtype, false)
+            : try_small(&status, dst, op, operands))
         return status;
     return run_program(dst, op, operands);
 }

@@ -1,7 +1,8 @@
 # Short ways for the steps of a Python loop: single elements, and slices without a step.
 #
-# They spare the primitive, so they are taken only while nothing could tell: no thread has a tracer
-# or a lazy tensor. Whatever is unusual or wrong they leave, untouched, to the primitive.
+# They spare the primitive, so they are taken only while nothing could tell: no thread has a lazy
+# tensor, or a tracer other than `fuse`. Whatever is unusual or wrong they leave, untouched, to the
+# primitive.
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_SIZE
@@ -12,7 +13,7 @@ from tensorn._core.capi cimport (
     TN_FLOAT64, TN_INT64, tn_is_integer, tn_itemsize, tn_op, tn_operand, tn_status, tn_tensor,
     tn_tensor_refresh,
 )
-from tensorn._core.dispatch cimport has_elements, items_of, tracing
+from tensorn._core.dispatch cimport has_elements, items_of, watching
 from tensorn._core.handle cimport Handle, is_on_host, pending, tensor_type, wrap
 from tensorn._core.shortcuts.capi cimport (
     tn_element, tn_element_copy, tn_element_load, tn_element_op, tn_spare_element, tn_spare_view,
@@ -50,7 +51,7 @@ cdef extern from "numpy/arrayscalars.h":
 
 
 cdef inline bint is_unwatched() noexcept:
-    return not tracing and not pending
+    return not watching and not pending
 
 
 # The header of a tensor that has its elements on the host, or NULL.
@@ -118,8 +119,8 @@ cdef inline bint read_bound(int64_t* out, PyObject* value, int64_t size) noexcep
     return True
 
 
-# Makes `view` what a key of integers and slices selects. Of one element, it sets only `data`,
-# `ndim` and `dtype`, until `complete` is called.
+# Makes `view` what a key of integers and slices, or an ellipsis, selects. Of one element, it sets
+# only `data`, `ndim` and `dtype`, until `complete` is called.
 cdef inline bint locate(tn_tensor* view, const tn_tensor* t, PyObject* key) noexcept:
     cdef PyObject** parts = &key
     cdef PySliceObject* part
@@ -130,6 +131,8 @@ cdef inline bint locate(tn_tensor* view, const tn_tensor* t, PyObject* key) noex
         count, parts = PyTuple_GET_SIZE(<object>key), items_of(<tuple>key)
     if not (0 < count <= t.ndim and t.count):
         return False
+    if key == <PyObject*>Ellipsis:
+        count = 0
     for axis in range(t.ndim):
         start, stop = 0, t.sizes[axis]
         if axis < count and type(<object>parts[axis]) is not slice:

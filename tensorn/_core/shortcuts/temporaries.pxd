@@ -11,10 +11,11 @@ from tensorn._core.capi cimport (
     TN_FLOAT32, TN_FLOAT64, TN_OP_add, TN_OP_divide, TN_OP_multiply, TN_OP_subtract, tn_itemsize,
     tn_op, tn_tensor,
 )
-from tensorn._core.handle cimport Handle, has_weak_references
+from tensorn._core.dispatch cimport tracing
+from tensorn._core.handle cimport Handle, has_weak_references, pending
 from tensorn._core.memory cimport choose_pool
 from tensorn._core.primitives.writes cimport new_tensor
-from tensorn._core.shortcuts.elements cimport at_hand, is_unwatched
+from tensorn._core.shortcuts.elements cimport at_hand
 
 
 cdef extern from "core/tensor.h":
@@ -115,7 +116,7 @@ cdef inline PyObject* temporary_among(tn_op op, PyObject* x, PyObject* y) except
         return none
     cdef bint learns = x == probe or y == probe
     cdef PyObject* found = x if could_be_result(x, y) else y if could_be_result(y, x) else none
-    if not learns and (found == none or not is_unwatched()):
+    if not learns and (found == none or tracing or pending):
         return none
     if not has_learnt:
         learn_routes()
