@@ -21,7 +21,8 @@ HEADERS = [
 ] + ["cuda/shared/common_params.h", "cuda/index/index_params.h"]
 
 # The smallest operations spend their time in these modules. The others are compiled for size.
-HOT = {"arguments", "handle", "dispatch", "tensor", "map", "reduce", "views", "index", "lazy"}
+HOT = {"arguments", "handle", "dispatch", "operands", "tensor", "lazy"}
+HOT |= {"map", "reduce", "views", "writes", "index"}
 # On Cython's code, the rest of -O2 costs build time and size, and gains next to nothing.
 FOR_SPEED = ["-O1", "-foptimize-sibling-calls"]
 

@@ -24,7 +24,6 @@ from tensorn._array.dtypes import (
     finfo as finfo,
     iinfo as iinfo,
     isdtype as isdtype,
-    result_type as result_type,
 )
 from tensorn._array.elementwise import (
     allclose as allclose,
@@ -117,6 +116,7 @@ from tensorn._core.memory import (
     get_num_threads as get_num_threads,
     set_num_threads as set_num_threads,
 )
+from tensorn._core.operands import result_type as result_type
 from tensorn._core.primitives.gemm import (
     batched_matmul as batched_matmul,
     bilinear as bilinear,

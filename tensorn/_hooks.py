@@ -15,7 +15,7 @@ _PLACES = {
     "array_function": "_interop.protocols.array_function",
     "array_namespace": "_interop.protocols.array_namespace",
     "array_ufunc": "_interop.protocols.array_ufunc",
-    "as_number": "_numpy.arrays.as_number",
+    "as_number": "_core.operands.as_number",
     "byteswap": "_numpy.arrays.byteswap",
     "call_with_options": "_numpy.ufuncs.call_with_options",
     "cast_parts": "_array.operands.cast_parts",

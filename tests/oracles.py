@@ -70,9 +70,9 @@ EXACT = """add subtract multiply divide remainder negative positive abs sign squ
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor
     logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift
-    bitwise_right_shift sqrt"""
+    bitwise_right_shift sqrt fmax fmin fabs heaviside"""
 ROUNDED = """pow exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 hypot sinh cosh
-    tanh asinh acosh atanh"""
+    tanh asinh acosh atanh exp2 cbrt deg2rad rad2deg"""
 
 ORACLES = {
     **{name: numpy(name) for name in EXACT.split()},
@@ -83,8 +83,6 @@ ORACLES = {
     "round": Oracle(lambda x: x if x.dtype == bool else np.round(x), 1),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
-    "exp2": numpy("exp2", ulps=8),
-    "cbrt": numpy("cbrt", ulps=8),
     "erf": real_function(scipy.special.erf),
     "relu": Oracle(lambda x: np.maximum(x, x.dtype.type(0)), 1, typed_like=np.floor),
     "leaky_relu": with_alpha(lambda x: np.where(x > 0, x, 0.3 * x), tn.leaky_relu, 0.3),

@@ -46,6 +46,17 @@ tn.matmul(t := tn.ones((2, 64), "int8"), t.T, dtype="int32")
 tn.conv2d(tn.ones((1, 34, 34), "float32"), tn.ones((32, 1, 3, 3), "float32"))[:2, :2, :2]
 tn.ones(300_000, "uint8")[:3]
 tn.maximum.accumulate(a)
+tn.maximum.accumulate(a[0])
+tn.add.reduceat(a[0], tn.array([0, 2]))
+tn.bincount(tn.array([[1, 0, 1]])[0])
+tn.repeat(a[0, :3], tn.array([2, 0, 1]))
+a[0][k]
+tn.sqrt(2.0)
+tn.fmax(a, b) + tn.float32(2)
+tn.fuse(lambda x: (x * x).add_(1))(h)
+tn.linalg.inv(tn.eye(3)) * tn.linalg.det(tn.eye(3))
+tn.fft.irfft(tn.fft.rfft(a[0]))
+tn.median(tn.arange(5000.0))
 tn.add(a, b, where=a > 0)
 tn.roll(a, 2, axis=0)
 tn.repeat(a, 2, axis=0)

@@ -43,7 +43,7 @@ TOPICS = {
     "Fusion": "_transforms.fusion",
     "Gradients": "_transforms.grad.functions _transforms.grad.checkpoint _transforms.grad.custom",
     "Files": "io._files",
-    "Dtypes": "_array.dtypes",
+    "Dtypes": "_array.dtypes _core.operands",
     "Settings and inspection": "_config _core.memory",
     "From NumPy": "",
     "Constants": "",

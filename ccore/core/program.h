@@ -88,6 +88,11 @@ struct tn_program_backend {
     void (*small)(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
     void (*small_copy)(tn_tensor *out, const tn_tensor *in);
 
+    /* Of each row of a small row-major tensor, whose rows are as many as `out` has int64 elements:
+     * the place of its extreme, or for TN_FOLD_SUM how many of its bools are true. NULL where
+     * `flat` is. */
+    void (*small_fold)(tn_fold fold, tn_tensor *out, const tn_tensor *in);
+
     /* A centred `spread` of a whole tensor, for the dtypes and layouts that have a kernel of one
      * pass. It may be NULL. If it is not `done`, it has written nothing. */
     tn_status (*variance)(bool *done, const tn_tensor *x, tn_axes axes, tn_spread how,

@@ -8,13 +8,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from tensorn._array.dtypes import finfo, float32, float64, int64, kind_of, result_type
+from tensorn._array.dtypes import finfo, float32, float64, int64
 from tensorn._array.ordering import in_order, resolved
 from tensorn._array.shaping import moveaxis
 from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
 from tensorn._core.memory import Storage
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.map import add, floor, minimum, where
 from tensorn._core.primitives.writes import empty, host_range, zeros
 from tensorn._core.tensor import Tensor

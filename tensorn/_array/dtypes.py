@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorn._core.arguments import as_dtype, promote, tf32 as tf32
+from tensorn._core.arguments import as_dtype, tf32 as tf32
+from tensorn._core.operands import dtype_of, kind_of, result_type
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike, DType
+from tensorn._typing import DType
 
 bool = as_dtype("bool")
 int8 = as_dtype("int8")
@@ -99,16 +100,6 @@ class IntegerInfo(NamedTuple):
         return kind_of(self.dtype)
 
 
-def dtype_of(value: DType | ArrayLike) -> DType:
-    """The dtype of a tensor or array, or the one that a dtype argument stands for."""
-    return as_dtype(value.dtype if isinstance(value, Tensor | np.ndarray | np.generic) else value)
-
-
-def kind_of(dtype: DType) -> str:
-    """NumPy's letter for a dtype's kind, with "f" for every real float."""
-    return "f" if dtype.kind == "V" else str(dtype.kind)
-
-
 def finfo(type: DType | Tensor, /) -> FloatInfo:
     """The limits of a float dtype, or of a complex dtype's parts."""
     dtype = result_type(type)
@@ -146,15 +137,6 @@ def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builti
     return kind_of(dtype) in _KINDS[kind]
 
 
-def result_type(*arrays_and_dtypes: DType | ArrayLike) -> DType:
-    """The dtype that tensors, dtypes and Python numbers promote to."""
-    weak = (builtins.bool, int, float, complex)
-    return promote(
-        [dtype_of(each) for each in arrays_and_dtypes if type(each) not in weak],
-        [each for each in arrays_and_dtypes if type(each) in weak],
-    )
-
-
 def can_cast(from_: DType | Tensor, to: DType, casting: str = "safe") -> builtins.bool:
     """Whether promotion takes one dtype to another, or another of NumPy's rules of `casting`."""
     source, target = dtype_of(from_), as_dtype(to)
@@ -171,5 +153,7 @@ def can_cast(from_: DType | Tensor, to: DType, casting: str = "safe") -> builtin
 
 def check_cast(source: DType, target: DType, casting: str | None, op: str) -> None:
     casting = "same_kind" if casting is None else casting
+    if source is target and casting == "same_kind":
+        return
     if not can_cast(source, target, casting):
         raise TypeError(f"{op}: cannot cast {source} to {as_dtype(target)} by the rule {casting!r}")

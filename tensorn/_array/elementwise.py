@@ -2,10 +2,10 @@
 
 import operator
 
-from tensorn._array.dtypes import finfo, float16, float32, float64, kind_of, result_type, tf32
-from tensorn._array.operands import among, pair
+from tensorn._array.dtypes import finfo, float16, float32, float64, tf32
 from tensorn._core.dispatch import asarray
 from tensorn._core.hooks import above
+from tensorn._core.operands import among, kind_of, pair, result_type
 from tensorn._core.primitives.map import (
     abs,
     add_ufunc_members,

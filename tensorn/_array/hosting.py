@@ -44,20 +44,29 @@ def wrapped(value: Any, device: DeviceLike = None) -> Any:
     return value
 
 
+def _fetched(name: str, value: Any, devices: list[DeviceLike]) -> Any:
+    """As `unwrapped`, but from any device. Those other than the CPU are added to the list."""
+    if type(value) in (list, tuple):
+        return type(value)([_fetched(name, each, devices) for each in value])
+    if type(value) is Tensor and value.device.type != "cpu":
+        devices.append(value.device)
+        value = value.to("cpu")
+    return unwrapped(name, value)
+
+
+@np.errstate(all="ignore")
+def quietly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """A call in which NumPy warns of no overflow or NaN, as none of our operations does."""
+    return function(*args, **options)
+
+
 def on_host(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """What a function of NumPy's gives, as tensors on the operands' device. It must not write."""
-    name, devices = function.__name__, []
-
-    def fetched(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(fetched, value))
-        if type(value) is Tensor and value.device.type != "cpu":
-            devices.append(value.device)
-            value = value.to("cpu")
-        return unwrapped(name, value)
-
-    arrays, named = fetched(args), {key: fetched(each) for key, each in options.items()}
+    name = function.__name__
+    devices: list[DeviceLike] = []
+    arrays = [_fetched(name, each, devices) for each in args]
+    for key, each in options.items():
+        options[key] = _fetched(name, each, devices)
     # The undispatched form cannot come back here through a container that was not unwrapped.
-    with np.errstate(all="ignore"):
-        result = getattr(function, "_implementation", function)(*arrays, **named)
+    result = quietly(getattr(function, "_implementation", function), *arrays, **options)
     return wrapped(result, devices[0] if devices else None)

@@ -2,32 +2,11 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
-from tensorn._array.dtypes import check_cast, result_type
+from tensorn._array.dtypes import check_cast
 from tensorn._core.dispatch import asarray, beside
+from tensorn._core.operands import among, result_type
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType, Out
-
-
-def _may_be_on_gpu(value: object) -> bool:
-    return not isinstance(value, Tensor | np.ndarray) and (
-        hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
-    )
-
-
-def _placed(value: ArrayLike, *others: object) -> Tensor:
-    """As `beside`, but another library's array among the others has a say in the device too."""
-    if isinstance(value, Tensor):
-        return beside(value, *others)
-    return beside(value, *(asarray(each) if _may_be_on_gpu(each) else each for each in others))
-
-
-def among(value: ArrayLike, *others: object) -> Tensor:
-    """One operand, on the device of them all. A scalar becomes a 0-d tensor, as in `asarray`."""
-    if type(value) is Tensor and value.ndim:
-        return value
-    return asarray(_placed(value, *others))
 
 
 def weak_beside(value: ArrayLike, t: Tensor) -> Tensor:
@@ -60,9 +39,3 @@ def delivered(result: Tensor, out: Out = None) -> Tensor:
     if out.shape != result.shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
     return result.copy_to(out)
-
-
-def pair(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:
-    """Two operands, each `beside` the other."""
-    first = _placed(a, b)
-    return first, beside(b, first)

@@ -4,13 +4,15 @@ import operator
 from typing import SupportsIndex
 
 from tensorn._array.creation import arange
-from tensorn._array.dtypes import int64, kind_of
-from tensorn._array.operands import among, delivered
+from tensorn._array.dtypes import int64
+from tensorn._array.operands import delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray, beside, concat
+from tensorn._core.operands import among, cast, kind_of
 from tensorn._core.primitives.index import flatnonzero, try_take_along
 from tensorn._core.primitives.map import not_equal, subtract
+from tensorn._core.primitives.reduce import sum
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Out
@@ -19,6 +21,8 @@ from tensorn._typing import ArrayLike, Axes, Out
 def as_integers(value: ArrayLike, what: str) -> Tensor:
     """Indices or counts. Those on the host stay there, where they are checked without a wait."""
     result = asarray(value)
+    if result.dtype is int64:
+        return result
     if kind_of(result.dtype) not in "biu" and result.size:
         raise TypeError(f"{what} must be integers, got {result.dtype}")
     return result if kind_of(result.dtype) in "iu" else result.astype(int64)
@@ -50,7 +54,9 @@ def take(
     if axis is None:
         t, axis = t.reshape(-1), 0
     axis, index = as_axis(axis, t.ndim, "take"), as_integers(indices, "take: the indices")
-    result = t[(slice(None),) * axis + (within(index, t.shape[axis], mode, "take"),)]
+    if mode != "raise":
+        index = within(index, t.shape[axis], mode, "take")
+    result = t[(slice(None),) * axis + (index,) if axis else index]
     return result if out is None else delivered(result, out)
 
 
@@ -83,6 +89,8 @@ def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     if t.ndim == 0:
         raise ValueError("nonzero: a 0-d tensor has no indices")
     positions, later = flatnonzero(t), []
+    if t.ndim == 1:
+        return (positions,)
     for size in t.shape[:0:-1]:
         earlier = positions // size
         later.append(positions - earlier * size)
@@ -92,7 +100,7 @@ def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
 
 def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
-    return asarray(x).astype(bool, copy=False).sum(axis, keepdims=keepdims)
+    return sum(cast(asarray(x), bool), axis, None, None, keepdims)
 
 
 def diff(

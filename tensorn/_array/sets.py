@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from tensorn._array.creation import full, ones
-from tensorn._array.dtypes import iinfo, int64, kind_of
-from tensorn._array.operands import among, weak_beside
+from tensorn._array.dtypes import iinfo, int64
+from tensorn._array.operands import weak_beside
 from tensorn._array.selection import diff
 from tensorn._array.sorting import ordered, searchsorted, sort
 from tensorn._core.dispatch import asarray, concat
+from tensorn._core.operands import among, kind_of
 from tensorn._core.primitives.index import flatnonzero
-from tensorn._core.primitives.map import maximum, minimum, not_equal
+from tensorn._core.primitives.map import minimum, not_equal
 from tensorn._core.primitives.rows import cumsum
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
@@ -83,7 +84,9 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
 
 def _above(t: Tensor, low: int) -> Tensor:
     """How far each integer is above `low`, as int64."""
-    return (t - low).view(int64) if t.dtype.itemsize == 8 else t.astype(int64) - low
+    if t.dtype is int64:
+        return t - low if low else t
+    return (t - low).view(int64) if t.itemsize == 8 else t.astype(int64) - low
 
 
 def isin(
@@ -114,10 +117,12 @@ def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
         return full(wanted.shape, bool(invert), device=wanted.device)
     if wanted.dtype == known.dtype and kind_of(known.dtype) in "iu" and known.device.type == "cpu":
         low, high = known.min().item(), known.max().item()
-        if high - low < 2 * wanted.size:  # A flag for each value in the range is quicker.
+        if high - low < 8 * (
+            wanted.size + known.size
+        ):  # A flag for each value in the range is quicker.
             flags = full(high - low + 1, False)
             flags[_above(known, low)] = True
-            within = minimum(maximum(wanted, low), high)
+            within = wanted.clip(low, high)
             found = flags[_above(within, low)] & (within == wanted)
             return ~found if invert else found
     if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.

@@ -4,9 +4,9 @@ import itertools
 import operator
 from collections.abc import Sequence
 
-from tensorn._array.operands import among
 from tensorn._core.arguments import as_axes, as_axis, as_shape
 from tensorn._core.dispatch import asarray
+from tensorn._core.operands import among
 from tensorn._core.primitives.views import broadcast_to, transpose
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Shape

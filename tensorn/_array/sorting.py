@@ -2,10 +2,9 @@
 
 from typing import SupportsIndex
 
-from tensorn._array.dtypes import kind_of
-from tensorn._array.operands import among
 from tensorn._array.selection import take, take_along_axis
 from tensorn._core.dispatch import asarray, beside
+from tensorn._core.operands import among, kind_of
 from tensorn._core.primitives.map import isnan, where
 from tensorn._core.primitives.sort import search_real, sort_real
 from tensorn._core.tensor import Tensor

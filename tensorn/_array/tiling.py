@@ -1,30 +1,34 @@
 """Copies in which elements are repeated, rotated or masked."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import int64
-from tensorn._array.operands import among
 from tensorn._array.selection import as_integers, diff
 from tensorn._array.shaping import along, broadcast_arrays, expand_dims
 from tensorn._core.arguments import as_axis, as_shape
 from tensorn._core.dispatch import asarray, concat
+from tensorn._core.operands import among
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.rows import cumsum
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.primitives.writes import zeros
+from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Shape
+
+_FEW = 4096  # Elements.
 
 
 def _stretched(t: Tensor, axis: int, count: int, at: int) -> Tensor:
     """A copy in which an axis is merged with a new one at `at`, along which elements repeat."""
     shape = t.shape
     copies = broadcast_to(expand_dims(t, at), (*shape[:at], count, *shape[at:])).clone()
-    return copies.view(*shape[:axis], shape[axis] * count, *shape[axis + 1 :])
+    return copies.reshape(*shape[:axis], shape[axis] * count, *shape[axis + 1 :])
 
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tensor:
@@ -36,6 +40,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
     if axis is None:
         t, axis = t.reshape(-1), 0
     axis = as_axis(axis, t.ndim, "repeat")
+    if (found := short.repeat(t, repeats, axis)) is not None:
+        return found
     if type(repeats) is int and 0 <= repeats < 2**31:
         return _stretched(t, axis, repeats, axis + 1)
     counts = as_integers(repeats, "repeat: the counts").astype(int64, copy=False)
@@ -60,13 +66,18 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
 def tile(x: ArrayLike, /, reps: Shape) -> Tensor:
     """Copies of `x` side by side, so many along each of the last axes."""
     t, counts = asarray(x), as_shape(reps, None, "tile")
-    t = t[(None,) * (len(counts) - t.ndim) + (...,)]
-    if all(count == 1 for count in counts):
+    if len(counts) > t.ndim:
+        t = t[(None,) * (len(counts) - t.ndim) + (...,)]
+    if counts.count(1) == len(counts):
         return t.clone()
-    if t.ndim <= 4 and t.shape[-1] >= 64:  # Long rows are copied once, straight to their places.
-        pairs = list(zip((1,) * (t.ndim - len(counts)) + counts, t.shape, strict=True))
-        copies = broadcast_to(t[(None, slice(None)) * t.ndim], sum(pairs, ())).clone()
-        return copies.view([count * size for count, size in pairs])
+    # Long rows are copied once, straight to their places. So are few, which spares steps.
+    if t.ndim <= 4 and (t.shape[-1] >= 64 or t.size * math.prod(counts) <= _FEW):
+        spread: list[int] = []
+        tiled = []
+        for count, size in zip((1,) * (t.ndim - len(counts)) + counts, t.shape, strict=True):
+            spread += count, size
+            tiled.append(count * size)
+        return broadcast_to(t[(None, slice(None)) * t.ndim], spread).clone().reshape(tiled)
     for axis, count in zip(reversed(range(t.ndim)), reversed(counts), strict=False):
         if count != 1:
             t = _stretched(t, axis, count, axis)

@@ -1,7 +1,8 @@
 """Operands for factorisations and Fourier transforms, which run in single or double precision."""
 
-from tensorn._array.dtypes import float32, float64, kind_of, result_type
+from tensorn._array.dtypes import float32, float64
 from tensorn._core.dispatch import asarray
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike
 

@@ -188,6 +188,8 @@ cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
     if not isinstance(dtype, cnp.dtype):
         if isinstance(dtype, NumberType):
             return (<NumberType>dtype).code
+        if dtype is bool or dtype is float:
+            return TN_BOOL if dtype is bool else TN_FLOAT64
         if isinstance(dtype, TF32):
             return TN_TF32
         if isinstance(dtype, str) and dtype in BY_NAME:

@@ -181,7 +181,7 @@ cdef tuple flat_parts(tuple arrays, object out):
         dtype = promote(dtypes, numbers.values())
         for k in numbers:
             parts[k] = convert(numbers[k], dtype, parts[k].device, None)
-    return tuple([part.reshape(-1) for part in parts])
+    return tuple([part if (<Handle>part).ptr.ndim == 1 else part.reshape(-1) for part in parts])
 
 
 def concat(arrays, /, axis=0, out=None, *, dtype=None, casting=None):

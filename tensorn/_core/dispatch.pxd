@@ -84,6 +84,7 @@ cdef object apply_in_full(Primitive primitive, PyObject** operands, Py_ssize_t c
 # Operands as `apply` takes them in, for a function that must look at them first. Lazy ones stay so.
 cdef tuple take_in(tuple values, object out=*)
 cdef Handle take_one(object value)
+cdef Handle placed_beside(object value, tuple others)
 
 # For code that hands memory to C by itself: a tensor that may be read, and one that may be written.
 cdef Handle as_tensor(object value)
@@ -99,6 +100,7 @@ cdef Handle borrowed(Handle t)
 cdef uintptr_t stream_number(int device) except 0
 
 cdef Handle cloned(Handle t)
+cdef Handle cast(Handle t, tn_dtype code, bint saturate, bint copy)
 cdef Handle aliased(Handle t)
 cdef Handle moved(Handle t, tn_device device, bint non_blocking=*)
 cdef Handle moved_as(Handle t, tn_device device, tn_dtype dtype, bint saturate, bint non_blocking)
@@ -130,6 +132,18 @@ cdef inline bint stays(Primitive primitive, PyObject* value, Py_ssize_t k) noexc
 
 cdef inline bint has_elements(PyObject* value) noexcept:
     return value.ob_type == tensor_type and (<Handle>value).node is None
+
+
+# Whether nothing could tell that a short way has spared a primitive.
+cdef inline bint is_unwatched() noexcept:
+    return not watching and not pending
+
+
+# The header of a tensor that has its elements on the host, or NULL.
+cdef inline tn_tensor* at_hand(PyObject* value) noexcept:
+    if has_elements(value) and is_on_host((<Handle>value).ptr):
+        return (<Handle>value).ptr
+    return NULL
 
 
 # Whether no tracer needs to see an operation whose operands and `out` have their elements. Those

@@ -252,11 +252,15 @@ cdef inline Handle first_on_gpu(tuple values, object last):
     return <Handle>last if last is not None and is_on_gpu(last) else None
 
 
+cdef Handle placed_beside(object value, tuple others):
+    if is_tensor(value) and not is_host_scalar(<PyObject*>value):
+        return <Handle>value
+    return take_in((value,), first_on_gpu(others, None))[0]
+
+
 def beside(value, /, *others):
     """One operand, taken in as `apply` would with the tensors among the others."""
-    if is_tensor(value) and not is_host_scalar(<PyObject*>value):
-        return value
-    return take_in((value,), first_on_gpu(others, None))[0]
+    return placed_beside(value, others)
 
 
 cdef Handle take_one(object value):

@@ -1,12 +1,16 @@
 # Making tensors of arrays, numbers, lists and other libraries' objects.
 from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uintptr_t
 
-from tensorn._core.arguments cimport check, code_of_numpy, dtype_code, dtype_object, numpy_dtype
+from tensorn._core.arguments cimport (
+    check, code_of_numpy, dtype_code, dtype_object, numpy_dtype, read_plain_int,
+)
 from tensorn._core.capi cimport (
-    TN_DTYPE_AUTO, TN_FLOAT64, TN_MAX_DIMS, tn_alignment, tn_check_shape, tn_device,
-    tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status, tn_storage,
-    tn_storage_release, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
+    TN_DTYPE_AUTO, TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, tn_alignment, tn_check_shape,
+    tn_device, tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status,
+    tn_storage, tn_storage_release, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
 )
 from tensorn._core.shortcuts.capi cimport tn_spare_element
 from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor, wrap
@@ -133,16 +137,72 @@ cdef Handle import_number(object data, tn_dtype code):
     return wrap(t)
 
 
-# A list of nothing but Python's floats, or None.
-cdef Handle import_floats(list data):
-    cdef int64_t k, count = len(data)
+cdef inline bint is_sequence(object value) noexcept:
+    return type(value) is list or type(value) is tuple
+
+
+# The dtype of lists and tuples of this shape that hold only Python's floats and integers of 64
+# bits; otherwise TN_DTYPE_AUTO.
+cdef tn_dtype plain_dtype(object data, int ndim, const int64_t* sizes) noexcept:
+    if not is_sequence(data) or PySequence_Fast_GET_SIZE(data) != sizes[0]:
+        return TN_DTYPE_AUTO
+    cdef PyObject** items = PySequence_Fast_ITEMS(data)
+    cdef tn_dtype dtype = TN_INT64, own
+    cdef int64_t k, whole
+    for k in range(sizes[0]):
+        if ndim > 1:
+            own = plain_dtype(<object>items[k], ndim - 1, sizes + 1)
+        elif type(<object>items[k]) is float:
+            own = TN_FLOAT64
+        else:
+            own = TN_INT64 if read_plain_int(&whole, <object>items[k]) else TN_DTYPE_AUTO
+        if own == TN_DTYPE_AUTO:
+            return own
+        if own == TN_FLOAT64:
+            dtype = own
+    return dtype
+
+
+# Stores those numbers, and returns where the next would go.
+cdef char* store_plain(char* to, tn_dtype dtype, object data, int ndim) noexcept:
+    cdef PyObject** items = PySequence_Fast_ITEMS(data)
+    cdef int64_t k, whole = 0
+    cdef double real
+    for k in range(PySequence_Fast_GET_SIZE(data)):
+        if ndim > 1:
+            to = store_plain(to, dtype, <object>items[k], ndim - 1)
+            continue
+        if read_plain_int(&whole, <object>items[k]):
+            real = whole
+        else:
+            real = PyFloat_AS_DOUBLE(<object>items[k])
+        if dtype == TN_INT64:
+            (<int64_t*>to)[0] = whole
+        elif dtype == TN_FLOAT64:
+            (<double*>to)[0] = real
+        else:
+            (<float*>to)[0] = <float>real
+        to += 4 if dtype == TN_FLOAT32 else 8
+    return to
+
+
+# Such lists, or one such integer, in their own dtype or as floats; otherwise None. No code can run
+# between looking at them and storing them.
+cdef Handle import_plain(object data, tn_dtype code):
+    cdef int64_t sizes[TN_MAX_DIMS]
+    cdef int ndim = 0
     cdef tn_tensor* t
-    for item in data:
-        if type(item) is not float:
-            return None
-    check(tn_tensor_new(&t, TN_FLOAT64, 1, &count, NULL))
-    for k in range(count):
-        (<double*>t.data)[k] = data[k]
+    if not is_sequence(data):
+        data, ndim = (data,), -1
+    first = data
+    while is_sequence(first) and len(first) and ndim < TN_MAX_DIMS:
+        sizes[max(ndim, 0)], first = len(first), first[0]
+        ndim += 1
+    cdef tn_dtype own = plain_dtype(data, max(ndim, 1), sizes) if len(data) else TN_DTYPE_AUTO
+    if own == TN_DTYPE_AUTO or code not in (TN_DTYPE_AUTO, own, TN_FLOAT64, TN_FLOAT32):
+        return None
+    check(tn_tensor_new(&t, own if code == TN_DTYPE_AUTO else code, ndim, sizes, NULL))
+    store_plain(t.data, t.dtype, data, max(ndim, 1))
     return wrap(t)
 
 
@@ -150,8 +210,8 @@ cdef Handle import_floats(list data):
 # which are on a GPU, or being differentiated, are joined by primitives.
 cdef Handle import_values(object data, tn_dtype code):
     cdef Handle found = import_number(data, code)
-    if found is None and type(data) is list and code in (TN_DTYPE_AUTO, TN_FLOAT64):
-        found = import_floats(data)
+    if found is None:
+        found = import_plain(data, code)
     if found is not None:
         return found
     cdef object dtype = None
@@ -181,6 +241,8 @@ cdef Handle import_values(object data, tn_dtype code):
 
 # An object that has memory of its own, as a tensor; None for any other.
 cdef Handle import_object(object data, bint must_share):
+    if is_sequence(data) or is_weak_number(<PyObject*>data):
+        return None
     if cnp.PyArray_Check(data):
         return import_array(data, must_share)
     if cnp.PyArray_IsAnyScalar(data) and not isinstance(data, bytes):

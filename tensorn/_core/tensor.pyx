@@ -671,7 +671,8 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """The only element, or the one at a flat position or an index, as a Python number."""
         if position:
             key = position[0] if len(position) == 1 else position
-            return (self if type(key) is tuple else self.flat)[key].item()
+            is_direct = type(key) is tuple or type(key) is int and self.ptr.ndim == 1
+            return (self if is_direct else self.flat)[key].item()
         if self.ptr.count != 1:
             raise ValueError(f"item: needs one element, got shape {self.shape}")
         return to_number(self)

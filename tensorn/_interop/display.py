@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from tensorn._array.dtypes import kind_of
+from tensorn._core.operands import kind_of
 from tensorn._core.tensor import Tensor
 
 _MOST_ROWS, _MOST_COLUMNS = 24, 48

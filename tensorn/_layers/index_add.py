@@ -2,11 +2,11 @@
 
 from typing import Any, SupportsIndex
 
-from tensorn._array.dtypes import float32, kind_of, result_type
-from tensorn._array.operands import among
+from tensorn._array.dtypes import float32
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray, beside
+from tensorn._core.operands import among, kind_of, result_type
 from tensorn._core.primitives.index import scatter_add
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from tensorn._array.creation import arange
-from tensorn._array.dtypes import float32, iinfo, int64, result_type
+from tensorn._array.dtypes import float32, iinfo, int64
 from tensorn._array.selection import take
 from tensorn._core.dispatch import asarray
 from tensorn._core.layers.signal import resample
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.map import clip
 from tensorn._core.tensor import Tensor
 from tensorn._layers.windows import integer, listed

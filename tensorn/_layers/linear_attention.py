@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorn._array.dtypes import complex64, complex128, float32, float64, result_type, tf32
-from tensorn._array.operands import among
+from tensorn._array.dtypes import complex64, complex128, float32, float64, tf32
 from tensorn._core.dispatch import asarray
+from tensorn._core.operands import among, result_type
 from tensorn._core.primitives.gemm import matmul
 from tensorn._core.primitives.map import divide, isfinite, maximum, where
 from tensorn._core.primitives.rows import cumsum

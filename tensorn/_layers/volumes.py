@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
-from tensorn._array.operands import among
 from tensorn._core.dispatch import apply, primitives
 from tensorn._core.layers.conv import checked_layer
 from tensorn._core.layers.filters import PackedFilters, flat_filters
 from tensorn._core.layers.packing import PackedWeight
 from tensorn._core.layers.weight import weak_residual
+from tensorn._core.operands import among
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor

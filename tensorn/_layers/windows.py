@@ -6,10 +6,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from tensorn._array.dtypes import float64, kind_of
+from tensorn._array.dtypes import float64
 from tensorn._core.arguments import as_axis, as_dtype
 from tensorn._core.dispatch import asarray
 from tensorn._core.layers.signal import windows
+from tensorn._core.operands import kind_of
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DeviceLike, DType
 

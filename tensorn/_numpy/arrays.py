@@ -9,21 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tensorn as tn
-from tensorn._array.operands import delivered
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axes, as_dtype
 from tensorn._core.handle import is_scalar, peek
+from tensorn._core.operands import cast, kind, together
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import cast, cycled, kind, together
+from tensorn._numpy.common import NUMBERS, cycled
 from tensorn._typing import ArrayLike, Axes, DeviceLike, DType
-
-
-def as_number(value: ArrayLike, dtype: DType) -> Tensor:
-    """What calling a dtype gives: a scalar, or for a sequence a tensor."""
-    if isinstance(value, str):
-        value = dtype.type(value)
-    return delivered(tn.array(value, dtype))
 
 
 def is_number(value: object, dtype: DType) -> bool:
@@ -67,23 +60,27 @@ def _described(a: ArrayLike) -> Any:
 
 def shape(a: ArrayLike) -> tuple[int, ...]:
     """The size of each axis."""
-    return tuple(_described(a).shape)
+    return a.shape if type(a) is Tensor else tuple(_described(a).shape)
 
 
 def ndim(a: ArrayLike) -> int:
     """The number of axes."""
-    return len(shape(a))
+    return a.ndim if type(a) is Tensor else len(shape(a))
 
 
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, or of positions along some axes."""
+    if axis is None and type(a) is Tensor:
+        return a.size
     sizes = shape(a)
     return math.prod(sizes[i] for i in as_axes(axis, len(sizes), "size"))
 
 
 def isscalar(element: object) -> bool:
     """Whether a value is a scalar, a number or a string."""
-    return is_scalar(element) if type(element) is Tensor else np.isscalar(element)
+    if type(element) is Tensor:
+        return is_scalar(element)
+    return type(element) in NUMBERS or np.isscalar(element)
 
 
 def iscomplexobj(x: ArrayLike) -> bool:
@@ -125,6 +122,8 @@ def asanyarray(
 
 def ascontiguousarray(a: ArrayLike, dtype: DType = None) -> Tensor:
     """A row-major tensor without gaps, with at least one axis."""
+    if type(a) is Tensor and dtype is None and a.ndim:
+        return a.contiguous()
     t = tn.asarray(a, dtype).contiguous()
     return t if t.ndim else t[None]
 

@@ -5,17 +5,19 @@ import operator
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, float32, float64, int64, result_type
-from tensorn._array.operands import among, delivered
+from tensorn._array.dtypes import check_cast, float32, float64, int64
+from tensorn._array.operands import delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis
 from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import among, are_plain, cast, is_inexact, result_type, together
 from tensorn._core.primitives.views import strided
+from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import NUMBERS, cast, inexact, is_inexact, real_only, together, vector
-from tensorn._numpy.primitives import SLIDE, are_plain
-from tensorn._typing import ArrayLike, Axes
+from tensorn._numpy.common import NUMBERS, inexact, real_only, vector
+from tensorn._numpy.primitives import SLIDE
+from tensorn._typing import ArrayLike, Axes, DType
 
 _MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
@@ -77,6 +79,8 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Tensor:
     """The differences of the flattened elements, with some numbers before and after."""
     t = among(ary, to_end, to_begin).reshape(-1)
+    if to_begin is None and to_end is None:
+        return t[1:] - t[:-1]
     parts = [among(each, t) for each in (to_begin, t[1:] - t[:-1], to_end) if each is not None]
     for part in parts:
         check_cast(part.dtype, t.dtype, "same_kind", "ediff1d")
@@ -101,6 +105,22 @@ def unwrap(
     return result
 
 
+def _between(at: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    """Only the knots around each point are read. The outer pieces are level, and have no width."""
+    piece = tn.searchsorted(knots, at, "right")
+    low, high = tn.maximum(piece - 1, 0), tn.minimum(piece, knots.size - 1)
+    start, end, level, ahead = knots[low], knots[high], values[low], values[high]
+    inside = at.clip(knots[0], knots[-1])
+    slope = (ahead - level) / tn.where(low == high, 1, end - start)
+    result = slope * (inside - start) + level
+    # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.
+    if tn.isnan(result).any():
+        backwards = tn.where(level == ahead, level, slope * (inside - end) + ahead)
+        result = tn.where(result == result, result, backwards)
+        result = tn.where(inside == start, level, tn.where(at == at, result, at))
+    return result
+
+
 def interp(
     x: ArrayLike,
     xp: ArrayLike,
@@ -110,6 +130,8 @@ def interp(
     period: float | None = None,
 ) -> Tensor:
     """The values at `x` of the straight lines through the points `(xp, fp)`; `xp` must ascend."""
+    if left is right is period is None and (found := short.interp(x, xp, fp)) is not None:
+        return found
     at, knots, values = together(x, xp, fp)
     at, knots = (cast(real_only("interp", t), float64) for t in (at, knots))
     values = cast(values, result_type(values, float64))
@@ -125,18 +147,8 @@ def interp(
         knots, values = knots[order] % period, values[order]
         knots = tn.concat([knots[-1:] - period, knots, knots[:1] + period])
         values = tn.concat([values[-1:], values, values[:1]])
-    # Only the knots around each point are read. The two outer pieces are level, and have no width.
-    piece = tn.searchsorted(knots, at, "right")
-    low, high = tn.maximum(piece - 1, 0), tn.minimum(piece, knots.size - 1)
-    start, end, level, ahead = knots[low], knots[high], values[low], values[high]
-    inside = at.clip(knots[0], knots[-1])
-    slope = (ahead - level) / tn.where(low == high, 1, end - start)
-    result = slope * (inside - start) + level
-    # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.
-    if tn.isnan(result).any():
-        backwards = tn.where(level == ahead, level, slope * (inside - end) + ahead)
-        result = tn.where(result == result, result, backwards)
-        result = tn.where(inside == start, level, tn.where(at == at, result, at))
+    result = short.interp(at, knots, values)
+    result = _between(at, knots, values) if result is None else result
     if left is not None:
         result = tn.where(at < knots[0], left, result)
     if right is not None:
@@ -178,24 +190,30 @@ def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
     return windows(signal) @ kernel
 
 
-def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
-    both = [vector(op, "each operand", t if t.ndim else t[None]) for t in together(a, v)]
-    if not all(t.size for t in both):
+def _signal(op: str, t: Tensor, dtype: DType) -> Tensor:
+    if not t.size:
         raise ValueError(f"{op}: an operand is empty")
-    dtype = result_type(*both)
-    return [cast(t, dtype) for t in both]
+    return cast(vector(op, "each operand", t if t.ndim else t[None]), dtype)
+
+
+def _signals(op: str, a: ArrayLike, v: ArrayLike) -> tuple[Tensor, Tensor]:
+    x, y = together(a, v)
+    dtype = result_type(x, y)
+    return _signal(op, x, dtype), _signal(op, y, dtype)
 
 
 def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
-    margins = {"full": (size - 1, size - 1), "same": (size // 2, (size - 1) // 2), "valid": (0, 0)}
-    if mode not in margins:
+    if mode not in ("full", "same", "valid"):
         raise ValueError(f'{op}: mode must be "full", "same" or "valid", got {mode!r}')
-    return margins[mode]
+    if mode == "same":
+        return size // 2, (size - 1) // 2
+    return (size - 1, size - 1) if mode == "full" else (0, 0)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     """The discrete convolution of two vectors."""
-    longer, shorter = sorted(_signals("convolve", a, v), key=len, reverse=True)
+    x, y = _signals("convolve", a, v)
+    longer, shorter = (x, y) if x.size >= y.size else (y, x)
     return _slid(longer, shorter[::-1].clone(), *_margins("convolve", mode, shorter.size))
 
 

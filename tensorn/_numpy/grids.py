@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import float64, int64, result_type
+from tensorn._array.dtypes import float64, int64
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_shape
+from tensorn._core.operands import cast, kind, result_type, together, weakly_together
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import NUMBERS, cast, kind, together, vector, weakly_together
+from tensorn._numpy.common import NUMBERS, vector
 from tensorn._numpy.joining import with_axes
 from tensorn._typing import ArrayLike, DeviceLike, DType, Shape
 

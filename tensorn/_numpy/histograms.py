@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
-from tensorn._array.dtypes import float64, int64, result_type
+from tensorn._array.dtypes import float64, int64
 from tensorn._array.hosting import on_host
-from tensorn._array.operands import among
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_shape
 from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import among, cast, kind, result_type, together
 from tensorn._core.primitives.index import scatter_add
+from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import cast, kind, real_only, together, vector
+from tensorn._numpy.common import real_only, vector
 from tensorn._numpy.primitives import FOLD_AT, can_fold
 from tensorn._typing import ArrayLike, DType
 
@@ -45,6 +46,8 @@ def _weights_for(op: str, weights: ArrayLike, t: Tensor) -> Tensor | None:
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Tensor:
     """How often each integer from 0 on occurs, or the float64 sum of its weights."""
+    if (found := short.bincount(x, weights, minlength)) is not None:
+        return found
     t = as_integers(vector("bincount", "x", among(x, weights)), "bincount: the elements")
     if operator.index(minlength) < 0:
         raise ValueError(f"bincount: minlength must not be negative, got {minlength}")

@@ -5,24 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, int64, result_type
-from tensorn._array.operands import among, delivered
+from tensorn._array.dtypes import check_cast, int64, uint64
+from tensorn._array.operands import delivered
 from tensorn._array.selection import as_integers, within
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis, as_shape
+from tensorn._core.operands import among, cast, in_common_dtype, kind, result_type, together
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.primitives.views import diagonal
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import (
-    NUMBERS,
-    cast,
-    cycled,
-    destination,
-    in_common_dtype,
-    kind,
-    together,
-    vector,
-)
+from tensorn._numpy.common import NUMBERS, cycled, destination, vector
 from tensorn._numpy.reductions import as_mask
 from tensorn._typing import ArrayLike, Axes, Out, Shape
 
@@ -104,7 +96,7 @@ def _layout(op: str, shape: Shape, order: str) -> tuple[tuple[int, ...], list[in
 
 
 def _check_range(op: str, index: Tensor, size: int) -> None:
-    if ((index < 0) | (index >= size)).any():
+    if index.size and int(index.view(uint64).max()) >= size:  # A negative one is the greatest.
         raise ValueError(f"{op}: an index is out of bounds for size {size}")
 
 
@@ -175,7 +167,8 @@ def putmask(a: Tensor, /, mask: ArrayLike, values: ArrayLike) -> None:
     t = destination("putmask", a)
     chosen, new = _mask_for("putmask", t, mask), _values_for(t, values)
     if new.size:
-        tn.where(chosen, cycled(new, t.size).reshape(t.shape), t, out=t)
+        new = new.reshape(()) if new.size == 1 else cycled(new, t.size).reshape(t.shape)
+        tn.where(chosen, new, t, out=t)
 
 
 def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:

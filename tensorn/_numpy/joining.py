@@ -2,19 +2,19 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 import tensorn as tn
 from tensorn._array.dtypes import int64
-from tensorn._array.operands import among
 from tensorn._array.selection import as_integers
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis, as_shape
+from tensorn._core.operands import among, cast, kind, together
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import cast, cycled, kind, together
+from tensorn._numpy.common import cycled
 from tensorn._typing import ArrayLike, DType, Shape
 
 
@@ -27,24 +27,33 @@ def _deep(t: Tensor) -> Tensor:
     return with_axes(t, 2)[..., None] if t.ndim < 3 else t
 
 
-def _one_or_all(tensors: Iterable[Tensor]) -> Any:
-    results = tuple(tensors)
-    return results[0] if len(results) == 1 else results
+def _one_or_all(shaped: Callable[[Tensor], Tensor], arrays: tuple[ArrayLike, ...]) -> Any:
+    if len(arrays) == 1:
+        return shaped(tn.asarray(arrays[0]))
+    return tuple(shaped(tn.asarray(each)) for each in arrays)
+
+
+def _long(t: Tensor) -> Tensor:
+    return t if t.ndim else t[None]
+
+
+def _wide(t: Tensor) -> Tensor:
+    return with_axes(t, 2)
 
 
 def atleast_1d(*arys: ArrayLike) -> Any:
     """Each tensor with at least one axis."""
-    return _one_or_all(with_axes(tn.asarray(each), 1) for each in arys)
+    return _one_or_all(_long, arys)
 
 
 def atleast_2d(*arys: ArrayLike) -> Any:
     """Each tensor with at least two axes; a vector becomes a row."""
-    return _one_or_all(with_axes(tn.asarray(each), 2) for each in arys)
+    return _one_or_all(_wide, arys)
 
 
 def atleast_3d(*arys: ArrayLike) -> Any:
     """Each tensor with at least three axes; a matrix gets a last one."""
-    return _one_or_all(_deep(tn.asarray(each)) for each in arys)
+    return _one_or_all(_deep, arys)
 
 
 def vstack(tup: Iterable[ArrayLike], *, dtype: DType = None, casting: str | None = None) -> Tensor:
@@ -158,11 +167,10 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
 def resize(a: ArrayLike, new_shape: Shape) -> Tensor:
     """A new tensor that holds the elements again and again."""
     t, shape = tn.asarray(a), as_shape(new_shape, None, "resize")
-    return (
-        cycled(t, math.prod(shape)).reshape(shape, copy=True)
-        if t.size
-        else tn.zeros_like(t, shape=shape)
-    )
+    if not t.size:
+        return tn.zeros_like(t, shape=shape)
+    count = math.prod(shape)
+    return cycled(t, count).reshape(shape, copy=count <= t.size or None)
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorn._array.dtypes import result_type
 from tensorn._core.arguments import NumberType, as_dtype
+from tensorn._core.operands import result_type
 from tensorn._typing import DType
 
 _ADDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32")

@@ -8,10 +8,9 @@ import numpy as np
 
 import tensorn as tn
 from tensorn._array.hosting import on_host
-from tensorn._array.operands import among
 from tensorn._core.arguments import as_axis
+from tensorn._core.operands import among, cast
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import cast
 from tensorn._typing import ArrayLike
 
 Function = Callable[..., Any]

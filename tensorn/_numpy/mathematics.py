@@ -1,25 +1,37 @@
-"""Elementwise functions of NumPy's that are a few steps of the op table."""
+"""Elementwise functions of NumPy's that are a row of the op table, or a few steps of it."""
 
 import math
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import float16, float64, kind_of, result_type
+from tensorn._array.dtypes import float16, float64
 from tensorn._array.operands import delivered
-from tensorn._core.primitives import map as table
-from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import (
-    at_least_single,
+from tensorn._core.operands import (
     cast,
     in_common_dtype,
-    inexact,
     is_inexact,
     kind,
-    real_only,
+    kind_of,
+    result_type,
     weakly_together,
 )
+from tensorn._core.primitives import map as table
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import at_least_single, inexact, real_only
 from tensorn._numpy.ufuncs import ufunc
 from tensorn._typing import ArrayLike, Out
+
+cbrt = table.row_function("cbrt", "The real cube root.")
+deg2rad = table.row_function("deg2rad", "Degrees as radians.")
+exp2 = table.row_function("exp2", "2 to the power x.")
+fabs = table.row_function("fabs", "The absolute value, as a float.")
+fmax = table.row_function("fmax", "The greater of x and y, or the one that is not NaN.")
+fmin = table.row_function("fmin", "The lesser of x and y, or the one that is not NaN.")
+heaviside = table.row_function(
+    "heaviside", "0 where x is negative, y where it is 0, and 1 where it is positive."
+)
+rad2deg = table.row_function("rad2deg", "Radians as degrees.")
+radians, degrees = deg2rad, rad2deg
 
 
 def _floats(*values: ArrayLike) -> list[Tensor]:
@@ -36,42 +48,9 @@ def _reals(op: str, *values: ArrayLike) -> list[Tensor]:
 
 
 @ufunc(1)
-def fabs(x: ArrayLike) -> Tensor:
-    """The absolute value, as a float."""
-    return abs(_reals("fabs", x)[0])
-
-
-@ufunc(1)
 def rint(x: ArrayLike) -> Tensor:
     """The nearest whole number as a float, with ties to even."""
     return table.rint(_floats(x)[0])
-
-
-@ufunc(1, fusible=False)
-def exp2(x: ArrayLike) -> Tensor:
-    """2 to the power x."""
-    return table.exp2(*_floats(x))
-
-
-@ufunc(1, fusible=False)
-def cbrt(x: ArrayLike) -> Tensor:
-    """The real cube root."""
-    return table.cbrt(*_reals("cbrt", x))
-
-
-@ufunc(1)
-def deg2rad(x: ArrayLike) -> Tensor:
-    """Degrees as radians."""
-    return _reals("deg2rad", x)[0] * (math.pi / 180)
-
-
-@ufunc(1)
-def rad2deg(x: ArrayLike) -> Tensor:
-    """Radians as degrees."""
-    return _reals("rad2deg", x)[0] * (180 / math.pi)
-
-
-radians, degrees = deg2rad, rad2deg
 
 
 @ufunc(1, 2)
@@ -105,27 +84,6 @@ def float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
     a, b = weakly_together(x, y)
     dtype = result_type(a, b, float64)
     return tn.pow(*(cast(each, dtype) if type(each) is Tensor else each + 0.0 for each in (a, b)))
-
-
-@ufunc(2)
-def fmax(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """The greater of x and y, or the one that is not NaN."""
-    a, b = in_common_dtype(x, y)
-    return tn.where(a != a, b, tn.where(b != b, a, tn.maximum(a, b)))
-
-
-@ufunc(2)
-def fmin(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """The lesser of x and y, or the one that is not NaN."""
-    a, b = in_common_dtype(x, y)
-    return tn.where(a != a, b, tn.where(b != b, a, tn.minimum(a, b)))
-
-
-@ufunc(2)
-def heaviside(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """0 where x is negative, y where it is 0, and 1 where it is positive."""
-    a, b = _reals("heaviside", x, y)
-    return tn.where(a == 0, b, tn.relu(tn.sign(a)))
 
 
 @ufunc(2)

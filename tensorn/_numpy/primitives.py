@@ -3,17 +3,13 @@
 On a GPU, and for an operand that is differentiated, their callers take the composition.
 """
 
-from tensorn._array.dtypes import float32, float64, int64, kind_of
+from tensorn._array.dtypes import float32, float64, int64
 from tensorn._core.dispatch import Primitive
-from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import are_plain, kind_of
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.kernels import FOLDS, fold, partition_rows, slide
 from tensorn._typing import DType
-
-
-def are_plain(*tensors: Tensor) -> bool:
-    return all(t.size and t.device.type == "cpu" and not is_differentiated(t) for t in tensors)
 
 
 def can_fold(name: str, values: Tensor, *others: Tensor) -> bool:

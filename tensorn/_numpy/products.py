@@ -2,8 +2,8 @@
 
 import tensorn as tn
 from tensorn._array.operands import delivered
+from tensorn._core.operands import together
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import together
 from tensorn._typing import ArrayLike, Out
 
 

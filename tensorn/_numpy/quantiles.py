@@ -1,4 +1,4 @@
-"""Medians and quantiles. Each sorts its rows, which puts NaN last, and picks from them.
+"""Medians and quantiles. Each sorts or partitions its rows, which puts NaN last, and picks.
 
 The methods are those of Hyndman and Fan (1996), and NumPy's four variants of the linear one.
 """
@@ -10,20 +10,17 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
-from tensorn._array.dtypes import float64, int64, result_type
+from tensorn._array.dtypes import float64, int64
 from tensorn._array.hosting import on_host
-from tensorn._array.operands import among, delivered
+from tensorn._array.operands import delivered
+from tensorn._core.dispatch import apply
+from tensorn._core.operands import among, are_plain, cast, is_inexact, kind, result_type
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import (
-    as_rows,
-    at_least_single,
-    cast,
-    inexact,
-    is_inexact,
-    kind,
-    real_only,
-)
+from tensorn._numpy.common import as_rows, at_least_single, inexact, real_only
+from tensorn._numpy.primitives import PARTITION
 from tensorn._typing import ArrayLike, Axes, Out
+
+_LEAST_PARTED = 4096  # Elements in a row.
 
 # Quantile q of n values is at n * q + offset + slope * q, counted from 0.
 _LINES = {
@@ -48,15 +45,14 @@ _BLENDS: dict[str, _Rule] = {
 }
 
 
-def _sorted_rows(op: str, t: Tensor, axis: Axes) -> tuple[Tensor, Tensor, tuple[int, ...]]:
-    """The rows, how many elements of each count, and the shape for `keepdims`."""
-    rows, kept = as_rows(t, axis, op)
+def _sorted_rows(op: str, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows, and how many elements of each count."""
     if not rows.shape[-1]:
-        rows = tn.full((*rows.shape[:-1], 1), math.nan, inexact(rows).dtype, device=t.device)
+        rows = tn.full((*rows.shape[:-1], 1), math.nan, inexact(rows).dtype, device=rows.device)
     rows = tn.sort(rows)
     if op.startswith("nan") and is_inexact(rows):
-        return rows, (rows == rows).sum(-1, keepdims=True), kept
-    return rows, tn.full((1,) * rows.ndim, rows.shape[-1], device=t.device), kept
+        return rows, (rows == rows).sum(-1, keepdims=True)
+    return rows, tn.full((1,) * rows.ndim, rows.shape[-1], device=rows.device)
 
 
 def _picked(rows: Tensor, count: Tensor, places: Tensor) -> Tensor:
@@ -69,12 +65,28 @@ def _spoiled(op: str, rows: Tensor, result: Tensor) -> Tensor:
     return tn.where(tn.isnan(rows[..., -1:]), rows[..., -1:], result)
 
 
+def _parted_median(rows: Tensor) -> Tensor:
+    """Of long rows. What a sort would put beside the middle, or last, is the greatest of a side."""
+    half, is_odd = divmod(rows.shape[-1], 2)
+    rows = apply(PARTITION, (rows,), (half, False))
+    result = inexact(rows[..., half : half + 1])
+    if not is_odd:
+        below = inexact(rows[..., :half].max(-1, keepdims=True))
+        result = tn.concat([below, result], -1).mean(-1, keepdims=True)
+    return _spoiled("median", rows[..., half:].max(-1, keepdims=True), result)
+
+
 def _median(op: str, a: ArrayLike, axis: Axes, out: Out, keepdims: bool) -> Tensor:
-    rows, count, kept = _sorted_rows(op, among(a, out), axis)
-    middle = inexact(_picked(rows, count, tn.concat([count - 1, count], -1) >> 1))
-    result = _spoiled(
-        op, rows, tn.where(count & 1, middle[..., :1], middle.mean(-1, keepdims=True))
-    )
+    t = among(a, out)
+    rows, kept = as_rows(t, axis, op)
+    is_long = rows.shape[-1] >= _LEAST_PARTED and kind(t) != "c" and are_plain(rows)
+    if is_long and (op == "median" or not tn.isnan(rows.max())):
+        result = _parted_median(rows)
+    else:
+        rows, count = _sorted_rows(op, rows)
+        middle = inexact(_picked(rows, count, tn.concat([count - 1, count], -1) >> 1))
+        result = tn.where(count & 1, middle[..., :1], middle.mean(-1, keepdims=True))
+        result = _spoiled(op, rows, result)
     return delivered(result.reshape(kept if keepdims else rows.shape[:-1]), out)
 
 
@@ -128,7 +140,8 @@ def _quantiles(op: str, whole: int, doc: str) -> Callable[..., Tensor]:
         given = real_only(op, among(q, t))
         if not ((given >= 0) & (given <= whole)).all():
             raise ValueError(f"{op}: q must be from 0 to {whole}")
-        rows, count, kept = _sorted_rows(op, t, axis)
+        rows, kept = as_rows(t, axis, op)
+        rows, count = _sorted_rows(op, rows)
         levels = cast(given, float64).reshape(-1) / whole
         if method in _PICKS:
             result = _picked(rows, count, _PICKS[method](count, levels))

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import float32, float64, result_type
-from tensorn._array.operands import among, delivered
+from tensorn._array.dtypes import float32, float64
+from tensorn._array.operands import delivered
 from tensorn._core.arguments import as_axes, as_dtype
+from tensorn._core.operands import among, cast, is_inexact, kind, result_type, together
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import at_least_single, cast, inexact, is_inexact, kind, together, vector
+from tensorn._numpy.common import at_least_single, inexact, vector
 from tensorn._typing import ArrayLike, Axes, DType, Out
 
 Fold = Callable[..., Tensor]

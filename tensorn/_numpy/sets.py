@@ -10,9 +10,9 @@ from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import is_inexact, kind, together
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import is_inexact, kind, together
 from tensorn._numpy.primitives import PARTITION
 from tensorn._typing import ArrayLike, Shape
 
@@ -51,19 +51,19 @@ def _parted(
 ) -> Tensor:
     t = tn.asarray(a)
     size = t.size if axis is None else t.shape[as_axis(axis, t.ndim, op)]
-    places = as_integers(kth, f"{op}: kth")
+    places = [kth] if type(kth) is int else as_integers(kth, f"{op}: kth").reshape(-1).tolist()
     if method != "introselect":
         raise ValueError(f'{op}: kind must be "introselect", got {method!r}')
-    if t.size and ((places < -size) | (places >= size)).any():
+    if t.size and places and not -size <= min(places) <= max(places) < size:
         raise ValueError(f"{op}: kth {kth} is out of bounds for {size} elements")
     indices = op == "argpartition"
-    is_plain = places.size == 1 and order is None and kind(t) != "c" and t.device.type == "cpu"
+    is_plain = len(places) == 1 and order is None and kind(t) != "c" and t.device.type == "cpu"
     if size <= _LONGEST_SORTED or not (is_plain and t.size):
         return (tn.argsort if indices else tn.sort)(t, axis, order=order)
     rows = t.reshape(-1) if axis is None else t.swapaxes(axis, -1)
     by_index = indices or is_differentiated(t)
     operand = tn.stop_gradient(rows) if is_differentiated(t) else rows
-    found: Tensor = apply(PARTITION, (operand,), (int(places.item()) % size, by_index))
+    found: Tensor = apply(PARTITION, (operand,), (places[0] % size, by_index))
     if by_index and not indices:
         found = tn.take_along_axis(rows, found, -1)
     return found.swapaxes(-1 if axis is None else axis, -1).contiguous()

@@ -6,28 +6,29 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, complex64, int64, result_type
-from tensorn._array.operands import among, delivered
+from tensorn._array.dtypes import check_cast, complex64, int64
+from tensorn._array.operands import delivered
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis, as_dtype
 from tensorn._core.dispatch import apply
-from tensorn._core.primitives.index import flatnonzero, scatter_add
-from tensorn._core.primitives.map import add_ufunc_members
-from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import (
-    NUMBERS,
-    as_rows,
+from tensorn._core.operands import (
+    among,
     cast,
-    destination,
     in_common_dtype,
     is_inexact,
     kind,
+    result_type,
     together,
-    vector,
     weakly_together,
 )
+from tensorn._core.primitives.index import flatnonzero, scatter_add
+from tensorn._core.primitives.map import add_ufunc_members
+from tensorn._core.shortcuts import functions as short
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import NUMBERS, as_rows, destination, vector
+from tensorn._numpy.kernels import FOLDS
 from tensorn._numpy.primitives import FOLD_ALONG, FOLD_AT, FOLD_RUNS, can_fold
 from tensorn._numpy.reductions import as_mask
 from tensorn._typing import ArrayLike, Axes, DType, Out
@@ -105,12 +106,17 @@ def ufunc(nin: int, nout: int = 1, fusible: bool = True) -> Callable[[Callable[.
     def decorate(compute: Callable[..., Any]) -> Any:
         fused = tn.fuse(compute) if fusible else compute
 
-        def call(operands: tuple[ArrayLike, ...], out: Out, where: ArrayLike, *options: Any) -> Any:
-            if where is True and out is None and all(each is None for each in options):
-                is_large = any(type(x) is Tensor and x.size >= _WORTH_FUSING for x in operands)
-                result = (fused if is_large else compute)(*operands)
-                return tuple(map(delivered, result)) if nout > 1 else delivered(result)
-            return call_with_options(function, operands, out, where, *options)
+        def call(
+            operands: tuple[ArrayLike, ...], out: Out, where: ArrayLike, dtype: DType, *rules: Any
+        ) -> Any:
+            if where is not True or out is not None or dtype is not None or rules != (None, None):
+                return call_with_options(function, operands, out, where, dtype, *rules)
+            run = compute
+            for x in operands:
+                if type(x) is Tensor and x.size >= _WORTH_FUSING:
+                    run = fused
+            result = run(*operands)
+            return tuple(map(delivered, result)) if nout > 1 else delivered(result)
 
         def unary(
             x: ArrayLike,
@@ -232,9 +238,22 @@ def _scanned(f: Function, t: Tensor) -> Tensor:
     return result
 
 
+def _fold_at_once(
+    f: Function, array: ArrayLike, starts: ArrayLike, axis: int, dtype: DType, out: Out
+) -> Tensor | None:
+    if f.__name__ in FOLDS and type(axis) is int and axis in (0, -1) and dtype is out is None:
+        return short.fold(FOLDS.index(f.__name__), array, starts)
+    return None
+
+
 def accumulate(
     f: Function, array: ArrayLike, axis: int = 0, dtype: DType = None, out: Out = None
 ) -> Tensor:
+    if (
+        f.__name__ != "add"
+        and (found := _fold_at_once(f, array, None, axis, dtype, out)) is not None
+    ):
+        return found
     op, t = _binary(f, "accumulate"), among(array, out)
     if t.ndim == 0:
         raise TypeError(f"{op}: needs at least one axis")
@@ -290,6 +309,11 @@ def reduceat(
     dtype: DType = None,
     out: Out = None,
 ) -> Tensor:
+    if (
+        indices is not None
+        and (found := _fold_at_once(f, array, indices, axis, dtype, out)) is not None
+    ):
+        return found
     op, t = _binary(f, "reduceat"), among(array, indices, out)
     t = _ready(f, op, t, dtype).swapaxes(0, as_axis(axis, t.ndim, op))
     starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)

@@ -452,8 +452,10 @@ cdef Handle consume(Primitive primitive, tuple operands, tuple parameters, Handl
     cdef tn_reduce_options options
     if primitive.traits & REDUCTION:
         read_reduction(&options, axes, items_of(parameters))
+    elif primitive is SCATTER and len(operands) == 1 and parameters[0] is ...:
+        pass
     elif primitive is SCATTER and len(operands) == 1 and value.ptr.count > 1:
-        target = out if parameters[0] is ... and not out.is_scalar else get_item(out, parameters[0])
+        target = get_item(out, parameters[0])
         if target.ptr.storage != out.ptr.storage:  # A single element is a copy.
             return None
     elif primitive is not ASSIGN:

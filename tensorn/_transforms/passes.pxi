@@ -9,7 +9,8 @@ from tensorn._core.arguments cimport check, dtype_object, read_number, shape_tup
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_MAX_DIMS, TN_OK, release_gil, restore_gil, tn_check_same_kind,
     tn_check_writable, tn_device_equal, tn_dtype, tn_has_shape, tn_itemsize, tn_op, tn_op_infos,
-    tn_operand, tn_operand_tensor, tn_reduce_options, tn_reduction, tn_status, tn_storage, tn_tensor,
+    tn_operand, tn_operand_tensor, tn_reduce_options, tn_reduction, tn_status, tn_storage,
+    tn_tensor,
 )
 from tensorn._core.handle cimport (
     Handle, as_result, is_on_host, is_tensor, new_handle, pointer, wrap,

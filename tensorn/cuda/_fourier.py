@@ -12,12 +12,13 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensorn._array.dtypes import complex64, finfo, result_type, uint8
+from tensorn._array.dtypes import complex64, finfo, uint8
 from tensorn._array.shaping import flip, moveaxis
 from tensorn._array.tiling import roll
 from tensorn._core.arguments import as_axis
 from tensorn._core.cuda import Work, address, synchronize
 from tensorn._core.memory import Device
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.map import conj
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from tensorn._array.creation import eye
-from tensorn._array.dtypes import complex64, finfo, int32, int64, kind_of, result_type, uint8
+from tensorn._array.dtypes import complex64, finfo, int32, int64, uint8
 from tensorn._array.tiling import tril, triu
 from tensorn._core.cuda import Work, address, current_stream
 from tensorn._core.dispatch import asarray
 from tensorn._core.memory import Device
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.map import abs, conj, maximum, where
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor

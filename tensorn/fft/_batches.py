@@ -1,8 +1,9 @@
-"""Large transforms along one axis, on all of the CPU's threads.
+"""Transforms along one axis on the CPU, with all of its threads for large ones.
 
 The kernel of `stft` transforms a vector's worth of short lines at once. A long line is folded into
-a matrix, whose columns and then rows are such lines. Lengths with a large prime factor go to
-NumPy's pocketfft, in pieces. Every choice depends on the shape alone.
+a matrix, whose columns and then rows are such lines. NumPy's pocketfft takes the lengths with a
+large prime factor, in pieces, and a few lines that are neither short nor long. Every choice depends
+on the shape alone.
 """
 
 import functools
@@ -12,20 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from tensorn._array.dtypes import complex64, finfo, result_type
+from tensorn._array.dtypes import complex64, float32, float64
+from tensorn._array.hosting import quietly
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray
-from tensorn._core.layers.signal import has_spectra, transform_frames
+from tensorn._core.layers.signal import has_spectra, transform_frames, transform_lines
+from tensorn._core.operands import cast, result_type
 from tensorn._core.primitives.map import conj
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor
 from tensorn.fft._pieces import for_each
 
-WORTH_DIVIDING = 1 << 13  # Elements.
+_WORTH_DIVIDING = 1 << 13  # Elements.
 _PIECE = 1 << 15  # Elements enough to hide the cost of a call.
 _LANES = 16  # The most lines that either kernel transforms at once.
 _LONG = 4096  # Beyond this, a vector's worth of lines overflows the second-level cache.
+_SHORT = 256  # Up to this, one line beats NumPy though the other lanes are idle.
+_WORTH_FOLDING = {"fft": 1000, "ifft": 1000, "rfft": 3000, "irfft": 1 << 13}  # Elements.
+_ON_HOST = empty(0)
 _OF_CONJUGATE = {"hfft": "irfft", "ihfft": "rfft"}
 
 
@@ -87,34 +93,52 @@ def _folded(op: str, y: Tensor, x: Tensor, length: int, scale: float) -> None:
 def _fitted(t: Tensor, axis: int, size: int, dtype: Any) -> Tensor:
     """Cut, or filled up with zeros."""
     if size <= t.shape[axis]:
-        return (t if size == t.shape[axis] else t[along(axis, slice(size))]).astype(
-            dtype, copy=False
-        )
+        return cast(t if size == t.shape[axis] else t[along(axis, slice(size))], dtype)
     padded = zeros((*t.shape[:axis], size, *t.shape[axis + 1 :]), dtype)
     padded[along(axis, slice(t.shape[axis]))] = t
     return padded
 
 
+@functools.lru_cache(256)
+def _method(kernel: str, n: int, count: int, size: int) -> str:
+    """For `count` lines of length n, in a tensor of this size: "short", "folded" or "numpy"."""
+    if not 0 < n < 1 << 32:
+        return "numpy"
+    if count >= _LANES // 2 and n <= _LONG and size >= _WORTH_DIVIDING:
+        return "short" if has_spectra(_ON_HOST, n) else "numpy"
+    # Idle lanes cost less than a call of NumPy, unless a large prime factor makes them dear.
+    is_few = size < _WORTH_DIVIDING and n <= _SHORT * min(count, _LANES)
+    if is_few and has_spectra(_ON_HOST, n) and (count >= 4 or n < 100 or _height(n) > 2):
+        return "short"
+    height = _height(n)
+    folds = (
+        height >= _LANES and has_spectra(_ON_HOST, height) and has_spectra(_ON_HOST, n // height)
+    )
+    return "folded" if folds and size >= _WORTH_FOLDING[kernel] else "numpy"
+
+
 def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> Tensor:
-    """One of NumPy's transforms along an axis."""
+    """One of NumPy's transforms along an axis of a tensor that is not empty."""
     axis, kernel = as_axis(axis, t.ndim, op), _OF_CONJUGATE.get(op, op)
-    size, count = t.shape[axis], t.size // t.shape[axis]
+    size = t.shape[axis]
     n = (2 * size - 2 if kernel == "irfft" else size) if length is None else operator.index(length)
-    if not 0 < n < 1 << 32 or norm not in (None, "backward", "ortho", "forward"):
-        return _in_pieces(op, t, length, axis, norm)
-    is_short = count >= _LANES // 2 and n <= _LONG
-    factors = [n] if is_short else [_height(n), n // _height(n)]
-    if not all(has_spectra(t, k) for k in factors) or (not is_short and factors[0] < _LANES):
+    count = t.size // size
+    method = _method(kernel, n, count, t.size)
+    if method == "numpy" or norm not in (None, "backward", "ortho", "forward"):
         return _in_pieces(op, t, length, axis, norm)
 
-    divides = (norm == "forward") != op.startswith("i")
+    divides = (norm == "forward") != (op[0] == "i")
     scale = n**-0.5 if norm == "ortho" else 1 / n if divides else 1
     complex_ = result_type(t, complex64)
-    real = finfo(complex_).dtype
+    real = float32 if complex_ is complex64 else float64
     x = _fitted(
         t, axis, n // 2 + 1 if kernel == "irfft" else n, real if kernel == "rfft" else complex_
     )
     x = conj(x) if op == "hfft" else x
+    if method == "short" and x.is_contiguous:
+        y = transform_lines(kernel, x, axis, n, scale)
+        return conj(y, out=y) if op == "ihfft" else y
+    is_short = method == "short"
     x = x if is_short else x.swapaxes(axis, -1)
     shape = list(x.shape)
     shape[axis if is_short else -1] = n // 2 + 1 if kernel == "rfft" else n
@@ -130,18 +154,16 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
 def _in_pieces(op: str, t: Tensor, length: Any, axis: int, norm: str | None) -> Tensor:
     transform = getattr(np.fft, op)
     array: Any = t.numpy()
+    if t.ndim == 1 or t.size < _WORTH_DIVIDING:
+        return asarray(quietly(transform, array, length, axis, norm))
     others = [i for i in range(t.ndim) if i != axis]
-    if not others:
-        with np.errstate(all="ignore"):
-            return asarray(transform(array, length, axis, norm))
     cut = next((i for i in others if t.shape[i] >= _LANES), max(others, key=t.shape.__getitem__))
     nothing = transform(array[along(cut, slice(0))], length, axis, norm)  # It checks the options.
     result = empty((*nothing.shape[:cut], t.shape[cut], *nothing.shape[cut + 1 :]), nothing.dtype)
     target = result.numpy()
 
     def run(key: tuple[Any, ...]) -> None:
-        with np.errstate(all="ignore"):
-            found = transform(array[key], length, axis, norm, part := target[key])
+        found = quietly(transform, array[key], length, axis, norm, part := target[key])
         if found is not part:  # NumPy's hfft ignores its destination.
             part[...] = found
 

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from tensorn._array.creation import arange
-from tensorn._array.dtypes import float64, kind_of
+from tensorn._array.dtypes import float64
+from tensorn._array.hosting import quietly
 from tensorn._array.operands import delivered
 from tensorn._array.tiling import roll
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_dtype
 from tensorn._core.dispatch import Primitive, apply, asarray
+from tensorn._core.operands import kind_of
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, DeviceLike, DType, Out
-from tensorn.fft._batches import WORTH_DIVIDING, along_axis
+from tensorn.fft._batches import along_axis
 
 _Ints = Sequence[int] | None
 
@@ -43,13 +45,12 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
         if not op.endswith("n"):
             lengths, axes = [lengths], [axes]
         return transform(op, t, lengths, axes, norm)
-    if t.size >= WORTH_DIVIDING:
-        if not op.endswith("n"):
+    if t.size and t.ndim:
+        if op[-1] != "n":
             return along_axis(op, t, lengths, axes, norm)
         if axes is None or 0 < len({axis % t.ndim for axis in axes}) == len(axes):
             return axis_by_axis(t, op, lengths, axes, norm)
-    with np.errstate(all="ignore"):
-        return asarray(getattr(np.fft, op)(t.numpy(), lengths, axes, norm))
+    return asarray(quietly(getattr(np.fft, op), t.numpy(), lengths, axes, norm))
 
 
 FOURIER = Primitive("fourier", _run, "x", "op lengths axes norm")

@@ -1,11 +1,11 @@
 """The short-time Fourier transform."""
 
-from tensorn._array.dtypes import finfo, kind_of, result_type
-from tensorn._array.operands import among
+from tensorn._array.dtypes import finfo
 from tensorn._array.padding import pad
 from tensorn._array.widening import widened
 from tensorn._core.dispatch import concat, stack
 from tensorn._core.layers.signal import has_spectra, spectra, windows
+from tensorn._core.operands import among, kind_of, result_type
 from tensorn._core.primitives.writes import zeros
 from tensorn._core.tensor import Tensor
 from tensorn._layers.windows import integer

@@ -7,12 +7,13 @@ from numpy.linalg import LinAlgError
 
 from tensorn._array.creation import eye
 from tensorn._array.hosting import on_host
-from tensorn._array.operands import among
 from tensorn._array.tiling import tril, triu
 from tensorn._array.widening import widened
 from tensorn._core.dispatch import Primitive, apply
+from tensorn._core.operands import among
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike
+from tensorn.linalg._lapack import det_small, solve_small
 from tensorn.linalg._primitives import CHOLESKY, DET, EIG, EIGH, QR, SLOGDET, SOLVE, SVD
 
 
@@ -60,6 +61,8 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Tensor:
 
 def det(x: ArrayLike, /) -> Tensor:
     """The determinant."""
+    if (found := det_small(x)) is not None:
+        return found
     determinant: Tensor = _apply(DET, "det", x)
     return determinant
 
@@ -79,6 +82,8 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 
     Raises LinAlgError if `x1` is singular.
     """
+    if x2 is not None and (found := solve_small("solve", x1, x2)) is not None:
+        return found
     a, b = check_matrices("solve", widened(among(x1, x2)), square=True), widened(among(x2, x1))
     if a.device != b.device:
         raise ValueError(f"solve: operands are on different devices, {a.device} and {b.device}")
@@ -90,6 +95,8 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 
 def inv(x: ArrayLike, /) -> Tensor:
     """The inverse. Raises LinAlgError if `x` is singular."""
+    if (found := solve_small("inv", x, None)) is not None:
+        return found
     a = check_matrices("inv", widened(x), square=True)
     return _solve("inv", a, eye(a.shape[-1], dtype=a.dtype, device=a.device).T).contiguous()
 

@@ -7,10 +7,11 @@ from numpy.linalg import LinAlgError
 
 import tensorn as tn
 from tensorn import Tensor, asarray
-from tensorn._array.operands import among, delivered, pair
+from tensorn._array.operands import delivered
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import among, pair
 from tensorn._typing import ArrayLike, Axes, Out
 from tensorn.linalg._decompositions import check_matrices, inv, singular, slogdet, solve
 from tensorn.linalg._matrices import matrix_norm, pinv, significant, vector_norm

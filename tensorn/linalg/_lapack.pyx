@@ -5,15 +5,21 @@ tiles of a large one.
 These are the CPU's kernels of the primitives in _primitives.py.
 """
 
+from cpython.object cimport PyObject
 from libc.errno cimport ENOMEM, errno
 from libc.limits cimport INT_MAX
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
+from tensorn._core.arguments cimport check, dtype_object
 from tensorn._core.capi cimport (
-    TN_COMPLEX128, TN_COMPLEX64, TN_FLOAT32, TN_FLOAT64, tn_dtype, tn_itemsize, tn_tensor,
+    TN_COMPLEX128, TN_COMPLEX64, TN_DTYPE_COUNT_, TN_FLOAT32, TN_FLOAT64, TN_INT32, TN_REDUCE_PROD,
+    tn_clone, tn_copy, tn_dtype, tn_is_complex, tn_itemsize, tn_reduce, tn_tensor, tn_tensor_borrow,
+    tn_tensor_refresh,
 )
-from tensorn._core.dispatch cimport as_destination
-from tensorn._core.handle cimport Handle
+from tensorn._core.dispatch cimport as_destination, at_hand, is_unwatched
+from tensorn._core.handle cimport Handle, as_result, wrap
 from tensorn._core.primitives.writes cimport new_tensor
 
 
@@ -61,6 +67,7 @@ cdef enum Routine:
 cdef enum:
     COLUMN_MAJOR = 102
     MOST_ARRAYS = 4
+    LEAST_SHARED = 32  # Rows, and right-hand sides, for which those are shared out.
     LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
 
@@ -122,7 +129,7 @@ cdef bint is_tiled(const Batch* batch) except -1:
     cdef int m = batch.m, n = batch.n
     if batch.routine == GESDD or batch.routine == SYEVD:
         return LEAST_TILED <= n <= min(m, MOST_REDUCED)
-    if batch.routine == GESV and n >= 32 and batch.k >= 32:  # The right-hand sides are shared out.
+    if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:
         return True
     return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED
 
@@ -178,12 +185,10 @@ cdef bint run_stacked(Batch* batch, tn_dtype dtype, int64_t count) noexcept nogi
     return True
 
 
-cdef dict addresses = {}  # Of the routines that have been found, by name.
+cdef void* addresses[<int>GEEV_COMPLEX + 1][<int>TN_DTYPE_COUNT_]  # Those found so far.
 
 
 cdef void* find(str op, str name) except NULL:
-    if name in addresses:
-        return <void*><uintptr_t>addresses[name]
     cdef bytes symbol = f"scipy_LAPACKE_{name}".encode()
     cdef void* address = tn_blas_symbol(symbol)
     if address == NULL and errno == ENOMEM:
@@ -193,8 +198,20 @@ cdef void* find(str op, str name) except NULL:
             f"{op}: needs LAPACKE_{name} from the package scipy-openblas32, which cannot be "
             "loaded; tensorn.show_config() says why"
         )
-    addresses[name] = <uintptr_t>address
     return address
+
+
+cdef int choose_routine(Batch* batch, str op, str name, tn_dtype dtype) except -1:
+    prefix = PREFIXES[dtype]
+    batch.routine = ROUTINES[name][0]
+    if tn_is_complex(dtype) and batch.routine == GEEV_REAL:
+        batch.routine = GEEV_COMPLEX
+    cdef void** address = &addresses[<int>batch.routine][<int>dtype]
+    if address[0] == NULL:
+        (<Switch>find(op, "set_nancheck"))(0)  # NaN is to propagate, as it does in arithmetic.
+        address[0] = find(op, prefix + (COMPLEX_NAMES.get(name, name) if prefix in "cz" else name))
+    batch.function = address[0]
+    return 0
 
 
 def run(str op, str name, *arrays, str job="N", int64_t k=0):
@@ -207,23 +224,17 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
     cdef Batch batch
     cdef Handle first = as_destination(arrays[0]), array
     cdef const tn_tensor* a = first.ptr
-    cdef Handle infos = new_tensor(op, first.shape[:-2], "int32", None, None, True)
+    cdef Handle infos = new_tensor(op, first.shape[:-2], dtype_object(TN_INT32), None, None, True)
     cdef int64_t count = infos.ptr.count, rows = a.sizes[a.ndim - 1], columns = a.sizes[a.ndim - 2]
     cdef int i, threads
     if a.count == 0:
         return infos
     if max(rows, columns, k) > INT_MAX or a.count // count > INT_MAX:
         raise ValueError(f"{op}: a matrix of {rows} by {columns} is too large for 32-bit LAPACK")
-    batch.routine, needed = ROUTINES[name]
+    cdef int needed = ROUTINES[name][1]
     if len(arrays) != needed:
         raise TypeError(f"{name} takes {needed} arrays, got {len(arrays)}")
-    prefix = PREFIXES[a.dtype]
-    if prefix in "cz":
-        name = COMPLEX_NAMES.get(name, name)
-        if batch.routine == GEEV_REAL:
-            batch.routine = GEEV_COMPLEX
-    batch.function = find(op, prefix + name)
-    (<Switch>find(op, "set_nancheck"))(0)  # NaN is to propagate, as it does in arithmetic.
+    choose_routine(&batch, op, name, a.dtype)
     batch.job, batch.m, batch.n, batch.k = ord(job), rows, columns, k
     batch.infos = <int32_t*>infos.ptr.data
     batch.tiled = is_tiled(&batch) and tn_lapack_open(&batch.lapack, a.dtype)
@@ -246,3 +257,91 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
             tn_parallel_for(count, threads, call_each, &batch)
         tn_blas_leave(threads)
     return infos
+
+
+# Short ways for one small real matrix. As those in _core/shortcuts do, they spare the primitive,
+# and give None for whatever is unusual or wrong. They make the call that `run` would.
+
+cdef const tn_tensor* small_square(object value) noexcept:
+    cdef const tn_tensor* t = at_hand(<PyObject*>value)
+    if t == NULL or t.ndim != 2 or t.dtype not in (TN_FLOAT32, TN_FLOAT64) or not is_unwatched():
+        return NULL
+    return t if 0 < t.sizes[0] == t.sizes[1] < LEAST_SHARED else NULL
+
+
+# A view of a buffer as a column-major vector or matrix like `t`.
+cdef void view_columns(tn_tensor* view, double* buffer, const tn_tensor* t) noexcept:
+    tn_tensor_borrow(view, t)
+    view.data, view.writable = <char*>buffer, True
+    view.strides[0], view.strides[1] = 1, t.sizes[0]
+    tn_tensor_refresh(view)
+
+
+cdef int call_alone(str op, str name, const tn_tensor* a, int k, P pivots, P b) except? -1:
+    cdef Batch batch
+    cdef int info
+    choose_routine(&batch, op, name, a.dtype)
+    batch.m, batch.n, batch.k = a.sizes[0], a.sizes[0], k
+    with nogil:
+        tn_blas_enter(1)
+        info = call(&batch, a.data, pivots, b, NULL)
+        tn_blas_leave(1)
+    return info
+
+
+def solve_small(str op, x1, x2, /):
+    """`solve`, or with None for `x2` the inverse."""
+    cdef double buffers[2][LEAST_SHARED * LEAST_SHARED]
+    cdef int pivots[LEAST_SHARED]
+    cdef int i
+    cdef tn_tensor factors, solutions
+    cdef const tn_tensor* a = small_square(x1)
+    cdef const tn_tensor* b = a if x2 is None else at_hand(<PyObject*>x2)
+    if a == NULL or b == NULL or not (b.dtype == a.dtype and 1 <= b.ndim <= 2):
+        return None
+    cdef int64_t n = a.sizes[0]
+    if b.sizes[0] != n or not 0 < b.count < n * LEAST_SHARED:
+        return None
+    view_columns(&factors, buffers[0], a)
+    view_columns(&solutions, buffers[1], b)
+    check(tn_copy(&factors, a))
+    if x2 is not None:
+        check(tn_copy(&solutions, b))
+    else:
+        memset(solutions.data, 0, a.count * tn_itemsize(a.dtype))
+        for i in range(0, a.count, n + 1):
+            if a.dtype == TN_FLOAT32:
+                (<float*>solutions.data)[i] = 1
+            else:
+                (<double*>solutions.data)[i] = 1
+    if call_alone(op, "gesv", &factors, b.count // n, pivots, solutions.data):
+        return None
+    cdef tn_tensor* result
+    check(tn_clone(&result, &solutions))
+    return wrap(result)
+
+
+def det_small(x, /):
+    cdef double buffer[LEAST_SHARED * LEAST_SHARED]
+    cdef int pivots[LEAST_SHARED]
+    cdef int i
+    cdef tn_tensor factors
+    cdef const tn_tensor* a = small_square(x)
+    if a == NULL:
+        return None
+    view_columns(&factors, buffer, a)
+    check(tn_copy(&factors, a))
+    if call_alone("det", "getrf", &factors, 0, pivots, NULL):
+        return None
+    cdef bint is_odd = False
+    for i in range(a.sizes[0]):
+        is_odd ^= pivots[i] != i + 1
+    factors.ndim, factors.strides[0] = 1, a.sizes[0] + 1
+    tn_tensor_refresh(&factors)
+    cdef tn_tensor* product = NULL
+    check(tn_reduce(&product, TN_REDUCE_PROD, &factors, NULL))
+    result = as_result(wrap(product))
+    cdef double value = float(result)
+    if value == 0 or not isfinite(value):
+        return None
+    return -result if is_odd else result

@@ -5,12 +5,11 @@ import operator
 
 import tensorn as tn
 from tensorn import Tensor, asarray
-from tensorn._array.dtypes import kind_of
-from tensorn._array.operands import among, pair
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_axis
 from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import among, kind_of, pair
 from tensorn._core.primitives import views
 from tensorn._typing import ArrayLike, Axes, DType
 from tensorn.linalg._decompositions import (

@@ -7,11 +7,12 @@ it is given `x.mT.clone()` to overwrite, and what it returns is the transpose of
 from numpy.linalg import LinAlgError
 
 from tensorn._array.creation import arange, eye
-from tensorn._array.dtypes import complex64, finfo, int32, kind_of, result_type
+from tensorn._array.dtypes import complex64, int32
 from tensorn._array.selection import nonzero
 from tensorn._array.shaping import broadcast_shapes
 from tensorn._array.tiling import roll, tril, triu
 from tensorn._core.dispatch import Primitive
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.map import abs, conj, exp, isfinite, log, sign, where
 from tensorn._core.primitives.views import diagonal
 from tensorn._core.primitives.writes import empty
@@ -37,7 +38,7 @@ def _run(op: str, name: str, fault: str, *arrays: Tensor, job: str = "N", k: int
         from tensorn.cuda import _solver
 
         infos = _solver.run(op, name, *arrays, job=job, k=k)
-    if not infos.any():
+    if not (infos.any() if infos.ndim else infos):
         return
     if (infos == _NO_WORKSPACE).any():
         raise MemoryError(f"{op}: no memory for LAPACK's workspace")
@@ -52,7 +53,7 @@ def _new(beside: Tensor, shape: Shape, dtype: DType = None) -> Tensor:
 
 
 def _real_dtype(t: Tensor) -> DType:
-    return finfo(t).dtype
+    return t.real.dtype
 
 
 def _cholesky(x: Tensor, upper: bool) -> Tensor:

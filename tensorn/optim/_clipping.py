@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from tensorn._array.dtypes import float32, kind_of, result_type
+from tensorn._array.dtypes import float32
 from tensorn._core.dispatch import asarray, stack
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.map import multiply, where
 from tensorn._core.primitives.reduce import norm
 from tensorn._core.primitives.writes import zeros

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tensorn._array.creation import full
-from tensorn._array.dtypes import float32, float64, int64, kind_of, result_type
+from tensorn._array.dtypes import float32, float64, int64
 from tensorn._core.dispatch import asarray, beside
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.update import update
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.nests import aligned, leaves, path_text, paths

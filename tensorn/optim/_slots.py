@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorn._array.dtypes import float32, kind_of, result_type
+from tensorn._array.dtypes import float32
 from tensorn._core.dispatch import asarray
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.update import overlaps
 from tensorn._core.primitives.writes import zeros
 from tensorn._core.tensor import Tensor

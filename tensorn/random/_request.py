@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from tensorn._array.dtypes import float64, int64, kind_of
+from tensorn._array.dtypes import float64, int64
 from tensorn._array.shaping import broadcast_shapes
 from tensorn._core.arguments import as_shape
 from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
 from tensorn._core.layers.random import EXPONENTIAL, GAMMA, NORMAL, POISSON, UNIFORM, Source
 from tensorn._core.memory import Device
+from tensorn._core.operands import kind_of
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Shape
 

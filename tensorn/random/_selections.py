@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import tensorn as tn
-from tensorn._array.dtypes import kind_of
 from tensorn._core.arguments import as_axis, as_dtype
 from tensorn._core.layers.random import INTEGER, UNIFORM
 from tensorn._core.memory import Device
+from tensorn._core.operands import kind_of
 from tensorn._core.primitives.sort import sort_real
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType

@@ -152,18 +152,18 @@ def test_the_planner_is_imported_late_and_signals_are_heard():
     code = """
         import signal, sys
         import tensorn as tn
-        m = tn.eye(600)
-        tn.einsum("ij,jk", m, m)
+        m = tn.eye(1500)  # All the products would take a hundred times the timer's wait.
+        tn.einsum("ij,jk", m[:2, :2], m[:2, :2])
         print("opt_einsum" in sys.modules)
-        out = tn.zeros(())
-        spec = ",".join(chr(97 + i) + chr(98 + i) for i in range(25)) + "->"
-        tn.einsum(spec, *[m] * 25, optimize=False)
+        out = tn.zeros_like(m)
+        spec = ",".join(chr(97 + i) + chr(98 + i) for i in range(25)) + "->az"
+        tn.einsum(spec, *[m[:2, :2]] * 25, optimize=False)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            signal.setitimer(signal.ITIMER_REAL, 0.005)
             tn.einsum(spec, *[m] * 25, out=out, optimize=False)
         except KeyboardInterrupt:
-            print(out.item())
+            print(out.sum().item())
     """
     assert run_python(code).split() == ["False", "0.0"]
 

@@ -77,3 +77,20 @@ def test_a_failure_on_any_thread_is_raised():
 
     with pytest.raises(ZeroDivisionError):
         for_each(lambda piece: 1 / piece, [3, 2, 1, 0], 1e9)
+
+
+@pytest.mark.parametrize("op", ONE_AXIS)
+def test_few_and_short_lines(rng, op):
+    for _ in range(60):
+        size = pick(rng, [2, 3, 8, 20, 31, 97, 202, 256, 300, 1000, 3000, int(rng.integers(2, 99))])
+        others = pick(rng, [(), (), (1,), (3,), (5, 2)]) if size < 400 else ()
+        axis = int(rng.integers(len(others) + 1))
+        x = rng.standard_normal((*others[:axis], size, *others[axis:]))
+        if op not in ("rfft", "ihfft") and rng.integers(4):
+            x = x + 1j * rng.standard_normal(x.shape)
+        x = x.astype(pick(rng, [x.dtype, "c8" if x.dtype.kind == "c" else "f4"]))
+        x = pick(rng, [x, np.asfortranarray(x)])
+        options = pick(rng, [None, None, 1, size + 3]), axis, pick(rng, [None, "ortho", "forward"])
+        want = getattr(np.fft, op)(x, *options)
+        tolerance = 20 * np.finfo(want.dtype).eps * max(abs(want).max(), abs(x).max())
+        assert_matches(getattr(tn.fft, op)(x, *options), want, atol=tolerance)

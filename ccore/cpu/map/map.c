@@ -180,4 +180,5 @@ const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
                                                    .flat_narrow = tn_cpu_flat_narrow,
                                                    .small = tn_cpu_small,
                                                    .small_copy = tn_cpu_small_copy,
+                                                   .small_fold = tn_cpu_small_fold,
                                                    .variance = tn_cpu_variance};

@@ -19,5 +19,6 @@ bool tn_cpu_map_flat(tn_status *status, const tn_program *program, int count,
                      tn_tensor *const *outputs, const int *results);
 void tn_cpu_small(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
 void tn_cpu_small_copy(tn_tensor *out, const tn_tensor *in);
+void tn_cpu_small_fold(tn_fold fold, tn_tensor *out, const tn_tensor *in);
 
 #endif

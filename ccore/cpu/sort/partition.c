@@ -115,6 +115,29 @@ TN_INLINE void deal_batch(char *dst, int64_t *at, const void *keys, uint64_t piv
     at[0] = low, at[1] = equal, at[2] = high;
 }
 
+/* The same by vectors, if it can. A kernel writes past its results, so they pass through buffers.
+ */
+static bool deal_vectors(const row *r, int64_t *at, const void *keys, int64_t first, int64_t n) {
+    const job *j = r->job;
+    const int width = key_size(j->format.size);
+    const tn_sort_kernels *all = TN_ISA_PICK(tn_sorting);
+    const tn_key_kernels *kernels = width == 8 ? &all->wide : &all->narrow;
+    if (!kernels->deal || tn_itemsize(j->dst->dtype) != width ||
+        r->least == UINT64_MAX >> (64 - 8 * width))
+        return false;
+    _Alignas(64) int64_t lows[BATCH], highs[BATCH], places[BATCH];
+    if (j->indices)
+#pragma omp simd
+        for (int64_t i = 0; i < n; i++) places[i] = first + i;
+    const void *items = j->indices ? (const void *)places : r->src + first * width;
+    const int64_t low = kernels->deal(lows, highs, keys, items, n, r->least);
+    if (low < 0) return false;
+    memcpy(r->dst + at[0] * width, lows, (size_t)(low * width));
+    memcpy(r->dst + at[2] * width, highs, (size_t)((n - low) * width));
+    at[0] += low, at[2] += n - low;
+    return true;
+}
+
 static void deal(void *context, int64_t begin, int64_t end, int slot) {
     const row *r = context;
     const job *j = r->job;
@@ -126,6 +149,7 @@ static void deal(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t i = begin * CHUNK; i < tn_min(end * CHUNK, j->length); i += BATCH) {
         const int64_t n = tn_min(BATCH, j->length - i);
         TN_ISA_PICK(tn_sorting)->encode(keys, r->src + i * size, n, &j->format);
+        if (deal_vectors(r, at, keys, i, n)) continue;
         j->indices ? FOR_SIZE(size, deal_batch, r->dst, at, keys, r->least, r->src, i, n, true)
                    : FOR_SIZE(size, deal_batch, r->dst, at, keys, r->least, r->src, i, n, false);
     }

@@ -230,11 +230,12 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
 
 /* Searching. Several bisections advance in step and without branches, so their loads overlap. */
 
-enum { TOGETHER = 16 };
+enum { TOGETHER = 16, MOST_ENCODED = 1 << 16 };
 
 typedef struct {
     const tn_tensor *positions, *sorted, *wanted;
     bool right;
+    const uint64_t *keys; /* Of the sorted elements, if it pays to find them beforehand. */
 } searching;
 
 TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, int size) {
@@ -248,10 +249,17 @@ TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, int 
         int64_t at[TOGETHER] = {0};
         for (int64_t k = 0; k < count; k++)
             keys[k] = tn_key_of(load(j->wanted->data, first + k, size), coding) ^ flip;
-        for (int64_t left = j->sorted->count; left > 0; left /= 2) {
+        for (int64_t left = j->sorted->count; left > 0 && !j->keys; left /= 2) {
             for (int64_t k = 0; k < count; k++) {
                 const uint64_t middle = tn_key_of(load(table, at[k] + left / 2, size), coding);
                 const uint64_t beyond = -(uint64_t)((middle ^ flip) < keys[k]) ^ flip;
+                at[k] += (left - left / 2) & (int64_t)beyond;
+            }
+        }
+        for (int64_t left = j->sorted->count; left > 0 && j->keys; left /= 2) {
+            const uint64_t *middles = j->keys + left / 2;
+            for (int64_t k = 0; k < count; k++) {
+                const uint64_t beyond = -(uint64_t)((middles[at[k]] ^ flip) < keys[k]) ^ flip;
                 at[k] += (left - left / 2) & (int64_t)beyond;
             }
         }
@@ -267,9 +275,20 @@ static void search_part(void *context, int64_t begin, int64_t end, int slot) {
 
 static tn_status search(tn_tensor *positions, const tn_tensor *sorted, const tn_tensor *wanted,
                         bool right) {
-    searching j = {positions, sorted, wanted, right};
-    const double work = 2.0 * (double)wanted->count * bit_length((uint64_t)sorted->count);
-    tn_parallel_for(wanted->count, tn_threads_for(work), search_part, &j);
+    const int64_t steps = wanted->count * bit_length((uint64_t)sorted->count);
+    const int size = (int)tn_itemsize(sorted->dtype);
+    const tn_key_coding coding = tn_key_coding_of(sorted->dtype);
+    const bool encodes =
+        coding.kind == TN_KIND_FLOAT && sorted->count <= MOST_ENCODED && 4 * sorted->count <= steps;
+    tn_scratch scratch;
+    TN_TRY(tn_scratch_begin(&scratch, encodes ? 8 * sorted->count : 0, 1));
+    uint64_t *keys = encodes ? (uint64_t *)scratch.data : NULL;
+    for (int64_t i = 0; keys && i < sorted->count; i++)
+        keys[i] = tn_key_of(load(sorted->data, i, size), coding);
+    searching j = {positions, sorted, wanted, right, keys};
+    tn_parallel_for(wanted->count, tn_threads_for((keys ? 1.0 : 2.0) * (double)steps), search_part,
+                    &j);
+    tn_scratch_end(&scratch);
     return TN_OK;
 }
 

@@ -14,13 +14,17 @@ typedef struct {
 /* For keys of one width. */
 typedef struct {
     bool (*in_order)(const void *keys, int64_t n);
-    /* The most that `network` takes, or 0 if this instruction set lacks both of these. */
+    /* The most that `network` takes, or 0 if this instruction set lacks it and the rest. */
     int64_t longest;
     /* Sorts each of some rows of n keys. For one row, `to` may be `from`. */
     void (*network)(void *to, const void *from, int64_t rows, int64_t n);
     /* Parts n keys into those under the pivot, whose count it returns, and the others. Each side
      * has room for n, and one may be `from`. */
     int64_t (*partition)(void *lows, void *highs, const void *from, int64_t n, uint64_t pivot);
+    /* Likewise for items that are as wide as their keys, and lie apart from both sides. Returns -1
+     * if a key is the pivot, which is not the greatest that a key can be. */
+    int64_t (*deal)(void *lows, void *highs, const void *keys, const void *items, int64_t n,
+                    uint64_t pivot);
 } tn_key_kernels;
 
 typedef struct {

@@ -7,7 +7,7 @@
  *   4 forms  The expression for bool, integer, real and complex operands: DO(expression) or NO.
  *            A back end defines F(name), the function `name` for the type at hand, and K(number), a
  *            constant of that type. Under COMPARE and TEST a form gives a mask.
- *   doc      For the Python function; empty where that has options and is written by hand.
+ *   doc      For the Python function; empty where that is written by hand, or loads on first use.
  *
  * This file has no include guard: define TN_OP and include it. */
 /* clang-format off */
@@ -130,7 +130,17 @@ TN_OP(real, 1, REAL, 1, DO(x), DO(x), DO(x), DO(F(real)(x)), "The real part, as 
 TN_OP(imag, 1, REAL, 1, DO(K(0)), DO(K(0)), DO(K(0)), DO(F(imag)(x)),
       "The imaginary part, as a new tensor.")
 
-/* Further powers */
+/* Those of NumPy's names that load on first use */
 TN_OP(exp2, 1, FLOAT, 3, NO, NO, DO(F(exp2)(x)), DO(F(pow)(K(2), x)), "")
 TN_OP(cbrt, 1, FLOAT, 6, NO, NO, DO(F(cbrt)(x)), NO, "")
+TN_OP(fmax, 2, SAME, 1, DO(x | y), DO(F(maximum)(x, y)),
+      DO(F(select)(y != y, x, F(select)(x != x, y, F(maximum)(x, y)))),
+      DO(F(select)(y != y, x, F(select)(x != x, y, F(maximum)(x, y)))), "")
+TN_OP(fmin, 2, SAME, 1, DO(x & y), DO(F(minimum)(x, y)),
+      DO(F(select)(y != y, x, F(select)(x != x, y, F(minimum)(x, y)))),
+      DO(F(select)(y != y, x, F(select)(x != x, y, F(minimum)(x, y)))), "")
+TN_OP(fabs, 1, FLOAT, 1, NO, NO, DO(F(abs)(x)), NO, "")
+TN_OP(heaviside, 2, FLOAT, 1, NO, NO, DO(F(select)(x == K(0), y, F(maximum)(F(sign)(x), K(0)))), NO, "")
+TN_OP(deg2rad, 1, FLOAT, 1, NO, NO, DO(x * K(0.017453292519943295)), NO, "")
+TN_OP(rad2deg, 1, FLOAT, 1, NO, NO, DO(x * K(57.29577951308232)), NO, "")
 /* clang-format on */

@@ -61,6 +61,27 @@ static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
     return true;
 }
 
+/* Likewise for nothing but real numbers, of which the first is a float, as in sqrt(2.0). */
+static TN_NOINLINE bool try_numbers(tn_status *status, tn_tensor **dst, tn_op op,
+                                    const tn_operand *operands) {
+    const tn_op_info *info = &tn_op_infos[op];
+    const void *in[TN_MAX_ARITY];
+    double numbers[TN_MAX_ARITY];
+    if (*dst || operands[0].kind != TN_SCALAR_FLOAT || op == TN_OP_pow ||
+        !computes_in(info, TN_FLOAT64))
+        return false;
+    for (int k = 0; k < info->arity; k++) {
+        if (operands[k].tensor || operands[k].kind == TN_SCALAR_COMPLEX ||
+            tn_scalar_store(&numbers[k], TN_FLOAT64, &operands[k], info->name) != TN_OK)
+            return false;
+        in[k] = &numbers[k];
+    }
+    *status = tn_tensor_new(dst, tn_op_output_dtype(op, TN_FLOAT64), 0, NULL, NULL);
+    if (*status == TN_OK)
+        tn_backend_of(*dst)->programs->flat(op, TN_FLOAT64, (*dst)->data, in, 1, 0);
+    return true;
+}
+
 /* The promoted dtype and the broadcast shape, of which the last `*ndim` sizes count; or false. */
 static inline bool survey_small(tn_dtype *dtype, int *ndim, int64_t sizes[2], int arity,
                                 const tn_operand *operands) {
@@ -169,9 +190,9 @@ tn_status tn_elementwise(tn_tensor **dst, tn_op op, const tn_operand *operands) 
     tn_status status;
     if (try_flat(&status, dst, op, operands)) return status;
     const tn_tensor *lead = operands[tn_op_infos[op].arity > 1 && !operands[0].tensor].tensor;
-    if (lead && tn_is_narrow(lead->dtype)
-            ? tn_try_narrow(&status, dst, op, operands, lead->dtype, false)
-            : try_small(&status, dst, op, operands))
-        return status;
-    return run_program(dst, op, operands);
+    const bool done = !lead ? try_numbers(&status, dst, op, operands)
+                      : tn_is_narrow(lead->dtype)
+                          ? tn_try_narrow(&status, dst, op, operands, lead->dtype, false)
+                          : try_small(&status, dst, op, operands);
+    return done ? status : run_program(dst, op, operands);
 }

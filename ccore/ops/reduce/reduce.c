@@ -232,8 +232,40 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
     return tn_result_end(dst, result, status);
 }
 
+/* The short way to positions and counts, over all axes or the last. Returns false, having done
+ * nothing, for any other call. */
+static inline bool try_small(tn_status *status, tn_tensor **dst, tn_reduction reduction,
+                             const tn_tensor *src, const tn_reduce_options *options) {
+    enum {
+        FEW_ROWS = 16,
+        LONG_ROW = 16
+    }; /* Many short rows are left to a plan, which crosses them. */
+    const tn_dtype dtype = src->dtype;
+    const bool finds = (reduction == TN_REDUCE_ARGMIN || reduction == TN_REDUCE_ARGMAX) &&
+                       (tn_is_integer(dtype) || dtype == TN_FLOAT32 || dtype == TN_FLOAT64);
+    if (!(finds || (reduction == TN_REDUCE_SUM && dtype == TN_BOOL)) || *dst || !src->contiguous ||
+        src->count < 1 || src->count * tn_itemsize(dtype) > 4 * TN_SMALL_WORK ||
+        !tn_backend_of(src)->programs->small_fold)
+        return false;
+    int kept = 0;
+    if (options && (options->keepdims || options->dtype != TN_DTYPE_AUTO)) return false;
+    if (options && options->naxes >= 0) {
+        kept = src->ndim - 1;
+        if (options->naxes != 1 || kept < 0 ||
+            (options->axes[0] != -1 && options->axes[0] != kept) ||
+            (src->sizes[kept] < LONG_ROW && src->count > FEW_ROWS * src->sizes[kept]))
+            return false;
+    }
+    *status = tn_tensor_new(dst, TN_INT64, kept, src->sizes, NULL);
+    if (*status == TN_OK)
+        tn_backend_of(src)->programs->small_fold(reductions[reduction].fold, *dst, src);
+    return true;
+}
+
 tn_status tn_reduce(tn_tensor **dst, tn_reduction reduction, const tn_tensor *src,
                     const tn_reduce_options *options) {
+    tn_status status;
+    if (try_small(&status, dst, reduction, src, options)) return status;
     tn_program program;
     tn_term term;
     tn_build_start(&program);

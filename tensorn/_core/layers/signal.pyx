@@ -5,13 +5,14 @@ from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport check, dtype_code
 from tensorn._core.capi cimport (
-    TN_MAX_DIMS, release_gil, restore_gil, tn_check_shape, tn_dtype, tn_insert_axis, tn_status,
-    tn_tensor, tn_tensor_borrow,
+    TN_COMPLEX64, TN_MAX_DIMS, release_gil, restore_gil, tn_check_shape, tn_dtype, tn_dtype_promote,
+    tn_insert_axis, tn_real_dtype, tn_status, tn_tensor, tn_tensor_borrow, tn_tensor_new,
+    tn_tensor_refresh,
 )
 from tensorn._core.dispatch cimport (
     VIEW, Call, Primitive, apply, as_destination, define, finish, operand_at, parameter_at,
 )
-from tensorn._core.handle cimport Handle, owned, readable
+from tensorn._core.handle cimport Handle, owned, readable, wrap
 
 
 cdef extern from "ops/signal/signal.h" nogil:
@@ -119,10 +120,50 @@ def transform_frames(str op, y, Handle x not None, double scale, int64_t period=
     cdef tn_spectra task = tn_spectra(
         readable(x), target.ptr, <tn_transform>code, scale, NULL, period
     )
+    run_task(&task)
+
+
+cdef int run_task(const tn_spectra* task) except -1:
     cdef PyThreadState* gil = release_gil(2.0 * task.x.count)
-    cdef tn_status status = tn_transform_frames(&task)
+    cdef tn_status status = tn_transform_frames(task)
     restore_gil(gil)
-    check(status)
+    return check(status)
+
+
+def transform_lines(str op, Handle x not None, int axis, int64_t length, double scale):
+    """The transforms along an axis of a row-major tensor, which has the kernel's dtype and size."""
+    cdef int i, code = ("fft", "ifft", "rfft", "irfft").index(op)
+    cdef tn_tensor frames[2]
+    cdef tn_tensor* y
+    cdef int64_t before = 1, after = 1
+    tn_tensor_borrow(&frames[0], readable(x))
+    if not (0 <= axis < frames[0].ndim and frames[0].contiguous):
+        raise ValueError(f"{op}: the kernel needs an axis of a row-major tensor")
+    cdef tn_dtype real = tn_real_dtype(x.ptr.dtype)
+    frames[0].sizes[axis] = length // 2 + 1 if code == 2 else length
+    check(tn_tensor_new(&y, real if code == 3 else tn_dtype_promote(real, TN_COMPLEX64),
+                        x.ptr.ndim, frames[0].sizes, NULL))
+    cdef Handle result = wrap(y)
+    for i in range(x.ptr.ndim):
+        before *= x.ptr.sizes[i] if i < axis else 1
+        after *= x.ptr.sizes[i] if i > axis else 1
+    as_frames(&frames[0], x.ptr, before, x.ptr.sizes[axis], after)
+    as_frames(&frames[1], y, before, y.sizes[axis], after)
+    cdef tn_spectra task = tn_spectra(&frames[0], &frames[1], <tn_transform>code, scale, NULL, 0)
+    run_task(&task)
+    return result
+
+
+# A row-major tensor as (signals, frames, elements), with frames that are many and, if they can be,
+# neighbours.
+cdef void as_frames(tn_tensor* view, const tn_tensor* t, int64_t before, int64_t size,
+                    int64_t after) noexcept:
+    cdef int outer = after < min(before, 8)
+    tn_tensor_borrow(view, t)
+    view.ndim, view.sizes[2], view.strides[2] = 3, size, after
+    view.sizes[outer], view.strides[outer] = before, size * after
+    view.sizes[1 - outer], view.strides[1 - outer] = after, 1
+    tn_tensor_refresh(view)
 
 
 def spectra(frames, window=None):

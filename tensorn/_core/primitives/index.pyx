@@ -14,20 +14,18 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from tensorn._core.arguments cimport read_plain_int
 from tensorn._core.capi cimport (
-    TN_OK, release_gil, restore_gil, tn_device_equal, tn_graph_is_capturing, tn_is_integer,
+    TN_BOOL, TN_OK, release_gil, restore_gil, tn_device_equal, tn_graph_is_capturing, tn_is_integer,
     tn_operand, tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
     NEEDS_OUT, OPEN_RESULT, UNPLACED, VIEW, WEAK, Call, Primitive, apply, apply_items, apply_one,
-    check_plain, cloned, define, finish, is_weak_number, items_of, moved, operand_at, parameter_at,
-    read_operand, take_one, take_out, to_number,
+    cast, check_plain, cloned, define, finish, is_weak_number, items_of, moved, operand_at,
+    parameter_at, read_operand, take_one, take_out, to_number,
 )
 from tensorn._core.handle cimport Handle, finish_array, is_on_host, is_tensor, tensor_type
 from tensorn._core.primitives.writes cimport assigned_value
 
 import numpy as np
-
-from tensorn._core.dispatch import astype
 
 cnp.import_array()
 
@@ -341,4 +339,4 @@ def try_take_along(x, indices, int axis, /):
 
 def flatnonzero(x, /):
     """The row-major positions of the nonzero elements."""
-    return apply_one(MASK_POSITIONS, astype(x, bool, copy=False), None)
+    return apply_one(MASK_POSITIONS, cast(take_one(x), TN_BOOL, False, False), None)

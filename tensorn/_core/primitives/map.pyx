@@ -22,10 +22,6 @@ from functools import partial
 from tensorn._core.hooks import above
 
 
-cdef extern from "tensorn/ops.h":
-    const tn_op TN_OP_cbrt, TN_OP_exp2
-
-
 cdef extern from "tensorn/gemm.h" nogil:
     tn_status tn_add_relu(tn_tensor** dst, tn_operand a, tn_operand b)
     tn_status tn_mul_add(tn_tensor** dst, tn_operand a, tn_operand b, tn_operand c)
@@ -84,7 +80,7 @@ cdef inline bint is_plain(out, where, dtype, casting, order) noexcept:
     return where is True and dtype is casting is order is None and type(out) is not tuple
 
 
-cdef object function_of(tn_op op):
+cdef object function_of(tn_op op, str doc):
     def unary(x, /, out=None, *, where=True, dtype=None, casting=None, order=None):
         if is_plain(out, where, dtype, casting, order):
             return elementwise(op, x, None, None, out)
@@ -101,15 +97,20 @@ cdef object function_of(tn_op op):
     function = (unary, binary, ternary)[tn_op_infos[<int>op].arity - 1]
     add_ufunc_members(function, tn_op_infos[<int>op].arity)
     function.__name__ = function.__qualname__ = tn_op_infos[<int>op].name.decode()
-    function.__doc__ = tn_op_infos[<int>op].doc.decode()
+    function.__doc__ = doc
     return function
 
 
-# The rows that have a docstring. The others have options, and are written out below.
+def row_function(str name, str doc, /):
+    """The function of a row of the op table that has no docstring there."""
+    return function_of(<tn_op><int>[primitive.name for primitive in TABLE].index(name), doc)
+
+
+# The rows that have a docstring. Those with options are written out below.
 cdef dict table_functions():
     cdef int op
     return {
-        tn_op_infos[op].name.decode(): function_of(<tn_op>op)
+        tn_op_infos[op].name.decode(): function_of(<tn_op>op, tn_op_infos[op].doc.decode())
         for op in range(<int>TN_OP_COUNT_)
         if tn_op_infos[op].doc[0]
     }
@@ -131,14 +132,6 @@ def where(condition, x=None, y=None, /, *, out=None):
 def rint(x, /, out=None):
     """`x` rounded to the nearest whole number, with ties to even, in its own dtype."""
     return elementwise(TN_OP_round, x, None, None, out)
-
-
-def exp2(x, /, out=None):
-    return elementwise(TN_OP_exp2, x, None, None, out)
-
-
-def cbrt(x, /, out=None):
-    return elementwise(TN_OP_cbrt, x, None, None, out)
 
 
 def leaky_relu(x, /, alpha=0.01, *, out=None):

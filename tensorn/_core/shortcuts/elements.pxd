@@ -13,8 +13,8 @@ from tensorn._core.capi cimport (
     TN_FLOAT64, TN_INT64, tn_is_integer, tn_itemsize, tn_op, tn_operand, tn_status, tn_tensor,
     tn_tensor_refresh,
 )
-from tensorn._core.dispatch cimport has_elements, items_of, watching
-from tensorn._core.handle cimport Handle, is_on_host, pending, tensor_type, wrap
+from tensorn._core.dispatch cimport at_hand, is_unwatched, items_of
+from tensorn._core.handle cimport Handle, tensor_type, wrap
 from tensorn._core.shortcuts.capi cimport (
     tn_element, tn_element_copy, tn_element_load, tn_element_op, tn_spare_element, tn_spare_view,
 )
@@ -48,17 +48,6 @@ cdef extern from "numpy/arrayscalars.h":
         PyObject* start
         PyObject* stop
         PyObject* step
-
-
-cdef inline bint is_unwatched() noexcept:
-    return not watching and not pending
-
-
-# The header of a tensor that has its elements on the host, or NULL.
-cdef inline tn_tensor* at_hand(PyObject* value) noexcept:
-    if has_elements(value) and is_on_host((<Handle>value).ptr):
-        return (<Handle>value).ptr
-    return NULL
 
 
 cdef inline bint read_only_element(tn_element* e, PyObject* value) noexcept:

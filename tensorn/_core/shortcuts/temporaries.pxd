@@ -11,11 +11,10 @@ from tensorn._core.capi cimport (
     TN_FLOAT32, TN_FLOAT64, TN_OP_add, TN_OP_divide, TN_OP_multiply, TN_OP_subtract, tn_itemsize,
     tn_op, tn_tensor,
 )
-from tensorn._core.dispatch cimport tracing
+from tensorn._core.dispatch cimport at_hand, tracing
 from tensorn._core.handle cimport Handle, has_weak_references, pending
 from tensorn._core.memory cimport choose_pool
 from tensorn._core.primitives.writes cimport new_tensor
-from tensorn._core.shortcuts.elements cimport at_hand
 
 
 cdef extern from "core/tensor.h":

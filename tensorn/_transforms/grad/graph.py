@@ -12,8 +12,9 @@ from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-from tensorn._array.dtypes import float32, result_type
+from tensorn._array.dtypes import float32
 from tensorn._array.shaping import broadcast_shapes
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.map import add, where
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.primitives.writes import empty, zeros

@@ -6,8 +6,8 @@ too. So the tape remembers which tensors stand for them, and makes those follow.
 
 from typing import Any
 
-from tensorn._array.dtypes import result_type
 from tensorn._core.dispatch import Primitive, Tracer, trace
+from tensorn._core.operands import result_type
 from tensorn._core.tensor import Tensor
 
 ARRAY, NUMBER = 1, 2

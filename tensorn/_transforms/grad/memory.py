@@ -10,8 +10,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from tensorn._array.dtypes import complex64, finfo, kind_of, result_type
+from tensorn._array.dtypes import complex64, finfo
 from tensorn._core.dispatch import stack
+from tensorn._core.operands import kind_of, result_type
 from tensorn._core.primitives.views import broadcast_to
 from tensorn._core.tensor import Tensor
 from tensorn._transforms.grad.graph import NOT_FINITE, Backward, Node, Own, Part, wide

@@ -27,6 +27,20 @@ static int64_t offsets(int64_t *dst, int64_t room, const char *flags, int64_t st
     int64_t found = 0;
     for (int64_t i = 0; i < n; i += 64) {
         uint64_t bits = true_bits(flags + i * step, step, n - i);
+#if TN_HAS_COMPRESS
+        enum { LANES = TN_LANES(int64_t) };
+        if (__builtin_popcountll(bits) >= 64 / LANES && room - found >= 64) {
+            vi64 places = {0};
+            for (int k = 0; k < LANES; k++) places[k] = first + (i + k) * stride;
+#pragma GCC unroll 16
+            for (int k = 0; k < 64; k += LANES, places += LANES * stride) {
+                const unsigned some = bits >> k & ((1u << LANES) - 1);
+                tn_store_u8((char *)(dst + found), tn_compress((vu8)places, some, 8));
+                found += __builtin_popcount(some);
+            }
+            continue;
+        }
+#endif
         for (; bits && found < room; bits &= bits - 1)
             dst[found++] = first + (i + __builtin_ctzll(bits)) * stride;
     }

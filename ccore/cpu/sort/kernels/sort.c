@@ -180,40 +180,48 @@ TN_INLINE unsigned lanes_under(vu8 v, uint64_t pivot, int size) {
 }
 
 /* Neither side gets ahead of the reading, so whole vectors can be stored on both. */
-TN_INLINE int64_t partition(char *lows, char *highs, const char *from, int64_t n, uint64_t pivot,
-                            int size) {
+TN_INLINE int64_t deal(char *lows, char *highs, const char *keys, const char *items, int64_t n,
+                       uint64_t pivot, bool refuses_pivot, int size) {
     const int lanes = TN_VBYTES / size;
     int64_t i = 0, low = 0;
+    unsigned met = 0;
     for (; i + lanes <= n; i += lanes) {
-        const vu8 v = tn_load_u8(from + i * size);
-        const unsigned under = lanes_under(v, pivot, size);
+        const vu8 key = tn_load_u8(keys + i * size), v = tn_load_u8(items + i * size);
+        const unsigned under = lanes_under(key, pivot, size);
+        if (refuses_pivot) met |= under ^ lanes_under(key, pivot + 1, size);
         tn_store_u8(lows + low * size, tn_compress(v, under, size));
         tn_store_u8(highs + (i - low) * size, tn_compress(v, under ^ ((1u << lanes) - 1), size));
         low += __builtin_popcount(under);
     }
     for (; i < n; i++) {
-        const uint64_t key = key_at(from, i, size);
-        memcpy(lows + low * size, &key, (size_t)size);
-        memcpy(highs + (i - low) * size, &key, (size_t)size);
+        const uint64_t key = key_at(keys, i, size), item = key_at(items, i, size);
+        memcpy(lows + low * size, &item, (size_t)size);
+        memcpy(highs + (i - low) * size, &item, (size_t)size);
         low += key < pivot;
+        met |= refuses_pivot && key == pivot;
     }
-    return low;
+    return met ? -1 : low;
 }
 
-#define VECTOR_SORT(size)                                                                 \
-    static void network_##size(void *to, const void *from, int64_t rows, int64_t n) {     \
-        network(to, from, rows, n, size);                                                 \
-    }                                                                                     \
-    static int64_t partition_##size(void *lows, void *highs, const void *from, int64_t n, \
-                                    uint64_t pivot) {                                     \
-        return partition(lows, highs, from, n, pivot, size);                              \
+#define VECTOR_SORT(size)                                                                    \
+    static void network_##size(void *to, const void *from, int64_t rows, int64_t n) {        \
+        network(to, from, rows, n, size);                                                    \
+    }                                                                                        \
+    static int64_t partition_##size(void *lows, void *highs, const void *from, int64_t n,    \
+                                    uint64_t pivot) {                                        \
+        return deal(lows, highs, from, from, n, pivot, false, size);                         \
+    }                                                                                        \
+    static int64_t deal_##size(void *lows, void *highs, const void *keys, const void *items, \
+                               int64_t n, uint64_t pivot) {                                  \
+        return deal(lows, highs, keys, items, n, pivot, true, size);                         \
     }
 VECTOR_SORT(4)
 VECTOR_SORT(8)
-#define KEY_KERNELS(size) \
-    {in_order_##size, TN_VBYTES / size * MOST_VECTORS, network_##size, partition_##size}
+#define KEY_KERNELS(size)                                                                \
+    {in_order_##size, TN_VBYTES / size * MOST_VECTORS, network_##size, partition_##size, \
+     deal_##size}
 #else
-#define KEY_KERNELS(size) {in_order_##size, 0, NULL, NULL}
+#define KEY_KERNELS(size) {in_order_##size, 0, NULL, NULL, NULL}
 #endif
 
 const tn_sort_kernels TN_ISA_NAME(tn_sorting) = {encode, decode, KEY_KERNELS(4), KEY_KERNELS(8)};

@@ -7,10 +7,10 @@ images, filters and results. So the gradients of each are the other two.
 import math
 from typing import Any, NamedTuple
 
-from tensorn._array.dtypes import result_type
 from tensorn._array.selection import take_along_axis
 from tensorn._core.dispatch import apply, primitives
 from tensorn._core.layers.conv import checked_layer, conv2d
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.gemm import linear
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.views import broadcast_to

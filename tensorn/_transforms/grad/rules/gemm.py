@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorn._array.dtypes import result_type
 from tensorn._core.dispatch import apply
 from tensorn._core.layers.packing import joined
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.gemm import matmul
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.views import broadcast_to

@@ -79,6 +79,11 @@ def _share(g: Tensor, x: Any, y: Any) -> Tensor:
     return where(x < y, 0, where(x == y, 0.5 * g, g))
 
 
+def _share_of_numbers(g: Tensor, x: Any, y: Any, share: Tensor) -> Tensor:
+    """What x gets of the gradient of fmax or fmin, where between numbers it would get `share`."""
+    return where(x != x, where(y != y, 0.5 * g, 0), where(y != y, g, share))
+
+
 def _clipped(g: Tensor, x: Any, y: Any, z: Any) -> Tensor:
     """The gradient of maximum(x, y) within clip."""
     return _share(g, z, maximum(x if Tensor in (type(x), type(y)) else _like(x, g), y))
@@ -132,11 +137,22 @@ _LINEAR: dict[str, list[Formula | None]] = {
     "conj": [lambda g: conj(g)],
     "real": [lambda g: g],
     "imag": [lambda g: g * -1j],
+    "deg2rad": [lambda g: g * (math.pi / 180)],
+    "rad2deg": [lambda g: g * (180 / math.pi)],
 }
 _SELECTING: dict[str, list[Formula | None]] = {
     "where": [None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)],
     "maximum": [lambda g, x, y: _share(g, x, y), lambda g, x, y: _share(g, y, x)],
     "minimum": [lambda g, x, y: _share(g, y, x), lambda g, x, y: _share(g, x, y)],
+    "fmax": [
+        lambda g, x, y: _share_of_numbers(g, x, y, _share(g, x, y)),
+        lambda g, x, y: _share_of_numbers(g, y, x, _share(g, y, x)),
+    ],
+    "fmin": [
+        lambda g, x, y: _share_of_numbers(g, x, y, _share(g, y, x)),
+        lambda g, x, y: _share_of_numbers(g, y, x, _share(g, x, y)),
+    ],
+    "heaviside": [None, lambda g, x: where(x == 0, g, 0)],
     "clip": [
         lambda g, x, y, z: _share(_clipped(g, x, y, z), x, y),
         lambda g, x, y, z: _share(_clipped(g, x, y, z), y, x),
@@ -148,6 +164,7 @@ _SMOOTH: dict[str, list[Formula | None]] = {
     "multiply": [lambda g, y: g * y, lambda g, x: g * x],
     "square": [lambda g, x: g * x * 2],
     "abs": [_abs],
+    "fabs": [_abs],
     "copysign": [lambda g, x, r: g * sign(x) * copysign(1, r), None],
     "sin": [lambda g, x: g * cos(x)],
     "cos": [lambda g, x: -g * sin(x)],

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from tensorn._array.dtypes import complex64, result_type
+from tensorn._array.dtypes import complex64
 from tensorn._array.padding import pad
 from tensorn._array.shaping import moveaxis
 from tensorn._core.dispatch import Primitive, apply, concat
 from tensorn._core.layers.signal import resample, spectra, spectra_transposed, windows
+from tensorn._core.operands import result_type
 from tensorn._core.primitives.views import diagonal
 from tensorn._core.tensor import Tensor
 from tensorn._layers.interpolate import CUBIC, WIDE_CUBIC, WIDE_LANCZOS, Stretch

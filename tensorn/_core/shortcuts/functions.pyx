@@ -1,0 +1,162 @@
+# cython: binding=False
+"""Short ways for NumPy's functions, whose composition costs more than a few elements do.
+
+As with single elements, they spare the primitives, and so are taken only while nothing could tell.
+Each gives None, having changed nothing, for whatever is unusual or wrong.
+"""
+
+from cpython.object cimport PyObject
+from cpython.pystate cimport PyThreadState
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from tensorn._core.arguments cimport check, read_plain_int
+from tensorn._core.capi cimport (
+    TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, release_gil, restore_gil, tn_dtype,
+    tn_itemsize, tn_tensor, tn_tensor_new,
+)
+from tensorn._core.dispatch cimport at_hand, is_unwatched
+from tensorn._core.handle cimport Handle, as_result, wrap
+
+
+cdef extern from "cpu/folds/folds.h" nogil:
+    ctypedef enum tn_fold_kind:
+        TN_FOLD_SUM
+    int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* places,
+                           const tn_tensor* values)
+    void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* starts,
+                          const tn_tensor* values)
+    void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* values)
+
+
+cdef extern from "cpu/folds/samples.h" nogil:
+    void tn_cpu_interpolate(const tn_tensor* y, const tn_tensor* x, const tn_tensor* knots,
+                            const tn_tensor* values)
+    void tn_cpu_repeat(const tn_tensor* y, const tn_tensor* x, int axis, const int64_t* counts,
+                       int64_t count_step)
+
+
+cdef enum:
+    FEW = 16384  # Elements, for which neither threads nor letting go of the GIL would pay.
+    MOST_REPEATED_BYTES = 1 << 19  # Beyond this, the composition's threads are the faster.
+
+
+# The header of a row-major tensor on the host that is not empty, or NULL.
+cdef inline const tn_tensor* plain(object value) noexcept:
+    cdef const tn_tensor* t = at_hand(<PyObject*>value)
+    return t if t != NULL and t.contiguous and t.count and is_unwatched() else NULL
+
+
+cdef inline const tn_tensor* plain_vector(object value, tn_dtype dtype) noexcept:
+    cdef const tn_tensor* t = plain(value)
+    return t if t != NULL and t.ndim == 1 and t.dtype == dtype else NULL
+
+
+cdef inline Handle fresh(tn_dtype dtype, int ndim, const int64_t* sizes):
+    cdef tn_tensor* t
+    check(tn_tensor_new(&t, dtype, ndim, sizes, NULL))
+    return wrap(t)
+
+
+# Of int64 elements, as unsigned: a negative one is the greatest.
+cdef uint64_t greatest(const tn_tensor* t) noexcept:
+    cdef const uint64_t* items = <const uint64_t*>t.data
+    cdef uint64_t most = 0
+    cdef int64_t i
+    for i in range(t.count):
+        most = max(most, items[i])
+    return most
+
+
+def bincount(x, weights, minlength, /):
+    cdef const tn_tensor* places = plain_vector(x, TN_INT64)
+    cdef const tn_tensor* addends = plain_vector(weights, TN_FLOAT64)
+    cdef int64_t size, one = 1
+    cdef tn_tensor unit
+    if places == NULL or places.count > FEW or not read_plain_int(&size, minlength):
+        return None
+    if weights is None:
+        unit.dtype, unit.count, unit.data, addends = TN_INT64, 1, <char*>&one, &unit
+    elif addends == NULL or addends.count != places.count:
+        return None
+    cdef uint64_t most = greatest(places)
+    if max(most, <uint64_t>size) >= FEW:
+        return None
+    size = max(size, <int64_t>most + 1)
+    cdef Handle totals = fresh(addends.dtype, 1, &size)
+    memset(totals.ptr.data, 0, 8 * size)
+    tn_cpu_fold_at(TN_FOLD_SUM, totals.ptr, places, addends)
+    return totals
+
+
+def interp(x, xp, fp, /):
+    cdef const tn_tensor* at = plain(x)
+    cdef const tn_tensor* knots = plain_vector(xp, TN_FLOAT64)
+    cdef const tn_tensor* values = plain_vector(fp, TN_FLOAT64)
+    cdef tn_tensor only
+    cdef double number
+    if type(x) is float:
+        number = x
+        only.dtype, only.ndim, only.count, only.data, at = TN_FLOAT64, 0, 1, <char*>&number, &only
+    if at == NULL or knots == NULL or values == NULL:
+        return None
+    cdef const double* ends = <const double*>knots.data
+    if at.dtype != TN_FLOAT64 or knots.count != values.count:
+        return None
+    if not ends[0] <= ends[knots.count - 1]:
+        return None
+    cdef Handle result = fresh(TN_FLOAT64, at.ndim, at.sizes)
+    cdef PyThreadState* gil = release_gil(4.0 * at.count)
+    tn_cpu_interpolate(result.ptr, at, knots, values)
+    restore_gil(gil)
+    return as_result(result)
+
+
+# The counts are copied, so that no other thread can change them once they are summed.
+def repeat(Handle x not None, repeats, int axis, /):
+    cdef const tn_tensor* t = plain(x)
+    cdef int64_t sizes[TN_MAX_DIMS]
+    cdef int64_t i, only, total = 0
+    cdef const int64_t* counts = &only
+    cdef Handle own = None
+    if t == NULL or not 0 <= axis < t.ndim or t.count * tn_itemsize(t.dtype) > MOST_REPEATED_BYTES:
+        return None
+    if not read_plain_int(&only, repeats):
+        if plain_vector(repeats, TN_INT64) == NULL or (<Handle>repeats).ptr.count != t.sizes[axis]:
+            return None
+        own = repeats.clone()
+        counts = <const int64_t*>own.ptr.data
+    for i in range(1 if own is None else t.sizes[axis]):
+        if not 0 <= counts[i] <= MOST_REPEATED_BYTES:
+            return None
+        total += counts[i]
+    for i in range(t.ndim):
+        sizes[i] = t.sizes[i]
+    sizes[axis] = total * t.sizes[axis] if own is None else total
+    if t.count // t.sizes[axis] * sizes[axis] * tn_itemsize(t.dtype) > MOST_REPEATED_BYTES:
+        return None
+    cdef Handle result = fresh(t.dtype, t.ndim, sizes)
+    tn_cpu_repeat(result.ptr, t, axis, counts, own is not None)
+    return result
+
+
+def fold(int kind, x, starts, /):
+    """`accumulate` of a vector, or with `starts` its `reduceat`. `kind` is a tn_fold_kind."""
+    cdef const tn_tensor* t = plain(x)
+    cdef Handle totals, own
+    if t == NULL or t.ndim != 1 or t.count > FEW:
+        return None
+    if t.dtype not in (TN_FLOAT32, TN_FLOAT64, TN_INT64):
+        return None
+    if starts is None:
+        totals = fresh(t.dtype, 1, t.sizes)
+        tn_cpu_fold_along(<tn_fold_kind>kind, totals.ptr, t)
+        return totals
+    if plain_vector(starts, TN_INT64) == NULL or (<Handle>starts).ptr.count > FEW:
+        return None
+    own = starts.clone()
+    if greatest(own.ptr) >= <uint64_t>t.count:
+        return None
+    totals = fresh(t.dtype, 1, own.ptr.sizes)
+    tn_cpu_fold_runs(<tn_fold_kind>kind, totals.ptr, own.ptr, t)
+    return totals

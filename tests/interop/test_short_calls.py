@@ -1,0 +1,145 @@
+"""Calls that have a short way give NumPy's result, and the general way's to the bit."""
+
+import numpy as np
+import pytest
+from support import described, pick
+
+import tensorn as tn
+from tensorn._core.dispatch import Tracer, trace
+from tensorn._core.handle import is_scalar
+
+SIZES = [1, 2, 5, 16, 17, 63, 64, 65, 130, 1000, 1025, 5000]
+
+
+def check(code, rtol=0, **given):
+    """A tracer sees every primitive, and so makes a call take the general way."""
+    ours = {name: tn.array(x) if type(x) is np.ndarray else x for name, x in given.items()}
+    with described(code, *given.values()), np.errstate(all="ignore"):
+        try:
+            want = eval(code, {"xp": np, **given})
+        except (ValueError, IndexError, OverflowError, TypeError) as error:
+            with pytest.raises(type(error)):
+                eval(code, {"xp": tn, **ours})
+            return
+        got = eval(code, {"xp": tn, **ours})
+        general = trace(Tracer(), eval, code, {"xp": tn, **ours})
+        assert is_scalar(got) == is_scalar(general) == np.isscalar(want)
+        np.testing.assert_array_equal(got.numpy(), general.numpy(), strict=True)
+        np.testing.assert_allclose(got.numpy(), np.asarray(want), rtol, rtol, strict=True)
+
+
+def numbers(rng, shape, dtype):
+    x = (rng.standard_normal(shape) * 9).round(pick(rng, [0, 9]))
+    if "float" not in dtype:
+        return x.astype(np.int64).astype(dtype)
+    x.flat[rng.integers(0, x.size, pick(rng, [0, 0, 2]))] = pick(rng, [np.nan, np.inf, -np.inf])
+    return x.astype(dtype)
+
+
+def any_numbers(rng, shape):
+    return numbers(rng, shape, pick(rng, ["float64", "float32", "int64", "int16", "uint8", "bool"]))
+
+
+def test_positions_and_counts(rng):
+    for _ in range(150):
+        x = any_numbers(rng, (*pick(rng, [(), (), (3,), (17,), (2, 9)]), pick(rng, SIZES[:9])))
+        axis = pick(rng, [None, -1, x.ndim - 1, 0, x.ndim])
+        for code in ("x.argmax(axis)", "x.argmin(axis)", "(x > 0).sum(axis)"):
+            check(code, x=x, axis=axis)
+        check("xp.stack(xp.nonzero(x > c))", x=x, c=pick(rng, [-30, 0, 9]))
+        check("x[x.T.copy().T > -3]", x=x)
+
+
+@pytest.mark.once
+def test_a_few_elements_of_a_vector(rng):
+    for _ in range(100):
+        x = any_numbers(rng, (40,))
+        i = rng.integers(-13, pick(rng, [14, 14, 15]), pick(rng, [(0,), (5,), (2, 3), (300,)]))
+        check(pick(rng, ["x[::3][i]", "x[::-3][i]", "x[:14][i]", "xp.take(x[:14], i)"]), x=x, i=i)
+    check("x[:0][i]", x=x, i=np.zeros(1, "int64"))
+
+
+@pytest.mark.once
+def test_counting(rng):
+    for size in SIZES:
+        x = rng.integers(pick(rng, [0, 0, -1]), pick(rng, [1, 9, 20_000]), size)
+        for w in (None, rng.standard_normal(size), rng.standard_normal(size + 1), x):
+            check("xp.bincount(x, w, n)", x=x, w=w, n=pick(rng, [0, 12, 30_000, -1]))
+
+
+@pytest.mark.once
+def test_interpolation(rng, restore_threads):
+    tn.set_num_threads(3)
+    for _ in range(120):
+        knots = np.sort(numbers(rng, pick(rng, SIZES[1:]), "int64") + pick(rng, [0.0, 0.5]))
+        knots = pick(rng, [knots, np.unique(knots), np.sort(rng.standard_normal(knots.size) * 9)])
+        x = numbers(rng, pick(rng, [*SIZES, (3, 7)]), "float64")
+        x = pick(rng, [x, np.sort(x), np.sort(x) / 50, float(x.flat[0]), np.array(0.5)])
+        values = numbers(rng, knots.size, "float64")
+        if knots.size > 1:
+            options = pick(rng, ["", "", ", -1.0, 7.0"])
+            check(f"xp.interp(x, k, v{options})", 1e-13, x=x, k=knots, v=values)
+
+
+@pytest.mark.once
+def test_repeats(rng):
+    for _ in range(150):
+        x = any_numbers(rng, pick(rng, [(1,), (7,), (3, 5), (4, 2, 3), (300,)]))
+        axis = pick(rng, [None, *range(-1, x.ndim)])
+        counts = rng.integers(0, pick(rng, [1, 3, 9]), x.size if axis is None else x.shape[axis])
+        counts = pick(rng, [counts, counts, counts - 1, np.append(counts, 1), 0, 1, 2, 6, -1])
+        check("xp.repeat(x, counts, axis)", x=x, counts=counts, axis=axis)
+        check("xp.tile(x, counts)", x=x, counts=pick(rng, [2, (2, 3), (0, 2), (2, 1, 1, 2)]))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["add", "maximum", "minimum"])
+def test_folds_of_a_vector(rng, name):
+    for size in SIZES:
+        x = numbers(rng, size, pick(rng, ["float64", "int64"]))
+        starts = rng.integers(0, size + pick(rng, [0, 0, 1]), pick(rng, [1, 6]))
+        check(f"xp.{name}.reduceat(x, starts)", 1e-12, x=x, starts=starts)
+        check(f"xp.{name}.accumulate(x)", 1e-10, x=x)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_matrices(rng, dtype):
+    rtol = 1e4 * np.finfo(dtype).eps
+    for n in (1, 2, 3, 8, 31, 32):
+        a = rng.permutation(rng.standard_normal((n, n)) / n + np.eye(n)).astype(dtype)
+        for code in ("xp.linalg.inv(a)", "xp.linalg.inv(a.T)", "xp.linalg.det(a[::-1])"):
+            check(code, rtol, a=a)
+            check(code, rtol, a=a * 0)
+        for shape in [(n,), (n, 1), (n, 31), (n, 40), (n + 1,), (2, n, 2)]:
+            check("xp.linalg.solve(a, b)", rtol, a=a, b=rng.standard_normal(shape).astype(dtype))
+    check("xp.linalg.det(a)", rtol, a=np.diag([1e30, 1e30, 1e-30, 1e-30]).astype(dtype))
+
+
+@pytest.mark.once
+def test_lists_and_numbers(rng):
+    values = [3, -(2**63), 2**63, 2**24 + 1, 2**53 + 1, 1.5, 1e300, True, [], [[]], [[], [1]]]
+    values += [[1, 2], (1, 2.5), [[1, 2], (3, 4)], [[1], [2.0]], [[1, 2], [3]], [[1], 2], [1, [2]]]
+    values += [[True, 2], [2**63, 1], [2**53 + 1, 0.5], [[[0.1]] * 2] * 3, [1, 2j], [1e300, 2]]
+    for value in values:
+        for dtype in (None, "float64", "float32", "int64"):
+            if dtype != "int64" or "e+300" not in repr(value):
+                check("xp.array(value, dtype)", value=value, dtype=dtype)
+    for code in (
+        "sqrt(2.0)",
+        "maximum(1.5, 2)",
+        "maximum(2, 1.5)",
+        "less(0.5, True)",
+        "isnan(1.0)",
+    ):
+        check(f"xp.{code}")
+    check("xp.append(x, 1)", x=np.ones(2, "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8", "bool"])
+def test_medians_of_long_rows(rng, dtype):
+    for shape in [(4096,), (4097,), (3, 5000), (40_001,)]:
+        x = numbers(rng, shape, dtype)
+        for name in ("median", "nanmedian"):
+            check(f"xp.{name}(x)", x=x)
+            check(f"xp.{name}(x.T, 0, keepdims=True)", x=x)
