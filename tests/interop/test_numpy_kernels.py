@@ -21,10 +21,11 @@ def values(rng, shape, dtype):
 
 
 def assert_parted(got, x, kth):
-    want = np.sort(x)
+    """With AVX-512, NumPy's default sort can misplace float16."""
+    want = np.sort(x, stable=True)
     np.testing.assert_array_equal(got[..., kth], want[..., kth])
-    np.testing.assert_array_equal(np.sort(got[..., :kth]), want[..., :kth])
-    np.testing.assert_array_equal(np.sort(got[..., kth:]), want[..., kth:])
+    np.testing.assert_array_equal(np.sort(got[..., :kth], stable=True), want[..., :kth])
+    np.testing.assert_array_equal(np.sort(got[..., kth:], stable=True), want[..., kth:])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
