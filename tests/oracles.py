@@ -28,6 +28,8 @@ from support import (
     widened,
 )
 
+from tensorn._core.primitives.map import row_function
+
 Function = Callable[..., Any]
 
 
@@ -66,6 +68,13 @@ def floor_divide(x: Array, y: Array) -> Array:
     return np.where(np.isinf(x), x / y, result) if result.dtype.kind == "f" else result
 
 
+def to_hundredths(x: Array) -> Array:
+    """NumPy's, except that a number too large to scale stays as it is."""
+    result = np.round(x.astype(np.result_type(x, "float32")), 2)
+    return np.where(np.isfinite(result), result, x)
+
+
+SCALED = row_function("round_scaled", "")
 EXACT = """add subtract multiply divide remainder negative positive abs sign square
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor
@@ -81,6 +90,12 @@ ORACLES = {
     "clip": Oracle(lambda x, low, high: np.minimum(np.maximum(x, low), high), 3),
     "where": Oracle(np.where, 3),
     "round": Oracle(lambda x: x if x.dtype == bool else np.round(x), 1),
+    "round_scaled": Oracle(
+        to_hundredths,
+        1,
+        typed_like=lambda x: np.hypot(x, 100.0),
+        call=lambda x, **out: SCALED(x, 100.0, **out),
+    ),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
     "erf": real_function(scipy.special.erf),

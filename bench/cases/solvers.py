@@ -16,6 +16,8 @@ def solvers() -> Iterator[Case]:
         for function in ("inv", "cholesky", "eigvalsh"):
             code = f"xp.linalg.{function}(a)"
             yield row(f"{function} {name}", inputs, code, setup=POSITIVE, tolerance=1e-3)
+    square = operands("float64", a=(700, 700))
+    yield row("eigh 700", square, "xp.linalg.eigh(a)[0]", setup="a = a + a.T", tolerance=1e-3)
     for name, shape in (("1000x300", (1000, 300)), ("2000 of 8x4", (2000, 8, 4))):
         tall = operands(a=shape)
         yield row(f"qr {name}", tall, "abs(xp.linalg.qr(a)[1])", tolerance=1e-3)

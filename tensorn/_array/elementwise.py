@@ -13,11 +13,14 @@ from tensorn._core.primitives.map import (
     isfinite,
     isnan,
     rint,
+    row_function,
     signbit,
     where,
 )
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType, Out
+
+_round_scaled = row_function("round_scaled", "")
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
@@ -26,8 +29,11 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tens
     whole = kind_of(t.dtype) in "biu"
     if decimals == 0 or (whole and decimals > 0):
         return rint(t, out)
-    wide = t.astype(float64 if whole else result_type(t, float32), copy=False)
     scale = 10.0 ** min(max(decimals, -decimals), 308)
+    if decimals > 0 and out is None and kind_of(t.dtype) == "f":
+        rounded: Tensor = _round_scaled(t, scale)
+        return rounded
+    wide = t.astype(float64 if whole else result_type(t, float32), copy=False)
     result = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
     result = where(isfinite(result), result, wide).astype(t.dtype, copy=False)
     return result[()] if out is None else result.copy_to(out)

@@ -68,6 +68,7 @@ cdef enum:
     COLUMN_MAJOR = 102
     MOST_ARRAYS = 4
     LEAST_SHARED = 32  # Rows, and right-hand sides, for which those are shared out.
+    LEAST_DIVIDED = 100  # Rows, for which eigenvectors are found on several threads.
     LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
 
@@ -127,6 +128,8 @@ cdef int call(const Batch* batch, P a, P b, P c, P d) noexcept nogil:
 
 cdef bint is_tiled(const Batch* batch) except -1:
     cdef int m = batch.m, n = batch.n
+    if batch.routine == SYEVD and batch.job == b"V":
+        return LEAST_DIVIDED <= n <= MOST_REDUCED
     if batch.routine == GESDD or batch.routine == SYEVD:
         return LEAST_TILED <= n <= min(m, MOST_REDUCED)
     if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:

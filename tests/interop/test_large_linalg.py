@@ -87,6 +87,32 @@ def test_eigh(rng, dtype, n, scale, restore_threads):
     assert_close(vectors * values @ vectors.T, np.tril(a) + np.tril(a, -1).T)
 
 
+def tridiagonal(diagonal, beside):
+    return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [100, 201])
+def test_eigenvalues_that_repeat_or_nearly_do(rng, dtype, n, restore_threads):
+    places, basis = np.arange(n), np.linalg.qr(rng.standard_normal((n, n)))[0]
+    for a in [
+        np.eye(n),
+        np.ones((n, n)),
+        tridiagonal(abs(places - n // 2), np.ones(n - 1)),  # Wilkinson's matrix,
+        tridiagonal(abs(places % 21 - 10), np.where(places[1:] % 21, 1, 1e-7)),  # and several.
+        tridiagonal(np.ones(n), 1e-12 * rng.standard_normal(n - 1)),
+        tridiagonal(np.logspace(8, -8, n), np.logspace(8, -8, n - 1) / -2),
+        tridiagonal(places, places[1:] == n // 2),
+        basis * np.logspace(0, -20, n) @ basis.T,
+        basis * rng.choice([1, 1 + 1e-9, 2, -3], n) @ basis.T,
+    ]:
+        a = ((a + a.T) / 2).astype(dtype)
+        values, vectors = on_any_threads("eigh", a)
+        assert_close(values, np.linalg.eigvalsh(a))
+        assert_orthonormal(vectors)
+        assert_close(vectors * values @ vectors.T, a, abs(values).max())
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape", "full"),
     [

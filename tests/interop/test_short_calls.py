@@ -8,6 +8,7 @@ import tensorn as tn
 from tensorn._core.dispatch import Tracer, trace
 from tensorn._core.handle import is_scalar
 
+HUGE = 2**70
 SIZES = [1, 2, 5, 16, 17, 63, 64, 65, 130, 1000, 1025, 5000]
 
 
@@ -56,6 +57,12 @@ def test_a_few_elements_of_a_vector(rng):
         x = any_numbers(rng, (40,))
         i = rng.integers(-13, pick(rng, [14, 14, 15]), pick(rng, [(0,), (5,), (2, 3), (300,)]))
         check(pick(rng, ["x[::3][i]", "x[::-3][i]", "x[:14][i]", "xp.take(x[:14], i)"]), x=x, i=i)
+        several = numbers(rng, i.shape, "int16") if i.size else 1
+        value = pick(rng, [3, 2.5, HUGE, np.array(7, x.dtype), several])
+        value = pick(rng, [value, x[: i.size]]) if i.shape == (5,) else value
+        if i.size and (i.max() < 14 or value is not HUGE):  # Two errors may come in either order.
+            check("[y := x.copy(), y[::-3].__setitem__(i, v)][0]", x=x, i=i, v=value)
+    check("[y := x.copy(), y.__setitem__(i, y[:3])][0]", x=np.arange(5.0), i=np.array([1, 2, 3]))
     check("x[:0][i]", x=x, i=np.zeros(1, "int64"))
 
 

@@ -7,15 +7,15 @@
 
 bool tn_lapack_open(tn_lapack *lapack, tn_dtype dtype) {
     static const char *const names[TN_LAPACK_ROUTINES] = {
-        "gemm",  "trsm",  "herk", "laswp", "getrf", "getrs", "potrf", "geqrt3", "larft",
-        "larfb", "laset", "axpy", "gemv",  "larfg", "stedc", "bdsdc", "amax",   "dot"};
+        "gemm",  "trsm", "herk", "laswp", "getrf", "getrs", "potrf", "geqrt3", "larft", "larfb",
+        "laset", "axpy", "gemv", "larfg", "stedc", "bdsdc", "amax",  "dot",    "rot",   "laed4"};
     const bool is_real = !tn_is_complex(dtype);
     const char letter = (is_real ? "sd" : "cz")[tn_real_dtype(dtype) == TN_FLOAT64];
     *lapack = (tn_lapack){.dtype = dtype, .threads = 1};
     for (int r = 0; r < (is_real ? TN_LAPACK_ROUTINES : AXPY); r++) {
         char symbol[32];
-        snprintf(symbol, sizeof symbol, "scipy_%s%c%s_", r == IAMAX ? "i" : "", letter,
-                 r == HERK && is_real ? "syrk" : names[r]);
+        snprintf(symbol, sizeof symbol, "scipy_%s%c%s_", r == IAMAX ? "i" : "",
+                 r == LAED4 ? 'd' : letter, r == HERK && is_real ? "syrk" : names[r]);
         if (!(lapack->routines[r] = tn_blas_symbol(symbol))) return false;
     }
     return true;

@@ -10,7 +10,8 @@
 /* clang-format off */
 typedef enum {
     GEMM, TRSM, HERK, LASWP, GETRF, GETRS, POTRF, GEQRT3, LARFT, LARFB, LASET,
-    AXPY, GEMV, LARFG, STEDC, BDSDC, IAMAX, DOT /* This line is for real dtypes only. */
+    AXPY, GEMV, LARFG, STEDC, BDSDC, IAMAX, DOT, ROT, /* From this line on, for real dtypes only. */
+    LAED4 /* Always in float64. */
 } tn_routine;
 /* clang-format on */
 
@@ -36,6 +37,10 @@ static inline char *tn_entry(const tn_lapack *lapack, tn_columns a, int64_t row,
 
 static inline tn_columns tn_corner(const tn_lapack *lapack, tn_columns a, int row, int column) {
     return (tn_columns){tn_entry(lapack, a, row, column), a.stride};
+}
+
+static inline double tn_read_real(const tn_lapack *lapack, const char *x) {
+    return lapack->dtype == TN_FLOAT32 ? *(const float *)x : *(const double *)x;
 }
 
 /* A block as two of Fortran's arguments. */
@@ -65,6 +70,11 @@ typedef struct {
  * work. */
 int tn_lapack_reflect(const tn_lapack *lapack, tn_reflectors reflectors, tn_columns c, int count,
                       bool is_identity);
+
+/* The eigenvectors of a real symmetric tridiagonal matrix, as the dense n by n `vectors`. Its
+ * eigenvalues replace the diagonal, ascending. `beside` is overwritten. Returns as stedc does. */
+int tn_lapack_tridiagonal(const tn_lapack *lapack, int n, char *diagonal, char *beside,
+                          char *vectors);
 
 /* Matrices [first, first + count) of a stack, a vector of them at most. */
 typedef void (*tn_stack_kernel)(const tn_small_matrices *stack, int64_t first, int count);

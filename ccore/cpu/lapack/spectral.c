@@ -1,5 +1,5 @@
 /* Symmetric eigenproblems and singular values, of real matrices. Reflectors make the matrix
- * tridiagonal or bidiagonal, LAPACK solves that on one thread, and they turn its vectors back.
+ * tridiagonal or bidiagonal, that is solved, and they turn its vectors back.
  *
  * A reflection subtracts two outer products from the matrix. Several are put off: the matrix stands
  * for a - p q^T until they are subtracted together. Most of the time goes to its products with one
@@ -22,10 +22,6 @@ typedef struct {
     int strips;
     char *x, *y;
 } reduction;
-
-static double read_real(const tn_lapack *l, const char *x) {
-    return l->dtype == TN_FLOAT32 ? *(const float *)x : *(const double *)x;
-}
 
 static void copy_real(const tn_lapack *l, void *to, const void *from) {
     memcpy(to, from, (size_t)tn_itemsize(l->dtype));
@@ -51,7 +47,7 @@ bool tn_lapack_can_reduce(const tn_lapack *l, int m, int n, char *a) {
     } find_largest = {l->routines[IAMAX]};
     const int place = find_largest.call(INT(m * n), a, INT(1));
     if (place < 1) return false;
-    const double largest = fabs(read_real(l, a + (place - 1) * tn_itemsize(l->dtype)));
+    const double largest = fabs(tn_read_real(l, a + (place - 1) * tn_itemsize(l->dtype)));
     const double limit = l->dtype == TN_FLOAT32 ? 0x1p36 : 0x1p440;
     return largest < limit && largest > 1 / limit;
 }
@@ -106,7 +102,7 @@ static void multiply(reduction *r, product_form form, int row, int column, const
     const tn_columns p = tn_corner(l, r->p, row, 0), q = tn_corner(l, r->q, column, 0);
     const bool flipped = form == TRANSPOSED;
     double weights[DEFERRED] = {0};
-    CALL(l, GEMV, "T", flipped ? &m : &n, &r->deferred, NUMBER(l, -read_real(l, tau)),
+    CALL(l, GEMV, "T", flipped ? &m : &n, &r->deferred, NUMBER(l, -tn_read_real(l, tau)),
          BLOCK(l, flipped ? p : q, 0, 0), x, INT(1), NUMBER(l, 0), weights, INT(1));
     /* With no columns BLAS would not scale y, so it then gets the first sum, which is all 0. */
     CALL(l, GEMV, "N", flipped ? &n : &m, INT(tn_max(r->deferred, 1)), NUMBER(l, 1),
@@ -173,7 +169,7 @@ static void tridiagonalize(reduction *r, char *diagonal, char *beside, char *tau
         char *v = tn_entry(l, r->p, next, k), *w = tn_entry(l, r->p, next, k + 1);
         annihilate(r, next, c, true, beside, tau, v);
         multiply(r, SYMMETRIC, next, next, tau, v, w);
-        const double overlap = -0.5 * read_real(l, tau) * dot(l, rest, v, w);
+        const double overlap = -0.5 * tn_read_real(l, tau) * dot(l, rest, v, w);
         CALL(l, AXPY, &rest, NUMBER(l, overlap), v, INT(1), w, INT(1));
         memcpy(tn_entry(l, r->q, next, k), w, (size_t)(rest * size));
         memcpy(tn_entry(l, r->q, next, k + 1), v, (size_t)(rest * size));
@@ -218,17 +214,19 @@ static tn_storage *begin(reduction *r, tn_columns *lines, const tn_lapack *l, in
 }
 
 int tn_lapack_syevd(const tn_lapack *l, bool vectors, int n, char *a, char *values) {
-    const int64_t square = vectors ? (int64_t)n * n : 0, needed = square + 4 * n + 1;
+    const int64_t square = vectors ? (int64_t)n * n : 0;
     reduction r;
     tn_columns lines;
-    tn_storage *room = begin(&r, &lines, l, n, n, a, square + needed);
+    tn_storage *room = begin(&r, &lines, l, n, n, a, square);
     if (!room) return TN_LAPACK_NO_MEMORY;
     char *beside = lines.data, *tau = tn_entry(l, lines, 0, 1);
     const tn_columns z = tn_corner(l, lines, 0, 3);
     int info = 0;
     tridiagonalize(&r, values, beside, tau);
-    CALL(l, STEDC, vectors ? "I" : "N", &n, values, beside, z.data, &n, tn_entry(l, z, square, 0),
-         INT(needed), tn_entry(l, z, square + needed, 0), INT(8 * n), &info);
+    if (vectors)
+        info = tn_lapack_tridiagonal(l, n, values, beside, z.data);
+    else
+        CALL(l, STEDC, "N", &n, values, beside, z.data, &n, z.data, INT(1), INT(0), INT(1), &info);
     if (vectors && !info) {
         const tn_reflectors h = {tn_corner(l, r.a, 1, 0), tau, n - 1, n - 1, false};
         info = tn_lapack_reflect(l, h, tn_corner(l, z, 1, 0), n, false);

@@ -143,4 +143,8 @@ TN_OP(fabs, 1, FLOAT, 1, NO, NO, DO(F(abs)(x)), NO, "")
 TN_OP(heaviside, 2, FLOAT, 1, NO, NO, DO(F(select)(x == K(0), y, F(maximum)(F(sign)(x), K(0)))), NO, "")
 TN_OP(deg2rad, 1, FLOAT, 1, NO, NO, DO(x * K(0.017453292519943295)), NO, "")
 TN_OP(rad2deg, 1, FLOAT, 1, NO, NO, DO(x * K(57.29577951308232)), NO, "")
+
+/* x to the decimal place that the factor y brings before the point, or x if that overflows */
+TN_OP(round_scaled, 2, FLOAT, 3, NO, NO,
+      DO(F(select)(F(isfinite)(F(round)(x * y) / y), F(round)(x * y) / y, x)), NO, "")
 /* clang-format on */

@@ -1,8 +1,7 @@
 #include "ops/index/index.h"
 
-#include <string.h>
-
 #include "core/backend/index_backend.h"
+#include "ops/index/few.h"
 #include "ops/map/copy.h"
 #include "ops/map/transfer.h"
 #include "ops/shared/result.h"
@@ -294,39 +293,10 @@ tn_tensor *tn_try_take_along(const tn_tensor *src, const tn_tensor *index, int a
     return result;
 }
 
-TN_INLINE bool take_sized(char *dst, const tn_tensor *src, const tn_tensor *index, size_t size) {
-    const int64_t *indices = (const int64_t *)index->data, length = src->sizes[0];
-    const int64_t step = src->strides[0] * (int64_t)size, count = index->count;
-    const char *from = src->data;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t given = indices[i], at = given < 0 ? given + length : given;
-        if (TN_UNLIKELY((uint64_t)at >= (uint64_t)length)) return false;
-        memcpy(dst + (size_t)i * size, from + at * step, size);
-    }
-    return true;
-}
-
-/* The short way for a few elements of a vector on the host. NULL as get_without_offsets gives it.
- */
-static inline tn_tensor *take_few(const tn_tensor *src, const tn_tensor *index) {
-    enum { FEW = 256 };
-    const int64_t size = tn_itemsize(src->dtype);
-    tn_tensor *result;
-    if (src->ndim != 1 || (size != 4 && size != 8) || src->storage->device.type != TN_DEVICE_CPU ||
-        index->dtype != TN_INT64 || !index->contiguous || index->count > FEW ||
-        tn_tensor_new(&result, src->dtype, index->ndim, index->sizes, NULL) != TN_OK)
-        return NULL;
-    if (size == 4 ? take_sized(result->data, src, index, 4)
-                  : take_sized(result->data, src, index, 8))
-        return result;
-    tn_tensor_release(result);
-    return NULL;
-}
-
 tn_status tn_index_get(tn_tensor **out, const tn_tensor *src, int count,
                        const tn_index_item *items) {
     const tn_tensor *index = only_tensor(src, count, items);
-    tn_tensor *result = index && count == 1 ? take_few(src, index) : NULL;
+    tn_tensor *result = index && count == 1 ? tn_take_few(src, index) : NULL;
     if (index && !result) result = get_without_offsets(src, count, items, index);
     if (result) {
         *out = result;
@@ -459,6 +429,7 @@ tn_status tn_index_set(tn_tensor *target, int count, const tn_index_item *items,
     const tn_tensor *index = only_tensor(target, count, items);
     if (index && count == 1 && index->dtype == TN_BOOL && place_by_mask(target, index, value))
         return TN_OK;
+    if (index && count == 1 && tn_put_few(target, index, value)) return TN_OK;
     if (index && set_without_offsets(target, count, items, index, value)) return TN_OK;
     selection s;
     tn_tensor *copy = NULL;

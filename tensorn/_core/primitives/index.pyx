@@ -301,7 +301,9 @@ cdef Handle get_item(Handle src, object key):
 
 cdef int set_item(Handle target, object key, object value) except -1:
     cdef list indices = None
-    if not is_plain(key):
+    if is_tensor(key) and not (<Handle>key).is_scalar:
+        indices, key = [key], BY_ONE_TENSOR[0]
+    elif not is_plain(key):
         indices = []
         key = split_index(key, indices)
     if not is_weak_number(<PyObject*>value):
@@ -310,7 +312,9 @@ cdef int set_item(Handle target, object key, object value) except -1:
             value = moved(<Handle>value, target.ptr.storage.device)
     cdef PyObject* operand = <PyObject*>value
     cdef PyObject* parameter = <PyObject*>key
-    if indices:
+    if indices and len(indices) == 1:
+        apply(SCATTER, (value, indices[0]), (key,), target)
+    elif indices:
         apply(SCATTER, (value, *indices), (key,), target)
     else:
         apply_items(SCATTER, &operand, 1, &parameter, target)

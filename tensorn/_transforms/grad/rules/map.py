@@ -267,7 +267,7 @@ def _only_if_complex(name: str) -> None:
 _only_if_complex("sign")
 _only_if_complex("imag")
 
-constant("floor ceil trunc round floor_divide", "it is constant between its jumps")
+constant("floor ceil trunc round round_scaled floor_divide", "it is constant between its jumps")
 constant(
     "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit "
     "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor "
