@@ -49,6 +49,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
         raise ValueError(
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {t.shape}"
         )
+    if counts is not repeats and (found := short.repeat(t, counts, axis)) is not None:
+        return found
     if counts.size and counts.min() < 0:
         raise ValueError(f"repeat: a count must not be negative, got {counts.min()}")
     if counts.size == 1:

@@ -150,3 +150,20 @@ def test_medians_of_long_rows(rng, dtype):
         for name in ("median", "nanmedian"):
             check(f"xp.{name}(x)", x=x)
             check(f"xp.{name}(x.T, 0, keepdims=True)", x=x)
+
+
+def test_a_few_searches_in_a_table_that_would_need_a_copy(rng):
+    for _ in range(40):
+        table = np.sort(any_numbers(rng, (9000,)), stable=True)
+        wanted = pick(rng, [any_numbers(rng, (2,)), table[[0, 4500, -1]], np.array([np.nan])])
+        table, side = np.stack([table, table[::-1]], 1), pick(rng, ["left", "right"])
+        column = pick(rng, ["t[:, 0]", "t[::-2, 1]", "t[:, 0].copy()"])
+        check(f"xp.searchsorted({column}, w, side)", t=table, w=wanted, side=side)
+
+
+def test_narrow_matrices(rng):
+    for columns in (2, 3, 5, 7, 12, 24):
+        for dtype in ("uint8", "int16", "float32", "float64"):
+            x = numbers(rng, (pick(rng, [70, 3000]), columns + 1), dtype)
+            for code in ("x[:, 1:].argmin(0)", "x.argmax(0)", "xp.hstack([x[:, 1:], x[::-1]])"):
+                check(code, x=x)

@@ -13,6 +13,10 @@ struct tn_sort_backend {
      * are less; with `right`, less or equal. `positions` is int64. */
     tn_status (*search)(tn_tensor *positions, const tn_tensor *sorted, const tn_tensor *wanted,
                         bool right);
+    /* Likewise for a `sorted` of any stride, whose elements are cast to the dtype of `wanted` as
+     * they are met. It may be NULL. */
+    void (*search_in_place)(tn_tensor *positions, const tn_tensor *sorted, const tn_tensor *wanted,
+                            bool right);
 };
 
 #endif

@@ -320,9 +320,11 @@ static bool choose_direction(job *j, const tn_program *program) {
     const int64_t kept = tn_abs(j->kept.strides[0][lead]),
                   folded = tn_abs(j->folded.strides[0][lead]);
     j->along = !kept || (folded && folded <= kept);
-    const bool crosses = j->along ? j->folded.sizes[0] < tn_min(TN_SHORT_ROW, j->kept.sizes[0])
-                                  : finds_position(j->fold) && j->kept.sizes[0] < 4 &&
-                                        j->folded.sizes[0] > 4 * TN_SHORT_ROW;
+    /* Positions in so few columns would wait for each other, row after row. */
+    const bool is_narrow = j->kept.sizes[0] <= (tn_itemsize(j->acc_dtype) < 8 ? 24 : 12);
+    const bool crosses =
+        j->along ? j->folded.sizes[0] < tn_min(TN_SHORT_ROW, j->kept.sizes[0])
+                 : finds_position(j->fold) && is_narrow && j->folded.sizes[0] > 4 * TN_SHORT_ROW;
     j->along ^= crosses;
     return crosses;
 }

@@ -1,5 +1,6 @@
 /* Sorting and searching. Both work on keys, so one routine serves every dtype of a width. */
 #include "core/backend/sort_backend.h"
+#include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
 #include "cpu/sort/elements.h"
 
@@ -292,4 +293,23 @@ static tn_status search(tn_tensor *positions, const tn_tensor *sorted, const tn_
     return TN_OK;
 }
 
-const struct tn_sort_backend tn_cpu_sorting = {sort, search};
+static void search_in_place(tn_tensor *positions, const tn_tensor *sorted, const tn_tensor *wanted,
+                            bool right) {
+    const tn_key_coding coding = tn_key_coding_of(wanted->dtype);
+    const int size = (int)tn_itemsize(wanted->dtype);
+    const int64_t step = sorted->strides[0] * tn_itemsize(sorted->dtype);
+    for (int64_t i = 0; i < wanted->count; i++) {
+        const uint64_t key = tn_key_of(load(wanted->data, i, size), coding);
+        int64_t at = 0;
+        for (int64_t left = sorted->count; left > 0; left /= 2) {
+            uint64_t element;
+            tn_cpu_cast(&element, wanted->dtype, sorted->data + (at + left / 2) * step,
+                        sorted->dtype, 1);
+            const uint64_t middle = tn_key_of(load(&element, 0, size), coding);
+            if (middle < key || (right && middle == key)) at += left - left / 2;
+        }
+        ((int64_t *)positions->data)[i] = at;
+    }
+}
+
+const struct tn_sort_backend tn_cpu_sorting = {sort, search, search_in_place};

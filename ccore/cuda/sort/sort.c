@@ -166,4 +166,4 @@ static tn_status search(tn_tensor *positions, const tn_tensor *sorted, const tn_
                     .uses = TN_USES(positions->storage, sorted->storage, wanted->storage)});
 }
 
-const struct tn_sort_backend tn_cuda_sorting = {sort, search};
+const struct tn_sort_backend tn_cuda_sorting = {sort, search, NULL};

@@ -61,10 +61,15 @@ static tn_status run_search(tn_tensor *positions, const tn_tensor *sorted, const
                             tn_dtype dtype, bool right) {
     if (sorted->count == 0 || wanted->count == 0) return tn_fill(positions, tn_operand_int(0));
     tn_tensor *table = NULL, *probes = NULL;
-    tn_status status = arrange(&table, sorted, dtype);
-    if (status == TN_OK) status = arrange(&probes, wanted, dtype);
-    if (status == TN_OK)
-        status = tn_backend_of(sorted)->sorting->search(positions, table, probes, right);
+    enum { COPIED_PER_SEARCH = 1024 }; /* Elements, in the time of one search in place. */
+    const struct tn_sort_backend *backend = tn_backend_of(sorted)->sorting;
+    const bool in_place = backend->search_in_place &&
+                          (sorted->dtype != dtype || !sorted->contiguous) &&
+                          wanted->count <= sorted->count / COPIED_PER_SEARCH;
+    tn_status status = arrange(&probes, wanted, dtype);
+    if (status == TN_OK && in_place) backend->search_in_place(positions, sorted, probes, right);
+    if (status == TN_OK && !in_place) status = arrange(&table, sorted, dtype);
+    if (status == TN_OK && !in_place) status = backend->search(positions, table, probes, right);
     tn_tensor_release(table);
     tn_tensor_release(probes);
     return status;

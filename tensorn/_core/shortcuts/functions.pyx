@@ -37,7 +37,7 @@ cdef extern from "cpu/folds/samples.h" nogil:
 
 
 cdef enum:
-    FEW = 16384  # Elements, for which neither threads nor letting go of the GIL would pay.
+    FEW = 32768  # Elements, for which neither threads nor letting go of the GIL would pay.
     MOST_REPEATED_BYTES = 1 << 19  # Beyond this, the composition's threads are the faster.
 
 

@@ -133,12 +133,35 @@ TN_INLINE void transpose(tn_block dst, tn_block src, int64_t rows, int64_t cols,
             }
 }
 
+/* Contiguous rows of one to four pieces, of which the last may overlap the one before. */
+TN_INLINE void copy_short_rows(tn_block dst, tn_block src, int64_t rows, int64_t nbytes,
+                               int piece) {
+    const int64_t last = nbytes - piece;
+    for (int64_t r = 0; r < rows; r++, dst.data += dst.row_stride, src.data += src.row_stride) {
+        memcpy(dst.data, src.data, (size_t)piece);
+        if (last > piece) memcpy(dst.data + piece, src.data + piece, (size_t)piece);
+        if (last > 2 * piece) memcpy(dst.data + 2 * piece, src.data + 2 * piece, (size_t)piece);
+        memcpy(dst.data + last, src.data + last, (size_t)piece);
+    }
+}
+
+static TN_NOINLINE void move_short_rows(tn_block dst, tn_block src, int64_t rows, int64_t nbytes) {
+    nbytes >= 16  ? copy_short_rows(dst, src, rows, nbytes, 16)
+    : nbytes >= 8 ? copy_short_rows(dst, src, rows, nbytes, 8)
+                  : copy_short_rows(dst, src, rows, nbytes, 2);
+}
+
 static inline tn_block flipped(tn_block b) {
     return (tn_block){b.data, b.col_stride, b.row_stride};
 }
 
 TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
     enum { SHORT = 8 };
+    if (cols > 1 && cols < SHORT && cols * size <= 64 && dst.col_stride == size &&
+        src.col_stride == size) {
+        move_short_rows(dst, src, rows, cols * size);
+        return;
+    }
     const bool across_is_better =
         cols < SHORT || (dst.col_stride != size && dst.row_stride == size);
     if (across_is_better && rows > tn_min(cols, SHORT)) {
