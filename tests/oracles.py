@@ -74,7 +74,7 @@ def to_hundredths(x: Array) -> Array:
     return np.where(np.isfinite(result), result, x)
 
 
-SCALED = row_function("round_scaled", "")
+SCALED = row_function(__name__, "round_scaled", "")
 EXACT = """add subtract multiply divide remainder negative positive abs sign square
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor

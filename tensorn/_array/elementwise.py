@@ -20,7 +20,7 @@ from tensorn._core.primitives.map import (
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType, Out
 
-_round_scaled = row_function("round_scaled", "")
+_round_scaled = row_function(__name__, "round_scaled", "")
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:

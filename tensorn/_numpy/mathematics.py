@@ -21,16 +21,16 @@ from tensorn._numpy.common import at_least_single, inexact, real_only
 from tensorn._numpy.ufuncs import ufunc
 from tensorn._typing import ArrayLike, Out
 
-cbrt = table.row_function("cbrt", "The real cube root.")
-deg2rad = table.row_function("deg2rad", "Degrees as radians.")
-exp2 = table.row_function("exp2", "2 to the power x.")
-fabs = table.row_function("fabs", "The absolute value, as a float.")
-fmax = table.row_function("fmax", "The greater of x and y, or the one that is not NaN.")
-fmin = table.row_function("fmin", "The lesser of x and y, or the one that is not NaN.")
+cbrt = table.row_function(__name__, "cbrt", "The real cube root.")
+deg2rad = table.row_function(__name__, "deg2rad", "Degrees as radians.")
+exp2 = table.row_function(__name__, "exp2", "2 to the power x.")
+fabs = table.row_function(__name__, "fabs", "The absolute value, as a float.")
+fmax = table.row_function(__name__, "fmax", "The greater of x and y, or the one that is not NaN.")
+fmin = table.row_function(__name__, "fmin", "The lesser of x and y, or the one that is not NaN.")
 heaviside = table.row_function(
-    "heaviside", "0 where x is negative, y where it is 0, and 1 where it is positive."
+    __name__, "heaviside", "0 where x is negative, y where it is 0, and 1 where it is positive."
 )
-rad2deg = table.row_function("rad2deg", "Radians as degrees.")
+rad2deg = table.row_function(__name__, "rad2deg", "Radians as degrees.")
 radians, degrees = deg2rad, rad2deg
 
 

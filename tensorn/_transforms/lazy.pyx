@@ -481,11 +481,12 @@ cdef Handle reduce_lazy(tn_reduction reduction, str op, Handle t, const tn_reduc
     return as_result(new_lazy(unrounded(<Recording>recording, exact, dtype)))
 
 
+# The parked ones come last, since the others may read them as they are before rounding.
 cdef inline int settle_own(Recording state) except -1:
-    if parked:
-        settle(tensors_in(&parked, state))
     if pending:
         settle(tensors_in(&pending, state))
+    if parked:
+        settle(tensors_in(&parked, state))
     return 0
 
 

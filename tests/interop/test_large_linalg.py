@@ -113,6 +113,13 @@ def test_eigenvalues_that_repeat_or_nearly_do(rng, dtype, n, restore_threads):
         assert_close(vectors * values @ vectors.T, a, abs(values).max())
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e-5), ("float64", 1e-16)])
+def test_a_small_block_keeps_its_digits(rng, dtype, scale, restore_threads):
+    block, a = rng.standard_normal((200, 200)), np.zeros((202, 202), dtype)
+    a[0, 0], a[-1, -1], a[1:-1, 1:-1] = 1, 2, scale * (block @ block.T / 200 + np.eye(200))
+    assert_close(on_any_threads("eigh", a)[0][:200], np.linalg.eigvalsh(a[1:-1, 1:-1]))
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape", "full"),
     [

@@ -190,3 +190,9 @@ def test_what_has_no_gradient_is_refused_by_name(name, f):
 )
 def test_what_is_left_out_adds_no_nan_to_a_gradient(f, x, gradient):
     assert tn.grad(f)(tn.asarray(x, tn.float64)).tolist() == gradient
+
+
+def test_every_function_can_be_pickled():
+    for name in dir(tn):
+        if callable(f := getattr(tn, name)) and not name.startswith("_"):
+            assert pickle.loads(pickle.dumps(f)) == f, name

@@ -86,6 +86,7 @@ def test_interpolation(rng, restore_threads):
         if knots.size > 1:
             options = pick(rng, ["", "", ", -1.0, 7.0"])
             check(f"xp.interp(x, k, v{options})", 1e-13, x=x, k=knots, v=values)
+    assert tn.signbit(tn.interp(tn.array([0.0, 3.0]), tn.arange(2.0), -tn.zeros(2))).all()
 
 
 @pytest.mark.once

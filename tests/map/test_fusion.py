@@ -468,6 +468,20 @@ def test_small_narrow_steps_are_rounded_once(rng, dtype, shape):
         assert_matches(got, want, dtype)
 
 
+@pytest.mark.parametrize("n", [4, N])
+def test_a_narrow_result_is_rounded_after_its_readers(n):
+    def f(a):
+        y = a * 1100.5
+        return y, y == y.max(), y.astype("float32")
+
+    x = np.resize(np.float16([0.3, 0.7, 100, 0.1]), n)
+    exact = x.astype("float32") * 1100.5
+    y, is_greatest, wide = tn.fuse(f)(tensor(x, "float16"))
+    assert_matches(y, exact, "float16")
+    assert_matches(is_greatest, x == 100)
+    assert_matches(wide, exact)
+
+
 @pytest.mark.cpu_only
 def test_large_results_share_a_pass_only_with_what_reads_the_same(rng):
     def f(a, b, c):

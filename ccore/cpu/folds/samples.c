@@ -24,7 +24,7 @@ TN_INLINE double value_at(const lines *j, double x, int64_t piece) {
     const double inside = low == high ? start : x;
     const double slope = (ahead - level) / (low == high ? 1 : end - start);
     const double result = slope * (inside - start) + level;
-    if (TN_LIKELY(result == result && x == x)) return result;
+    if (TN_LIKELY(result == result && x == x)) return inside == start ? level : result;
     /* An infinity must not spoil a knot, a level piece, or a piece whose other end is finite. */
     if (x != x) return x;
     return inside == start || level == ahead ? level : slope * (inside - end) + ahead;

@@ -24,11 +24,13 @@ typedef struct {
 
 typedef struct {
     const tn_lapack *lapack;
-    int size, leaves;
+    int size;
     char *diagonal, *beside;
     tn_columns vectors;
     eigenpair *pairs; /* One for each column of the vectors. */
     atomic_int info;
+
+    int start, length, leaves; /* Of the block at hand, which no element ties to the others. */
 
     /* The merge at hand has n columns from `first` on, and `top` rows in its first half. */
     int first, n, top, moving;
@@ -41,7 +43,13 @@ typedef struct {
     double *spare; /* A column for each thread. */
 } problem;
 
-static int leaf_start(const problem *p, int64_t leaf) { return (int)(leaf * p->size / p->leaves); }
+static int leaf_start(const problem *p, int64_t leaf) {
+    return p->start + (int)(leaf * p->length / p->leaves);
+}
+
+static double epsilon(const problem *p) {
+    return p->lapack->dtype == TN_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+}
 
 static int by_value(const void *a, const void *b) {
     const eigenpair *x = a, *y = b;
@@ -76,7 +84,7 @@ static void solve_leaves(void *context, int64_t begin, int64_t end, int slot) {
  * nearly equal gives one of them all of their z. */
 static void deflate(problem *p, eigenpair *pairs, tn_columns vectors) {
     const tn_lapack *l = p->lapack;
-    const double least = 4 * (l->dtype == TN_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
+    const double least = 4 * epsilon(p);
     qsort(pairs, (size_t)p->n, sizeof *pairs, by_value);
     p->moving = 0;
     for (int i = 0, stay = 0; i < p->n; i++) {
@@ -211,20 +219,23 @@ static void write_real(const tn_lapack *l, char *to, double value) {
     tn_cpu_cast(to, l->dtype, &value, TN_FLOAT64, 1);
 }
 
-/* Brings the largest element near 1, and cuts the leaves apart. Returns the power of 2 to undo. */
+/* The diagonal's elements and those beside it, in turn. */
+static char *element_at(const problem *p, int64_t i) {
+    return (i % 2 ? p->beside : p->diagonal) + i / 2 * tn_itemsize(p->lapack->dtype);
+}
+
+/* Brings a block's largest element near 1, and cuts its leaves apart. Returns the power of 2 to
+ * undo. */
 static int prepare(problem *p) {
     const tn_lapack *l = p->lapack;
-    const int64_t size = tn_itemsize(l->dtype);
+    const int64_t size = tn_itemsize(l->dtype), end = 2 * (p->start + p->length) - 1;
     double largest = 0;
     int exponent;
-    for (int i = 0; i < 2 * p->size - 1; i++)
-        largest =
-            fmax(largest, fabs(tn_read_real(l, (i % 2 ? p->beside : p->diagonal) + i / 2 * size)));
+    for (int64_t i = 2 * p->start; i < end; i++)
+        largest = fmax(largest, fabs(tn_read_real(l, element_at(p, i))));
     frexp(largest, &exponent);
-    for (int i = 0; i < 2 * p->size - 1; i++) {
-        char *element = (i % 2 ? p->beside : p->diagonal) + i / 2 * size;
-        write_real(l, element, ldexp(tn_read_real(l, element), -exponent));
-    }
+    for (int64_t i = 2 * p->start; i < end; i++)
+        write_real(l, element_at(p, i), ldexp(tn_read_real(l, element_at(p, i)), -exponent));
     for (int leaf = 1; leaf < p->leaves; leaf++) {
         const int64_t above = (leaf_start(p, leaf) - 1) * size;
         for (char *element = p->diagonal + above; element <= p->diagonal + above + size;
@@ -235,19 +246,40 @@ static int prepare(problem *p) {
     return exponent;
 }
 
-static void solve(problem *p, tn_columns result) {
-    const tn_lapack *l = p->lapack;
-    const int n = p->size, exponent = prepare(p);
-    tn_parallel_each(p->leaves, tn_lapack_threads(l, 2000.0 * n), solve_leaves, p);
+static void solve_block(problem *p) {
+    for (p->leaves = 1; tn_ceil_div(p->length, p->leaves) > LARGEST_LEAF;) p->leaves *= 2;
+    const int exponent = prepare(p);
+    tn_parallel_each(p->leaves, tn_lapack_threads(p->lapack, 2000.0 * p->length), solve_leaves, p);
     for (int span = 1; span < p->leaves; span *= 2)
         for (int leaf = 0; leaf < p->leaves && !p->info; leaf += 2 * span)
             merge(p, leaf_start(p, leaf), leaf_start(p, leaf + span),
                   leaf_start(p, leaf + 2 * span));
+    for (int i = p->start; i < p->start + p->length; i++)
+        p->pairs[i].value = ldexp(p->pairs[i].value, exponent);
+}
+
+/* Whether a row's link to the next is lost in the rounding of their diagonal elements. */
+static bool ends_block(const problem *p, int row) {
+    double around[3];
+    if (row + 1 == p->size) return true;
+    for (int k = 0; k < 3; k++)
+        around[k] = fabs(tn_read_real(p->lapack, element_at(p, 2 * row + k)));
+    return around[1] <= epsilon(p) / 2 * sqrt(around[0]) * sqrt(around[2]);
+}
+
+/* Each block has its own scale, so that a small one's eigenvalues keep their digits. */
+static void solve(problem *p, tn_columns result) {
+    const tn_lapack *l = p->lapack;
+    const int n = p->size;
+    for (p->start = 0; p->start < n && !p->info; p->start += p->length) {
+        for (p->length = 1; !ends_block(p, p->start + p->length - 1);) p->length++;
+        solve_block(p);
+    }
     if (p->info) return;
     for (int i = 0; i < n; i++) p->pairs[i].column = i;
     qsort(p->pairs, (size_t)n, sizeof *p->pairs, by_value);
     for (int i = 0; i < n; i++) {
-        write_real(l, p->diagonal + i * tn_itemsize(l->dtype), ldexp(p->pairs[i].value, exponent));
+        write_real(l, p->diagonal + i * tn_itemsize(l->dtype), p->pairs[i].value);
         copy_column(p, result, i, p->vectors, p->pairs[i].column, n);
     }
 }
@@ -259,8 +291,7 @@ int tn_lapack_tridiagonal(const tn_lapack *l, int n, char *diagonal, char *besid
     tn_storage *room;
     if (tn_storage_new(&room, (size_t)(8 * doubles + size * per_column), NULL) != TN_OK)
         return TN_LAPACK_NO_MEMORY;
-    problem p = {l, n, 1, diagonal, beside, .old = {vectors, n}, .gaps = (double *)room->data};
-    while (tn_ceil_div(n, p.leaves) > LARGEST_LEAF) p.leaves *= 2;
+    problem p = {l, n, diagonal, beside, .old = {vectors, n}, .gaps = (double *)room->data};
     p.poles = p.gaps + size * (size + 5), p.z = p.poles + n, p.exact = p.z + n;
     p.spare = p.exact + n;
     p.pairs = (eigenpair *)(p.gaps + doubles), p.still = p.pairs + n;

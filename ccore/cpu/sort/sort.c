@@ -239,7 +239,8 @@ typedef struct {
     const uint64_t *keys; /* Of the sorted elements, if it pays to find them beforehand. */
 } searching;
 
-TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, int size) {
+TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, bool has_keys,
+                            int size) {
     const tn_key_coding coding = tn_key_coding_of(j->sorted->dtype);
     const char *table = j->sorted->data;
     /* An element is not greater than a key if, with both inverted, it is not less. */
@@ -250,17 +251,12 @@ TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, int 
         int64_t at[TOGETHER] = {0};
         for (int64_t k = 0; k < count; k++)
             keys[k] = tn_key_of(load(j->wanted->data, first + k, size), coding) ^ flip;
-        for (int64_t left = j->sorted->count; left > 0 && !j->keys; left /= 2) {
+        for (int64_t left = j->sorted->count; left > 0; left /= 2) {
             for (int64_t k = 0; k < count; k++) {
-                const uint64_t middle = tn_key_of(load(table, at[k] + left / 2, size), coding);
+                const int64_t place = at[k] + left / 2;
+                const uint64_t middle =
+                    has_keys ? j->keys[place] : tn_key_of(load(table, place, size), coding);
                 const uint64_t beyond = -(uint64_t)((middle ^ flip) < keys[k]) ^ flip;
-                at[k] += (left - left / 2) & (int64_t)beyond;
-            }
-        }
-        for (int64_t left = j->sorted->count; left > 0 && j->keys; left /= 2) {
-            const uint64_t *middles = j->keys + left / 2;
-            for (int64_t k = 0; k < count; k++) {
-                const uint64_t beyond = -(uint64_t)((middles[at[k]] ^ flip) < keys[k]) ^ flip;
                 at[k] += (left - left / 2) & (int64_t)beyond;
             }
         }
@@ -271,7 +267,9 @@ TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, int 
 static void search_part(void *context, int64_t begin, int64_t end, int slot) {
     const searching *j = context;
     (void)slot;
-    FOR_SIZE(tn_itemsize(j->sorted->dtype), search_sized, j, begin, end);
+    const int size = (int)tn_itemsize(j->sorted->dtype);
+    j->keys ? FOR_SIZE(size, search_sized, j, begin, end, true)
+            : FOR_SIZE(size, search_sized, j, begin, end, false);
 }
 
 static tn_status search(tn_tensor *positions, const tn_tensor *sorted, const tn_tensor *wanted,

@@ -23,7 +23,7 @@ cdef extern from "ops/signal/signal.h" nogil:
     tn_status tn_resample(tn_tensor** out, const tn_tensor* x, int count, const tn_stretch* axes,
                           bint transposed, tn_dtype dtype)
     ctypedef enum tn_transform:
-        pass
+        TN_RFFT, TN_IRFFT
     ctypedef struct tn_spectra:
         const tn_tensor* x
         const tn_tensor* y
@@ -113,13 +113,14 @@ def has_spectra(Handle t not None, length):
     return tn_has_spectra(readable(t), length)
 
 
+cdef tn_transform named(str op) except *:
+    return <tn_transform><int>("fft", "ifft", "rfft", "irfft").index(op)
+
+
 def transform_frames(str op, y, Handle x not None, double scale, int64_t period=0):
     """Write the transforms of x's frames to y, as a tn_spectra says. This is no primitive."""
     cdef Handle target = as_destination(y)
-    cdef int code = ("fft", "ifft", "rfft", "irfft").index(op)
-    cdef tn_spectra task = tn_spectra(
-        readable(x), target.ptr, <tn_transform>code, scale, NULL, period
-    )
+    cdef tn_spectra task = tn_spectra(readable(x), target.ptr, named(op), scale, NULL, period)
     run_task(&task)
 
 
@@ -132,7 +133,8 @@ cdef int run_task(const tn_spectra* task) except -1:
 
 def transform_lines(str op, Handle x not None, int axis, int64_t length, double scale):
     """The transforms along an axis of a row-major tensor, which has the kernel's dtype and size."""
-    cdef int i, code = ("fft", "ifft", "rfft", "irfft").index(op)
+    cdef tn_transform code = named(op)
+    cdef int i
     cdef tn_tensor frames[2]
     cdef tn_tensor* y
     cdef int64_t before = 1, after = 1
@@ -140,8 +142,8 @@ def transform_lines(str op, Handle x not None, int axis, int64_t length, double 
     if not (0 <= axis < frames[0].ndim and frames[0].contiguous):
         raise ValueError(f"{op}: the kernel needs an axis of a row-major tensor")
     cdef tn_dtype real = tn_real_dtype(x.ptr.dtype)
-    frames[0].sizes[axis] = length // 2 + 1 if code == 2 else length
-    check(tn_tensor_new(&y, real if code == 3 else tn_dtype_promote(real, TN_COMPLEX64),
+    frames[0].sizes[axis] = length // 2 + 1 if code == TN_RFFT else length
+    check(tn_tensor_new(&y, real if code == TN_IRFFT else tn_dtype_promote(real, TN_COMPLEX64),
                         x.ptr.ndim, frames[0].sizes, NULL))
     cdef Handle result = wrap(y)
     for i in range(x.ptr.ndim):
@@ -149,7 +151,7 @@ def transform_lines(str op, Handle x not None, int axis, int64_t length, double 
         after *= x.ptr.sizes[i] if i > axis else 1
     as_frames(&frames[0], x.ptr, before, x.ptr.sizes[axis], after)
     as_frames(&frames[1], y, before, y.sizes[axis], after)
-    cdef tn_spectra task = tn_spectra(&frames[0], &frames[1], <tn_transform>code, scale, NULL, 0)
+    cdef tn_spectra task = tn_spectra(&frames[0], &frames[1], code, scale, NULL, 0)
     run_task(&task)
     return result
 

@@ -101,9 +101,11 @@ cdef object function_of(tn_op op, str doc):
     return function
 
 
-def row_function(str name, str doc, /):
-    """The function of a row of the op table that has no docstring there."""
-    return function_of(<tn_op><int>[primitive.name for primitive in TABLE].index(name), doc)
+def row_function(str module, str name, str doc, /):
+    """The function of a row that has no docstring in the op table, for a module to name."""
+    function = function_of(<tn_op><int>[primitive.name for primitive in TABLE].index(name), doc)
+    function.__module__ = module
+    return function
 
 
 # The rows that have a docstring. Those with options are written out below.
