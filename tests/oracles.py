@@ -74,12 +74,15 @@ def to_hundredths(x: Array) -> Array:
     return np.where(np.isfinite(result), result, x)
 
 
-SCALED = row_function(__name__, "round_scaled", "")
+SCALED, ONES, FRACTION, EXPONENT, SHIFTED = (
+    row_function(__name__, name, "")
+    for name in ("round_scaled", "count_ones", "fraction", "exponent", "times_exp2")
+)
 EXACT = """add subtract multiply divide remainder negative positive abs sign square
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite signbit logical_and logical_or logical_xor
     logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift
-    bitwise_right_shift sqrt fmax fmin fabs heaviside"""
+    bitwise_right_shift sqrt fmax fmin fabs heaviside fmod gcd lcm"""
 ROUNDED = """pow exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 hypot sinh cosh
     tanh asinh acosh atanh exp2 cbrt deg2rad rad2deg"""
 
@@ -95,6 +98,15 @@ ORACLES = {
         1,
         typed_like=lambda x: np.hypot(x, 100.0),
         call=lambda x, **out: SCALED(x, 100.0, **out),
+    ),
+    "count_ones": Oracle(np.bitwise_count, 1, typed_like=np.invert, call=ONES),
+    "fraction": Oracle(lambda x: np.modf(x)[0], 1, call=FRACTION),
+    "exponent": Oracle(lambda x: np.frexp(x)[1], 1, typed_like=np.fabs, call=EXPONENT),
+    "times_exp2": Oracle(
+        lambda x: np.ldexp(x.astype(np.result_type(x, "float32")), -3),
+        1,
+        typed_like=lambda x: np.hypot(x, -3.0),
+        call=lambda x, **out: SHIFTED(x, -3.0, **out),
     ),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),

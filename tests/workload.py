@@ -53,6 +53,8 @@ tn.repeat(a[0, :3], tn.array([2, 0, 1]))
 a[0][k]
 tn.sqrt(2.0)
 tn.fmax(a, b) + tn.float32(2)
+tn.ldexp(*tn.frexp(a)) + tn.fmod(a, 2)
+tn.bitwise_count(tn.lcm(k, 6))
 tn.fuse(lambda x: (x * x).add_(1))(h)
 tn.linalg.inv(tn.eye(3)) * tn.linalg.det(tn.eye(3))
 tn.fft.irfft(tn.fft.rfft(a[0]))

@@ -36,6 +36,18 @@ template <typename T> struct IntegerMath : Ordered<T> {
         return y == 0 ? 0 : subtract(x, multiply(floor_divide(x, y), y));
     }
 
+    static TN_DEVICE T fmod(T x, T y) { return y == 0 || (is_signed && y == T(-1)) ? 0 : x % y; }
+
+    static TN_DEVICE T gcd(T x, T y) {
+        while (y != 0) {
+            const T r = fmod(x, y);
+            x = y, y = r;
+        }
+        return abs(x);
+    }
+
+    static TN_DEVICE T count_ones(T x) { return __popcll(uint64_t(x) & ~0ull >> (64 - bits)); }
+
     static TN_DEVICE T pow(T x, T y) {
         T result = 1;
         for (U left = y; left; left >>= 1, x = multiply(x, x))
@@ -55,12 +67,12 @@ template <typename T> struct RealMath : Ordered<T> {
     TN_UNARY(exp) TN_UNARY(expm1) TN_UNARY(log) TN_UNARY(log1p) TN_UNARY(log2) TN_UNARY(log10)
     TN_UNARY(sin) TN_UNARY(cos) TN_UNARY(tan) TN_UNARY(asin) TN_UNARY(acos) TN_UNARY(atan)
     TN_UNARY(sinh) TN_UNARY(cosh) TN_UNARY(tanh) TN_UNARY(asinh) TN_UNARY(acosh) TN_UNARY(atanh)
-    TN_BINARY(pow) TN_BINARY(atan2) TN_BINARY(hypot) TN_BINARY(copysign)
+    TN_BINARY(pow) TN_BINARY(atan2) TN_BINARY(hypot) TN_BINARY(copysign) TN_BINARY(fmod)
     // clang-format on
 #undef TN_UNARY
 #undef TN_BINARY
 
-                        static TN_DEVICE T abs(T x) {
+                            static TN_DEVICE T abs(T x) {
         return ::fabs(x);
     }
     static TN_DEVICE T round(T x) { return ::rint(x); }
@@ -68,6 +80,15 @@ template <typename T> struct RealMath : Ordered<T> {
     static TN_DEVICE bool isinf(T x) { return abs(x) == TN_INFINITY; }
     static TN_DEVICE bool isfinite(T x) { return abs(x) < TN_INFINITY; }
     static TN_DEVICE bool signbit(T x) { return copysign(1, x) < 0; }
+
+    static TN_DEVICE T times_exp2(T x, T n) {
+        return ::ldexp(x, int(n > 4096 ? 4096 : n > -4096 ? n : -4096));
+    }
+    static TN_DEVICE T exponent(T x) {
+        int e = 0;
+        if (isfinite(x)) ::frexp(x, &e);
+        return T(e);
+    }
 
     // Whether C's remainder r has the wrong sign.
     static TN_DEVICE bool opposes(T r, T y) { return r != 0 && (r < 0) != (y < 0); }

@@ -18,19 +18,19 @@ _OURS = {
         ix_ logspace mask_indices mgrid ogrid r_ tri tril_indices tril_indices_from triu_indices
         triu_indices_from""",
     "histograms": "bincount digitize histogram histogram2d histogram_bin_edges histogramdd",
-    "hosted": """array2string array_repr array_str bartlett bitwise_count blackman common_type
-        einsum_path frexp fromfile fromiter fromstring gcd genfromtxt hamming hanning i0 kaiser lcm
-        ldexp loadtxt min_scalar_type packbits poly polyadd polyder polydiv polyfit polyint polymul
-        polysub roots savetxt savez savez_compressed spacing unpackbits""",
+    "hosted": """array2string array_repr array_str bartlett blackman common_type einsum_path
+        fromfile fromiter fromstring genfromtxt hamming hanning i0 kaiser loadtxt min_scalar_type
+        packbits poly polyadd polyder polydiv polyfit polyint polymul polysub roots savetxt savez
+        savez_compressed spacing unpackbits""",
     "indexing": """argwhere choose compress copyto extract fill_diagonal place put put_along_axis
         putmask ravel_multi_index select trim_zeros unravel_index""",
     "joining": """append array_split atleast_1d atleast_2d atleast_3d block column_stack delete
         dsplit dstack fliplr flipud hsplit hstack insert resize rollaxis rot90 vsplit vstack""",
     "kinds": "dtype issubdtype promote_types",
     "mapping": "apply_along_axis apply_over_axes piecewise vectorize",
-    "mathematics": """angle cbrt deg2rad degrees divmod exp2 fabs float_power fmax fmin fmod
-        heaviside iscomplex isneginf isposinf isreal logaddexp2 modf nan_to_num rad2deg radians
-        real_if_close rint sinc""",
+    "mathematics": """angle bitwise_count cbrt deg2rad degrees divmod exp2 fabs float_power fmax
+        fmin fmod frexp gcd heaviside iscomplex isneginf isposinf isreal lcm ldexp logaddexp2 modf
+        nan_to_num rad2deg radians real_if_close rint sinc""",
     "products": "cross inner kron matvec vdot vecmat",
     "quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
     "reductions": """average corrcoef cov minmax nanargmax nanargmin nancumprod nancumsum nanmax

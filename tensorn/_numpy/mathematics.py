@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import float16, float64
+from tensorn._array.dtypes import float16, float64, int32, uint8
 from tensorn._array.operands import delivered
 from tensorn._core.operands import (
     cast,
@@ -13,6 +13,7 @@ from tensorn._core.operands import (
     kind,
     kind_of,
     result_type,
+    together,
     weakly_together,
 )
 from tensorn._core.primitives import map as table
@@ -27,11 +28,20 @@ exp2 = table.row_function(__name__, "exp2", "2 to the power x.")
 fabs = table.row_function(__name__, "fabs", "The absolute value, as a float.")
 fmax = table.row_function(__name__, "fmax", "The greater of x and y, or the one that is not NaN.")
 fmin = table.row_function(__name__, "fmin", "The lesser of x and y, or the one that is not NaN.")
+fmod = table.row_function(
+    __name__, "fmod", "The remainder of a division towards zero, with the sign of x."
+)
+gcd = table.row_function(__name__, "gcd", "The greatest common divisor of two integers.")
 heaviside = table.row_function(
     __name__, "heaviside", "0 where x is negative, y where it is 0, and 1 where it is positive."
 )
+lcm = table.row_function(__name__, "lcm", "The least common multiple of two integers.")
 rad2deg = table.row_function(__name__, "rad2deg", "Radians as degrees.")
 radians, degrees = deg2rad, rad2deg
+_count_ones, _exponent, _fraction, _times_exp2 = (
+    table.row_function(__name__, name, "")
+    for name in ("count_ones", "exponent", "fraction", "times_exp2")
+)
 
 
 def _floats(*values: ArrayLike) -> list[Tensor]:
@@ -47,6 +57,10 @@ def _reals(op: str, *values: ArrayLike) -> list[Tensor]:
     return [real_only(op, t) for t in _floats(*values)]
 
 
+def _real(op: str, x: ArrayLike) -> Tensor:
+    return x if type(x) is Tensor and kind(x) == "f" else _reals(op, x)[0]
+
+
 @ufunc(1)
 def rint(x: ArrayLike) -> Tensor:
     """The nearest whole number as a float, with ties to even."""
@@ -56,26 +70,42 @@ def rint(x: ArrayLike) -> Tensor:
 @ufunc(1, 2)
 def modf(x: ArrayLike) -> tuple[Tensor, Tensor]:
     """The fractional and the whole part, both with the sign of x."""
-    (t,) = _reals("modf", x)
-    whole = tn.trunc(t)
-    return tn.where(tn.isinf(t), 0, tn.where(tn.signbit(t), -(whole - t), t - whole)), whole
+    t = _real("modf", x)
+    return _fraction(t), tn.trunc(t)
+
+
+@ufunc(1, 2)
+def frexp(x: ArrayLike) -> tuple[Tensor, Tensor]:
+    """The m, from 0.5 up to 1 in size, and the int32 e with `x == m * 2 ** e`."""
+    t = _real("frexp", x)
+    wide = at_least_single(t)
+    e = _exponent(wide)
+    return cast(_times_exp2(wide, -e), t.dtype), cast(e, int32)
+
+
+@ufunc(2)
+def ldexp(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """x * 2 ** y, for integers y."""
+    t, e = together(x, y)
+    if is_inexact(e):
+        raise TypeError(f"ldexp: the exponents must be integers, got {e.dtype}")
+    t = _real("ldexp", t)
+    wide = at_least_single(t)
+    return cast(_times_exp2(wide, cast(e, wide.dtype)), t.dtype)
+
+
+@ufunc(1)
+def bitwise_count(x: ArrayLike) -> Tensor:
+    """How many bits are set in the absolute value of an integer, as uint8."""
+    if is_inexact(t := tn.asarray(x)):
+        raise TypeError(f"bitwise_count: needs integers, got {t.dtype}")
+    return cast(_count_ones(t), uint8)
 
 
 @ufunc(2, 2)
 def divmod(x: ArrayLike, y: ArrayLike) -> tuple[Tensor, Tensor]:
     """x // y and x % y."""
     return tn.floor_divide(x, y), tn.remainder(x, y)
-
-
-@ufunc(2)
-def fmod(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """The remainder of a division towards zero, with the sign of x."""
-    a, b = in_common_dtype(x, y)
-    if is_inexact(a):
-        flipped = tn.where(tn.signbit(a), -1, 1).astype(a.dtype)
-        return tn.remainder(a * flipped, abs(b)) * flipped
-    rest = tn.remainder(a, b)
-    return rest if kind(a) != "i" else tn.where((rest != 0) & ((a ^ b) < 0), rest - b, rest)
 
 
 @ufunc(2)

@@ -119,7 +119,9 @@ TABLE = [each for each in [*primitives.values()] if each.is_elementwise and hasa
 CALLS += [
     f"tn.{each.name}({', '.join([operand] * len(each.operands))})"
     for each in TABLE
-    for operand in ["(a * 3).astype(int)" if each.name.startswith("bitwise") else "a"]
+    for operand in [
+        "(a * 3).astype(int)" if each.name.startswith(("bitwise", "gcd", "lcm")) else "a"
+    ]
 ]
 # These make tensors of no tensor, or compute nothing.
 NO_OPERANDS = """

@@ -163,7 +163,7 @@ DIFFERENCES: dict[str, set[str]] = {
     r"\.(diag|diagonal|broadcast_arrays)\(": {"writable"},
     r"tn\.(real|imag)\(": {"shares", "writable", "scalar"},
     # A number is not rounded to float16 before arithmetic.
-    r"( -|//|%|divmod|subtract|floor_divide|remainder).* float16 o=float": {"values"},
+    r"( -|//|%|divmod|fmod|subtract|floor_divide|remainder).* float16 o=float": {"values"},
     r"fft\.(irfftn?|hfft)\(.* float16": {"dtype"},
     # The Array API standard has a number weak here.
     r"tn\.isin\(.* o=float": {"values"},
@@ -171,6 +171,8 @@ DIFFERENCES: dict[str, set[str]] = {
     # NumPy wraps the number round, or drops its imaginary part.
     r"(where|pad|concatenate|\.real ).* uint8 o=large int": {"refused"},
     r"(full_like|pad|arange|\.real |\.imag ).* o=complex": {"refused"},
+    # NumPy scales a Python integer in float16, which soon overflows.
+    r"tn\.ldexp\(o, .* o=(large )?int": {"dtype", "values"},
     # What we lack.
     r"tn\.searchsorted.*complex": {"refused"},
     # NumPy has these only from 2.6 on.

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import ORACLES
+from oracles import ORACLES, result_dtype
 from raw_memory import any_bits, before_a_hole
 
 import tensorn as tn
@@ -30,7 +30,9 @@ def floats(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", [name for name in ORACLES if not name.startswith("bitwise")])
+@pytest.mark.parametrize(
+    "name", [name for name in ORACLES if result_dtype(name, ["float32"] * ORACLES[name].arity)]
+)
 def test_each_operation_with_its_operands_in_each_place(name, dtype, rng):
     """An operand is in the registers, in memory, or one number."""
     oracle = ORACLES[name]

@@ -65,6 +65,27 @@ TN_INLINE VEC FN(hypot)(VEC x, VEC y) {
     return FN(patch_pair)(root, ~safe & ((x != 0) | (y != 0)), BY_WIDTH(hypotf, hypot), x, y);
 }
 
+/* The e of C's frexp: 2^(e - 1) <= |x| < 2^e, or 0 if there is none. */
+TN_INLINE VEC FN(exponent)(VEC x) {
+    const VEC size = FN(abs)(x);
+    const MASK is_tiny = size < NUM(BY_WIDTH(FLT_MIN, DBL_MIN));
+    const BITS bits = (BITS)SELECT(is_tiny, size * (REAL)0x1p54, size);
+    const VEC e = (VEC)(bits >> MANTISSA | (BITS)NUM(SHIFTER)) - (SHIFTER + BIAS - 1);
+    return SELECT((size > 0) & (size < NUM(INFINITY)), SELECT(is_tiny, e - 54, e), NUM(0));
+}
+
+static __attribute__((unused)) REAL FN(far_scaled)(REAL x, REAL n) {
+    return BY_WIDTH(ldexpf, ldexp)(x, (int)fmax(fmin(n, 4096), -4096));
+}
+
+/* x * 2^n for a whole n, rounded once. */
+TN_INLINE VEC FN(times_exp2)(VEC x, VEC n) {
+    const VEC result = x * FN(power_of_two)(n);
+    const MASK rare = FN(abs)(n) >= NUM(BIAS);
+    return TN_LIKELY(!tn_any((vi8)rare)) ? result
+                                         : FN(patch_pair)(result, rare, FN(far_scaled), x, n);
+}
+
 /* Method: |x| = 8^q m, with m in [1, 8). A guess at m^(-1/3), good to 2%, is refined by a series,
  * and the root that it gives by a step of Newton's method on an exact residual. Error: 1. */
 TN_INLINE VEC FN(cbrt)(VEC x) {

@@ -147,4 +147,16 @@ TN_OP(rad2deg, 1, FLOAT, 1, NO, NO, DO(x * K(57.29577951308232)), NO, "")
 /* x to the decimal place that the factor y brings before the point, or x if that overflows */
 TN_OP(round_scaled, 2, FLOAT, 3, NO, NO,
       DO(F(select)(F(isfinite)(F(round)(x * y) / y), F(round)(x * y) / y, x)), NO, "")
+
+TN_OP(fmod, 2, NUMBER, 30, NO, DO(F(fmod)(x, y)), DO(F(fmod)(x, y)), NO, "")
+TN_OP(gcd, 2, SAME, 60, NO, DO(F(gcd)(x, y)), NO, NO, "")
+TN_OP(lcm, 2, SAME, 90, NO, DO(F(multiply)(F(abs)(F(floor_divide)(x, F(gcd)(x, y))), F(abs)(y))),
+      NO, NO, "")
+
+/* The parts of numbers, for bitwise_count, modf, frexp and ldexp. Exponents are whole floats. */
+TN_OP(count_ones, 1, SAME, 3, DO(x), DO(F(count_ones)(F(abs)(x))), NO, NO, "")
+TN_OP(fraction, 1, FLOAT, 2, NO, NO,
+      DO(F(copysign)(F(select)(F(isinf)(x), K(0), x - F(trunc)(x)), x)), NO, "")
+TN_OP(exponent, 1, FLOAT, 2, NO, NO, DO(F(exponent)(x)), NO, "")
+TN_OP(times_exp2, 2, FLOAT, 2, NO, NO, DO(F(times_exp2)(x, y)), NO, "")
 /* clang-format on */

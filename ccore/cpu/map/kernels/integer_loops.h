@@ -62,6 +62,32 @@ TN_INLINE V F(remainder)(V x, V y) {
     return F(subtract)(x, F(multiply)(F(floor_divide)(x, y), y)) & (V)(y != 0);
 }
 
+/* The remainder with the sign of x. */
+TN_INLINE V F(fmod)(V x, V y) {
+    const V r = F(remainder)(x, y);
+    return F(subtract)(r, y & (V)(F(is_negative)(x ^ y) & (M)(r != 0)));
+}
+
+/* Euclid's method. The lanes that have finished wait at y = 0. */
+static TN_NOINLINE V F(gcd)(V x, V y) {
+    while (tn_any((vi8)(y != 0))) {
+        const V r = F(remainder)(x, y);
+        x = F(select)((M)(y != 0), y, x), y = r;
+    }
+    return F(abs)(x);
+}
+
+/* Sums of neighbouring bits, then of pairs, of nibbles and of bytes. */
+TN_INLINE V F(count_ones)(V x) {
+    const U all = ~(U){0};
+    U n = (U)x - ((U)x >> 1 & all / 3);
+    n = (n & all / 5) + (n >> 2 & all / 5);
+    n = (n + (n >> 4)) & all / 17;
+#pragma GCC unroll 3
+    for (int shift = 8; shift < BITS; shift *= 2) n += n >> shift;
+    return (V)(n & 127);
+}
+
 static TN_NOINLINE V F(pow)(V x, V y) {
     V result = K(1);
     for (U bits = (U)y; tn_any((vi8)(bits != 0)); bits >>= 1, x = F(multiply)(x, x))

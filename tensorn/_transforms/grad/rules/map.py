@@ -18,6 +18,8 @@ from tensorn._core.primitives.map import (
     log,
     maximum,
     real,
+    rint,
+    row_function,
     rsqrt,
     sigmoid,
     sign,
@@ -33,6 +35,7 @@ from tensorn._transforms.lazy import call_fused
 
 Formula = Callable[..., Any]
 
+_times_exp2 = row_function(__name__, "times_exp2", "")
 _FUSED_FROM = 4096  # Elements. Below this, recording a pass costs more than it saves.
 
 
@@ -137,6 +140,7 @@ _LINEAR: dict[str, list[Formula | None]] = {
     "conj": [lambda g: conj(g)],
     "real": [lambda g: g],
     "imag": [lambda g: g * -1j],
+    "fraction": [lambda g: g],
     "deg2rad": [lambda g: g * (math.pi / 180)],
     "rad2deg": [lambda g: g * (180 / math.pi)],
 }
@@ -188,6 +192,8 @@ _SMOOTH: dict[str, list[Formula | None]] = {
 _SINGULAR: dict[str, list[Formula | None]] = {
     "divide": [lambda g, y: g / y, lambda g, y, r: -g * r / y],
     "remainder": [lambda g: g, lambda g, x, y: -g * floor_divide(x, y)],
+    "fmod": [lambda g: g, lambda g, x, y, r: -g * rint((x - r) / y)],
+    "times_exp2": [lambda g, y: _times_exp2(g, y), None],
     "pow": [_power_of_base, _power_of_exponent],
     "sign": [_complex_sign],
     "reciprocal": [lambda g, r: -g * r * r],
@@ -267,11 +273,13 @@ def _only_if_complex(name: str) -> None:
 _only_if_complex("sign")
 _only_if_complex("imag")
 
-constant("floor ceil trunc round round_scaled floor_divide", "it is constant between its jumps")
+constant(
+    "floor ceil trunc round round_scaled floor_divide exponent", "it is constant between its jumps"
+)
 constant(
     "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit "
     "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor "
-    "bitwise_invert bitwise_left_shift bitwise_right_shift",
+    "bitwise_invert bitwise_left_shift bitwise_right_shift gcd lcm count_ones",
     "its result is no float",
 )
 
