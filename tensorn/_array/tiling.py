@@ -21,7 +21,7 @@ from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Shape
 
-_FEW = 4096  # Elements.
+_FEW, _MOST_GATHERED = 4096, 65536  # Elements.
 
 
 def _stretched(t: Tensor, axis: int, count: int, at: int) -> Tensor:
@@ -49,8 +49,10 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
         raise ValueError(
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {t.shape}"
         )
-    if counts is not repeats and (found := short.repeat(t, counts, axis)) is not None:
-        return found
+    if t.size <= _MOST_GATHERED and t.device.type == "cpu":
+        found = short.repeat(t.contiguous(), counts.contiguous(), axis)
+        if found is not None:
+            return found
     if counts.size and counts.min() < 0:
         raise ValueError(f"repeat: a count must not be negative, got {counts.min()}")
     if counts.size == 1:

@@ -11,10 +11,12 @@ from tensorn._array.operands import delivered
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes
 from tensorn._core.handle import is_differentiated
-from tensorn._core.operands import among, pair
+from tensorn._core.operands import among, cast, pair
 from tensorn._typing import ArrayLike, Axes, Out
-from tensorn.linalg._decompositions import check_matrices, inv, singular, slogdet, solve
+from tensorn.linalg._decompositions import check_matrices, inv, qr, singular, slogdet, solve
 from tensorn.linalg._matrices import matrix_norm, pinv, significant, vector_norm
+
+_LEAST_REDUCED = 400  # Elements. With fewer, `lstsq` is quicker by the singular vectors.
 
 
 def norm(
@@ -49,32 +51,47 @@ def cond(x: ArrayLike, p: float | str | None = None) -> Tensor:
     return delivered(tn.where(is_singular, math.inf, ratio))
 
 
+def _least_squares(a: Tensor, b: Tensor, rcond: float | None) -> tuple[Tensor, Tensor]:
+    """The solutions, and the singular values."""
+    shape, width = a.shape, a.shape[1]
+    if is_differentiated(a):  # Singular vectors have no gradient where values are equal.
+        return pinv(a, rcond) @ b, singular("lstsq", a, "N").S
+    is_plain = not is_differentiated(b) and b.shape[1] <= width <= len(a)
+    if is_plain and a.size >= _LEAST_REDUCED and tn.isfinite(b).all():
+        # The triangular factor of [a b] holds a square problem with the same answer.
+        r = qr(tn.concat([a.T, b.T]).T, "r")
+        a, b = r[:width, :width], r[:width, width:]
+        values = singular("lstsq", a, "N").S
+        if all(significant(values, shape, each)[-1] for each in (rcond, None)):
+            return solve(a, b), values
+    u, values, vh = singular("lstsq", a, "S")
+    inverses = tn.where(significant(values, shape, rcond), 1 / values, 0)
+    return vh.conj().T @ (inverses[:, None] * (u.conj().T @ b)), values
+
+
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: float | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest x that makes `a @ x - b` least; its squared residuals; a's rank; its `svdvals`.
 
     The residuals are empty unless `a` is tall and of full rank. `rcond` is `matrix_rank`'s `rtol`.
+    As in NumPy, it computes in double precision, whose epsilon gives the default `rcond`.
     """
     matrix, given = map(widened, pair(a, b))
     if matrix.ndim != 2 or given.ndim not in (1, 2) or len(given) != len(matrix):
         raise LinAlgError(f"lstsq: shapes {matrix.shape} and {given.shape} do not fit")
-    matrix = matrix.astype(tn.result_type(matrix, given), copy=False)
+    dtype = tn.result_type(matrix, given)
+    matrix, given = (cast(t, tn.result_type(dtype, "float64")) for t in (matrix, given))
     columns = given[:, None] if given.ndim == 1 else given
     if rcond is not None and rcond < 0:
         rcond = tn.finfo(matrix).eps / 2
-    # The singular vectors have no gradient where values are equal, but the pseudo-inverse has.
-    is_followed = is_differentiated(matrix)
-    u, values, vh = singular("lstsq", matrix, "N" if is_followed else "S")
-    counted = significant(values, matrix.shape, rcond)
-    if is_followed:
-        x = pinv(matrix, rcond) @ columns
-    else:
-        x = vh.conj().T @ (tn.where(counted, 1 / values, 0)[:, None] * (u.conj().T @ columns))
-    rank, residuals = counted.sum(dtype="int32"), values[:0].clone()
+    x, values = _least_squares(matrix, columns, rcond)
+    rank, residuals = significant(values, matrix.shape, rcond).sum(dtype="int32"), values[:0]
     if len(matrix) > rank == matrix.shape[1]:
         residuals = (abs(matrix @ x - columns) ** 2).sum(0)
-    return x[:, 0] if given.ndim == 1 else x, residuals, rank, values
+    real = tn.finfo(dtype).dtype
+    x = cast(x[:, 0] if given.ndim == 1 else x, dtype)
+    return x, residuals.astype(real), rank, cast(values, real)
 
 
 def multi_dot(arrays: Sequence[ArrayLike], *, out: Out = None) -> Tensor:

@@ -67,12 +67,13 @@ cdef enum Routine:
 cdef enum:
     COLUMN_MAJOR = 102
     MOST_ARRAYS = 4
+    LEAST_TILED = 192  # Rows and columns;
+    LEAST_TALL = 10000  # or elements, with four times as many rows as columns.
     LEAST_SHARED = 32  # Rows, and right-hand sides, for which those are shared out.
     LEAST_DIVIDED = 100  # Rows, for which eigenvectors are found on several threads.
+    LEAST_REFLECTORS = 32  # With fewer columns, a tall matrix's QR gains nothing from panels.
     LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
-
-LEAST_TILED = 192  # Rows and columns.
 
 # By name: the form of the call, and how many arrays it takes.
 cdef dict ROUTINES = {
@@ -126,12 +127,22 @@ cdef int call(const Batch* batch, P a, P b, P c, P d) noexcept nogil:
     return (<ComplexEigen>f)(COLUMN_MAJOR, b"N", batch.job, n, a, n, b, NULL, 1, d, n)
 
 
+cpdef bint suits_tiles(int64_t rows, int64_t columns) noexcept:
+    """Whether a real matrix's singular values are found by tiles. It is never so if it is wide."""
+    is_tall = rows // 4 >= columns > 1 and rows * columns >= LEAST_TALL
+    return (is_tall or rows >= columns >= LEAST_TILED) and columns <= MOST_REDUCED
+
+
 cdef bint is_tiled(const Batch* batch) except -1:
     cdef int m = batch.m, n = batch.n
     if batch.routine == SYEVD and batch.job == b"V":
         return LEAST_DIVIDED <= n <= MOST_REDUCED
-    if batch.routine == GESDD or batch.routine == SYEVD:
-        return LEAST_TILED <= n <= min(m, MOST_REDUCED)
+    if batch.routine == GESDD:
+        return suits_tiles(m, n)
+    if batch.routine in (GEQRF, ORGQR) and n >= LEAST_REFLECTORS and suits_tiles(m, n):
+        return True
+    if batch.routine == SYEVD:
+        return LEAST_TILED <= n <= MOST_REDUCED
     if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:
         return True
     return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED

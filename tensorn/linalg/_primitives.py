@@ -18,7 +18,7 @@ from tensorn._core.primitives.views import diagonal
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._typing import DType, Shape
-from tensorn.linalg._lapack import LEAST_TILED, run as run_on_cpu
+from tensorn.linalg._lapack import run as run_on_cpu, suits_tiles
 
 _NO_WORKSPACE = -1010
 
@@ -118,7 +118,7 @@ def _qr(x: Tensor, mode: str) -> tuple[Tensor, Tensor]:
 
 def _svd(x: Tensor, op: str, job: str) -> tuple[Tensor, Tensor, Tensor]:
     """`job` is LAPACK's: "A" for all the vectors, "S" for as many as there are values, or "N"."""
-    if x.device.type == "cpu" and LEAST_TILED <= x.shape[-2] < x.shape[-1]:
+    if x.device.type == "cpu" and x.shape[-2] < x.shape[-1] and suits_tiles(*x.mT.shape[-2:]):
         v, values, uh = _svd(x.mT, op, job)  # Only a tall matrix is cut into tiles.
         return uh.mT.contiguous(), values, v.mT.contiguous()
     a = _finite(op, x.mT.clone())

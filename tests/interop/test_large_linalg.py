@@ -64,6 +64,8 @@ def test_a_fault_in_any_panel_is_reported(place):
         ("float64", (333, 195), "complete"),
         ("complex64", (256, 256), "reduced"),
         ("complex128", (230, 193), "reduced"),
+        ("float32", (1001, 33), "reduced"),
+        ("complex128", (260, 40), "complete"),
     ],
 )
 def test_qr(rng, dtype, shape, mode, restore_threads):
@@ -128,6 +130,10 @@ def test_a_small_block_keeps_its_digits(rng, dtype, scale, restore_threads):
         ("float64", (192, 300), True),
         ("float32", (400, 200), False),
         ("complex64", (192, 200), False),
+        ("float64", (5001, 2), False),
+        ("float64", (3, 3400), False),
+        ("float32", (301, 35), True),
+        ("float32", (70, 290), True),
     ],
 )
 def test_svd(rng, dtype, shape, full, restore_threads):
@@ -138,6 +144,32 @@ def test_svd(rng, dtype, shape, full, restore_threads):
     assert_orthonormal(u)
     assert_orthonormal(vh.T)
     assert_close(u[:, : len(values)] * values @ vh[: len(values)], a)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(9, 4), (25, 25), (600, 33), (20, 600)])
+def test_least_squares(rng, dtype, shape, restore_threads):
+    a, b = matrix(rng, shape, dtype), matrix(rng, (shape[0], 3), dtype)
+    repeated = np.concatenate([a[:, :-1], a[:, :1]], 1)
+    for each, sides, rcond in [(a, b, None), (a, b[:, 0], 0.5), (repeated, b, None)]:
+        found = on_any_threads("lstsq", each, sides, rcond=rcond)
+        for got, want in zip(found, np.linalg.lstsq(each, sides, rcond), strict=True):
+            np.testing.assert_allclose(got, want, 1e-5, 1e-9, strict=True)
+
+
+def test_a_long_fit_in_single_precision_drops_no_column(rng):
+    a = (rng.standard_normal((100_000, 2)) * [1, 1000]).astype("float32")
+    x, _, rank, _ = tn.linalg.lstsq(a, a @ np.float32([3, 0.002]))
+    assert rank == 2
+    np.testing.assert_allclose(x, [3, 0.002], 1e-6)
+
+
+def test_a_nan_spoils_only_its_own_right_hand_side(rng):
+    a, b = matrix(rng, (300, 40), "float64"), matrix(rng, (300, 2), "float64")
+    b[7, 0] = np.nan
+    x = tn.linalg.lstsq(a, b)[0].numpy()
+    assert np.isnan(x[:, 0]).all()
+    assert_close(x[:, 1], np.linalg.lstsq(a, b[:, 1])[0])
 
 
 def test_matrices_of_low_rank(restore_threads):

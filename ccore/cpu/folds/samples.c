@@ -102,6 +102,7 @@ void tn_cpu_repeat(const tn_tensor *y, const tn_tensor *x, int axis, const int64
     case 2: REPEAT(2, true); break;
     case 4: REPEAT(4, true); break;
     case 8: REPEAT(8, true); break;
+    case 16: REPEAT(16, true); break;
     default: REPEAT(size, false);
     }
 }

@@ -130,10 +130,11 @@ static bool open_library(void) {
     static const struct {
         const char *name;
         void *slot;
-    } symbols[] = {CBLAS_ALL(s, ""),         CBLAS_ALL(d, ""),        CBLAS_ALL(c, "u"),
-                   CBLAS_ALL(z, "u"),        CBLAS(s, dot, ""),       CBLAS(d, dot, ""),
-                   CBLAS(s, axpy, ""),       CBLAS(d, axpy, ""),      CONTROL(get_config),
-                   CONTROL(get_num_threads), CONTROL(set_num_threads)};
+    } symbols[] = {CBLAS_ALL(s, ""),        CBLAS_ALL(d, ""),       CBLAS_ALL(c, "u"),
+                   CBLAS_ALL(z, "u"),       CBLAS(s, dot, ""),      CBLAS(d, dot, ""),
+                   CBLAS(c, dot, "u_sub"),  CBLAS(z, dot, "u_sub"), CBLAS(s, axpy, ""),
+                   CBLAS(d, axpy, ""),      CONTROL(get_config),    CONTROL(get_num_threads),
+                   CONTROL(set_num_threads)};
     library = path[0] ? open_on_one_cpu() : NULL;
     if (!library) {
         snprintf(failure, sizeof failure, "%s",

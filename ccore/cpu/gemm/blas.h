@@ -28,6 +28,7 @@ typedef struct {
     } d;
     struct {
         TN_BLAS_ROUTINES(const void *);
+        void (*dot)(int, const void *, int, const void *, int, void *);
     } c, z;
     const char *(*get_config)(void);
     int (*get_num_threads)(void);

@@ -81,6 +81,9 @@ static void multiply(const tn_blas *blas, tn_dtype compute, int m, int n, int k,
         *(float *)c += blas->s.dot(k, a.data, across(a), b.data, down(b));
     else if (n == 1 && compute == TN_FLOAT64)
         *(double *)c += blas->d.dot(k, a.data, across(a), b.data, down(b));
+    else if (n == 1 && !accumulate)
+        (compute == TN_COMPLEX64 ? &blas->c : &blas->z)
+            ->dot(k, a.data, across(a), b.data, down(b), c);
     else if (b.form == PLAIN)
         CALL(gemv, ROW_MAJOR, TRANSPOSED, k, n, one, b.data, b.stride, a.data, across(a), one, c, 1)
     else

@@ -80,6 +80,17 @@ static bool choose_rows(tn_iter *iter) {
     return false;
 }
 
+/* Turns round the axes that the first output runs back along, so that it is written in place. */
+static void run_forwards(tn_iter *iter) {
+    for (int d = 0; d < iter->ndim; d++) {
+        if (iter->strides[d][0] >= 0) continue;
+        for (int k = 0; k < iter->operands; k++) {
+            iter->data[k] += (iter->sizes[d] - 1) * iter->strides[d][k];
+            iter->strides[d][k] = -iter->strides[d][k];
+        }
+    }
+}
+
 /* Plans the steps and sizes the tiles. Returns the number of threads. */
 static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, const tn_tensor *output,
                      int64_t footprint) {
@@ -127,6 +138,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     job j;
     tn_iter *iter = &j.iter;
     tn_iter_init(iter, program->ndim, program->sizes, TN_ALL_AXES, total_operands, operands);
+    run_forwards(iter);
     tn_iter_sort(iter);
     tn_iter_merge(iter, 2);
     const bool transposes = choose_rows(iter);

@@ -38,7 +38,7 @@ static inline bool above(c128 x, c128 best) {
 #define KEEP_IF(beats) \
     if (beats(x, *value)) (*value = x, *where = here)
 
-KERNELS(squares, c128, double, *value += squared(x))
+KERNEL(squares_across, c128, double, c, r, *value += squared(x))
 KERNELS(product, c128, c128, *value = product(*value, x))
 KERNELS(min_c64, c64, c64, KEEP_IF(below))
 KERNELS(max_c64, c64, c64, KEEP_IF(above))
@@ -49,7 +49,7 @@ KERNELS(max_c128, c128, c128, KEEP_IF(above))
 
 const tn_folder tn_complex_folds[2][TN_FOLD_COUNT] = {
     {[TN_FOLD_MIN] = FOLDER(min_c64), FOLDER(max_c64), FOLDER(min_c64), FOLDER(max_c64)},
-    {[TN_FOLD_SQUARES] = FOLDER(squares),
+    {[TN_FOLD_SQUARES] = {NULL, squares_across},
      FOLDER(product),
      FOLDER(min_c128),
      FOLDER(max_c128),

@@ -50,7 +50,7 @@ static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
 
 static tn_fold_kernel kernel_of(tn_fold fold, tn_dtype dtype, bool along) {
     tn_folder folder = TN_ISA_PICK(tn_folds)->of[dtype][fold];
-    if (!folder.along && tn_is_complex(dtype))
+    if (!(along ? folder.along : folder.across) && tn_is_complex(dtype))
         folder = tn_complex_folds[dtype - TN_COMPLEX64][fold];
     return along ? folder.along : folder.across;
 }
@@ -335,7 +335,8 @@ static void choose_kernel(job *j, const tn_program *program) {
     j->kernel = kernel_of(j->fold, step->dtype, j->along);
     if (step->kind != TN_STEP_CAST) return;
     const tn_dtype from = program->steps[step->args[0]].dtype;
-    if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32)) {
+    if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32) ||
+        (j->fold == TN_FOLD_SQUARES && from == TN_COMPLEX64)) {
         const tn_dtype wide = tn_is_inexact(from) ? tn_dtype_promote(from, TN_FLOAT64) : TN_INT64;
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);

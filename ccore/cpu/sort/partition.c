@@ -125,16 +125,17 @@ static bool deal_vectors(const row *r, int64_t *at, const void *keys, int64_t fi
     if (!kernels->deal || tn_itemsize(j->dst->dtype) != width ||
         r->least == UINT64_MAX >> (64 - 8 * width))
         return false;
-    _Alignas(64) int64_t lows[BATCH], highs[BATCH], places[BATCH];
+    _Alignas(64) int64_t lows[BATCH], highs[BATCH], same[BATCH], places[BATCH];
+    tn_equal_items equals = {(char *)same, 0};
     if (j->indices)
 #pragma omp simd
         for (int64_t i = 0; i < n; i++) places[i] = first + i;
     const void *items = j->indices ? (const void *)places : r->src + first * width;
-    const int64_t low = kernels->deal(lows, highs, keys, items, n, r->least);
-    if (low < 0) return false;
-    memcpy(r->dst + at[0] * width, lows, (size_t)(low * width));
-    memcpy(r->dst + at[2] * width, highs, (size_t)((n - low) * width));
-    at[0] += low, at[2] += n - low;
+    const int64_t low = kernels->deal(lows, highs, &equals, keys, items, n, r->least);
+    const int64_t counts[] = {low, equals.count, n - low - equals.count};
+    const void *sides[] = {lows, same, highs};
+    for (int k = 0; k < 3; at[k] += counts[k], k++)
+        memcpy(r->dst + at[k] * width, sides[k], (size_t)(counts[k] * width));
     return true;
 }
 

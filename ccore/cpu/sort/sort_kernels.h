@@ -11,6 +11,11 @@ typedef struct {
     int size;      /* Of an element. */
 } tn_sort_format;
 
+typedef struct {
+    char *items;
+    int64_t count;
+} tn_equal_items;
+
 /* For keys of one width. */
 typedef struct {
     bool (*in_order)(const void *keys, int64_t n);
@@ -21,10 +26,10 @@ typedef struct {
     /* Parts n keys into those under the pivot, whose count it returns, and the others. Each side
      * has room for n, and one may be `from`. */
     int64_t (*partition)(void *lows, void *highs, const void *from, int64_t n, uint64_t pivot);
-    /* Likewise for items that are as wide as their keys, and lie apart from both sides. Returns -1
-     * if a key is the pivot, which is not the greatest that a key can be. */
-    int64_t (*deal)(void *lows, void *highs, const void *keys, const void *items, int64_t n,
-                    uint64_t pivot);
+    /* Likewise for items that are as wide as their keys, and lie apart from both sides. Those whose
+     * key is the pivot, which is not the greatest possible, go to a third side. */
+    int64_t (*deal)(void *lows, void *highs, tn_equal_items *equals, const void *keys,
+                    const void *items, int64_t n, uint64_t pivot);
 } tn_key_kernels;
 
 typedef struct {

@@ -181,6 +181,11 @@ static tn_status build_step(int *step, tn_program *p, tn_op op, const tn_term *t
                             tn_dtype compute) {
     const tn_op_info *info = &tn_op_infos[op];
     int args[TN_MAX_ARITY] = {0};
+    if (info->rule == TN_RULE_TEST && op != TN_OP_signbit && terms[0].step >= 0 &&
+        !tn_is_inexact(terms[0].dtype)) {
+        *step = tn_step_number(p, op == TN_OP_isfinite, TN_BOOL);
+        return TN_OK;
+    }
     for (int k = 0; info->rule == TN_RULE_COMPARE && k < 2; k++) {
         const int side = harmless_excess(op, terms, k, compute);
         if (side) { /* The answer is the same for every element. */

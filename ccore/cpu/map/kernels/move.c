@@ -18,6 +18,7 @@ TN_INLINE void reverse(char *restrict dst, const char *restrict src, int64_t n, 
     case 1: REVERSE_AS(uint8_t); break;
     case 2: REVERSE_AS(uint16_t); break;
     case 4: REVERSE_AS(uint32_t); break;
+    case 8: REVERSE_AS(uint64_t); break;
     default: copy_stepping(dst, size, src, -size, n, size);
     }
 }

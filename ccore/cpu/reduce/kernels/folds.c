@@ -245,6 +245,15 @@ TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 COMPLEX_SUM(sum_c64, sum_f32)
 COMPLEX_SUM(sum_c128, sum_f64)
 
+/* And a row's sum of squares is that of its parts. */
+#define COMPLEX_SQUARES(name, real)                                                                \
+    static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                             int64_t cols, int64_t position) {                                     \
+        real##_along(acc, x, row_stride, rows, 2 * cols, position);                                \
+    }
+COMPLEX_SQUARES(squares_c64, squares_f32)
+COMPLEX_SQUARES(squares_c128, squares_f64)
+
 #include "cpu/reduce/kernels/short_sums.h"
 
 /* Adds each two neighbouring fields of `bits` bits into one twice as wide. */
@@ -310,8 +319,8 @@ const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
         [TN_BFLOAT16] = {FOLDER(sum_bf16)},
         [TN_FLOAT32] = {FOLDER(sum_f32), FOLDER(squares_f32), FOLDER(product_f32), EXTREMES(f32)},
         [TN_FLOAT64] = {FOLDER(sum_f64), FOLDER(squares_f64), FOLDER(product_f64), EXTREMES(f64)},
-        [TN_COMPLEX64] = {FOLDER(sum_c64)},
-        [TN_COMPLEX128] = {FOLDER(sum_c128)},
+        [TN_COMPLEX64] = {FOLDER(sum_c64), {squares_c64_along, NULL}},
+        [TN_COMPLEX128] = {FOLDER(sum_c128), {squares_c128_along, NULL}},
     },
     {
         [TN_FLOAT16] = {{short_f16_along, NULL}},

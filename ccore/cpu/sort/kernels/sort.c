@@ -179,41 +179,46 @@ TN_INLINE unsigned lanes_under(vu8 v, uint64_t pivot, int size) {
 #endif
 }
 
-/* Neither side gets ahead of the reading, so whole vectors can be stored on both. */
-TN_INLINE int64_t deal(char *lows, char *highs, const char *keys, const char *items, int64_t n,
-                       uint64_t pivot, bool refuses_pivot, int size) {
+/* No side gets ahead of the reading, so whole vectors can be stored on each. Without `equals`, the
+ * pivot's copies are high. */
+TN_INLINE int64_t deal(char *lows, char *highs, tn_equal_items *equals, const char *keys,
+                       const char *items, int64_t n, uint64_t pivot, int size) {
     const int lanes = TN_VBYTES / size;
-    int64_t i = 0, low = 0;
-    unsigned met = 0;
+    int64_t i = 0, low = 0, same = 0;
     for (; i + lanes <= n; i += lanes) {
         const vu8 key = tn_load_u8(keys + i * size), v = tn_load_u8(items + i * size);
         const unsigned under = lanes_under(key, pivot, size);
-        if (refuses_pivot) met |= under ^ lanes_under(key, pivot + 1, size);
+        const unsigned most = equals ? lanes_under(key, pivot + 1, size) : under;
         tn_store_u8(lows + low * size, tn_compress(v, under, size));
-        tn_store_u8(highs + (i - low) * size, tn_compress(v, under ^ ((1u << lanes) - 1), size));
+        tn_store_u8(highs + (i - low - same) * size,
+                    tn_compress(v, most ^ ((1u << lanes) - 1), size));
         low += __builtin_popcount(under);
+        if (TN_LIKELY(most == under)) continue;
+        tn_store_u8(equals->items + same * size, tn_compress(v, most ^ under, size));
+        same += __builtin_popcount(most ^ under);
     }
     for (; i < n; i++) {
         const uint64_t key = key_at(keys, i, size), item = key_at(items, i, size);
         memcpy(lows + low * size, &item, (size_t)size);
-        memcpy(highs + (i - low) * size, &item, (size_t)size);
+        memcpy(highs + (i - low - same) * size, &item, (size_t)size);
         low += key < pivot;
-        met |= refuses_pivot && key == pivot;
+        if (equals && key == pivot) memcpy(equals->items + same++ * size, &item, (size_t)size);
     }
-    return met ? -1 : low;
+    if (equals) equals->count = same;
+    return low;
 }
 
-#define VECTOR_SORT(size)                                                                    \
-    static void network_##size(void *to, const void *from, int64_t rows, int64_t n) {        \
-        network(to, from, rows, n, size);                                                    \
-    }                                                                                        \
-    static int64_t partition_##size(void *lows, void *highs, const void *from, int64_t n,    \
-                                    uint64_t pivot) {                                        \
-        return deal(lows, highs, from, from, n, pivot, false, size);                         \
-    }                                                                                        \
-    static int64_t deal_##size(void *lows, void *highs, const void *keys, const void *items, \
-                               int64_t n, uint64_t pivot) {                                  \
-        return deal(lows, highs, keys, items, n, pivot, true, size);                         \
+#define VECTOR_SORT(size)                                                                         \
+    static void network_##size(void *to, const void *from, int64_t rows, int64_t n) {             \
+        network(to, from, rows, n, size);                                                         \
+    }                                                                                             \
+    static int64_t partition_##size(void *lows, void *highs, const void *from, int64_t n,         \
+                                    uint64_t pivot) {                                             \
+        return deal(lows, highs, NULL, from, from, n, pivot, size);                               \
+    }                                                                                             \
+    static int64_t deal_##size(void *lows, void *highs, tn_equal_items *equals, const void *keys, \
+                               const void *items, int64_t n, uint64_t pivot) {                    \
+        return deal(lows, highs, equals, keys, items, n, pivot, size);                            \
     }
 VECTOR_SORT(4)
 VECTOR_SORT(8)
