@@ -207,6 +207,8 @@ def reduce(
         raise ValueError(f"{op}: takes one axis, since the order of its operands matters")
     rows, kept = as_rows(t, axis, op)
     start = _IDENTITIES.get(name) if initial is None else initial
+    if initial is None and where is True and rows.shape[-1] and name.startswith("bitwise"):
+        start = None  # It would change nothing.
     if start is not None:
         start = cast(among(start, t), t.dtype)
         first = tn.broadcast_to(start, (*rows.shape[:-1], 1))

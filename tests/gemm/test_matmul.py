@@ -49,6 +49,7 @@ LARGE = [
     (300, 7, 300),
     (70, 5000, 1),
     (3000, 3, 3),
+    (1, 1, 40_001),
     (2, 3, 70_001),
 ]
 
@@ -107,6 +108,14 @@ def test_a_few_rows_times_a_row_major_matrix(rng, dtype):
     b = random_values(rng, (141, 599), dtype)
     for rows in few(range(3, 26)):
         check_matmul(random_values(rng, (rows, 141), dtype), b, dtype, dtype)
+
+
+@pytest.mark.parametrize(("first", "second"), [("uint8", "float64"), ("bfloat16", "float32")])
+def test_many_short_rows_of_another_dtype(rng, first, second):
+    for n, k in few([(1, 3), (3, 3), (16, 16), (5, 1), (7, 13)]):
+        a, b = random_values(rng, (2, 2501, k), first), random_values(rng, (k, n), second)
+        check_matmul(a, b, first, second)
+        check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
 
 
 def test_matmul_agrees_with_nested_loops(rng):

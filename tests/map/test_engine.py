@@ -196,3 +196,50 @@ def test_whole_vectors_of_every_kind_of_length(rng, dtype):
             assert t.sum(dtype=wide).item() == x.sum(dtype=wide)
             assert (t.max().item(), t.min().item()) == (x.max(), x.min())
             np.testing.assert_allclose(t.mean().item(), x.sum(dtype=wide) / length, 1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 3, 16, 17])
+def test_a_few_columns_of_many_rows(count, rng):
+    for shape in (15, 9), (16, 9), (40_001, 5), (3, 300, 40):
+        x = rng.integers(0, 100, shape).astype(rng.choice(["uint8", "float32", "complex128"]))
+        i = rng.integers(-shape[-1], shape[-1], count)
+        assert_array_equal(tn.asarray(x)[..., i], x[..., i])
+        assert_array_equal(tn.asarray(x)[..., ::-2, i], x[..., ::-2, i])
+        t, values = tn.array(x), rng.integers(0, 100, (*shape[:-1], count))
+        t[..., i] = x[..., i] = values
+        assert_array_equal(t, x)
+        i[-1] = shape[-1]
+        with pytest.raises(IndexError, match=f"index {shape[-1]} is out of bounds"):
+            t[..., i]
+        with pytest.raises(IndexError, match=f"index {shape[-1]} is out of bounds"):
+            t[..., i] = 0
+        assert_array_equal(t, x)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (7, 4), (4, 7), (2, 15), (15, 2)])
+def test_stacks_of_tiny_transposes(shape, rng):
+    for dtype in "uint8", "float32", "float64":
+        x = rng.integers(0, 100, (2, 5003, *shape)).astype(dtype)[:, 1:]
+        assert_array_equal(tn.asarray(x).mT.copy(), x.mT)
+        assert_array_equal(tn.asarray(x).mT * x.mT.copy(), x.mT * x.mT)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_results_that_run_backwards(dtype, rng):
+    x = rng.integers(-9, 9, (3, 70, 501)).astype(dtype)
+    for key in np.s_[::-1], np.s_[..., ::-1], np.s_[::-1, ::-2, ::-1], np.s_[:, ::-1, ::-3]:
+        t, want = tn.array(x), x.copy()
+        for xp, target in (tn, t), (np, want):
+            target[key] *= target[key] + target[0, 0, : target[key].shape[-1]]
+            xp.negative(target[key], out=target[key][::-1, ::-1])
+        assert_array_equal(t, want)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_norms_of_complex_numbers(dtype, rng):
+    for shape in (7,), (70_001,), (33, 1001), (1001, 3):
+        x = (rng.standard_normal((*shape, 2)) @ [1e25, 1e25j]).astype(dtype)
+        for axis in None, 0, -1:
+            want = np.linalg.norm(x.astype("complex128"), axis=axis)
+            got = tn.linalg.norm(tn.asarray(x), axis=axis)
+            assert_allclose(got, want, 50 * np.finfo(dtype).eps)

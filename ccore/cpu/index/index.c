@@ -64,7 +64,7 @@ static tn_status index_offsets(tn_tensor *offsets, const tn_tensor *indices, int
 }
 
 enum { PLAIN, BASE, OFFSETS };
-enum { LONGEST_UNIT = 16384, FETCH_AHEAD = 64, FAR_BYTES = 1 << 20 };
+enum { LONGEST_UNIT = 16384, FETCH_AHEAD = 64, FAR_BYTES = 1 << 20, BAND = 256 };
 
 typedef struct {
     tn_iter iter;
@@ -77,6 +77,7 @@ typedef struct {
     bool far; /* Whether the picked units are too far apart to stay in the cache. */
     int64_t
         next_bytes; /* Of the next row of `base`, if nearly all its cache lines will be picked. */
+    int64_t columns, column_steps[3]; /* A short axis that `iter` lacks, or just one column. */
 } job;
 
 /* Reads an offset once, since another thread may change an index. False if it is a wrong one. */
@@ -184,6 +185,17 @@ static void move_run(job *j, char *const *at, int64_t n) {
     }
 }
 
+/* A few columns are moved one after the other, in bands of rows that stay in the cache. */
+static void move_columns(job *j, char *const *at, int64_t n) {
+    for (int64_t top = 0; top < n; top += BAND)
+        for (int64_t c = 0; c < j->columns; c++) {
+            char *start[3];
+            for (int k = 0; k < 3; k++)
+                start[k] = at[k] + top * j->iter.strides[0][k] + c * j->column_steps[k];
+            move_row(j, start, tn_min(BAND, n - top));
+        }
+}
+
 /* Units [begin, end), in row-major order. */
 static void move_range(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
@@ -201,7 +213,7 @@ static void move_range(void *context, int64_t begin, int64_t end, int slot) {
             __builtin_prefetch(
                 (const void *)((uintptr_t)at[BASE] + (uintptr_t)(iter->strides[1][BASE] + i)), 0,
                 2);
-        move_run(j, at, n);
+        j->columns > 1 ? move_columns(j, at, n) : move_run(j, at, n);
         begin += n;
     }
 }
@@ -216,9 +228,14 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
                  (const tn_tensor *[]){plain, base, offsets});
     tn_iter_merge(iter, 1);
     const int64_t *steps = iter->strides[0];
-    if (!steps[OFFSETS] && steps[PLAIN] == j->itemsize && steps[BASE] == j->itemsize &&
-        iter->sizes[0] * j->itemsize <= LONGEST_UNIT && iter->ndim > 1) {
-        j->unit *= iter->sizes[0];
+    const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
+                       steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
+    const bool is_narrow = iter->ndim > 1 && steps[OFFSETS] && iter->sizes[0] <= 16 &&
+                           !iter->strides[1][OFFSETS] && iter->sizes[1] >= 16;
+    j->columns = is_narrow ? iter->sizes[0] : 1;
+    memcpy(j->column_steps, steps, sizeof j->column_steps);
+    if (joins) j->unit *= iter->sizes[0];
+    if (joins || is_narrow) {
         tn_iter_move_axis(iter, iter->ndim - 1, 0);
         iter->ndim--;
     }
@@ -227,7 +244,8 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     j->far = reach >= FAR_BYTES && !steps[BASE] && !distinct;
     const bool by_rows = j->size && j->stride > 0 && steps[OFFSETS] && iter->ndim > 1;
     j->next_bytes = by_rows && !j->far && reach <= 32 * iter->sizes[0] ? reach : 0;
-    const double each = (steps[OFFSETS] || iter->sizes[0] < 8) + (double)j->unit / 32;
+    const double each = (steps[OFFSETS] || iter->sizes[0] < 8) + (double)j->unit / 32 +
+                        0.3 * (double)(j->columns - 1);
     /* Where a scatter's offsets may repeat, one thread does all, so that the last wins. */
     tn_parallel_for(units, j->scatters && !distinct ? 1 : tn_threads_for((double)units * each),
                     move_range, j);

@@ -63,21 +63,19 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 /* Picks axis 1. If an operand runs faster along some other axis than along axis 0, it is that axis,
- * and the tiles are transposes; this returns true. */
+ * and the tiles are transposes; this returns true. A far longer axis beats one of tiny tiles. */
 static bool choose_rows(tn_iter *iter) {
-    for (int k = 0; k < iter->operands; k++) {
-        int fastest = 0;
+    int fastest = 0;
+    for (int k = 0; k < iter->operands && !fastest; k++)
         for (int d = 1; d < iter->ndim; d++)
             if (iter->strides[d][k] &&
                 tn_abs(iter->strides[d][k]) < tn_abs(iter->strides[fastest][k]))
                 fastest = d;
-        if (!fastest) continue;
-        tn_iter_move_axis(iter, 1, fastest);
-        return true;
-    }
-    for (int d = 2; d < iter->ndim && iter->sizes[0] * iter->sizes[1] < 64; d++)
+    if (fastest) tn_iter_move_axis(iter, 1, fastest);
+    const int64_t tiny = !fastest ? 64 : iter->sizes[1] < 8 ? 32 : 0;
+    for (int d = 2; d < iter->ndim && iter->sizes[0] * iter->sizes[1] < tiny; d++)
         if (iter->sizes[d] > 8 * iter->sizes[1]) tn_iter_move_axis(iter, 1, d);
-    return false;
+    return fastest;
 }
 
 /* Turns round the axes that the first output runs back along, so that it is written in place. */
