@@ -118,6 +118,16 @@ def test_many_short_rows_of_another_dtype(rng, first, second):
         check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [("bfloat16",) * 2, ("int8",) * 2, ("bool",) * 2, ("float16", "float64")]
+)
+def test_stacks_of_tiny_products_in_other_dtypes(rng, first, second):
+    for m, n, k in few([(3, 3, 3), (4, 1, 4), (1, 5, 2), (2, 3, 1), (16, 16, 16), (1, 1, 7)]):
+        a, b = random_values(rng, (3, 401, m, k), first), random_values(rng, (401, k, n), second)
+        check_matmul(a, b, first, second)
+        check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
+
+
 def test_matmul_agrees_with_nested_loops(rng):
     a, b = random_array(rng, (9, 20), "int32"), random_array(rng, (20, 18), "int32")
     want = [[sum(a[i, p] * b[p, j] for p in range(20)) for j in range(18)] for i in range(9)]

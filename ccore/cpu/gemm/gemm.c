@@ -142,6 +142,7 @@ static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
 
 static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, const tn_blas *blas,
                                 int threads, bool try_pairs) {
+    if (!blas && tn_gemm_try_tiny(gemm, batch, threads)) return TN_OK;
     atomic_bool spoilt = false;
     tiling t;
     t.gemm = gemm;

@@ -47,6 +47,9 @@ tn_status tn_cpu_gemm_prepacked(const tn_gemm *gemm, const tn_batch *batch);
 /* One product of a batch. */
 tn_gemm tn_gemm_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index);
 
+/* Multiplies a stack of tiny matrices that need converting, or returns false if this is none. */
+bool tn_gemm_try_tiny(const tn_gemm *gemm, const tn_batch *batch, int threads);
+
 /* Plans `gemm`, whose k is not 0. The plan also serves any problem of the same strides and dtypes
  * that is no larger. With a NULL `blas` it is native. */
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas);

@@ -303,12 +303,9 @@ static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spac
         a = (tn_block){space->a, g->k * tn_itemsize(g->compute), tn_itemsize(g->compute)};
         tn_cpu_convert(a, g->compute, tn_block_of(g->a), g->a.dtype, g->m, g->k);
     }
-    plan->kernels->small(&(tn_gemm_block){.rows = g->m,
-                                          .cols = g->n,
-                                          .depth = g->k,
-                                          .a = a,
-                                          .b = tn_block_of(g->b),
-                                          .c = space->sums.data,
+    const tn_block b =
+        plan->copy_b ? converted(space->b, g->b, g->compute, g->k, g->n) : tn_block_of(g->b);
+    plan->kernels->small(&(tn_gemm_block){g->m, g->n, g->k, a, b, .c = space->sums.data,
                                           .c_stride = space->sums.row_stride});
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
@@ -316,11 +313,13 @@ static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spac
 static void plan_small(tn_gemm_plan *plan, const tn_gemm *g) {
     plan->method = small;
     plan->copy_a = !tn_reads_as(g->a.dtype, g->compute);
-    if (!plan->copy_a && !plan->copy_c && !tn_gemm_has_epilogue(g))
+    plan->copy_b = !tn_reads_as(g->b.dtype, g->compute);
+    if (!plan->copy_a && !plan->copy_b && !plan->copy_c && !tn_gemm_has_epilogue(g))
         plan->direct = plan->kernels->small;
     const int64_t row_bytes = g->k * tn_itemsize(g->compute);
     plan->rows = tn_min(g->m, plan->copy_a ? SLAB_BYTES / row_bytes / 4 * 4 : 1024);
     if (plan->copy_a) plan->a_bytes = tn_round_up(plan->rows * row_bytes, 64);
+    if (plan->copy_b) plan->b_bytes = g->k * tn_padded_stride(g->n * tn_itemsize(g->compute));
     plan->cols = g->n;
     plan->row_step = 4;
     plan->col_step = TN_GEMM_SMALL;
@@ -368,7 +367,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
     *flipped = false;
     if (real && g->k <= TN_GEMM_SMALL && g->n <= TN_GEMM_SMALL &&
-        tn_reads_as(g->b.dtype, g->compute) && (g->m <= 64 || g->n > 4 || tn_has_rows(g->a, g->k)))
+        (g->m <= 64 || g->n > 4 || tn_has_rows(g->a, g->k)))
         return SMALL;
     const bool c_runs_down = tn_runs_down(g->c, g->m, g->n);
     if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
