@@ -13,7 +13,7 @@ _OURS = {
     "arrays": """array_equiv asanyarray asarray_chkfinite ascontiguousarray asfortranarray copy
         flatiter iscomplexobj isfortran isrealobj isscalar may_share_memory ndarray ndenumerate ndim
         ravel require shape shares_memory size""",
-    "calculus": "convolve correlate ediff1d gradient interp polyval trapezoid unwrap vander",
+    "calculus": "ediff1d gradient interp polyval trapezoid unwrap vander",
     "grids": """c_ diag_indices diag_indices_from diagflat fromfunction geomspace identity indices
         ix_ logspace mask_indices mgrid ogrid r_ tri tril_indices tril_indices_from triu_indices
         triu_indices_from""",
@@ -37,6 +37,7 @@ _OURS = {
         nanmean nanmin nanprod nanstd nansum nanvar ptp""",
     "sets": """argpartition intersect1d lexsort partition setdiff1d setxor1d sort_complex top_k
         union1d unique""",
+    "sliding": "convolve correlate",
 }
 # These compute on no array, so they are NumPy's own objects.
 _NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtypes errstate euler_gamma

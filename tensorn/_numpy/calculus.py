@@ -1,28 +1,20 @@
-"""Functions of sampled signals: derivatives, integrals, interpolation, convolution, polynomials."""
+"""Functions of sampled signals: derivatives, integrals, interpolation and polynomials."""
 
 import math
 import operator
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, float32, float64, int64
+from tensorn._array.dtypes import check_cast, float64, int64
 from tensorn._array.operands import delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis
-from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
-from tensorn._core.operands import among, are_plain, cast, is_inexact, result_type, together
-from tensorn._core.primitives.views import strided
+from tensorn._core.operands import among, cast, is_inexact, result_type, together
 from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, inexact, real_only, vector
-from tensorn._numpy.primitives import SLIDE
-from tensorn._typing import ArrayLike, Axes, DType
-
-_MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
-_FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
-_LONG_SIGNAL = 1 << 15
-_MOST_MASKED = 1 << 18  # Products that are held at once.
+from tensorn._typing import ArrayLike, Axes
 
 
 def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
@@ -154,76 +146,6 @@ def interp(
     if right is not None:
         result = tn.where(at > knots[-1], right, result)
     return delivered(result)
-
-
-@tn.fuse
-def _weigh(result: Tensor, *pairs: Tensor) -> None:
-    terms = [x * weight for x, weight in zip(pairs[::2], pairs[1::2], strict=True)]
-    result[...] = sum(terms[1:], terms[0])
-
-
-def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
-    """The products of a kernel with each window of a signal that has zeros at its ends."""
-    size = kernel.size
-    count = signal.size + before + after - size + 1
-    if size <= _MOST_SLID and signal.dtype in (float64, float32) and are_plain(signal, kernel):
-        found: Tensor = apply(SLIDE, (signal, kernel), (before, after))
-        return found
-
-    if size <= _FEW_TAPS and signal.size >= _LONG_SIGNAL and signal.itemsize >= 4:
-        result, whole = tn.empty(count, signal.dtype, device=signal.device), signal.size - size + 1
-        pairs = [t for i in range(size) for t in (signal[i : i + whole], kernel[i])]
-        _weigh(result[before : before + whole], *pairs)
-        result[: before + 1] = _slid(signal[:size], kernel, before, 0)
-        result[-after - 1 :] = _slid(signal[-size:], kernel, 0, after)
-        return result
-
-    def windows(t: Tensor) -> Tensor:
-        return strided(tn.pad(t, (before, after)), (count, size), (1, 1))
-
-    if is_inexact(kernel) and before + after and not tn.isfinite(kernel).all():
-        # The zeros at the ends must not meet an infinity or a NaN.
-        is_real, samples = windows(tn.ones_like(signal, bool)), windows(signal)
-        step = max(_MOST_MASKED // size, 1)
-        parts = (slice(start, start + step) for start in range(0, count, step))
-        return tn.concat([tn.where(is_real[s], samples[s] * kernel, 0).sum(1) for s in parts])
-    return windows(signal) @ kernel
-
-
-def _signal(op: str, t: Tensor, dtype: DType) -> Tensor:
-    if not t.size:
-        raise ValueError(f"{op}: an operand is empty")
-    return cast(vector(op, "each operand", t if t.ndim else t[None]), dtype)
-
-
-def _signals(op: str, a: ArrayLike, v: ArrayLike) -> tuple[Tensor, Tensor]:
-    x, y = together(a, v)
-    dtype = result_type(x, y)
-    return _signal(op, x, dtype), _signal(op, y, dtype)
-
-
-def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f'{op}: mode must be "full", "same" or "valid", got {mode!r}')
-    if mode == "same":
-        return size // 2, (size - 1) // 2
-    return (size - 1, size - 1) if mode == "full" else (0, 0)
-
-
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
-    """The discrete convolution of two vectors."""
-    x, y = _signals("convolve", a, v)
-    longer, shorter = (x, y) if x.size >= y.size else (y, x)
-    return _slid(longer, shorter[::-1].clone(), *_margins("convolve", mode, shorter.size))
-
-
-def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
-    """The sums of `a[n + k] * conj(v[n])` for each shift k."""
-    x, y = _signals("correlate", a, v)
-    margins = _margins("correlate", mode, min(x.size, y.size))
-    if x.size >= y.size:
-        return _slid(x, y.conj(), *margins)
-    return _slid(y.conj(), x, *margins)[::-1].clone()
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:

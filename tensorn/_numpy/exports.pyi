@@ -91,8 +91,6 @@ from tensorn._numpy.arrays import require as require
 from tensorn._numpy.arrays import shape as shape
 from tensorn._numpy.arrays import shares_memory as shares_memory
 from tensorn._numpy.arrays import size as size
-from tensorn._numpy.calculus import convolve as convolve
-from tensorn._numpy.calculus import correlate as correlate
 from tensorn._numpy.calculus import ediff1d as ediff1d
 from tensorn._numpy.calculus import gradient as gradient
 from tensorn._numpy.calculus import interp as interp
@@ -265,3 +263,5 @@ from tensorn._numpy.sets import sort_complex as sort_complex
 from tensorn._numpy.sets import top_k as top_k
 from tensorn._numpy.sets import union1d as union1d
 from tensorn._numpy.sets import unique as unique
+from tensorn._numpy.sliding import convolve as convolve
+from tensorn._numpy.sliding import correlate as correlate

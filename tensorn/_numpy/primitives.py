@@ -8,7 +8,7 @@ from tensorn._core.dispatch import Primitive
 from tensorn._core.operands import are_plain, kind_of
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.kernels import FOLDS, fold, partition_rows, slide
+from tensorn._numpy.kernels import FOLDS, fold, partition_rows
 from tensorn._typing import DType
 
 
@@ -57,12 +57,6 @@ def _fold_along(x: Tensor, name: str) -> Tensor:
     return totals.astype(x.dtype, copy=False)
 
 
-def _slide(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
-    result = empty(signal.size + before + after - kernel.size + 1, signal.dtype)
-    slide(result, signal.contiguous(), kernel.contiguous(), before)
-    return result
-
-
 def _partition(x: Tensor, kth: int, indices: bool) -> Tensor:
     result = empty(x.shape, int64 if indices else x.dtype)
     partition_rows(result, x.contiguous(), kth, indices)
@@ -72,5 +66,4 @@ def _partition(x: Tensor, kth: int, indices: bool) -> Tensor:
 FOLD_AT = Primitive("fold_at", _fold_at, "start places values", "name")
 FOLD_RUNS = Primitive("fold_runs", _fold_runs, "x starts", "name")
 FOLD_ALONG = Primitive("fold_along", _fold_along, "x", "name")
-SLIDE = Primitive("slide", _slide, "signal kernel", "before after")
 PARTITION = Primitive("partition", _partition, "x", "kth indices")

@@ -22,7 +22,7 @@ STATEMENT = re.compile(
 LAYERS = {
     "_core": set(),
     "_array": {"_core", "_typing"},
-    "_numpy": {"_core", "_typing", "_array", ""},  # The last is the package itself.
+    "_numpy": {"_core", "_typing", "_array", "_transforms", ""},  # The last is the package.
     "_layers": {"_core", "_typing", "_array"},
     "_transforms": {"_core", "_typing", "_array", "_layers"},
 }

@@ -1,5 +1,7 @@
 """NumPy's functions at the sizes where the CPU gives them kernels of their own."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from gradient_support import check_gradient
@@ -172,6 +174,41 @@ def greatest_at(x):
 )
 def test_gradients(rng, f, wrap):
     check_gradient(wrap(f), rng.permutation(300) / 100, rng=rng)
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_gradients_of_filters(rng, mode):
+    for sizes, unit in [((9, 4), 0), ((3, 8), 1j), ((5, 5), 0), ((1, 1), 0), ((150, 70), 0)]:
+        x, k = (rng.standard_normal((n, 2)) @ [1, unit] for n in sizes)
+        for f in tn.convolve, tn.correlate:
+            with described(sizes, f):
+                check_gradient(partial(f, mode=mode), x, k, rng=rng, order=2)
+
+
+@pytest.mark.once
+def test_a_long_filters_gradient_holds_no_windows(rng):
+    x, k, g = (rng.integers(-9, 9, n).astype(float) for n in (20_000, 3000, 17_001))
+    pool, operands = tn.default_pool(), (tn.asarray(x), tn.asarray(k))
+    pool.purge()
+    got = tn.grad(lambda x, k: tn.correlate(x, k) @ tn.asarray(g), (0, 1))(*operands)
+    np.testing.assert_array_equal(got[0], np.convolve(g, k))
+    np.testing.assert_array_equal(got[1], np.correlate(x, g))
+    assert pool.stats().cached < g.size * k.nbytes // 8
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+def test_a_gap_that_is_masked_out_spoils_no_filters_gradient():
+    def loss(x, k):
+        y = tn.correlate(x, k)
+        return tn.where(tn.isnan(y), 0, y * y).sum()
+
+    x, k = tensor(np.array([1, 2, 3, np.nan, 4, 5])), tensor(np.array([1.0, -2]))
+    of_x, of_k = tn.grad(loss, (0, 1))(x, k)
+    assert of_x.tolist() == [-6, 4, 16, 0, -12, 24]
+    assert of_k.tolist() == [-6 - 16 - 48, -12 - 24 - 60]
 
 
 @pytest.mark.once

@@ -1,6 +1,6 @@
 """The rules for gradients, one module for each family. Importing this gives them to the primitives.
 
-The rules of `linalg` and `fft` are in those packages, which load on first use.
+The rules of `linalg`, `fft` and `convolve` are with those, which load on first use.
 """
 
 import pkgutil

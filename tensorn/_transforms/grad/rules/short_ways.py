@@ -3,5 +3,5 @@
 from tensorn._transforms.grad.steps import reasons
 
 # They load on first use.
-for name in ("fold_along", "fold_at", "fold_runs", "partition", "slide"):
+for name in ("fold_along", "fold_at", "fold_runs", "partition"):
     reasons[name] = "this kernel has no derivative; its function composes other primitives"

@@ -1,0 +1,135 @@
+"""`convolve` and `correlate`, which slide a kernel along a signal, and their gradient."""
+
+from typing import Any
+
+import tensorn as tn
+from tensorn._array.dtypes import float32, float64
+from tensorn._core.dispatch import Primitive, apply
+from tensorn._core.operands import (
+    are_plain,
+    cast,
+    in_common_dtype,
+    is_inexact,
+    result_type,
+    together,
+)
+from tensorn._core.primitives.views import strided
+from tensorn._core.tensor import Tensor
+from tensorn._numpy.common import vector
+from tensorn._numpy.kernels import slide
+from tensorn._transforms.grad.graph import NOT_FINITE
+from tensorn._transforms.grad.steps import Ruled, Step, rule
+from tensorn._typing import ArrayLike, DType
+
+_MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
+_FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
+_LONG_SIGNAL = 1 << 15
+_MOST_MASKED = 1 << 18  # Products that are held at once.
+
+
+@tn.fuse
+def _weigh(result: Tensor, *pairs: Tensor) -> None:
+    terms = [x * weight for x, weight in zip(pairs[::2], pairs[1::2], strict=True)]
+    result[...] = sum(terms[1:], terms[0])
+
+
+def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
+    """The products of a kernel with each window of a signal that has zeros at its ends."""
+    size = kernel.size
+    count = signal.size + before + after - size + 1
+    is_short = size <= min(_MOST_SLID, signal.size)
+    if is_short and signal.dtype in (float64, float32) and are_plain(signal, kernel):
+        result = tn.empty(count, signal.dtype)
+        slide(result, signal.contiguous(), kernel.contiguous(), before)
+        return result
+
+    if size <= _FEW_TAPS and signal.size >= _LONG_SIGNAL and signal.itemsize >= 4:
+        result, whole = tn.empty(count, signal.dtype, device=signal.device), signal.size - size + 1
+        pairs = [t for i in range(size) for t in (signal[i : i + whole], kernel[i])]
+        _weigh(result[before : before + whole], *pairs)
+        result[: before + 1] = _slid(signal[:size], kernel, before, 0)
+        result[-after - 1 :] = _slid(signal[-size:], kernel, 0, after)
+        return result
+
+    def windows(t: Tensor) -> Tensor:
+        return strided(tn.pad(t, (before, after)), (count, size), (1, 1))
+
+    if is_inexact(kernel) and before + after and not tn.isfinite(kernel).all():
+        # The zeros at the ends must not meet an infinity or a NaN.
+        is_real, samples = windows(tn.ones_like(signal, bool)), windows(signal)
+        step = max(_MOST_MASKED // size, 1)
+        parts = (slice(start, start + step) for start in range(0, count, step))
+        return tn.concat([tn.where(is_real[s], samples[s] * kernel, 0).sum(1) for s in parts])
+    return windows(signal) @ kernel
+
+
+SLIDE = Primitive("slide", _slid, "signal kernel", "before after")
+
+
+def _slide(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
+    result: Tensor = apply(SLIDE, (signal, kernel), (before, after))
+    return result
+
+
+@rule("slide")
+def _slide_back(step: Step, signal: Tensor, kernel: Tensor, before: int, after: int) -> Ruled:
+    """Both gradients are slides too, so the windows are never stored."""
+    needs, taps = step.needs, kernel.size
+    samples, weights = step.save(signal, needs[1]), step.save(kernel, needs[0])
+
+    def spread(g: Tensor, by: Tensor) -> Tensor:
+        g, by = in_common_dtype(g, by)
+        return _slide(g, by[::-1].clone(), taps - 1 - before, taps - 1 - after)
+
+    def reached(live: Tensor) -> Tensor:
+        return spread(cast(live != 0, float32), tn.ones(taps, float32, device=live.device))
+
+    def of_kernel(g: Tensor, live: Tensor | None) -> Tensor:
+        x = samples() if live is None else tn.where(reached(live), samples(), 0)
+        x, g = in_common_dtype(x, g)
+        return _slide(x, g.contiguous(), before, after)
+
+    def backward(g: Tensor, live: Tensor | None) -> list[Any]:
+        return [
+            spread(g, weights()) if needs[0] else None,
+            of_kernel(g, live) if needs[1] else None,
+        ]
+
+    step.guard(lambda live: [reached(live), live.sum()], NOT_FINITE, wants_live=True)
+    return step.run(), backward
+
+
+def _signal(op: str, t: Tensor, dtype: DType) -> Tensor:
+    if not t.size:
+        raise ValueError(f"{op}: an operand is empty")
+    return cast(vector(op, "each operand", t if t.ndim else t[None]), dtype)
+
+
+def _signals(op: str, a: ArrayLike, v: ArrayLike) -> tuple[Tensor, Tensor]:
+    x, y = together(a, v)
+    dtype = result_type(x, y)
+    return _signal(op, x, dtype), _signal(op, y, dtype)
+
+
+def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f'{op}: mode must be "full", "same" or "valid", got {mode!r}')
+    if mode == "same":
+        return size // 2, (size - 1) // 2
+    return (size - 1, size - 1) if mode == "full" else (0, 0)
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
+    """The discrete convolution of two vectors."""
+    x, y = _signals("convolve", a, v)
+    longer, shorter = (x, y) if x.size >= y.size else (y, x)
+    return _slide(longer, shorter[::-1].clone(), *_margins("convolve", mode, shorter.size))
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
+    """The sums of `a[n + k] * conj(v[n])` for each shift k."""
+    x, y = _signals("correlate", a, v)
+    margins = _margins("correlate", mode, min(x.size, y.size))
+    if x.size >= y.size:
+        return _slide(x, y.conj(), *margins)
+    return _slide(y.conj(), x, *margins)[::-1].clone()
