@@ -243,3 +243,20 @@ def test_norms_of_complex_numbers(dtype, rng):
             want = np.linalg.norm(x.astype("complex128"), axis=axis)
             got = tn.linalg.norm(tn.asarray(x), axis=axis)
             assert_allclose(got, want, 50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("name", ["exp", "sign", "reciprocal"])
+def test_rare_complex_numbers_among_ordinary_ones(name, dtype, rng):
+    info = np.finfo(dtype)
+    rare = [0, -0.0, np.inf, -np.inf, np.nan, 1e6, np.log(info.max) + 0.2, np.log(info.tiny) - 3]
+    parts = (rng.standard_normal((1001, 2)) * 9).astype(info.dtype)
+    parts.flat[rng.integers(0, parts.size, 300)] = rng.choice(rare, 300)
+    x = parts.view(dtype)[:, 0]
+    got = getattr(tn, name)(t := tn.array(x), out=t).numpy()
+    assert_array_equal(got, [getattr(tn, name)(x[i : i + 1]).item() for i in range(x.size)])
+    with np.errstate(all="ignore"):
+        want = getattr(np, name)(x.astype("clongdouble")).astype(dtype)
+    agreed = np.isfinite(x) & (x != 0) | (name == "exp")
+    for ours, theirs in (got.real, want.real), (got.imag, want.imag):
+        assert_allclose(ours[agreed], theirs[agreed], 4 * info.eps, info.tiny)

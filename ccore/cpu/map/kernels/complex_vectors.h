@@ -102,30 +102,92 @@ static void FN(complex_conj)(void *out, const void *const *in, int64_t n, unsign
     FN(flip)(out, in[0], n, (const REAL[]){0, -0.0});
 }
 
-static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
-    enum { BLOCK = 256, LANES = TN_LANES(REAL) };
+static void FN(complex_reciprocal)(void *out, const void *const *in, int64_t n, unsigned uniform) {
     (void)uniform;
-    const tn_loop hypot = tn_cpu_loop(TN_OP_hypot, BY_WIDTH(TN_FLOAT32, TN_FLOAT64));
-    _Alignas(64) REAL parts[2][BLOCK];
-    for (int64_t at = 0; at < n; at += BLOCK) {
-        const int64_t count = tn_min(n - at, BLOCK);
-        const REAL *x = (const REAL *)in[0] + 2 * at;
-        int64_t k = 0;
-        for (; k + LANES <= count; k += LANES) {
-            const VEC low = FN(load)(x + 2 * k), high = FN(load)(x + 2 * k + LANES);
-            VEC real = low, imag = low;
-            TN_PICK_LANES(real, MASK, low, high, 2 * i);
-            TN_PICK_LANES(imag, MASK, low, high, 2 * i + 1);
-            FN(store)(parts[0] + k, real);
-            FN(store)(parts[1] + k, imag);
-        }
-        for (; k < count; k++) parts[0][k] = x[2 * k], parts[1][k] = x[2 * k + 1];
-        hypot((REAL *)out + at, (const void *[]){parts[0], parts[1]}, count, 0);
+    FN(complex_divide)(out, (const void *[]){(const REAL[]){1, 0}, in[0]}, n, 1);
+}
+
+/* The rest apply the real loops to blocks of real and of imaginary parts. */
+
+TN_INLINE void FN(split)(REAL parts[2][PARTS_BLOCK], const REAL *x, int64_t count) {
+    enum { LANES = TN_LANES(REAL) };
+    int64_t k = 0;
+    for (; k + LANES <= count; k += LANES) {
+        const VEC low = FN(load)(x + 2 * k), high = FN(load)(x + 2 * k + LANES);
+        VEC real = low, imag = low;
+        TN_PICK_LANES(real, MASK, low, high, 2 * i);
+        TN_PICK_LANES(imag, MASK, low, high, 2 * i + 1);
+        FN(store)(parts[0] + k, real);
+        FN(store)(parts[1] + k, imag);
+    }
+    for (; k < count; k++) parts[0][k] = x[2 * k], parts[1][k] = x[2 * k + 1];
+}
+
+TN_INLINE void FN(on_parts)(tn_op op, REAL *out, const REAL *x, const REAL *y, int64_t count) {
+    tn_cpu_loop(op, BY_WIDTH(TN_FLOAT32, TN_FLOAT64))(out, (const void *[]){x, y}, count, 0);
+}
+
+static void FN(complex_abs)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    _Alignas(64) REAL parts[2][PARTS_BLOCK];
+    for (int64_t at = 0; at < n; at += PARTS_BLOCK) {
+        const int64_t count = tn_min(n - at, PARTS_BLOCK);
+        FN(split)(parts, (const REAL *)in[0] + 2 * at, count);
+        FN(on_parts)(TN_OP_hypot, (REAL *)out + at, parts[0], parts[1], count);
     }
 }
 
+TN_INLINE bool FN(is_ordinary)(REAL size, REAL imag) {
+    const REAL most = BY_WIDTH(FLT_MAX, DBL_MAX);
+    return (size >= BY_WIDTH(FLT_MIN, DBL_MIN)) & (size <= most) & (imag >= -most) & (imag <= most);
+}
+
+/* exp or sign. An element whose size is no normal number, or that is not finite, takes the scalar
+ * loop. */
+TN_INLINE void FN(by_size)(tn_op op, REAL *out, const REAL *x, int64_t n) {
+    _Alignas(64) REAL parts[2][PARTS_BLOCK], sizes[PARTS_BLOCK], turns[2][PARTS_BLOCK];
+    for (int64_t count; n > 0; n -= count, x += 2 * count, out += 2 * count) {
+        count = tn_min(n, PARTS_BLOCK);
+        FN(split)(parts, x, count);
+        FN(on_parts)(op == TN_OP_exp ? op : TN_OP_hypot, sizes, parts[0], parts[1], count);
+        if (op == TN_OP_exp) {
+            FN(on_parts)(TN_OP_cos, turns[0], parts[1], NULL, count);
+            FN(on_parts)(TN_OP_sin, turns[1], parts[1], NULL, count);
+        }
+        int rare = 0;
+#pragma omp simd reduction(| : rare)
+        for (int64_t k = 0; k < count; k++) {
+            out[2 * k] = op == TN_OP_exp ? sizes[k] * turns[0][k] : parts[0][k] / sizes[k];
+            out[2 * k + 1] = op == TN_OP_exp ? sizes[k] * turns[1][k] : parts[1][k] / sizes[k];
+            rare |= !FN(is_ordinary)(sizes[k], parts[1][k]);
+        }
+        for (int64_t k = 0; rare && k < count; k++) {
+            if (FN(is_ordinary)(sizes[k], parts[1][k])) continue;
+            const REAL z[] = {parts[0][k], parts[1][k]};
+            tn_complex_loops.of_dtype[TN_WIDTH == 64][op](out + 2 * k, (const void *[]){z}, 1, 0);
+        }
+    }
+}
+
+static void FN(complex_exp)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    FN(by_size)(TN_OP_exp, out, in[0], n);
+}
+
+static void FN(complex_sign)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    (void)uniform;
+    FN(by_size)(TN_OP_sign, out, in[0], n);
+}
+
 static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {
-    [TN_OP_add] = FN(complex_add),           [TN_OP_subtract] = FN(complex_subtract),
-    [TN_OP_multiply] = FN(complex_multiply), [TN_OP_divide] = FN(complex_divide),
-    [TN_OP_square] = FN(complex_square),     [TN_OP_negative] = FN(complex_negative),
-    [TN_OP_conj] = FN(complex_conj),         [TN_OP_abs] = FN(complex_abs)};
+    [TN_OP_add] = FN(complex_add),
+    [TN_OP_subtract] = FN(complex_subtract),
+    [TN_OP_multiply] = FN(complex_multiply),
+    [TN_OP_divide] = FN(complex_divide),
+    [TN_OP_square] = FN(complex_square),
+    [TN_OP_negative] = FN(complex_negative),
+    [TN_OP_conj] = FN(complex_conj),
+    [TN_OP_abs] = FN(complex_abs),
+    [TN_OP_exp] = FN(complex_exp),
+    [TN_OP_sign] = FN(complex_sign),
+    [TN_OP_reciprocal] = FN(complex_reciprocal)};

@@ -1,6 +1,10 @@
 /* The loops over complex numbers that have a vector form. cpu/map/loops_complex.c has them all. */
+#include <float.h>
+
 #include "cpu/map/loops.h"
 #include "cpu/simd/shuffle.h"
+
+enum { PARTS_BLOCK = 256 };
 
 #define TN_TEMPLATE "cpu/map/kernels/complex_vectors.h"
 #include "cpu/simd/each_width.h"
