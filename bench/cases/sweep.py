@@ -25,6 +25,9 @@ def layouts() -> Iterator[Case]:
     yield row("(N, 3) column", points, "a[:, 0] * a[:, 1]")
     yield row("(N, 3) transposed", points, "a.T.contiguous()", numpy="a.T.copy()")
     yield row("(3, N) transposed", operands(a=(3, n)), "a.T.contiguous()", numpy="a.T.copy()")
+    yield row("(N, 3) reordered", points, "a[:, [2, 0, 1]]")
+    stack = operands(a=(n // 3, 3, 3))
+    yield row("(N, 3, 3) transposed", stack, "a.mT.contiguous()", numpy="a.mT.copy()")
     for axis in (0, 1):
         positive = {"a": Input((n, 3), positive=True)}
         yield row(f"(N, 3) sum {axis}", positive, f"a.sum({axis})", tolerance=1e-3)
@@ -102,6 +105,7 @@ def dtypes() -> Iterator[Case]:
     pair = operands("complex64", a=MILLION, b=MILLION)
     yield row("multiply complex64", pair, "a * b")
     yield row("abs complex64", pair, "xp.abs(a)")
+    yield row("exp complex64", pair, "xp.exp(a)")
     yield row("sum complex64", pair, "a.sum()", tolerance=1e-3)
 
 
@@ -149,6 +153,8 @@ def layers() -> Iterator[Case]:
         )
     for m, k in ((3, 100_000), (16, 10_000)):
         yield row(f"matmul, {m} long rows", operands(a=(m, k), b=(k, m)), "a @ b", tolerance=1e-3)
+    tiny = operands("bfloat16", a=(20_000, 4, 4), b=(20_000, 4, 4))
+    yield row("matmul, 4x4 bfloat16", tiny, "a @ b", numpy=None, tolerance=2e-2)
 
 
 def utilities() -> Iterator[Case]:

@@ -74,28 +74,33 @@ def _slide(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
 @rule("slide")
 def _slide_back(step: Step, signal: Tensor, kernel: Tensor, before: int, after: int) -> Ruled:
     """Both gradients are slides too, so the windows are never stored."""
-    needs, taps = step.needs, kernel.size
+    needs, length, taps = step.needs, signal.size, kernel.size
     samples, weights = step.save(signal, needs[1]), step.save(kernel, needs[0])
 
     def spread(g: Tensor, by: Tensor) -> Tensor:
-        g, by = in_common_dtype(g, by)
-        return _slide(g, by[::-1].clone(), taps - 1 - before, taps - 1 - after)
+        shorter, longer = sorted(in_common_dtype(by, g), key=len)
+        last = shorter.size - 1
+        return _slide(longer.contiguous(), shorter[::-1].clone(), last - before, last - after)
 
-    def reached(live: Tensor) -> Tensor:
-        return spread(cast(live != 0, float32), tn.ones(taps, float32, device=live.device))
-
-    def of_kernel(g: Tensor, live: Tensor | None) -> Tensor:
-        x = samples() if live is None else tn.where(reached(live), samples(), 0)
+    def gathered(g: Tensor, x: Tensor) -> Tensor:
         x, g = in_common_dtype(x, g)
         return _slide(x, g.contiguous(), before, after)
 
-    def backward(g: Tensor, live: Tensor | None) -> list[Any]:
-        return [
-            spread(g, weights()) if needs[0] else None,
-            of_kernel(g, live) if needs[1] else None,
-        ]
+    def reach(live: Tensor) -> list[Tensor]:
+        marks, ones = cast(live != 0, float32), tn.ones(length, float32, device=live.device)
+        each_tap = tn.ones(taps, float32, device=live.device)
+        return [spread(marks, each_tap), gathered(marks, ones)]
 
-    step.guard(lambda live: [reached(live), live.sum()], NOT_FINITE, wants_live=True)
+    def backward(g: Tensor, live: Tensor | None) -> list[Any]:
+        x, w = samples(), weights()
+        if live is not None:  # What no live result has met may be anything.
+            x, w = (
+                t if t is None else tn.where(met, t, 0)
+                for t, met in zip((x, w), reach(live), strict=True)
+            )
+        return [spread(g, w) if needs[0] else None, gathered(g, x) if needs[1] else None]
+
+    step.guard(reach, NOT_FINITE, wants_live=True)
     return step.run(), backward
 
 

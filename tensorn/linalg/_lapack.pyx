@@ -71,7 +71,7 @@ cdef enum:
     LEAST_TALL = 10000  # or elements, with four times as many rows as columns.
     LEAST_SHARED = 32  # Rows, and right-hand sides, for which those are shared out.
     LEAST_DIVIDED = 100  # Rows, for which eigenvectors are found on several threads.
-    LEAST_REFLECTORS = 32  # With fewer columns, a tall matrix's QR gains nothing from panels.
+    LEAST_REFLECTORS = 48  # Columns for which a tall QR gains from panels; twice that if complex.
     LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
 
@@ -133,14 +133,14 @@ cpdef bint suits_tiles(int64_t rows, int64_t columns) noexcept:
     return (is_tall or rows >= columns >= LEAST_TILED) and columns <= MOST_REDUCED
 
 
-cdef bint is_tiled(const Batch* batch) except -1:
+cdef bint is_tiled(const Batch* batch, tn_dtype dtype) except -1:
     cdef int m = batch.m, n = batch.n
     if batch.routine == SYEVD and batch.job == b"V":
         return LEAST_DIVIDED <= n <= MOST_REDUCED
     if batch.routine == GESDD:
         return suits_tiles(m, n)
-    if batch.routine in (GEQRF, ORGQR) and n >= LEAST_REFLECTORS and suits_tiles(m, n):
-        return True
+    if batch.routine in (GEQRF, ORGQR) and suits_tiles(m, n):
+        return n >= LEAST_REFLECTORS * (1 + tn_is_complex(dtype))
     if batch.routine == SYEVD:
         return LEAST_TILED <= n <= MOST_REDUCED
     if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:
@@ -251,7 +251,7 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
     choose_routine(&batch, op, name, a.dtype)
     batch.job, batch.m, batch.n, batch.k = ord(job), rows, columns, k
     batch.infos = <int32_t*>infos.ptr.data
-    batch.tiled = is_tiled(&batch) and tn_lapack_open(&batch.lapack, a.dtype)
+    batch.tiled = is_tiled(&batch, a.dtype) and tn_lapack_open(&batch.lapack, a.dtype)
     for i in range(MOST_ARRAYS):
         array = as_destination(arrays[min(i, needed - 1)])
         batch.data[i] = array.ptr.data

@@ -64,8 +64,8 @@ def test_a_fault_in_any_panel_is_reported(place):
         ("float64", (333, 195), "complete"),
         ("complex64", (256, 256), "reduced"),
         ("complex128", (230, 193), "reduced"),
-        ("float32", (1001, 33), "reduced"),
-        ("complex128", (260, 40), "complete"),
+        ("float32", (1001, 49), "reduced"),
+        ("complex128", (400, 97), "complete"),
     ],
 )
 def test_qr(rng, dtype, shape, mode, restore_threads):
@@ -147,7 +147,7 @@ def test_svd(rng, dtype, shape, full, restore_threads):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(9, 4), (25, 25), (600, 33), (20, 600)])
+@pytest.mark.parametrize("shape", [(9, 4), (25, 25), (600, 53), (20, 600)])
 def test_least_squares(rng, dtype, shape, restore_threads):
     a, b = matrix(rng, shape, dtype), matrix(rng, (shape[0], 3), dtype)
     repeated = np.concatenate([a[:, :-1], a[:, :1]], 1)

@@ -180,7 +180,14 @@ def test_gradients(rng, f, wrap):
 @pytest.mark.any_device
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 def test_gradients_of_filters(rng, mode):
-    for sizes, unit in [((9, 4), 0), ((3, 8), 1j), ((5, 5), 0), ((1, 1), 0), ((150, 70), 0)]:
+    for sizes, unit in [
+        ((9, 4), 0),
+        ((3, 8), 1j),
+        ((5, 5), 0),
+        ((1, 1), 0),
+        ((150, 70), 0),
+        ((75, 70), 0),
+    ]:
         x, k = (rng.standard_normal((n, 2)) @ [1, unit] for n in sizes)
         for f in tn.convolve, tn.correlate:
             with described(sizes, f):
@@ -209,6 +216,12 @@ def test_a_gap_that_is_masked_out_spoils_no_filters_gradient():
     of_x, of_k = tn.grad(loss, (0, 1))(x, k)
     assert of_x.tolist() == [-6, 4, 16, 0, -12, 24]
     assert of_k.tolist() == [-6 - 16 - 48, -12 - 24 - 60]
+
+    def at_the_edge(x, k):
+        return tn.where(tn.isfinite(y := tn.convolve(x, k)), y, 0).sum()
+
+    of_x, of_k = tn.grad(at_the_edge, (0, 1))(x[1:3], tensor(np.array([5, np.inf])))
+    assert (of_x.tolist(), of_k.tolist()) == ([5, 0], [2, 0])
 
 
 @pytest.mark.once

@@ -366,11 +366,11 @@ typedef enum { SMALL, OUTER, DOTS, AXPYS, STREAMED, PACKED } kind;
 static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
     *flipped = false;
+    const bool c_runs_down = tn_runs_down(g->c, g->m, g->n);
+    if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
     if (real && g->k <= TN_GEMM_SMALL && g->n <= TN_GEMM_SMALL &&
         (g->m <= 64 || g->n > 4 || tn_has_rows(g->a, g->k)))
         return SMALL;
-    const bool c_runs_down = tn_runs_down(g->c, g->m, g->n);
-    if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
     if (real) {
         /* The longer side streams. Of two vectors, the narrower is widened as it is read. */
         *flipped =

@@ -218,6 +218,9 @@ static void move_range(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
+static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
+
 /* The caller has set `stride`, `size` and `scatters`. */
 static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
                      const tn_tensor *offsets, bool distinct) {
@@ -231,7 +234,8 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
                        steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
     const bool is_narrow = iter->ndim > 1 && steps[OFFSETS] && iter->sizes[0] <= 16 &&
-                           !iter->strides[1][OFFSETS] && iter->sizes[1] >= 16;
+                           !iter->strides[1][OFFSETS] && iter->sizes[1] >= 16 &&
+                           !collides(iter->strides[1][BASE]) && !collides(iter->strides[1][PLAIN]);
     j->columns = is_narrow ? iter->sizes[0] : 1;
     memcpy(j->column_steps, steps, sizeof j->column_steps);
     if (joins) j->unit *= iter->sizes[0];
