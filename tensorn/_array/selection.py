@@ -14,6 +14,7 @@ from tensorn._core.primitives.index import flatnonzero, try_take_along
 from tensorn._core.primitives.map import not_equal, subtract
 from tensorn._core.primitives.reduce import sum
 from tensorn._core.primitives.views import broadcast_to
+from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Out
 
@@ -85,6 +86,8 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: SupportsIndex | N
 
 def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     """The indices of the nonzero elements, in row-major order: one int64 vector for each axis."""
+    if (found := short.nonzero(x)) is not None:
+        return (found,)
     t = asarray(x)
     if t.ndim == 0:
         raise ValueError("nonzero: a 0-d tensor has no indices")

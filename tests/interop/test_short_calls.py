@@ -48,6 +48,7 @@ def test_positions_and_counts(rng):
         for code in ("x.argmax(axis)", "x.argmin(axis)", "(x > 0).sum(axis)"):
             check(code, x=x, axis=axis)
         check("xp.stack(xp.nonzero(x > c))", x=x, c=pick(rng, [-30, 0, 9]))
+        check("xp.stack(xp.nonzero(x))", x=x)
         check("x[x.T.copy().T > -3]", x=x)
 
 

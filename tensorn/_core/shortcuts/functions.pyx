@@ -8,11 +8,11 @@ Each gives None, having changed nothing, for whatever is unusual or wrong.
 from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from tensorn._core.arguments cimport check, read_plain_int
 from tensorn._core.capi cimport (
-    TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, release_gil, restore_gil, tn_dtype,
+    TN_BOOL, TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, release_gil, restore_gil, tn_dtype,
     tn_itemsize, tn_tensor, tn_tensor_new,
 )
 from tensorn._core.dispatch cimport at_hand, is_unwatched
@@ -38,6 +38,7 @@ cdef extern from "cpu/folds/samples.h" nogil:
 
 cdef enum:
     FEW = 32768  # Elements, for which neither threads nor letting go of the GIL would pay.
+    MOST_SCANNED = 128  # Elements, which are tested one by one.
     MOST_REPEATED_BYTES = 1 << 19  # Beyond this, the composition's threads are the faster.
 
 
@@ -66,6 +67,28 @@ cdef uint64_t greatest(const tn_tensor* t) noexcept:
     for i in range(t.count):
         most = max(most, items[i])
     return most
+
+
+def nonzero(x, /):
+    cdef const tn_tensor* t = plain(x)
+    cdef int64_t places[MOST_SCANNED]
+    cdef int64_t i, count = 0
+    if t == NULL or t.ndim != 1 or t.count > MOST_SCANNED:
+        return None
+    if t.dtype not in (TN_BOOL, TN_INT64, TN_FLOAT64):
+        return None
+    for i in range(t.count):
+        places[count] = i
+        if t.dtype == TN_BOOL:
+            count += t.data[i] != 0
+        elif t.dtype == TN_INT64:
+            count += (<const int64_t*>t.data)[i] != 0
+        else:
+            count += (<const double*>t.data)[i] != 0
+    cdef Handle result = fresh(TN_INT64, 1, &count)
+    if count:
+        memcpy(result.ptr.data, places, 8 * count)
+    return result
 
 
 def bincount(x, weights, minlength, /):
