@@ -55,7 +55,7 @@ def test_long_transforms(rng, length, restore_threads):
             tn.set_num_threads(threads)
             results.append(getattr(tn.fft, op)(tn.asarray(x), length, axis, norm))
         with described(x, op, norm):
-            assert_matches(results[0], want, atol=20 * np.finfo(dtype).eps * abs(want).max())
+            assert_matches(results[0], want, atol=10 * np.finfo(dtype).eps * abs(want).max())
             assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
 
 
