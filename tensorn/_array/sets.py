@@ -117,9 +117,8 @@ def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
         return full(wanted.shape, bool(invert), device=wanted.device)
     if wanted.dtype == known.dtype and kind_of(known.dtype) in "iu" and known.device.type == "cpu":
         low, high = known.min().item(), known.max().item()
-        if high - low < 8 * (
-            wanted.size + known.size
-        ):  # A flag for each value in the range is quicker.
+        # A flag for each value in the range is quicker.
+        if high - low < 8 * (wanted.size + known.size):
             flags = full(high - low + 1, False)
             flags[_above(known, low)] = True
             within = wanted.clip(low, high)

@@ -7,16 +7,9 @@ from libc.stdint cimport int64_t
 from tensorn._core.arguments cimport check
 from tensorn._core.capi cimport tn_status, tn_tensor
 from tensorn._core.handle cimport Handle, readable
-
-
-cdef extern from "cpu/folds/folds.h" nogil:
-    ctypedef enum tn_fold_kind:
-        pass
-    int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* places,
-                           const tn_tensor* values)
-    void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* starts,
-                          const tn_tensor* values)
-    void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* values)
+from tensorn._core.shortcuts.folds cimport (
+    tn_cpu_fold_along, tn_cpu_fold_at, tn_cpu_fold_runs, tn_fold_kind,
+)
 
 
 cdef extern from "cpu/folds/slides.h" nogil:

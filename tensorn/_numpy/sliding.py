@@ -10,7 +10,6 @@ from tensorn._core.operands import (
     cast,
     in_common_dtype,
     is_inexact,
-    result_type,
     together,
 )
 from tensorn._core.primitives.views import strided
@@ -19,7 +18,7 @@ from tensorn._numpy.common import vector
 from tensorn._numpy.kernels import slide
 from tensorn._transforms.grad.graph import NOT_FINITE
 from tensorn._transforms.grad.steps import Ruled, Step, rule
-from tensorn._typing import ArrayLike, DType
+from tensorn._typing import ArrayLike
 
 _MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
@@ -80,7 +79,7 @@ def _slide_back(step: Step, signal: Tensor, kernel: Tensor, before: int, after: 
     def spread(g: Tensor, by: Tensor) -> Tensor:
         shorter, longer = sorted(in_common_dtype(by, g), key=len)
         last = shorter.size - 1
-        return _slide(longer.contiguous(), shorter[::-1].clone(), last - before, last - after)
+        return _slide(longer, shorter[::-1].clone(), last - before, last - after)
 
     def gathered(g: Tensor, x: Tensor) -> Tensor:
         x, g = in_common_dtype(x, g)
@@ -104,16 +103,15 @@ def _slide_back(step: Step, signal: Tensor, kernel: Tensor, before: int, after: 
     return step.run(), backward
 
 
-def _signal(op: str, t: Tensor, dtype: DType) -> Tensor:
+def _signal(op: str, t: Tensor) -> Tensor:
     if not t.size:
         raise ValueError(f"{op}: an operand is empty")
-    return cast(vector(op, "each operand", t if t.ndim else t[None]), dtype)
+    return vector(op, "each operand", t if t.ndim else t[None])
 
 
-def _signals(op: str, a: ArrayLike, v: ArrayLike) -> tuple[Tensor, Tensor]:
+def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     x, y = together(a, v)
-    dtype = result_type(x, y)
-    return _signal(op, x, dtype), _signal(op, y, dtype)
+    return in_common_dtype(_signal(op, x), _signal(op, y))
 
 
 def _margins(op: str, mode: str, size: int) -> tuple[int, int]:

@@ -135,14 +135,12 @@ cpdef bint suits_tiles(int64_t rows, int64_t columns) noexcept:
 
 cdef bint is_tiled(const Batch* batch, tn_dtype dtype) except -1:
     cdef int m = batch.m, n = batch.n
-    if batch.routine == SYEVD and batch.job == b"V":
-        return LEAST_DIVIDED <= n <= MOST_REDUCED
+    if batch.routine == SYEVD:
+        return (LEAST_DIVIDED if batch.job == b"V" else LEAST_TILED) <= n <= MOST_REDUCED
     if batch.routine == GESDD:
         return suits_tiles(m, n)
     if batch.routine in (GEQRF, ORGQR) and suits_tiles(m, n):
         return n >= LEAST_REFLECTORS * (1 + tn_is_complex(dtype))
-    if batch.routine == SYEVD:
-        return LEAST_TILED <= n <= MOST_REDUCED
     if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:
         return True
     return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED

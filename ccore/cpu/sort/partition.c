@@ -35,12 +35,13 @@ typedef struct {
     uint64_t least, most;
 } row;
 
+static uint64_t greatest_key(int width) { return UINT64_MAX >> (64 - 8 * width); }
+
 /* As tn_key_kernels' partition, but by `<=`. */
 static int64_t split(void *lows, void *highs, const void *from, int64_t n, uint64_t most,
                      int width) {
-    const tn_sort_kernels *all = TN_ISA_PICK(tn_sorting);
-    const tn_key_kernels *kernels = width == 8 ? &all->wide : &all->narrow;
-    if (most == UINT64_MAX >> (64 - 8 * width)) {
+    const tn_key_kernels *kernels = key_kernels(width);
+    if (most == greatest_key(width)) {
         memmove(lows, from, (size_t)(n * width));
         return n;
     }
@@ -120,10 +121,8 @@ TN_INLINE void deal_batch(char *dst, int64_t *at, const void *keys, uint64_t piv
 static bool deal_vectors(const row *r, int64_t *at, const void *keys, int64_t first, int64_t n) {
     const job *j = r->job;
     const int width = key_size(j->format.size);
-    const tn_sort_kernels *all = TN_ISA_PICK(tn_sorting);
-    const tn_key_kernels *kernels = width == 8 ? &all->wide : &all->narrow;
-    if (!kernels->deal || tn_itemsize(j->dst->dtype) != width ||
-        r->least == UINT64_MAX >> (64 - 8 * width))
+    const tn_key_kernels *kernels = key_kernels(width);
+    if (!kernels->deal || tn_itemsize(j->dst->dtype) != width || r->least == greatest_key(width))
         return false;
     _Alignas(64) int64_t lows[BATCH], highs[BATCH], same[BATCH], places[BATCH];
     tn_equal_items equals = {(char *)same, 0};
@@ -176,7 +175,7 @@ static void partition_row(row *r, char *keys, char *spare) {
     const int width = key_size(j->format.size);
     int64_t rank, count;
     for (bool guesses = j->length >= LEAST_SAMPLED;; guesses = false) {
-        r->least = 0, r->most = UINT64_MAX >> (64 - 8 * width);
+        r->least = 0, r->most = greatest_key(width);
         if (guesses) guess_bounds(r, keys, spare);
         tn_parallel_for(j->chunks, j->threads_per_row, collect, r);
         rank = j->kth, count = 0;

@@ -44,10 +44,6 @@ typedef struct {
 
 static inline int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
-static inline const tn_key_kernels *key_kernels(int size) {
-    return size == 8 ? &TN_ISA_PICK(tn_sorting)->wide : &TN_ISA_PICK(tn_sorting)->narrow;
-}
-
 static inline digit digit_for(uint64_t low, uint64_t high, int64_t n) {
     const int bits = (int)tn_min(DIGIT_BITS, bit_length((uint64_t)n));
     const int shift = (int)tn_max(bit_length(high - low) - bits, 0);

@@ -40,4 +40,8 @@ typedef struct {
 } tn_sort_kernels;
 TN_ISA_DECLARE(tn_sort_kernels, tn_sorting);
 
+static inline const tn_key_kernels *key_kernels(int size) {
+    return size == 8 ? &TN_ISA_PICK(tn_sorting)->wide : &TN_ISA_PICK(tn_sorting)->narrow;
+}
+
 #endif

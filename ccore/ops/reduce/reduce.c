@@ -236,10 +236,8 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
  * nothing, for any other call. */
 static inline bool try_small(tn_status *status, tn_tensor **dst, tn_reduction reduction,
                              const tn_tensor *src, const tn_reduce_options *options) {
-    enum {
-        FEW_ROWS = 16,
-        LONG_ROW = 16
-    }; /* Many short rows are left to a plan, which crosses them. */
+    /* Many short rows are left to a plan, which crosses them. */
+    enum { FEW_ROWS = 16, LONG_ROW = 16 };
     const tn_dtype dtype = src->dtype;
     const bool finds = (reduction == TN_REDUCE_ARGMIN || reduction == TN_REDUCE_ARGMAX) &&
                        (tn_is_integer(dtype) || dtype == TN_FLOAT32 || dtype == TN_FLOAT64);

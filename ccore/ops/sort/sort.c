@@ -67,9 +67,12 @@ static tn_status run_search(tn_tensor *positions, const tn_tensor *sorted, const
                           (sorted->dtype != dtype || !sorted->contiguous) &&
                           wanted->count <= sorted->count / COPIED_PER_SEARCH;
     tn_status status = arrange(&probes, wanted, dtype);
-    if (status == TN_OK && in_place) backend->search_in_place(positions, sorted, probes, right);
-    if (status == TN_OK && !in_place) status = arrange(&table, sorted, dtype);
-    if (status == TN_OK && !in_place) status = backend->search(positions, table, probes, right);
+    if (status == TN_OK && in_place) {
+        backend->search_in_place(positions, sorted, probes, right);
+    } else if (status == TN_OK) {
+        status = arrange(&table, sorted, dtype);
+        if (status == TN_OK) status = backend->search(positions, table, probes, right);
+    }
     tn_tensor_release(table);
     tn_tensor_release(probes);
     return status;

@@ -17,16 +17,9 @@ from tensorn._core.capi cimport (
 )
 from tensorn._core.dispatch cimport at_hand, is_unwatched
 from tensorn._core.handle cimport Handle, as_result, wrap
-
-
-cdef extern from "cpu/folds/folds.h" nogil:
-    ctypedef enum tn_fold_kind:
-        TN_FOLD_SUM
-    int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* places,
-                           const tn_tensor* values)
-    void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* starts,
-                          const tn_tensor* values)
-    void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor* totals, const tn_tensor* values)
+from tensorn._core.shortcuts.folds cimport (
+    TN_FOLD_SUM, tn_cpu_fold_along, tn_cpu_fold_at, tn_cpu_fold_runs, tn_fold_kind,
+)
 
 
 cdef extern from "cpu/folds/samples.h" nogil:

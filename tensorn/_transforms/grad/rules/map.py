@@ -19,7 +19,6 @@ from tensorn._core.primitives.map import (
     maximum,
     real,
     rint,
-    row_function,
     rsqrt,
     sigmoid,
     sign,
@@ -35,7 +34,6 @@ from tensorn._transforms.lazy import call_fused
 
 Formula = Callable[..., Any]
 
-_times_exp2 = row_function(__name__, "times_exp2", "")
 _FUSED_FROM = 4096  # Elements. Below this, recording a pass costs more than it saves.
 
 
@@ -193,7 +191,7 @@ _SINGULAR: dict[str, list[Formula | None]] = {
     "divide": [lambda g, y: g / y, lambda g, y, r: -g * r / y],
     "remainder": [lambda g: g, lambda g, x, y: -g * floor_divide(x, y)],
     "fmod": [lambda g: g, lambda g, x, y, r: -g * rint((x - r) / y)],
-    "times_exp2": [lambda g, y: _times_exp2(g, y), None],
+    "times_exp2": [lambda g, y: apply(primitives["times_exp2"], (g, y)), None],
     "pow": [_power_of_base, _power_of_exponent],
     "sign": [_complex_sign],
     "reciprocal": [lambda g, r: -g * r * r],
