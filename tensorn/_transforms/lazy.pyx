@@ -6,9 +6,10 @@ read, before memory that it depends on is written, or when the outermost fused c
 
 cimport cython
 cimport numpy as cnp
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject, PyObject_Call
 from cpython.pythread cimport PyThread_get_thread_ident
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport _Py_REFCNT, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t, uintptr_t
 
@@ -72,6 +73,8 @@ cdef enum:
     # A write looks through the lazy tensors for those that read its memory. If there are more than
     # this many, it computes them instead, so that many writes take no more than linear time.
     MOST_SEARCHED = 32
+    # A formula of small narrow tensors seldom has more intermediate values at once.
+    MOST_RECENT = 4
 
 
 @cython.final
@@ -86,6 +89,7 @@ cdef class Recording(Tracer):
     cdef bint has_arrays  # What it found.
     cdef list log  # The passes so far, if they are to be explained.
     cdef bint records_next_cast  # However small its tensor is.
+    cdef list recent  # The last nodes that `compute_unrounded` made, the oldest first.
 
     # Fusion decides how primitives run, and not which. So it goes to the bottom of the stack, and
     # the other tracers see every step, whether they were entered before it or after.
@@ -384,7 +388,7 @@ cdef Handle record(tn_op op, tuple operands, Handle out):
 cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, object out):
     cdef tn_operand given[3]
     cdef tn_dtype dtype = TN_DTYPE_AUTO
-    cdef const tn_tensor* t
+    cdef const tn_tensor* t = NULL
     cdef int k
     for k in range(tn_op_infos[<int>op].arity):
         if not is_tensor(<object>operands[k]):
@@ -397,21 +401,59 @@ cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, ob
         dtype, given[k].tensor = t.dtype, known_elements(<Handle>operands[k])
         if given[k].tensor == NULL or t.count > eager_count:
             return None
+    if t == NULL:
+        return None
     cdef tn_tensor* result = NULL
-    if out is not None and not is_lazy(out):
-        if pending or not is_tensor(out):
+    cdef Node node = None
+    cdef bint writes = out is not None and not is_lazy(out)
+    if writes:
+        if pending or not is_tensor(out) or (<Handle>out).ptr.dtype != dtype:
             return None
         result = (<Handle>out).ptr
+    elif state.recent is not None:
+        node = renew_idle(state.recent, t, dtype)
+        result = NULL if node is None else node.stored.ptr
     cdef tn_status status
-    if dtype == TN_DTYPE_AUTO or not tn_try_narrow(&status, &result, op, given, dtype, True):
+    if not tn_try_narrow(&status, &result, op, given, dtype, True):
         return None
     check(status)
+    if writes:
+        result.storage.writes += 1
+        return <Handle>out
+    if node is None:
+        node = unrounded(state, wrap(result), dtype)
+        state.recent = [node] if state.recent is None else [*state.recent[1 - MOST_RECENT:], node]
     if out is None:
-        return as_result(give_node(new_handle(), unrounded(state, wrap(result), dtype), &parked))
-    if is_lazy(out):
-        return replace_node(<Handle>out, unrounded(state, wrap(result), dtype), &parked)
-    result.storage.writes += 1
-    return <Handle>out
+        return as_result(give_node(new_handle(), node, &parked))
+    return replace_node(<Handle>out, node, &parked)
+
+
+# An unrounded node that only the list refers to, with its memory, for a new value of this shape.
+# Allocating those takes longer than a small operation. None if there is no such node.
+cdef inline Node renew_idle(list nodes, const tn_tensor* shaped, tn_dtype dtype):
+    cdef PyObject* item
+    cdef tn_tensor* exact
+    cdef Py_ssize_t k
+    for k in range(len(nodes)):
+        item = PyList_GET_ITEM(nodes, k)
+        if _Py_REFCNT(item) != 1 or _Py_REFCNT(<PyObject*>(<Node>item).stored) != 1:
+            continue
+        exact = (<Node>item).stored.ptr
+        if exact.dtype != TN_FLOAT32 or exact.storage.nbytes < shaped.count * sizeof(float):
+            continue
+        if not shaped.contiguous:
+            return None
+        take_shape(exact, shaped)
+        take_shape(&(<Node>item).header, shaped)
+        (<Node>item).header.dtype, (<Node>item).place.writes = dtype, 0
+        return <Node>item
+    return None
+
+
+cdef inline void take_shape(tn_tensor* t, const tn_tensor* shaped) noexcept:
+    t.ndim, t.count = shaped.ndim, shaped.count
+    tn_copy_sizes(t.sizes, shaped.sizes, t.ndim)
+    tn_copy_sizes(t.strides, shaped.strides, t.ndim)
 
 
 # A tensor's elements, rounded or not, or NULL if they have yet to be computed.

@@ -469,6 +469,28 @@ def test_small_narrow_steps_are_rounded_once(rng, dtype, shape):
         assert_matches(got, want, dtype)
 
 
+@pytest.mark.parametrize("dtype", LOW)
+def test_small_narrow_values_that_are_kept_survive_later_steps(rng, dtype):
+    def steps(xs):
+        kept = []
+        for x in xs:
+            half = (x + x * x) / 2
+            kept += [half, 1 / (x - half), x * (half - 1), (half + 1) * (half - x)]
+        return kept
+
+    shapes = [(70,), (3, 5), (), (33,), (2, 1, 16), (7,), (1025,), (17,), (31,), (64,), (1, 1)]
+    arrays = [random_values(rng, shape, dtype) for shape in shapes]
+    before = set_eager_count(4096)
+    try:
+        ours = tn.fuse(steps)([tensor(x, dtype) for x in arrays])
+    finally:
+        set_eager_count(before)
+    with np.errstate(all="ignore"):
+        wanted = steps([np.array(x, np.float32) for x in arrays])
+    for got, want in zip(ours, wanted, strict=True):
+        assert_matches(got, want, dtype)
+
+
 @pytest.mark.parametrize("n", [4, N])
 def test_a_narrow_result_is_rounded_after_its_readers(n):
     def f(a):

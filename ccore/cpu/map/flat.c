@@ -64,11 +64,19 @@ void tn_cpu_flat_narrow(tn_op op, void *out, tn_dtype out_dtype, const void *con
                         const tn_dtype *dtypes, int64_t n, unsigned uniform) {
     enum { PIECE = 1024 };
     const int arity = tn_op_infos[op].arity;
-    tn_loop loop = tn_cpu_narrow_loop(op, out_dtype);
-    for (int k = 0; k < arity; k++)
-        if (dtypes[k] != out_dtype && !(uniform >> k & 1)) loop = NULL;
+    tn_dtype narrow = out_dtype;
+    unsigned wide = out_dtype == TN_FLOAT32 ? TN_WIDE_RESULT : 0;
+    for (int k = 0; k < arity; k++) {
+        if (dtypes[k] != TN_FLOAT32)
+            narrow = dtypes[k];
+        else if (!(uniform >> k & 1))
+            wide |= TN_WIDE_OPERAND(k);
+    }
+    tn_loop loop = narrow == TN_FLOAT32 ? tn_cpu_loop(op, TN_FLOAT32)
+                   : wide               ? tn_cpu_mixed_loop(op, narrow)
+                                        : tn_cpu_narrow_loop(op, narrow);
     if (loop) {
-        loop(out, in, n, uniform);
+        loop(out, in, n, narrow == TN_FLOAT32 ? uniform : uniform | wide);
         return;
     }
     _Alignas(64) float buffers[TN_MAX_ARITY][PIECE];

@@ -54,6 +54,15 @@ static inline tn_loop tn_cpu_narrow_loop(tn_op op, tn_dtype dtype) {
     return TN_ISA_PICK(tn_narrow_loops)->of_dtype[dtype == TN_BFLOAT16][op];
 }
 
+/* Likewise, where further bits of `uniform` say which of the operands and the result are float32.
+ */
+#define TN_WIDE_OPERAND(k) (1u << (TN_MAX_ARITY + (k)))
+#define TN_WIDE_RESULT TN_WIDE_OPERAND(TN_MAX_ARITY)
+static inline tn_loop tn_cpu_mixed_loop(tn_op op, tn_dtype dtype) {
+    if (dtype != TN_FLOAT16 && dtype != TN_BFLOAT16) return NULL;
+    return TN_ISA_PICK(tn_narrow_loops)->of_dtype[2 + (dtype == TN_BFLOAT16)][op];
+}
+
 /* Nanoseconds for one element on one thread, roughly. A cache delivers about 80 bytes in a
  * nanosecond, and a loop that costs 1 keeps up with it. Dearer ones have their costs given for
  * AVX-512. */

@@ -8,6 +8,10 @@ static inline bool is_flat(const tn_tensor *t, const tn_tensor *lead) {
            tn_has_shape(t, lead->ndim, lead->sizes);
 }
 
+static inline bool is_of(const tn_tensor *t, tn_dtype dtype, bool unrounded) {
+    return t->dtype == dtype || (unrounded && t->dtype == TN_FLOAT32);
+}
+
 bool tn_try_narrow(tn_status *status, tn_tensor **dst, tn_op op, const tn_operand *operands,
                    tn_dtype dtype, bool unrounded) {
     const tn_op_info *info = &tn_op_infos[op];
@@ -16,7 +20,7 @@ bool tn_try_narrow(tn_status *status, tn_tensor **dst, tn_op op, const tn_operan
     if (!lead || lead->count < 1 || lead->count > TN_SMALL_WORK / info->cost ||
         info->rule > TN_RULE_REAL || !info->has_form[TN_KIND_FLOAT] || op == TN_OP_pow)
         return false;
-    if (target && !(target->dtype == dtype && target->writable && is_flat(target, lead)))
+    if (target && !(is_of(target, dtype, unrounded) && target->writable && is_flat(target, lead)))
         return false;
 
     const void *in[TN_MAX_ARITY];
@@ -33,7 +37,7 @@ bool tn_try_narrow(tn_status *status, tn_tensor **dst, tn_op op, const tn_operan
             uniform |= 1u << k;
             continue;
         }
-        if (!(t->dtype == dtype || (unrounded && t->dtype == TN_FLOAT32)) || !is_flat(t, lead) ||
+        if (!is_of(t, dtype, unrounded) || !is_flat(t, lead) ||
             (target && t != target && tn_tensors_overlap(target, t)))
             return false;
         in[k] = t->data, dtypes[k] = t->dtype;

@@ -57,6 +57,65 @@ TN_INLINE void run(tn_op op, tn_dtype dtype, char *out, const void *const *in, i
     tn_store_bytes(out + whole, result, rest);
 }
 
+/* The same, where some of the operands and the result are float32. Their lanes keep their order. */
+TN_INLINE halves load_either(tn_dtype dtype, bool wide, const void *p, int64_t at, int64_t n) {
+    const int64_t lanes = TN_LANES(float);
+    const tn_dtype from = wide ? TN_FLOAT32 : dtype;
+    const char *first = (const char *)p + at * tn_itemsize(from);
+    const char *second = first + tn_min(n, lanes) * tn_itemsize(from);
+    if (n == 2 * lanes) return (halves){tn_load_as(from, first), tn_load_as(from, second)};
+    return (halves){tn_load_first_as(from, first, tn_min(n, lanes)),
+                    n > lanes ? tn_load_first_as(from, second, n - lanes) : (vf32){0}};
+}
+
+TN_INLINE void store_either(tn_dtype dtype, bool wide, void *p, int64_t at, int64_t n, halves v) {
+    const int64_t lanes = TN_LANES(float);
+    const tn_dtype to = wide ? TN_FLOAT32 : dtype;
+    char *first = (char *)p + at * tn_itemsize(to);
+    if (n == 2 * lanes) {
+        tn_store_pair_as(to, first, v.first, v.second);
+        return;
+    }
+    tn_store_first_as(to, first, v.first, tn_min(n, lanes));
+    if (n > lanes) tn_store_first_as(to, first + lanes * tn_itemsize(to), v.second, n - lanes);
+}
+
+TN_INLINE halves mixed_operand(tn_dtype dtype, const void *p, int k, int64_t at, int64_t n,
+                               vf32 number, unsigned forms) {
+    return forms >> k & 1               ? (halves){number, number}
+           : forms & TN_WIDE_OPERAND(k) ? load_either(dtype, true, p, at, n)
+                                        : load_either(dtype, false, p, at, n);
+}
+
+TN_INLINE void mixed_turn(tn_op op, tn_dtype dtype, void *out, const void *a, const void *b,
+                          int64_t at, int64_t n, vf32 number, unsigned forms) {
+    const halves x = mixed_operand(dtype, a, 0, at, n, number, forms);
+    const halves y = mixed_operand(dtype, b, 1, at, n, number, forms);
+    const halves v = {apply(op, x.first, y.first), apply(op, x.second, y.second)};
+    if (forms & TN_WIDE_RESULT)
+        store_either(dtype, true, out, at, n, v);
+    else
+        store_either(dtype, false, out, at, n, v);
+}
+
+TN_INLINE void run_mixed(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
+                         unsigned forms) {
+    const void *a = in[0], *b = in[1];
+    const vf32 number = tn_splat_f32(forms & 3 ? *(const float *)in[forms >> 1 & 1] : 0);
+    int64_t at = 0;
+    for (; at + 2 * TN_LANES(float) <= n; at += 2 * TN_LANES(float))
+        mixed_turn(op, dtype, out, a, b, at, 2 * TN_LANES(float), number, forms);
+    if (at < n)
+        mixed_turn(op, dtype, out, a, b, at, (n - at) % (2 * TN_LANES(float)), number, forms);
+}
+
+#define MIXED_LOOP(name, dtype)                                                     \
+    static void mixed_##name##_##dtype(void *out, const void *const *in, int64_t n, \
+                                       unsigned forms) {                            \
+        run_mixed(TN_OP_##name, TN_##dtype, out, in, n, forms);                     \
+    }
+#define MIXED_ENTRY(name, dtype) [TN_OP_##name] = mixed_##name##_##dtype,
+
 #define LOOP(name, dtype)                                                                       \
     static void name##_##dtype(void *out, const void *const *in, int64_t n, unsigned uniform) { \
         if (uniform)                                                                            \
@@ -93,4 +152,10 @@ EACH_OP(LOOP, BFLOAT16)
 static const tn_loop float16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, FLOAT16) SIGN_ENTRIES};
 static const tn_loop bfloat16_loops[TN_OP_COUNT_] = {EACH_OP(ENTRY, BFLOAT16) SIGN_ENTRIES};
 
-const tn_loop_tables TN_ISA_NAME(tn_narrow_loops) = {{float16_loops, bfloat16_loops}};
+EACH_OP(MIXED_LOOP, FLOAT16)
+EACH_OP(MIXED_LOOP, BFLOAT16)
+static const tn_loop float16_mixed[TN_OP_COUNT_] = {EACH_OP(MIXED_ENTRY, FLOAT16)};
+static const tn_loop bfloat16_mixed[TN_OP_COUNT_] = {EACH_OP(MIXED_ENTRY, BFLOAT16)};
+
+const tn_loop_tables TN_ISA_NAME(tn_narrow_loops) = {
+    {float16_loops, bfloat16_loops, float16_mixed, bfloat16_mixed}};
