@@ -55,7 +55,7 @@ def _least_squares(a: Tensor, b: Tensor, rcond: float | None) -> tuple[Tensor, T
     """The solutions, and the singular values."""
     shape, width = a.shape, a.shape[1]
     if is_differentiated(a):  # Singular vectors have no gradient where values are equal.
-        return pinv(a, rcond) @ b, singular("lstsq", a, "N").S
+        return pinv(a, rtol=rcond) @ b, singular("lstsq", a, "N").S
     is_plain = not is_differentiated(b) and b.shape[1] <= width <= len(a)
     if is_plain and a.size >= _LEAST_REDUCED and tn.isfinite(b).all():
         # The triangular factor of [a b] holds a square problem with the same answer.

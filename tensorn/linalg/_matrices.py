@@ -9,7 +9,7 @@ from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_axis
 from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.handle import is_differentiated
-from tensorn._core.operands import among, kind_of, pair
+from tensorn._core.operands import among, cast, kind_of, pair
 from tensorn._core.primitives import views
 from tensorn._typing import ArrayLike, Axes, DType
 from tensorn.linalg._decompositions import (
@@ -63,10 +63,14 @@ def matrix_power(x: ArrayLike, n: int, /) -> Tensor:
     return result
 
 
+def _rank_tolerance(shape: tuple[int, ...], t: Tensor) -> float:
+    return max(shape[-2:]) * float(tn.finfo(t).eps)
+
+
 def significant(values: Tensor, shape: tuple[int, ...], rtol: ArrayLike) -> Tensor:
     """Which singular values count as nonzero."""
     if rtol is None:
-        rtol = max(shape[-2:]) * tn.finfo(values).eps
+        rtol = _rank_tolerance(shape, values)
     return values > asarray(among(rtol, values), values.dtype)[..., None] * values[..., :1]
 
 
@@ -88,23 +92,33 @@ def matrix_rank(
     return significant(values, t.shape, rtol).sum(-1)
 
 
-def pseudo_inverse(t: Tensor, rtol: Tensor | None) -> Tensor:
-    u, values, vh = singular("pinv", t, "S")
+def pseudo_inverse(t: Tensor, rtol: ArrayLike) -> Tensor:
+    if rtol is None:  # What rounding the elements can add, and what the factorisation can.
+        short, long = sorted(t.shape[-2:])
+        rtol = 2 * math.sqrt(short) * float(tn.finfo(t).eps) + math.sqrt(long) * math.ulp(1)
+    u, values, vh = singular("pinv", cast(t, tn.result_type(t, "float64")), "S")
     inverses = tn.where(significant(values, t.shape, rtol), 1 / values, 0)
-    return tn.conj((vh.mT * inverses[..., None, :]) @ u.mT)
+    return cast(tn.conj((vh.mT * inverses[..., None, :]) @ u.mT), t.dtype)
 
 
 PINV = Primitive("pinv", pseudo_inverse, "x rtol?")
 
 
 def pinv(
-    x: ArrayLike, /, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None
+    x: ArrayLike, /, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = ...
 ) -> Tensor:
-    """The pseudo-inverse. `rtol`, or `rcond`, is as in `matrix_rank`."""
-    if rcond is not None and rtol is not None:
+    """The pseudo-inverse, computed in double precision.
+
+    Singular values up to `rtol`, or `rcond`, times the largest count as zero. By default only those
+    do that rounding can explain: about the dtype's epsilon, times twice the root of the shorter
+    side. `rtol=None` is the larger default of `matrix_rank`.
+    """
+    if rcond is not None and rtol is not ... and rtol is not None:
         raise ValueError("pinv: give rcond or rtol, not both")
-    x, rtol = from_lower("pinv", x) if hermitian else x, rtol if rcond is None else rcond
-    inverse: Tensor = apply(PINV, (check_matrices("pinv", widened(x)), rtol))
+    t = check_matrices("pinv", widened(from_lower("pinv", x) if hermitian else x))
+    if rcond is None and rtol is not ...:
+        rcond = _rank_tolerance(t.shape, t) if rtol is None else rtol
+    inverse: Tensor = apply(PINV, (t, rcond))
     return inverse
 
 

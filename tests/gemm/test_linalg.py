@@ -169,6 +169,39 @@ def test_rank_and_tolerances():
     assert_close(linalg.pinv(x, rtol=1e-2), np.diag([1.0, 0, 0]))
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    ("dtype", "shape", "least"),
+    [
+        ("float32", (100_000, 3), 1e-4),
+        ("complex64", (3, 20_000), 1e-4),
+        ("float32", (300, 300), 2e-5),
+    ],
+)
+def test_pinv_keeps_the_small_singular_values_of_a_large_matrix(rng, dtype, shape, least):
+    u, values, vh = np.linalg.svd(rng.standard_normal(shape), full_matrices=False)
+    x = (u * np.geomspace(1, least, len(values)) @ vh).astype(dtype)
+    for got, want in [
+        (linalg.pinv(x), np.linalg.pinv(x)),
+        (linalg.pinv(x, rtol=None), np.linalg.pinv(x, rtol=None)),
+    ]:
+        assert got.dtype == dtype
+        assert np.abs(host(got) - want).max() < 1e-4 * np.abs(want).max()
+
+
+@pytest.mark.cpu_only
+@every_dtype
+@pytest.mark.parametrize(
+    ("shape", "rank"), [((2, 2), 1), ((3, 3), 2), ((50_000, 4), 2), ((90, 120), 30)]
+)
+def test_pinv_drops_the_singular_values_that_are_rounding(rng, dtype, shape, rank):
+    for _ in range(5):
+        left, right = rng.standard_normal((shape[0], rank)), rng.standard_normal((rank, shape[1]))
+        want = np.linalg.pinv(right) @ np.linalg.pinv(left)
+        got = linalg.pinv(left.astype(dtype) @ right.astype(dtype))
+        assert np.abs(host(got) - want).max() < 1e-3 * np.abs(want).max()
+
+
 def test_determinants_at_the_edges():
     assert linalg.det(np.diag([1e200, 1e200, -1e-300])).item() == pytest.approx(-1e100)
     assert linalg.det([[1, 2], [2, 4]]) == 0
