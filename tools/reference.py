@@ -70,7 +70,8 @@ def signature(function: Any, method: bool = False) -> str:
     parameters = [each.replace(annotation=each.empty) for each in found.parameters.values()]
     if method and parameters and parameters[0].name in ("self", "x"):
         del parameters[0]
-    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+    text = str(found.replace(parameters=parameters, return_annotation=found.empty))
+    return text.replace("=Ellipsis", "=...")
 
 
 def is_ours(value: Any) -> bool:

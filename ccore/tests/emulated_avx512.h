@@ -87,6 +87,7 @@ typedef uint64_t u64x8 __attribute__((vector_size(64)));
 #define _mm512_packs_epi16(a, b) BY_HALVES_2(i, _mm256_packs_epi16, a, b)
 #define _mm512_packs_epi32(a, b) BY_HALVES_2(i, _mm256_packs_epi32, a, b)
 #define _mm512_madd_epi16(a, b) BY_HALVES_2(i, _mm256_madd_epi16, a, b)
+#define _mm512_mulhi_epu16(a, b) BY_HALVES_2(i, _mm256_mulhi_epu16, a, b)
 #define _mm512_mul_epu32(a, b) BY_HALVES_2(i, _mm256_mul_epu32, a, b)
 #define _mm512_shuffle_epi8(a, b) BY_HALVES_2(i, _mm256_shuffle_epi8, a, b)
 

@@ -96,6 +96,20 @@ def test_every_dtype(rng: Generator, name: str) -> None:
         run_and_check(name, operands(rng, name, [random_shape(rng)] * arity, dtypes), dtypes)
 
 
+@pytest.mark.parametrize("dtype", [name for name in NUMPY_DTYPES if "int" in name])
+def test_division_by_one_integer(rng: Generator, dtype: str) -> None:
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    powers = [2**k + step for k in range(most.bit_length()) for step in (-1, 0, 1)]
+    drawn = rng.integers(least, most, 75, dtype, endpoint=True).tolist()
+    drawn += [v >> np.iinfo(dtype).bits // 2 for v in drawn]
+    for y in {*powers, *drawn[:8], 3, 7, 10, most - 1, most, least}:
+        multiples = [k * y + step for k in (1, -1, most // (y or 1)) for step in (-1, 0, 1)]
+        x = np.array([v for v in (*drawn, *multiples, 0, least, most) if least <= v <= most], dtype)
+        with np.errstate(all="ignore"), described(dtype, y):
+            assert_matches(tensor(x, dtype) // y, x // y)
+            assert_matches(tensor(x, dtype) % y, x % y)
+
+
 @pytest.mark.parametrize("name", [name for name in ORACLES if ORACLES[name].arity > 1])
 def test_broadcasting_and_mixed_dtypes(rng: Generator, name: str) -> None:
     accepted = accepted_dtypes(name)

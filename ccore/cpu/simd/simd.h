@@ -160,6 +160,15 @@ TN_INLINE vi64 tn_unordered_f64(vf64 x, vf64 y) { return (x != x) | (y != y); }
 #define TN_X86(name, a, b) (vu8) _mm_##name((__m128i)(a), (__m128i)(b))
 #endif
 
+/* The 64-bit products of the low halves of the lanes. */
+TN_INLINE vu64 tn_wide_product(vu64 x, uint32_t factor) {
+#ifdef TN_X86
+    return (vu64)TN_X86(mul_epu32, x, tn_splat_u64(factor));
+#else
+    return (x & UINT32_MAX) * factor;
+#endif
+}
+
 /* tn_maximum_i8 and so on. GCC does not find the instructions for these by itself. */
 #define TN_EXTREMES_BY_SELECT(S, M)                                                           \
     TN_INLINE v##S tn_maximum_##S(v##S x, v##S y) { return tn_select_##S((M)(x > y), x, y); } \

@@ -62,6 +62,32 @@ TN_INLINE V F(remainder)(V x, V y) {
     return F(subtract)(x, F(multiply)(F(floor_divide)(x, y), y)) & (V)(y != 0);
 }
 
+/* The floor for a negative x is the complement of that for its complement. Most 64-bit numbers fit
+ * in half the bits, and `half` is then the divisor for those. */
+TN_INLINE V F(divided_by)(bool remainder, V x, T y, const divisor *d, const divisor *half) {
+    const U sign = (U)F(is_negative)(x), size = (U)x ^ sign;
+#if BITS == 64
+    if (!tn_any((vi8)((size | (uint64_t)y) >> 32 != 0))) {
+        const U q = quotient_of_halves(size, half);
+        if (!remainder) return (V)(q ^ sign);
+        return (V)(((size - tn_wide_product(q, (uint32_t)y)) ^ sign) + (sign & (uint64_t)y));
+    }
+#endif
+    (void)half;
+    const V q = (V)(TN_JOIN(quotient_, BITS)(size, d) ^ sign);
+    return remainder ? F(subtract)(x, F(multiply)(q, K(y))) : q;
+}
+
+/* Quotients or remainders by one positive number, if there are enough to pay for preparing it. */
+TN_INLINE bool F(divide_by_one)(bool remainder, T *out, const T *x, T y, int64_t n) {
+    if (y < 1 || n < 32) return false;
+    const divisor d = prepare_divisor((uint64_t)y, BITS), half = prepare_divisor((uint64_t)y, 32);
+    for (; n >= TN_LANES(T); n -= TN_LANES(T), x += TN_LANES(T), out += TN_LANES(T))
+        F(store)(out, F(divided_by)(remainder, F(load)(x), y, &d, &half));
+    if (n) F(store_first)(out, F(divided_by)(remainder, F(load_first)(x, n), y, &d, &half), n);
+    return true;
+}
+
 /* The remainder with the sign of x. */
 TN_INLINE V F(fmod)(V x, V y) {
     const V r = F(remainder)(x, y);

@@ -1,4 +1,9 @@
 /* The op table for bool and the integers. */
+#define TRY_WHOLE(op, out, in, n, uniform)                                  \
+    ((op == TN_OP_floor_divide || op == TN_OP_remainder) && uniform == 2 && \
+     F(divide_by_one)(op == TN_OP_remainder, out, in[0], *(const T *)in[1], n))
+
+#include "cpu/map/kernels/divisors.h"
 #include "cpu/map/kernels/vector_loop.h"
 
 /* The floor of a quotient of int64 values under 2^50 in size, which float64 finds exactly. */

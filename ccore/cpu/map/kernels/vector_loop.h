@@ -1,6 +1,7 @@
 /* The shape of a vector loop of the op table. The including file defines S (a suffix of simd.h, as
  * f32), T (its scalar type) and TIDY(v), which is applied to what is loaded. It may define
- * TRY_PLAIN, which does a turn in a quicker way, or returns false. */
+ * TRY_PLAIN, which does a turn in a quicker way, or returns false; and TRY_WHOLE, likewise for all.
+ */
 #ifndef TN_CPU_KERNELS_VECTOR_LOOP_H
 #define TN_CPU_KERNELS_VECTOR_LOOP_H
 
@@ -61,6 +62,10 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
 #define TRY_PLAIN(op, results, p, vectors) false
 #endif
 
+#ifndef TRY_WHOLE
+#define TRY_WHOLE(op, out, in, n, uniform) false
+#endif
+
 #define VALUE_BODY(op, f, arity, cost)                                   \
     enum { VECTORS = UNROLLED(cost), TURN = VECTORS * TN_VBYTES };       \
     OPEN_SOURCES(arity, VECTORS);                                        \
@@ -114,6 +119,7 @@ TN_INLINE vu8 to_bools(const vu8 *m, int size) {
     }                                                                           \
     static void NAMED(loop_##name)(void *out, const void *const *in, int64_t n, \
                                    unsigned uniform) {                          \
+        if (TRY_WHOLE(TN_OP_##name, out, in, n, uniform)) return;               \
         BODY_##rule(TN_OP_##name, NAMED(form_##name), arity, cost);             \
     }
 

@@ -6,15 +6,6 @@
 
 #include "shared/philox.h"
 
-/* The 64-bit products of the low halves of the lanes. */
-TN_INLINE vu64 tn_wide_product(vu64 x, uint32_t factor) {
-#ifdef TN_X86
-    return (vu64)TN_X86(mul_epu32, x, tn_splat_u64(factor));
-#else
-    return (x & UINT32_MAX) * factor;
-#endif
-}
-
 /* At least `count` words, four for each counter from (low, high) on. There is room for the next
  * multiple of 128. A lane's low half holds a word. The counters are dealt so that the last zips put
  * them in order. */
