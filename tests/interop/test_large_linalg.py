@@ -212,3 +212,12 @@ def test_many_right_hand_sides_of_a_middling_matrix(rng, dtype):
         a = np.linalg.qr(rng.normal(size=(n, n)))[0].astype(dtype)
         b = rng.normal(size=(n, count)).astype(dtype)
         np.testing.assert_allclose(tn.linalg.solve(a, b), a.T @ b, atol=500 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_one_dominant_singular_value_leaves_the_others_accurate(rng, dtype):
+    x = (rng.standard_normal((300, 300)) + 1e-4 / np.finfo(dtype).eps).astype(dtype)
+    u, values, vh = (np.asarray(t) for t in tn.linalg.svd(x))
+    want = np.linalg.svd(x.astype("complex128"), compute_uv=False)
+    assert abs(values - want)[1:].max() < 10 * np.finfo(dtype).eps * want[0]
+    assert abs(u * values @ vh - x).max() < 10 * np.finfo(dtype).eps * want[0]
