@@ -15,7 +15,7 @@ from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
 from tensorn._core.memory import Storage
-from tensorn._core.operands import kind_of, result_type
+from tensorn._core.operands import dtype_of, kind_of, result_type
 from tensorn._core.primitives.map import add, floor, minimum, where
 from tensorn._core.primitives.writes import empty, host_range, zeros
 from tensorn._core.tensor import Tensor
@@ -37,8 +37,21 @@ def array(
     return t[(None,) * (ndmin - t.ndim)] if ndmin > t.ndim else t
 
 
+def is_swapped(dtype: DType) -> bool:
+    """Whether a dtype argument asks for the byte order that this machine does not use."""
+    is_described = isinstance(dtype, np.dtype) or (type(dtype) is str and dtype[:1] in ("<", ">"))
+    return is_described and not np.dtype(dtype).isnative
+
+
 def frombuffer(buffer: Any, dtype: DType = None, count: int = -1, offset: int = 0) -> Tensor:
-    """`count` elements of a buffer from byte `offset` on, or all; shared, unless misaligned."""
+    """`count` elements of a buffer from byte `offset` on, or all; shared, unless misaligned.
+
+    Numbers in the other byte order, such as `">u4"`, are converted, and give a read-only copy.
+    """
+    if is_swapped(dtype):
+        numbers = frombuffer(buffer, dtype_of(dtype), count, offset).byteswap()
+        numbers.setflags(write=False)  # A write could not reach the buffer.
+        return numbers
     dtype = as_dtype(float64 if dtype is None else dtype)
     storage = Storage.from_buffer(buffer)
     count, offset = operator.index(count), operator.index(offset)
@@ -223,8 +236,8 @@ def arange(
         first, stride = (asarray(x, device=counts.device).reshape(()) for x in (first, stride))
         return (counts * stride + first).astype(dtype, copy=False)
     if kind_of(dtype) in "iu" and whole and count:
-        asarray([start, start + (count - 1) * step], dtype)  # Raises if an end does not fit.
-        # Wrapping arithmetic is exact, since every result fits.
+        # As in NumPy, the first two must fit, and the later ones wrap.
+        asarray([start, start + step][:count], dtype)
         work = as_dtype(f"uint{8 * dtype.itemsize}")
         start, step = (each % 2 ** (8 * dtype.itemsize) for each in (start, step))
     else:

@@ -112,7 +112,8 @@ def finfo(type: DType | Tensor, /) -> FloatInfo:
         dtype
     )
     limits = (info.eps, info.max, info.min, info.smallest_normal, info.smallest_subnormal)
-    eps, largest, lowest, normal, subnormal = map(float, limits)
+    # NumPy's float64 is a float, as the standard asks, and is not rounded beside a narrower tensor.
+    eps, largest, lowest, normal, subnormal = limits if info.bits == 64 else map(float, limits)
     return FloatInfo(info.bits, eps, largest, lowest, normal, subnormal, info.nmant, info.dtype)
 
 
@@ -139,7 +140,7 @@ def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builti
 
 def can_cast(from_: DType | Tensor, to: DType, casting: str = "safe") -> builtins.bool:
     """Whether promotion takes one dtype to another, or another of NumPy's rules of `casting`."""
-    source, target = dtype_of(from_), as_dtype(to)
+    source, target = dtype_of(from_), dtype_of(to)
     if casting == "safe":
         return result_type(source, target) is target
     if casting == "same_kind":

@@ -27,7 +27,7 @@ def ordered(
 
 
 def _check_options(op: str, kind: str | None, order: None) -> None:
-    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+    if kind is not None and not (isinstance(kind, str) and kind[:1].lower() in (*"qmhs",)):
         raise ValueError(f"{op}: {kind!r} is no kind of sort; pass descending= by name")
     if order is not None:
         raise ValueError(f"{op}: order names the fields of records, and a tensor has none")

@@ -32,6 +32,7 @@ cdef int read_big_integer(tn_operand* operand, object value) except -1
 
 # The code of a NumPy dtype in either byte order, or TN_DTYPE_AUTO if tensorn lacks it.
 cdef tn_dtype code_of_numpy(object dtype) except? <tn_dtype>-2
+cdef tn_dtype number_code(object dtype) except? <tn_dtype>-2
 # The NumPy dtype that holds a code's elements: float32 for tf32.
 cdef object numpy_dtype(tn_dtype code)
 

@@ -204,7 +204,20 @@ cdef tn_dtype dtype_code(object dtype, tn_dtype default) except? <tn_dtype>-2:
     cdef tn_dtype code = code_of_numpy(dtype)
     if code == TN_DTYPE_AUTO:
         raise TypeError(f"tensorn has no dtype {dtype}, only bools and numbers of up to 64 bits")
+    if not cnp.PyArray_IsNativeByteOrder((<cnp.dtype>dtype).byteorder):
+        raise TypeError(
+            f"a tensor cannot have the byte order of {dtype.str!r}; use {dtype.name}, with "
+            "byteswap() where its bytes come in or go out"
+        )
     return code
+
+
+# Likewise for a dtype of either byte order, where only its numbers matter.
+cdef tn_dtype number_code(object dtype) except? <tn_dtype>-2:
+    if isinstance(dtype, str) and dtype[:1] in ("<", ">"):
+        dtype = np.dtype(dtype)
+    cdef tn_dtype code = code_of_numpy(dtype) if cnp.PyArray_DescrCheck(dtype) else TN_DTYPE_AUTO
+    return dtype_code(dtype, TN_DTYPE_AUTO) if code == TN_DTYPE_AUTO else code
 
 
 cdef object dtype_object(tn_dtype code):

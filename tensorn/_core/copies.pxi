@@ -146,8 +146,8 @@ cdef object to_number(Handle tensor):
     return e.i
 
 
-def astype(x, /, dtype, order=None, casting=None, *, bint copy=True, bint saturate=False,
-           device=None):
+def astype(x, /, dtype, order=None, casting=None, *, subok=True, bint copy=True,
+           bint saturate=False, device=None):
     """The elements in another dtype.
 
     With `copy=False`, a tensor that has the dtype already is returned itself. `saturate` clamps

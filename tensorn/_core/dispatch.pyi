@@ -56,6 +56,7 @@ def astype(
     order: str | None = None,
     casting: str | None = None,
     *,
+    subok: bool = True,
     copy: bool = True,
     saturate: bool = False,
     device: DeviceLike = None,

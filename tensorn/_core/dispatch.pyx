@@ -266,7 +266,7 @@ def beside(value, /, *others):
 cdef Handle take_one(object value):
     if is_tensor(value):
         return <Handle>value
-    cdef Handle result = import_object(value, False)
+    cdef Handle result = import_object(value, False, TN_DTYPE_AUTO)
     return import_values(value, TN_DTYPE_AUTO) if result is None else result
 
 
@@ -274,7 +274,7 @@ cdef Handle take_out(object out):
     if out is None or is_tensor(out):
         return <Handle>out
     if cnp.PyArray_Check(out):
-        return import_array(out, True)
+        return import_array(out, True, TN_DTYPE_AUTO)
     raise TypeError(f"the destination must be a tensor or an array, got {type(out).__name__}")
 
 

@@ -101,6 +101,14 @@ cdef int export_buffer(Handle tensor, Py_buffer* buffer, int flags) except -1:
     return 0
 
 
+# Its address does not say when it is done with, so the loan is for good.
+cdef dict array_interface(Handle tensor):
+    if not is_on_host(tensor.ptr) or BUFFER_FORMATS[tensor.ptr.dtype] is None:
+        raise AttributeError(f"{tensor.dtype} on {tensor.device} has no __array_interface__")
+    exposed(tensor)
+    return as_array(tensor).__array_interface__
+
+
 cdef dict cuda_array_interface(Handle tensor):
     if is_on_host(tensor.ptr):
         raise AttributeError("a CPU tensor has no __cuda_array_interface__")

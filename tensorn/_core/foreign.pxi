@@ -2,7 +2,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
 from libc.stdint cimport int64_t, uintptr_t
 
-from tensorn._core.arguments cimport check, dtype_code, dtype_object, read_shape
+from tensorn._core.arguments cimport check, dtype_object, number_code, read_shape
 from tensorn._core.capi cimport (
     TN_DEVICE_CPU, TN_DTYPE_AUTO, TN_MAX_DIMS, TN_TF32, TN_UINT8, TN_UNKNOWN_STREAM, tn_alignment,
     tn_check_shape, tn_device, tn_dtype, tn_itemsize, tn_stream, tn_stream_current,
@@ -27,7 +27,7 @@ cdef Handle import_cuda_array(object owner, object interface):
     cdef int64_t sizes[TN_MAX_DIMS]
     cdef int64_t strides[TN_MAX_DIMS]
     dtype = np.dtype(interface["typestr"])
-    cdef tn_dtype code = dtype_code(dtype, TN_DTYPE_AUTO)
+    cdef tn_dtype code = number_code(dtype)
     cdef int i, ndim = read_shape(sizes, interface["shape"], "asarray")
     cdef int64_t dense = 1, itemsize = tn_itemsize(code)
     cdef uintptr_t data = interface["data"][0]

@@ -5,7 +5,7 @@ from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uintptr_t
 
 from tensorn._core.arguments cimport (
-    check, code_of_numpy, dtype_code, dtype_object, numpy_dtype, read_plain_int,
+    check, code_of_numpy, dtype_code, dtype_object, number_code, numpy_dtype, read_plain_int,
 )
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, tn_alignment, tn_check_shape,
@@ -48,7 +48,7 @@ cdef Handle view_of_memory(object owner, char* data, tn_dtype code, int ndim, co
 # Shares the array's memory, or returns None if its elements are not laid out as ours must be.
 cdef Handle share_array(object given):
     cdef cnp.ndarray array = given
-    cdef tn_dtype code = dtype_code(array.descr, TN_DTYPE_AUTO)
+    cdef tn_dtype code = number_code(array.descr)
     cdef int i, ndim = cnp.PyArray_NDIM(array)
     cdef int64_t strides[TN_MAX_DIMS]
     cdef int64_t itemsize = tn_itemsize(code)
@@ -80,9 +80,19 @@ cdef int check_plain(object array) except -1:
     return 0
 
 
-cdef Handle import_array(cnp.ndarray array, bint must_share):
+# The dtype in which NumPy reads numbers for a tensor of this one, or None.
+cdef inline object dtype_to_parse(tn_dtype code):
+    if code == TN_DTYPE_AUTO:
+        return None
+    return numpy_dtype(TN_FLOAT64 if tn_is_narrow(code) else code)
+
+
+# If a dtype is `wanted`, NumPy converts text and objects to it.
+cdef Handle import_array(cnp.ndarray array, bint must_share, tn_dtype wanted):
     if not cnp.PyArray_CheckExact(array):
         check_plain(array)
+    if wanted != TN_DTYPE_AUTO and not must_share and code_of_numpy(array.descr) == TN_DTYPE_AUTO:
+        return import_values(np.asarray(array), wanted)
     cdef Handle result = share_array(array)
     if result is not None:
         return result
@@ -214,9 +224,7 @@ cdef Handle import_values(object data, tn_dtype code):
         found = import_plain(data, code)
     if found is not None:
         return found
-    cdef object dtype = None
-    if code != TN_DTYPE_AUTO:
-        dtype = numpy_dtype(TN_FLOAT64 if tn_is_narrow(code) else code)
+    cdef object dtype = dtype_to_parse(code)
     cdef cnp.ndarray array
     try:
         array = np.array(data)
@@ -226,25 +234,24 @@ cdef Handle import_values(object data, tn_dtype code):
             return stacked(data, None if dtype is None else dtype_object(code), device, 0)
         data = with_arrays(data)
         array = np.array(data)
-    if code_of_numpy(array.descr) == TN_DTYPE_AUTO:
+    if code_of_numpy(array.descr) == TN_DTYPE_AUTO and (dtype is None or data is None):
         for item in array.flat:
             if not isinstance(item, (int, float, complex, np.number, np.bool_, Handle)):
                 raise TypeError(f"asarray: elements must be numbers, got {type(item).__name__}")
-        if dtype is None:
-            raise OverflowError("asarray: an integer is too large for 64 bits; give a float dtype")
+        raise OverflowError("asarray: an integer is too large for 64 bits; give a float dtype")
     if dtype is not None and array.descr != dtype:
         with np.errstate(all="ignore"):  # From the values again, so that integers are checked.
             array = np.array(data, dtype=dtype)
-    cdef Handle parsed = import_array(array, False)
+    cdef Handle parsed = import_array(array, False, TN_DTYPE_AUTO)
     return row_major_copy(parsed.ptr, parsed.ptr.dtype if code == TN_DTYPE_AUTO else code)
 
 
 # An object that has memory of its own, as a tensor; None for any other.
-cdef Handle import_object(object data, bint must_share):
+cdef Handle import_object(object data, bint must_share, tn_dtype wanted):
     if is_sequence(data) or is_weak_number(<PyObject*>data):
         return None
     if cnp.PyArray_Check(data):
-        return import_array(data, must_share)
+        return import_array(data, must_share, wanted)
     if cnp.PyArray_IsAnyScalar(data) and not isinstance(data, bytes):
         return None
     if isinstance(data, (list, tuple, range, np.generic)):
@@ -255,9 +262,14 @@ cdef Handle import_object(object data, bint must_share):
     if interface is not None:
         return import_cuda_array(data, interface)
     if PyObject_CheckBuffer(data):
-        return import_array(np.asarray(memoryview(data)), must_share)
+        return import_array(np.asarray(memoryview(data)), must_share, wanted)
+    if hasattr(data, "__array__") and not must_share:
+        data = data.__array__()
+        if is_tensor(data):  # NumPy would refuse it.
+            return data
     if hasattr(data, "__array__") or hasattr(data, "__array_interface__"):
-        return import_array(np.asarray(data, copy=False if must_share else None), must_share)
+        array = np.asarray(data, copy=False if must_share else None)
+        return import_array(array, must_share, wanted)
     return None
 
 
@@ -265,7 +277,7 @@ cdef Handle convert(object obj, object dtype, object device, object copy):
     cdef tn_dtype code = dtype_code(dtype, TN_DTYPE_AUTO)
     cdef bint must_share = copy is not None and not copy
     cdef tn_device place = device_value(device)
-    cdef Handle result = obj if is_tensor(obj) else import_object(obj, must_share)
+    cdef Handle result = obj if is_tensor(obj) else import_object(obj, must_share, code)
     if result is None:
         if must_share:
             raise ValueError(f"asarray: a copy is needed to convert {type(obj).__name__}")

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from tensorn._core.arguments cimport dtype_code, dtype_object
+from tensorn._core.arguments cimport dtype_code, dtype_object, number_code
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT64, tn_dtype, tn_dtype_promote, tn_is_inexact, tn_kind_of,
 )
@@ -39,7 +39,7 @@ cdef tn_dtype code_of(object value) except? <tn_dtype>-2:
         return (<Handle>value).ptr.dtype
     if cnp.PyArray_Check(value) or cnp.PyArray_IsAnyScalar(value) and isinstance(value, np.generic):
         value = value.dtype
-    return dtype_code(as_dtype(value) if value is None else value, TN_DTYPE_AUTO)
+    return number_code(as_dtype(value) if value is None else value)
 
 
 def dtype_of(value, /):
@@ -73,8 +73,6 @@ def cast(Handle t not None, dtype, /):
 
 def as_number(value, dtype, /):
     """What calling a dtype gives: a scalar, or for a sequence a tensor."""
-    if isinstance(value, str):
-        value = dtype.type(value)
     cdef Handle t = convert(value, dtype, None, True)
     return t[()] if t.tapes and not t.ptr.ndim else as_result(t)
 

@@ -20,7 +20,8 @@ from tensorn._core.dispatch cimport (
     active_tracers, cloned, convert, is_weak_number, items_of, moved, moved_as, take_out, to_number,
 )
 from tensorn._core.export cimport (
-    cuda_array_interface, dlpack_device, export_buffer, export_dlpack, exposed, to_numpy,
+    array_interface, cuda_array_interface, dlpack_device, export_buffer, export_dlpack, exposed,
+    to_numpy,
 )
 from tensorn._core.handle cimport (
     NOTHING, Handle, as_array, as_result, byte_strides, copy_of, host, is_on_host, is_tensor,
@@ -454,9 +455,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         """The positions that `tensorn.searchsorted` gives."""
         return above.searchsorted(self, v, side, sorter)
 
-    def choose(self, choices, out=None, mode="raise"):
-        """The elements that `tensorn.choose` gives."""
-        return above.choose(self, choices, out, mode)
+    def choose(self, *choices, out=None, mode="raise"):
+        """The elements that `tensorn.choose` gives. The choices may be separate arguments."""
+        return above.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
 
     def compress(self, condition, axis=None, out=None):
         """The elements that `tensorn.compress` gives."""
@@ -731,6 +732,10 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return dlpack_device(self.ptr)
 
     @property
+    def __array_interface__(self):
+        return array_interface(self)
+
+    @property
     def __cuda_array_interface__(self):
         return cuda_array_interface(self)
 
@@ -766,7 +771,9 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return to_number(self)
 
     def __round__(self, ndigits=None):
-        return round(to_number(self), ndigits)
+        # NumPy scales first, so that 2.675 gives 2.68. Python then drops what float32 has added.
+        scales = ndigits is not None and tn_is_inexact(self.ptr.dtype)
+        return round(to_number(above.round(self, ndigits) if scales else self), ndigits)
 
     def __trunc__(self):
         return math.trunc(to_number(self))

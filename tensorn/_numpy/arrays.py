@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tensorn as tn
+from tensorn._array.creation import is_swapped
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axes, as_dtype
@@ -47,7 +48,11 @@ else:
         def __new__(cls, shape, dtype=float, buffer=None, offset=0, strides=None, order=None):
             if buffer is None and strides is None:
                 return tn.empty(shape, dtype, order)
-            return tn.asarray(np.ndarray(shape, as_dtype(dtype), buffer, offset, strides, order))
+            swapped = is_swapped(dtype)
+            dtype = dtype if swapped else as_dtype(dtype)
+            t = tn.asarray(np.ndarray(shape, dtype, buffer, offset, strides, order))
+            t.setflags(write=t.writable and not swapped)  # A write could not reach the buffer.
+            return t
 
 
 def _described(a: ArrayLike) -> Any:

@@ -72,8 +72,11 @@ def select(
     return result
 
 
-def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Tensor:
-    """A view without the zeros at the front ("f") or the back ("b") of some axes, or of all."""
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Any:
+    """A view without the zeros at the front ("f") or the back ("b") of some axes, or of all.
+
+    A flat list or tuple gives a slice of itself.
+    """
     t, trim = tn.asarray(filt), trim.lower()
     if trim not in ("f", "b", "fb", "bf"):
         raise ValueError(f'trim_zeros: trim must be "f", "b" or "fb", got {trim!r}')
@@ -81,6 +84,8 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Tensor:
         used = flatnonzero(t.any([j for j in range(t.ndim) if j != i]))
         start, stop = (int(used[0]), int(used[-1]) + 1) if used.size else (0, 0)
         part = slice(start if "f" in trim else None, stop if "b" in trim or not stop else None)
+        if t.ndim == 1 and isinstance(filt, list | tuple):
+            return filt[part]
         t = t[along(i, part)]
     return t
 

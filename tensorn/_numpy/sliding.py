@@ -114,7 +114,8 @@ def _signals(op: str, a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     return in_common_dtype(_signal(op, x), _signal(op, y))
 
 
-def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
+def _margins(op: str, mode: str | int, size: int) -> tuple[int, int]:
+    mode = {0: "valid", 1: "same", 2: "full"}[mode] if mode in (0, 1, 2) else mode
     if mode not in ("full", "same", "valid"):
         raise ValueError(f'{op}: mode must be "full", "same" or "valid", got {mode!r}')
     if mode == "same":
@@ -122,14 +123,14 @@ def _margins(op: str, mode: str, size: int) -> tuple[int, int]:
     return (size - 1, size - 1) if mode == "full" else (0, 0)
 
 
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str | int = "full") -> Tensor:
     """The discrete convolution of two vectors."""
     x, y = _signals("convolve", a, v)
     longer, shorter = (x, y) if x.size >= y.size else (y, x)
     return _slide(longer, shorter[::-1].clone(), *_margins("convolve", mode, shorter.size))
 
 
-def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str | int = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])` for each shift k."""
     x, y = _signals("correlate", a, v)
     margins = _margins("correlate", mode, min(x.size, y.size))

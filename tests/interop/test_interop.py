@@ -9,6 +9,8 @@ import mmap
 import sys
 import weakref
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -238,6 +240,39 @@ def awkward_arrays(dtype: str) -> list[np.ndarray]:
     for x in (shifted, field, swapped):
         x[:] = [1, 2, 3]
     return [shifted, field, swapped]
+
+
+@pytest.mark.parametrize("dtype", [">u2", np.dtype(">f4")])
+def test_the_other_byte_order_is_converted_or_refused(dtype: Any) -> None:
+    x = np.array([1, 258], dtype)
+    buffer, t = bytearray(x.tobytes()), tn.asarray(x)
+    for read in (tn.frombuffer(buffer, dtype), tn.ndarray(2, dtype, buffer)):
+        assert read.tolist() == [1, 258] and not read.writable
+    assert t.byteswap().tobytes() == buffer
+    for make in (t.view, t.astype, lambda d: tn.zeros(2, d), lambda d: tn.array([1], d)):
+        with pytest.raises(TypeError, match="byte order"):
+            make(dtype)
+
+
+def test_text_and_objects_are_converted_to_a_dtype_that_is_given() -> None:
+    for given in (np.array(["1.5", "-2"]), np.array([Fraction(3, 2), Decimal(-2)]), ["1.5", -2]):
+        for dtype in ("float32", "bfloat16"):
+            assert_matches(tn.array(given, dtype), [1.5, -2], dtype)
+        with pytest.raises(TypeError):
+            tn.array(given)
+    t = tn.zeros(2)
+    t[1] = "2.5"
+    assert t.tolist() == [0, 2.5]
+    with pytest.raises(TypeError, match="NoneType"):
+        tn.array(None, float)
+
+
+def test_an_object_may_give_a_tensor_as_its_array() -> None:
+    class Wrapper:
+        def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+            return tn.array([1, 2], dtype)
+
+    assert_matches(tn.add(tn.asarray(Wrapper()), Wrapper()), [2, 4], "int64")
 
 
 @pytest.mark.parametrize("route", ["asarray", "memoryview"])

@@ -224,6 +224,8 @@ def test_matplotlib_draws_the_same_pixels(rng, draw):
 def test_an_image_passes_between_pillow_and_opencv(rng, tmp_path, mode):
     pixels = rng.integers(0, 256, (5, 7, len(mode)), "uint8").squeeze()
     path = tmp_path / "image.png"
+    for part in (..., np.s_[::-2, 1:]):
+        assert np.array_equal(Image.fromarray(tn.array(pixels)[part]), pixels[part])
     Image.fromarray(tn.to_image(pixels)).save(path)
     t = tn.from_image(cv2.imread(path, cv2.IMREAD_UNCHANGED), bgr=True)
     assert_matches(t, pixels)

@@ -23,6 +23,7 @@ from tensorn._core.handle cimport Handle, is_tensor, shape_of
 from tensorn._core.primitives.map cimport elementwise
 from tensorn._core.primitives.views cimport permuted, reshaped
 
+from tensorn._core.hooks import above
 from tensorn._core.primitives import einsum_plan
 
 
@@ -199,7 +200,7 @@ cdef object product(str op, a, b, out, dtype=None, scale=None, activation=None):
     return apply_items(MATMUL, operands, 2, given, out)
 
 
-def matmul(a, b, /, *, dtype=None, scale=None, out=None):
+def matmul(a, b, /, out=None, *, dtype=None, scale=None):
     """The matrix product a @ b. Leading axes broadcast; a vector is a row or a column.
 
     `dtype` is that of the result, and sums are at least as wide. `scale` multiplies the sums
@@ -326,14 +327,20 @@ cdef Handle contract_labels(str op, Handle a, bytes a_labels, Handle b, bytes b_
     return <Handle>apply_items(CONTRACTION, operands, 2, items_of(parameters), out)
 
 
-def einsum(spec, /, *operands, out=None, optimize=True):
+def einsum(spec, /, *operands, out=None, dtype=None, order=None, casting="safe", optimize=True):
     """The Einstein sum, in NumPy's language: "ij,jk->ik", "...ii", or lists of integers.
 
     Three or more operands are multiplied in pairs, in a planned order. `optimize` may also be
-    "greedy", "optimal", a path from `numpy.einsum_path`, or False for left to right.
+    "greedy", "optimal", a path from `numpy.einsum_path`, or False for left to right. With `dtype`,
+    the operands are first cast to it, if the rule `casting` allows.
     """
     if not isinstance(spec, str):
         spec, operands = einsum_plan.from_sublists((spec, *operands))
+    if dtype is not None:
+        operands = take_in(operands, out)
+        operands = tuple([x.astype(dtype, None, casting, copy=False) for x in operands])
+    if order is not None and out is None:
+        return above.in_order(einsum(spec, *operands, optimize=optimize), order, "einsum")
     cdef Handle a, b, target = take_out(out)
     cdef list key = [spec, "auto" if optimize is True else einsum_plan.as_strategy(optimize)]
     cdef list tensors = []
@@ -341,12 +348,12 @@ def einsum(spec, /, *operands, out=None, optimize=True):
         tensors.append(a)
         key.append(shape_of(a))
     cdef tuple step, steps = plan(*key)
-    cdef tn_dtype dtype = (<Handle>tensors[0]).ptr.dtype
+    cdef tn_dtype code = (<Handle>tensors[0]).ptr.dtype
     for a in tensors:
-        dtype = tn_dtype_promote(dtype, a.ptr.dtype)
-    if target is not None and tn_kind_of(dtype) < TN_KIND_FLOAT:
-        if tn_dtype_promote(dtype, target.ptr.dtype) == target.ptr.dtype:
-            dtype = target.ptr.dtype
+        code = tn_dtype_promote(code, a.ptr.dtype)
+    if target is not None and tn_kind_of(code) < TN_KIND_FLOAT:
+        if tn_dtype_promote(code, target.ptr.dtype) == target.ptr.dtype:
+            code = target.ptr.dtype
 
     cdef Py_ssize_t left = len(steps), first, second
     for step in steps:
@@ -357,7 +364,7 @@ def einsum(spec, /, *operands, out=None, optimize=True):
         tensors.append(
             contract_labels(
                 "einsum", a, step[2], b, step[3], step[4],
-                tn_compute_dtype(dtype) if left else dtype, None if left else target,
+                tn_compute_dtype(code) if left else code, None if left else target,
             )
         )
         if left:
@@ -421,7 +428,7 @@ def tensordot(x1, x2, /, axes=2):
     return a
 
 
-def vecdot(x1, x2, /, *, axis=-1, out=None):
+def vecdot(x1, x2, /, out=None, *, axis=-1):
     """The sums of conj(x1) * x2 along an axis of each. The other axes broadcast."""
     cdef Handle t, a, b
     a, b = take_in((x1, x2), out)

@@ -275,7 +275,7 @@ cdef object same_kind_value(str op, tn_dtype dtype, object value):
 cdef object assigned_value(tn_dtype dtype, object value, bint picked):
     if is_weak_number(<PyObject*>value):
         return value
-    if isinstance(value, (list, tuple, range)):
+    if isinstance(value, (list, tuple, range, str)):
         return import_values(value, dtype)
     cdef Handle t = take_one(value)
     if t.ptr.dtype == dtype:
