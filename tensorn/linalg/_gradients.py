@@ -62,7 +62,8 @@ def _over_gaps(op: str, numerators: Tensor, values: Tensor, *of_vectors: Tensor)
     size = values.shape[-1]
     gaps = values[..., None, :] - values[..., None]
     largest = abs(values).max(-1, keepdims=True) if size else abs(values)
-    equal = abs(gaps) <= largest[..., None] * (4 * size * finfo(values).eps)
+    # Rounding parts equal values by up to some 15 epsilons of the largest, at any size.
+    equal = abs(gaps) <= largest[..., None] * (min(4 * size, 32 + size**0.5) * finfo(values).eps)
     for g in of_vectors:
         if (g.any(-2) & (equal.sum(-2) > 1)).any():
             raise LinAlgError(f"grad of {op}: the vectors of a repeated value have no derivative")
