@@ -85,6 +85,31 @@ def test_empty_operands(source):
         assert_matches(tn.grad(f)(tn.zeros((0, 3), device=DEVICE)), np.zeros((0, 3)))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "tf32"])
+@pytest.mark.parametrize("rows", [3, 9000])
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_an_extreme_of_fused_narrow_values_has_its_gradient(name, rows, dtype, rng):
+    x = rng.permuted(np.tile([1.0, 2, 3, 5], (rows, 1)), axis=1)
+    want = np.where(x == getattr(x, name)(), 1.37, 0)
+
+    def f(x):
+        return getattr(x * 1.37, name)(1).sum(dtype="float32")
+
+    for gradient in (tn.fuse(tn.grad(f)), tn.grad(tn.fuse(f))):
+        assert_matches(gradient(tensor(x).astype(dtype)), want, dtype, atol=0.01)
+
+
+@pytest.mark.cpu_only
+def test_close_eigenvalues_of_a_large_matrix_are_not_taken_for_equal(rng):
+    q = np.linalg.qr(rng.standard_normal((400, 400)))[0]
+    x = q / np.arange(1, 401) ** 2 @ q.T
+    gradient = tn.grad(lambda x: (tn.linalg.eigh(x)[1][:, -25:] ** 4).sum())
+    want = host(gradient(tensor(x)))
+    assert_matches(
+        gradient(tensor(x.astype("float32"))), want, "float32", atol=abs(want).max() / 100
+    )
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "tf32"])
 @pytest.mark.parametrize("size", [7, 5000])  # A large gradient is fused.
 def test_narrower_floats_follow_float64(dtype, size, rng):

@@ -729,11 +729,19 @@ def test_a_narrow_extreme_equals_one_of_the_values(rng, dtype):
     @tn.fuse
     def f(a):
         y = a * 1.1
-        return y == y.max(axis=1, keepdims=True), y.min()
+        return y == y.max(axis=1, keepdims=True), y == y.max(axis=1)[:, None], y.min()
 
-    where, least = f(tensor(a, dtype))
-    assert_matches(where, want == want.max(axis=1, keepdims=True))
+    *masks, least = f(tensor(a, dtype))
+    stored = rounded(want, dtype)
+    for mask in masks:
+        assert_matches(mask, stored == stored.max(axis=1, keepdims=True))
     assert_matches(least, want.min(), dtype)
+
+
+@pytest.mark.parametrize("n", [3, N])
+def test_a_narrow_value_that_would_overflow_is_not_finite(n):
+    x = np.resize(np.float16([1, 300, -300]), n)
+    assert_matches(tn.fuse(lambda x: tn.isfinite(x * 1000))(tensor(x, "float16")), x == 1)
 
 
 def test_results_lie_in_memory_as_they_do_unfused():

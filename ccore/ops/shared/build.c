@@ -165,6 +165,13 @@ static int compare_narrow(tn_program *p, tn_op op, const tn_term *terms, int nar
     return tn_step_op(p, op, args[0], args[1], 0);
 }
 
+/* Whether it asks about narrow values alone. The answer is then about what would be stored, and so
+ * does not depend on which of them have been stored already. */
+static bool is_narrow_question(const tn_op_info *info, const tn_term *terms) {
+    if (info->rule != TN_RULE_COMPARE && info->rule != TN_RULE_TEST) return false;
+    return tn_is_narrow(terms[0].dtype) && tn_is_narrow(terms[info->arity - 1].dtype);
+}
+
 /* Powers that a cheaper operation gives; -1 for the others. */
 static int simple_power(tn_program *p, int base, const tn_operand *exponent) {
     double power = 0;
@@ -208,6 +215,7 @@ static tn_status build_step(int *step, tn_program *p, tn_op op, const tn_term *t
         tn_term term = terms[k];
         const int side = op == TN_OP_clip ? harmless_excess(op, terms, k, compute) : 0;
         if (side) term.number = tn_integer_limit(compute, side);
+        if (is_narrow_question(info, terms)) term.step = tn_step_cast(p, term.step, term.dtype);
         if (k == 0 && info->rule == TN_RULE_SELECT)
             TN_TRY(step_as(&term.step, p, &term, TN_BOOL, op));
         if (k == 1 && op == TN_OP_pow && term.step < 0 &&
