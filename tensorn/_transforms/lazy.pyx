@@ -154,12 +154,47 @@ cdef inline Handle new_lazy(Node node):
     return give_node(new_handle(), node, &pending)
 
 
+# Narrow values and their extremes are rounded together, or else `y - y.max(1)[:, None]` could be
+# above 0.
+cdef list with_kin(list tensors):
+    cdef Handle t
+    cdef set kins = None
+    for t in tensors:
+        if t.node is not None and (<Node>t.node).kin:
+            kins = set() if kins is None else kins
+            kins.add((<Node>t.node).kin)
+    if kins is None:
+        return tensors
+    return [
+        t for t in tensors_in(&pending, None) + tensors_in(&parked, None)
+        if t.node is not None and (<Node>t.node).kin in kins
+    ] + tensors
+
+
+# The node whose result becomes a tensor's elements. What has been recorded on a narrow value must
+# not change as that is rounded, so the tensor then takes a copy of its node.
+cdef Node node_to_round(Handle t):
+    cdef Node node = t.node
+    if not (node.is_read and tn_is_narrow(node.header.dtype)) or node.is_cast or is_computed(node):
+        return node
+    cdef Node copy = Node.__new__(Node)
+    tn_tensor_borrow(&copy.header, &node.header)
+    copy.place.device, copy.place.writes = node.place.device, node.place.writes
+    copy.header.storage = &copy.place
+    copy.op, copy.args, copy.stored, copy.strided = node.op, node.args, node.stored, node.strided
+    copy.steps, copy.inputs = node.steps, node.inputs
+    copy.recording, copy.thread = node.recording, node.thread
+    t.ptr, t.node = &copy.header, copy
+    return copy
+
+
 # Gives lazy tensors their elements.
 cdef int settle(list tensors) except -1:
     cdef Handle t
     cdef bint again = True
+    tensors = with_kin(tensors)
     while again:  # Repeats only if another thread has changed one meanwhile.
-        compute([t.node for t in tensors if t.node is not None])
+        compute([node_to_round(t) for t in tensors if t.node is not None])
         again = False
         for t in tensors:
             if t.node is not None and is_computed(<Node>t.node):
@@ -284,6 +319,7 @@ cdef Node admit(Node node):
             node.strided |= is_tensor(arg) and not (<Handle>arg).ptr.contiguous
             continue
         node.strided |= (<Node>arg).strided
+        (<Node>arg).is_read = True
         at_once |= is_exposed((<Node>arg).stored)
         if (
             (<Node>arg).header.count <= node.header.count // STORE_FROM_REPEATS
@@ -387,7 +423,7 @@ cdef Handle record(tn_op op, tuple operands, Handle out):
 # So it runs at once, and its result is lazy only in that it is still float32. None for any other.
 cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, object out):
     cdef tn_operand given[3]
-    cdef tn_dtype dtype = TN_DTYPE_AUTO
+    cdef tn_dtype own, dtype = TN_DTYPE_AUTO
     cdef const tn_tensor* t = NULL
     cdef int k
     for k in range(tn_op_infos[<int>op].arity):
@@ -395,11 +431,12 @@ cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, ob
             if not read_number(&given[k], <object>operands[k]):
                 return None
             continue
-        t = (<Handle>operands[k]).ptr
-        if not (tn_is_narrow(t.dtype) and dtype in (TN_DTYPE_AUTO, t.dtype)):
+        own = (<Handle>operands[k]).ptr.dtype
+        if not (tn_is_narrow(own) and dtype in (TN_DTYPE_AUTO, own)):
             return None
-        dtype, given[k].tensor = t.dtype, known_elements(<Handle>operands[k])
-        if given[k].tensor == NULL or t.count > eager_count:
+        dtype = own
+        given[k].tensor = t = known_elements(<Handle>operands[k])
+        if t == NULL or t.count > eager_count:
             return None
     if t == NULL:
         return None
@@ -446,6 +483,7 @@ cdef inline Node renew_idle(list nodes, const tn_tensor* shaped, tn_dtype dtype)
         take_shape(exact, shaped)
         take_shape(&(<Node>item).header, shaped)
         (<Node>item).header.dtype, (<Node>item).place.writes = dtype, 0
+        (<Node>item).kin, (<Node>item).is_read = 0, False
         return <Node>item
     return None
 
@@ -519,11 +557,13 @@ cdef Handle reduce_lazy(tn_reduction reduction, str op, Handle t, const tn_reduc
     cdef bint extreme = reduction == TN_REDUCE_MIN or reduction == TN_REDUCE_MAX
     if not (extreme and tn_is_narrow(dtype) and out is None):
         return reduce_node(reduction, op, t.node, dtype, options, out)
-    cdef Handle exact = reduce_node(reduction, op, t.node, TN_FLOAT32, options, None)
-    return as_result(new_lazy(unrounded(<Recording>recording, exact, dtype)))
+    cdef Node source = t.node
+    cdef Handle exact = reduce_node(reduction, op, source, TN_FLOAT32, options, None)
+    cdef Node node = unrounded(<Recording>recording, exact, dtype)
+    node.kin = source.kin = source.kin or start_walk()
+    return as_result(new_lazy(node))
 
 
-# The parked ones come last, since the others may read them as they are before rounding.
 cdef inline int settle_own(Recording state) except -1:
     if pending:
         settle(tensors_in(&pending, state))

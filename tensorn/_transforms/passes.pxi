@@ -83,6 +83,8 @@ cdef class Node:
     cdef Handle stored  # Replaces the arguments once computed; float32 for an unrounded value.
     cdef int steps, inputs  # At most this many compute it.
     cdef int runs
+    cdef bint is_read  # Whether it has been another node's argument.
+    cdef uint64_t kin  # A number that a narrow value shares with its extremes, or 0.
     cdef bint strided  # Whether some input is, so that the result may not be row-major.
     cdef uint64_t recording  # The serial of the fused call that made it,
     cdef unsigned long thread  # and that call's thread.

@@ -45,6 +45,14 @@ BINARY += ["xp.logical_or({}, {})"]
 ROUNDED = ["xp.exp({})", "xp.tanh({})", "xp.gelu({})", "xp.sin({})", "({} ** 3)", "xp.relu({})"]
 
 
+@pytest.fixture(params=[0, 1024], ids=["recorded", "at once"])
+def both_ways(request):
+    """The two ways in which `fuse` may treat a small tensor."""
+    before = set_eager_count(request.param)
+    yield
+    set_eager_count(before)
+
+
 def random_function(rng, length, forms):
     """Source text whose lines each use earlier values, some of them twice and some never."""
     names, lines = ["a", "b", "c"], []
@@ -729,13 +737,67 @@ def test_a_narrow_extreme_equals_one_of_the_values(rng, dtype):
     @tn.fuse
     def f(a):
         y = a * 1.1
-        return y == y.max(axis=1, keepdims=True), y == y.max(axis=1)[:, None], y.min()
+        return y == y.max(axis=1, keepdims=True), y.min()
 
-    *masks, least = f(tensor(a, dtype))
-    stored = rounded(want, dtype)
-    for mask in masks:
-        assert_matches(mask, stored == stored.max(axis=1, keepdims=True))
+    where, least = f(tensor(a, dtype))
+    assert_matches(where, want == want.max(axis=1, keepdims=True))
     assert_matches(least, want.min(), dtype)
+
+
+@pytest.mark.parametrize("dtype", LOW)
+@pytest.mark.parametrize("viewed", ["extreme", "values"])
+def test_narrow_values_and_their_extreme_are_rounded_together(rng, dtype, viewed, both_ways):
+    @tn.fuse
+    def f(a):
+        y = a * 1.1
+        top = y.max(axis=1, keepdims=True)
+        return (y - top[...] if viewed == "extreme" else y[...] - top).max(axis=1)
+
+    assert_matches(f(tensor(random_values(rng, (9, 70), dtype), dtype)), np.zeros(9), dtype)
+
+
+def test_a_recorded_value_stays_as_it_is_when_its_operand_is_rounded(both_ways):
+    @tn.fuse
+    def f(x):
+        y = x * 1.1
+        rest = y - x - x * 0.1
+        return rest.sum(), y.reshape(-1), rest.sum()
+
+    before, _, after = f(tn.full(3, 101, "bfloat16"))
+    assert before == after and abs(after) < 1e-3
+
+
+@pytest.mark.parametrize("first", [9984, 1004, 101])
+def test_the_gradient_of_a_narrow_logsumexp_that_is_written_out(first, both_ways):
+    def f(x):
+        y = x * 1.1
+        top = y.max(1, keepdims=True)
+        return (tn.log(tn.exp(y - top).sum(1, keepdims=True)) + top).sum()
+
+    x = tn.asarray([[first, first * 0.995]], "bfloat16")
+    weights = np.exp(1.1 * (host(x).astype(float) - first))
+    assert_matches(tn.fuse(tn.grad(f))(x), 1.1 * weights / weights.sum(), "bfloat16", atol=0.02)
+
+
+def test_a_comparison_guards_the_narrow_arithmetic_beside_it(both_ways):
+    @tn.fuse
+    def f(x):
+        less, more = x * 0.999, x * 1.001
+        return tn.where(less >= x, tn.sqrt(less - x), 0) + tn.where(more <= 1, tn.acos(more), 0)
+
+    assert_matches(f(tn.ones(3, "bfloat16")), np.zeros(3), "bfloat16")
+
+
+def test_a_small_narrow_value_of_strided_operands_can_be_stored_and_used(both_ways):
+    def f(xp, column, row):
+        gaps = column - row[::2]
+        statistics = gaps.mean(), gaps.min(), gaps.max(), gaps.sum()
+        return ((gaps * gaps + 1) * gaps + gaps).sum(0), *statistics
+
+    arrays = np.array([[0.0], [6]]), np.arange(6.0)
+    got = tn.fuse(f)(tn, *(tensor(x).astype("bfloat16") for x in arrays))
+    for ours, want in zip(got, f(np, *arrays), strict=True):
+        assert_matches(ours, want, "bfloat16")
 
 
 @pytest.mark.parametrize("n", [3, N])

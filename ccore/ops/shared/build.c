@@ -1,5 +1,6 @@
 #include "ops/shared/build.h"
 
+#include <math.h>
 #include <string.h>
 
 static int add_step(tn_program *program, tn_step_kind kind, tn_dtype dtype, tn_op op, int x, int y,
@@ -155,21 +156,21 @@ static int compare_mixed_signs(tn_program *p, tn_op op, const tn_term *terms, in
 }
 
 /* A number is compared with narrow values in their own dtype, so that it equals what it was stored
- * as. A value that is still float32 is rounded too. */
+ * as. If that changes it, a value that is still float32 is rounded too. If not, as for the 1 in
+ * where(x <= 1, acos(x), 0), the comparison sees the value that the arithmetic sees. */
 static int compare_narrow(tn_program *p, tn_op op, const tn_term *terms, int narrow_side) {
     const tn_term *narrow = &terms[narrow_side];
-    const tn_operand number = tn_scalar_rounded(&terms[!narrow_side].number, narrow->dtype);
+    const tn_operand *given = &terms[!narrow_side].number;
+    const tn_operand number = tn_scalar_rounded(given, narrow->dtype);
+    double before = 0, after = 0;
+    tn_scalar_store(&before, TN_FLOAT64, given, "");
+    tn_scalar_store(&after, TN_FLOAT64, &number, "");
+    const bool is_kept = before == after && isfinite(before);
     int args[2] = {0, 0};
-    args[narrow_side] = tn_step_cast(p, tn_step_cast(p, narrow->step, narrow->dtype), TN_FLOAT32);
+    const int value = is_kept ? narrow->step : tn_step_cast(p, narrow->step, narrow->dtype);
+    args[narrow_side] = tn_step_cast(p, value, TN_FLOAT32);
     tn_step_constant(&args[!narrow_side], p, &number, TN_FLOAT32, "");
     return tn_step_op(p, op, args[0], args[1], 0);
-}
-
-/* Whether it asks about narrow values alone. The answer is then about what would be stored, and so
- * does not depend on which of them have been stored already. */
-static bool is_narrow_question(const tn_op_info *info, const tn_term *terms) {
-    if (info->rule != TN_RULE_COMPARE && info->rule != TN_RULE_TEST) return false;
-    return tn_is_narrow(terms[0].dtype) && tn_is_narrow(terms[info->arity - 1].dtype);
 }
 
 /* Powers that a cheaper operation gives; -1 for the others. */
@@ -215,7 +216,8 @@ static tn_status build_step(int *step, tn_program *p, tn_op op, const tn_term *t
         tn_term term = terms[k];
         const int side = op == TN_OP_clip ? harmless_excess(op, terms, k, compute) : 0;
         if (side) term.number = tn_integer_limit(compute, side);
-        if (is_narrow_question(info, terms)) term.step = tn_step_cast(p, term.step, term.dtype);
+        if (info->rule == TN_RULE_TEST && tn_is_narrow(term.dtype)) /* Storing it may overflow. */
+            term.step = tn_step_cast(p, term.step, term.dtype);
         if (k == 0 && info->rule == TN_RULE_SELECT)
             TN_TRY(step_as(&term.step, p, &term, TN_BOOL, op));
         if (k == 1 && op == TN_OP_pow && term.step < 0 &&

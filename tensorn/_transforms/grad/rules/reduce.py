@@ -68,9 +68,7 @@ def _spread(step: Step, x: Tensor, op: str, axis: Any, dtype: Any, keep: bool, d
     return result, backward
 
 
-def _with_result(
-    name: str, gradient: Callable[[Tensor, Tensor, Tensor, _Fold], Tensor], selects: bool = False
-) -> None:
+def _with_result(name: str, gradient: Callable[[Tensor, Tensor, Tensor, _Fold], Tensor]) -> None:
     """Enrols a rule that is a function of the gradient, the operand and the result."""
 
     @rule(name)
@@ -81,15 +79,24 @@ def _with_result(
         def backward(g: Tensor) -> list[Tensor]:
             return [gradient(fold.kept(_widened(g)), source(), fold.kept(saved()), fold)]
 
-        if selects:
-            return step.moves(result, backward, SINGULAR)
         step.guard(fold.reach, NOT_FINITE)
         return result, backward
 
 
-def _extreme(g: Tensor, x: Tensor, r: Tensor, fold: _Fold) -> Tensor:
-    ties = fused(lambda x, r: (x == r) | isnan(x), x, r)
-    return where(ties, g / ties.sum(fold.axes, keepdims=True).astype(g.dtype), 0)
+@rule("min max")
+def _extreme(step: Step, x: Tensor, op: str, axis: Any, *options: Any) -> Ruled:
+    result, fold, name = step.run(), _Fold(x, axis, op), step.primitive.name
+    # Under `fuse`, a view of a narrow result would round it, and values that differ could then tie.
+    is_narrow = x.dtype is not wide(x.dtype)
+    source, saved = step.save(x), step.save(result, not is_narrow)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        x, g = source(), fold.kept(_widened(g))
+        r = getattr(x, name)(fold.axes, keepdims=True) if is_narrow else fold.kept(saved())
+        ties = fused(lambda x, r: (x == r) | isnan(x), x, r)
+        return [where(ties, g / ties.sum(fold.axes, keepdims=True).astype(g.dtype), 0)]
+
+    return step.moves(result, backward, SINGULAR)
 
 
 def _norm(g: Tensor, x: Tensor, r: Tensor, fold: _Fold) -> Any:
@@ -103,7 +110,6 @@ def _log_sum_exp(g: Tensor, x: Tensor, r: Tensor, fold: _Fold) -> Any:
     return weights * (g / weights.sum(fold.axes, keepdims=True))
 
 
-_with_result("min max", _extreme, selects=True)
 _with_result("norm", _norm)
 _with_result("logsumexp", _log_sum_exp)
 
