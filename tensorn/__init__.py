@@ -285,7 +285,7 @@ power = pow
 stddev = std
 
 # These load on first use, which keeps the import short.
-_SUBMODULES = ("cuda", "dask", "fft", "io", "lib", "linalg", "optim", "random")
+_SUBMODULES = ("cuda", "dask", "fft", "io", "lib", "linalg", "optim", "random", "testing")
 _DTYPES = ("bf16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "fp8_e4m3", "fp8_e5m2")
 _NAMES_BY_MODULE = {
     "_array.desc": "TensorDesc",
@@ -315,6 +315,7 @@ if TYPE_CHECKING:
         linalg as linalg,
         optim as optim,
         random as random,
+        testing as testing,
     )
     from tensorn._array.desc import TensorDesc as TensorDesc
     from tensorn._core.layers.packing import pack as pack

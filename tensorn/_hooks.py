@@ -29,6 +29,7 @@ _PLACES = {
     "in_order": "_array.ordering.in_order",
     "is_number": "_numpy.arrays.is_number",
     "is_without_repeats": "_numpy.arrays.is_without_repeats",
+    "left_to_owner": "_array.hosting.left_to_owner",
     "mean_where": "_numpy.reductions.mean_where",
     "new_in_order": "_array.ordering.new_in_order",
     "nonzero": "_array.selection.nonzero",

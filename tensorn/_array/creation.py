@@ -13,7 +13,7 @@ from tensorn._array.ordering import in_order, resolved
 from tensorn._array.shaping import moveaxis
 from tensorn._core.arguments import as_dtype, as_shape
 from tensorn._core.dispatch import asarray
-from tensorn._core.handle import is_differentiated
+from tensorn._core.handle import is_differentiated, peek
 from tensorn._core.memory import Storage
 from tensorn._core.operands import dtype_of, kind_of, result_type
 from tensorn._core.primitives.map import add, floor, minimum, where
@@ -49,7 +49,7 @@ def frombuffer(buffer: Any, dtype: DType = None, count: int = -1, offset: int = 
     Numbers in the other byte order, such as `">u4"`, are converted, and give a read-only copy.
     """
     if is_swapped(dtype):
-        numbers = frombuffer(buffer, dtype_of(dtype), count, offset).byteswap()
+        numbers = asarray(peek(frombuffer(buffer, dtype_of(dtype), count, offset)).view(dtype))
         numbers.setflags(write=False)  # A write could not reach the buffer.
         return numbers
     dtype = as_dtype(float64 if dtype is None else dtype)

@@ -3,9 +3,10 @@
 import operator
 
 from tensorn._array.dtypes import finfo, float16, float32, float64, tf32
+from tensorn._array.hosting import left_to_owner
 from tensorn._core.dispatch import asarray
 from tensorn._core.hooks import above
-from tensorn._core.operands import among, kind_of, pair, result_type
+from tensorn._core.operands import among, any_has_own_functions, kind_of, pair, result_type
 from tensorn._core.primitives.map import (
     abs,
     add_ufunc_members,
@@ -25,6 +26,10 @@ _round_scaled = row_function(__name__, "round_scaled", "")
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """`x` rounded to a number of decimal places, with ties to even."""
+    if any_has_own_functions(x):
+        found: Tensor | None = left_to_owner("round", x, decimals, out=out)
+        if found is not None:
+            return found
     t, decimals = among(x, out), operator.index(decimals)
     whole = kind_of(t.dtype) in "biu"
     if decimals == 0 or (whole and decimals > 0):

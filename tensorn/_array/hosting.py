@@ -31,7 +31,7 @@ def unwrapped(name: str, value: Any, is_written: bool = False) -> Any:
 
 def wrapped(value: Any, device: DeviceLike = None) -> Any:
     """Arrays as tensors, unless they have a dtype or a class that tensors cannot stand for."""
-    if type(value) is np.ndarray or isinstance(value, np.generic):
+    if type(value) is np.ndarray or issubclass(type(value), np.generic):
         try:
             t = asarray(value, device=device)
         except TypeError:
@@ -48,6 +48,8 @@ def _fetched(name: str, value: Any, devices: list[DeviceLike]) -> Any:
     """As `unwrapped`, but from any device. Those other than the CPU are added to the list."""
     if type(value) in (list, tuple):
         return type(value)([_fetched(name, each, devices) for each in value])
+    if type(value) is dict:
+        return {key: _fetched(name, each, devices) for key, each in value.items()}
     if type(value) is Tensor and value.device.type != "cpu":
         devices.append(value.device)
         value = value.to("cpu")
@@ -70,3 +72,27 @@ def on_host(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     # The undispatched form cannot come back here through a container that was not unwrapped.
     result = quietly(getattr(function, "_implementation", function), *arrays, **options)
     return wrapped(result, devices[0] if devices else None)
+
+
+def is_beyond_numpy(value: Any) -> bool:
+    """Whether a nest has a tensor that is on a GPU, or is being differentiated."""
+    if type(value) in (list, tuple):
+        return any(map(is_beyond_numpy, value))
+    return type(value) is Tensor and (value.device.type != "cpu" or is_differentiated(value))
+
+
+def left_to_owner(name: str, /, *operands: Any, **options: Any) -> Any:
+    """What NumPy's function gives for an array with labels, which a tensor would lose.
+
+    None if NumPy cannot make the call. Options at their defaults are left out, as pandas needs.
+    """
+    if not hasattr(np, name) or is_beyond_numpy((operands, *options.values())):
+        return None
+    defaults = {"keepdims": False, "where": True}
+    given = {
+        key: unwrapped(name, each, key == "out")
+        for key, each in options.items()
+        if each is not defaults.get(key)
+    }
+    result = getattr(np, name)(*unwrapped(name, operands), **given)
+    return result if options.get("out") is None else options["out"]

@@ -95,6 +95,7 @@ cdef Handle take_out(object out)
 cdef Handle convert(object obj, object dtype, object device, object copy)
 cdef Handle import_values(object data, tn_dtype code)
 cdef Handle share_array(object array)
+cdef bint overrides_numpy(object value) except -1
 cdef int check_plain(object array) except -1
 cdef Handle borrowed(Handle t)
 cdef uintptr_t stream_number(int device) except 0
@@ -121,6 +122,14 @@ cdef inline bint is_weak_number(PyObject* value) noexcept:
         type(<object>value) is float or type(<object>value) is int
         or type(<object>value) is bool or type(<object>value) is complex
     )
+
+
+# Whether a value is another library's labelled or lazy array, such as a pandas Series, to which
+# NumPy would hand the call.
+cdef inline bint has_own_functions(object value) except -1:
+    if (<PyObject*>value).ob_type == tensor_type or is_weak_number(<PyObject*>value):
+        return False
+    return overrides_numpy(value)
 
 
 # Whether a value that is no tensor is left as it is, as a primitive's operand `k`.

@@ -1,18 +1,21 @@
 # Making tensors of arrays, numbers, lists and other libraries' objects.
 from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.object cimport PyTypeObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy
 
 from tensorn._core.arguments cimport (
     check, code_of_numpy, dtype_code, dtype_object, number_code, numpy_dtype, read_plain_int,
 )
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, tn_alignment, tn_check_shape,
-    tn_device, tn_device_equal, tn_dtype, tn_extent, tn_is_narrow, tn_itemsize, tn_status,
-    tn_storage, tn_storage_release, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
+    tn_device, tn_device_equal, tn_dtype, tn_dtype_promote, tn_extent, tn_has_shape, tn_is_inexact,
+    tn_is_narrow, tn_itemsize, tn_status, tn_storage, tn_storage_release, tn_tensor,
+    tn_tensor_from_storage, tn_tensor_new, tn_tensor_release,
 )
-from tensorn._core.shortcuts.capi cimport tn_spare_element
+from tensorn._core.shortcuts.capi cimport tn_element, tn_element_load, tn_spare_element
 from tensorn._core.handle cimport Handle, finish_array, is_on_gpu, is_taped, is_tensor, wrap
 from tensorn._core.memory cimport borrow_memory, device_value
 
@@ -22,6 +25,7 @@ from tensorn._core.hooks import above
 cdef extern from "numpy/arrayobject.h":
     bint PyArray_CheckAnyScalarExact(object value)
     cnp.dtype PyArray_DescrFromScalar(object value)
+    PyTypeObject PyDoubleArrType_Type
 
 
 # A view of memory that `owner` keeps alive. Strides are in elements.
@@ -78,6 +82,14 @@ cdef int check_plain(object array) except -1:
             "numpy.asarray(x) for its bare elements"
         )
     return 0
+
+
+cdef bint overrides_numpy(object value) except -1:
+    if value is None or is_sequence(value) or cnp.PyArray_Check(value):
+        return False
+    if cnp.PyArray_IsAnyScalar(value) or getattr(value, "__array_ufunc__", None) is None:
+        return False
+    return not (hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"))
 
 
 # The dtype in which NumPy reads numbers for a tensor of this one, or None.
@@ -151,48 +163,83 @@ cdef inline bint is_sequence(object value) noexcept:
     return type(value) is list or type(value) is tuple
 
 
-# The dtype of lists and tuples of this shape that hold only Python's floats and integers of 64
-# bits; otherwise TN_DTYPE_AUTO.
+# The dtype of nested lists and tuples of this shape, if they hold only floats, integers of 64 bits,
+# and row-major tensors that can be read at once; otherwise TN_DTYPE_AUTO.
 cdef tn_dtype plain_dtype(object data, int ndim, const int64_t* sizes) noexcept:
-    if not is_sequence(data) or PySequence_Fast_GET_SIZE(data) != sizes[0]:
+    cdef const tn_tensor* t = at_hand(<PyObject*>data)
+    cdef int64_t k
+    if t != NULL:
+        if not (t.contiguous and tn_has_shape(t, ndim, sizes) and is_unwatched()):
+            return TN_DTYPE_AUTO
+        return TN_DTYPE_AUTO if tn_is_narrow(t.dtype) else t.dtype
+    if ndim == 0:
+        return number_dtype(data)
+    if not is_sequence(data) or PySequence_Fast_GET_SIZE(data) != sizes[0] or not sizes[0]:
         return TN_DTYPE_AUTO
     cdef PyObject** items = PySequence_Fast_ITEMS(data)
-    cdef tn_dtype dtype = TN_INT64, own
-    cdef int64_t k, whole
+    cdef tn_dtype dtype = TN_DTYPE_AUTO, own
     for k in range(sizes[0]):
-        if ndim > 1:
-            own = plain_dtype(<object>items[k], ndim - 1, sizes + 1)
-        elif type(<object>items[k]) is float:
-            own = TN_FLOAT64
+        if ndim == 1 and not is_tensor(<object>items[k]):
+            own = number_dtype(<object>items[k])
         else:
-            own = TN_INT64 if read_plain_int(&whole, <object>items[k]) else TN_DTYPE_AUTO
+            own = plain_dtype(<object>items[k], ndim - 1, sizes + 1)
         if own == TN_DTYPE_AUTO:
             return own
-        if own == TN_FLOAT64:
-            dtype = own
+        dtype = own if dtype in (own, TN_DTYPE_AUTO) else tn_dtype_promote(dtype, own)
     return dtype
 
 
-# Stores those numbers, and returns where the next would go.
-cdef char* store_plain(char* to, tn_dtype dtype, object data, int ndim) noexcept:
+cdef inline bint is_double(object value) noexcept:
+    return type(value) is float or (<PyObject*>value).ob_type == &PyDoubleArrType_Type
+
+
+cdef inline tn_dtype number_dtype(object value) noexcept:
+    cdef int64_t whole
+    if is_double(value):
+        return TN_FLOAT64
+    return TN_INT64 if read_plain_int(&whole, value) else TN_DTYPE_AUTO
+
+
+# Stores one of those, and returns where the next would go; or NULL for a cast that it does not do.
+cdef inline char* store_leaf(char* to, tn_dtype dtype, object leaf) noexcept:
+    cdef const tn_tensor* t = at_hand(<PyObject*>leaf)
+    cdef tn_element e
+    if t != NULL and t.dtype == dtype:
+        memcpy(to, t.data, t.count * tn_itemsize(dtype))
+        return to + t.count * tn_itemsize(dtype)
+    if t != NULL:
+        if t.count != 1 or not tn_element_load(&e, t.dtype, t.data):
+            return NULL
+    elif is_double(leaf):
+        e.dtype, e.f = TN_FLOAT64, PyFloat_AS_DOUBLE(leaf)
+    else:
+        e.dtype, e.i = TN_INT64, 0
+        read_plain_int(&e.i, leaf)
+    cdef bint is_whole = not tn_is_inexact(e.dtype)
+    if dtype == TN_FLOAT64:
+        (<double*>to)[0] = <double>e.i if is_whole else e.f
+    elif dtype == TN_FLOAT32:
+        (<float*>to)[0] = <float>(<double>e.i if is_whole else e.f)
+    elif dtype == TN_INT64 and is_whole:
+        (<int64_t*>to)[0] = e.i
+    else:
+        return NULL
+    return to + (4 if dtype == TN_FLOAT32 else 8)
+
+
+cdef char* store_plain(char* to, tn_dtype dtype, object data) noexcept:
     cdef PyObject** items = PySequence_Fast_ITEMS(data)
-    cdef int64_t k, whole = 0
-    cdef double real
+    cdef Py_ssize_t k
     for k in range(PySequence_Fast_GET_SIZE(data)):
-        if ndim > 1:
-            to = store_plain(to, dtype, <object>items[k], ndim - 1)
-            continue
-        if read_plain_int(&whole, <object>items[k]):
-            real = whole
+        if dtype == TN_FLOAT64 and type(<object>items[k]) is float:
+            (<double*>to)[0] = PyFloat_AS_DOUBLE(<object>items[k])
+            to += 8
+        elif is_sequence(<object>items[k]):
+            to = store_plain(to, dtype, <object>items[k])
         else:
-            real = PyFloat_AS_DOUBLE(<object>items[k])
-        if dtype == TN_INT64:
-            (<int64_t*>to)[0] = whole
-        elif dtype == TN_FLOAT64:
-            (<double*>to)[0] = real
-        else:
-            (<float*>to)[0] = <float>real
-        to += 4 if dtype == TN_FLOAT32 else 8
+            to = store_leaf(to, dtype, <object>items[k])
+        if to == NULL:
+            break
     return to
 
 
@@ -200,20 +247,24 @@ cdef char* store_plain(char* to, tn_dtype dtype, object data, int ndim) noexcept
 # between looking at them and storing them.
 cdef Handle import_plain(object data, tn_dtype code):
     cdef int64_t sizes[TN_MAX_DIMS]
-    cdef int ndim = 0
+    cdef int k, ndim = 0
     cdef tn_tensor* t
-    if not is_sequence(data):
-        data, ndim = (data,), -1
     first = data
     while is_sequence(first) and len(first) and ndim < TN_MAX_DIMS:
-        sizes[max(ndim, 0)], first = len(first), first[0]
+        sizes[ndim], first = len(first), first[0]
         ndim += 1
-    cdef tn_dtype own = plain_dtype(data, max(ndim, 1), sizes) if len(data) else TN_DTYPE_AUTO
+    t = at_hand(<PyObject*>first)
+    for k in range(0 if t == NULL else min(t.ndim, TN_MAX_DIMS - ndim)):
+        sizes[ndim] = t.sizes[k]
+        ndim += 1
+    cdef tn_dtype own = plain_dtype(data, ndim, sizes)
     if own == TN_DTYPE_AUTO or code not in (TN_DTYPE_AUTO, own, TN_FLOAT64, TN_FLOAT32):
         return None
     check(tn_tensor_new(&t, own if code == TN_DTYPE_AUTO else code, ndim, sizes, NULL))
-    store_plain(t.data, t.dtype, data, max(ndim, 1))
-    return wrap(t)
+    if t.count and store_plain(t.data, t.dtype, data if is_sequence(data) else (data,)):
+        return wrap(t)
+    tn_tensor_release(t)
+    return None
 
 
 # Numbers and nested lists, parsed by NumPy into a tensor of our own. Lists that hold tensors

@@ -7,7 +7,9 @@ from tensorn._core.arguments cimport dtype_code, dtype_object, number_code
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT64, tn_dtype, tn_dtype_promote, tn_is_inexact, tn_kind_of,
 )
-from tensorn._core.dispatch cimport cast as cast_to, convert, is_weak_number, placed_beside
+from tensorn._core.dispatch cimport (
+    cast as cast_to, convert, has_own_functions, is_weak_number, placed_beside,
+)
 from tensorn._core.handle cimport Handle, as_result, is_on_host, is_tensor
 
 import numpy as np
@@ -169,3 +171,11 @@ def in_common_dtype(*values, dtype=None):
         cast_to(each, code, False, False) if is_tensor(each) else convert(each, dtype, device, None)
         for each in operands
     ]
+
+
+def any_has_own_functions(*values):
+    """Whether one is an array such as a pandas Series, to which NumPy would hand the call."""
+    for value in values:
+        if has_own_functions(value):
+            return True
+    return False

@@ -9,12 +9,13 @@ from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport dtype_code, dtype_object, shape_tuple
 from tensorn._core.capi cimport (
-    TN_MAX_DIMS, TN_OP_COUNT_, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and, TN_OP_bitwise_invert,
-    TN_OP_bitwise_left_shift, TN_OP_bitwise_or, TN_OP_bitwise_right_shift, TN_OP_bitwise_xor,
-    TN_OP_conj, TN_OP_divide, TN_OP_equal, TN_OP_floor_divide, TN_OP_greater, TN_OP_greater_equal,
-    TN_OP_less, TN_OP_less_equal, TN_OP_multiply, TN_OP_negative, TN_OP_not_equal, TN_OP_positive,
-    TN_OP_pow, TN_OP_remainder, TN_OP_subtract, tn_device_equal, tn_dtype, tn_is_complex,
-    tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos, tn_tensor, tn_tensor_retain,
+    TN_BFLOAT16, TN_MAX_DIMS, TN_OP_COUNT_, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and,
+    TN_OP_bitwise_invert, TN_OP_bitwise_left_shift, TN_OP_bitwise_or, TN_OP_bitwise_right_shift,
+    TN_OP_bitwise_xor, TN_OP_conj, TN_OP_divide, TN_OP_equal, TN_OP_floor_divide, TN_OP_greater,
+    TN_OP_greater_equal, TN_OP_less, TN_OP_less_equal, TN_OP_multiply, TN_OP_negative,
+    TN_OP_not_equal, TN_OP_positive, TN_OP_pow, TN_OP_remainder, TN_OP_subtract, tn_device_equal,
+    tn_dtype, tn_is_complex, tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos,
+    tn_tensor, tn_tensor_retain,
 )
 from tensorn._core.dispatch cimport (
     active_tracers, cloned, convert, is_weak_number, items_of, moved, moved_as, take_out, to_number,
@@ -218,6 +219,13 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return result
 
     # Properties
+
+    # `isinstance` asks this besides the type, so a scalar passes for a float where NumPy's does.
+    # ml_dtypes would go on to read the tensor as a struct of its own.
+    @property
+    def __class__(self):
+        is_numpys = self.is_scalar and <int>self.ptr.dtype < <int>TN_BFLOAT16
+        return dtype_object(self.ptr.dtype).type if is_numpys else Tensor
 
     @property
     def shape(self):
@@ -677,6 +685,14 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         if self.ptr.count != 1:
             raise ValueError(f"item: needs one element, got shape {self.shape}")
         return to_number(self)
+
+    def is_integer(self):
+        """Whether the only element is a whole number."""
+        return float(self.item()).is_integer()
+
+    def as_integer_ratio(self):
+        """The only element as a fraction in its lowest terms: a pair of Python integers."""
+        return self.item().as_integer_ratio()
 
     def save(self, path, **options):
         """Write this tensor to a file, as `tensorn.save` does."""

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 import tensorn
-from tensorn._array.hosting import unwrapped, wrapped
-from tensorn._core.handle import is_differentiated
+from tensorn._array.hosting import is_beyond_numpy, unwrapped, wrapped
 from tensorn._core.tensor import Tensor
 from tensorn._interop.equivalents import always_runs_ours, equivalent
 from tensorn._interop.inspection import VERSIONS
@@ -69,15 +68,8 @@ def _is_on_gpu(value: Any) -> bool:
     return type(value) is Tensor and value.device.type != "cpu"
 
 
-def _is_beyond_numpy(value: Any) -> bool:
-    """Whether a nest has a tensor that is on a GPU, or is being differentiated."""
-    if type(value) in (list, tuple):
-        return any(map(_is_beyond_numpy, value))
-    return _is_on_gpu(value) or is_differentiated(value)
-
-
 def _ours(func: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not (always_runs_ours(func, method) or _is_beyond_numpy((args, *kwargs.values()))):
+    if not (always_runs_ours(func, method) or is_beyond_numpy((args, *kwargs.values()))):
         return None
     return equivalent(func) if method == "__call__" else getattr(equivalent(func), method, None)
 

@@ -12,7 +12,7 @@ _OURS = {
         uintc uintp ulong ulonglong ushort""",
     "arrays": """array_equiv asanyarray asarray_chkfinite ascontiguousarray asfortranarray copy
         flatiter iscomplexobj isfortran isrealobj isscalar may_share_memory ndarray ndenumerate ndim
-        ravel require shape shares_memory size""",
+        nditer ravel require shape shares_memory size""",
     "calculus": "ediff1d gradient interp polyval trapezoid unwrap vander",
     "grids": """c_ diag_indices diag_indices_from diagflat fromfunction geomspace identity indices
         ix_ logspace mask_indices mgrid ogrid r_ tri tril_indices tril_indices_from triu_indices
@@ -39,11 +39,12 @@ _OURS = {
         union1d unique""",
     "sliding": "convolve correlate",
 }
-# These compute on no array, so they are NumPy's own objects.
-_NUMPYS = """False_ True_ base_repr binary_repr complexfloating dtypes errstate euler_gamma
-    exceptions floating format_float_positional format_float_scientific generic get_printoptions
-    geterr index_exp inexact integer iterable little_endian ndindex number printoptions s_
-    set_printoptions seterr signedinteger testing typecodes typing unsignedinteger"""
+# These compute on no array, or are libraries on top of NumPy's, so they are NumPy's own objects.
+_NUMPYS = """False_ True_ base_repr binary_repr broadcast complexfloating dtypes emath errstate
+    euler_gamma exceptions floating format_float_positional format_float_scientific generic
+    get_printoptions geterr index_exp inexact integer iterable little_endian memmap ndindex number
+    poly1d polynomial printoptions s_ set_printoptions seterr signedinteger typecodes typing
+    unsignedinteger"""
 
 HOMES = {
     **dict.fromkeys(_NUMPYS.split(), "numpy"),

@@ -10,6 +10,7 @@ import numpy as np
 
 import tensorn as tn
 from tensorn._array.creation import is_swapped
+from tensorn._array.hosting import unwrapped
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_axes, as_dtype
@@ -215,6 +216,11 @@ def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Tensor]]:
     return ((index, t[index]) for index in np.ndindex(t.shape))
 
 
+def nditer(op: Any, *options: Any, **named: Any) -> np.nditer:
+    """NumPy's iterator, over the memory of tensors on the CPU. What it yields are arrays."""
+    return np.nditer(unwrapped("nditer", op, True), *options, **named)
+
+
 class Flags:
     """What `ndarray.flags` tells, by attribute or by key."""
 
@@ -311,10 +317,13 @@ class flatiter:
         return self
 
     def __next__(self) -> Tensor:
-        if self.index >= self.base.size:
+        t, index = self.base, self.index
+        if index >= t.size:
             raise StopIteration
-        self.index += 1
-        return self[self.index - 1]
+        self.index = index + 1
+        if t.ndim == 2:
+            return t[divmod(index, t.shape[1])]
+        return t[index] if t.ndim == 1 else self[index]
 
     def __array__(self, dtype: DType = None, copy: bool | None = None) -> Any:
         return np.array(self.base.ravel(), dtype, copy=copy)

@@ -4,8 +4,10 @@ from numpy import False_ as False_
 from numpy import True_ as True_
 from numpy import base_repr as base_repr
 from numpy import binary_repr as binary_repr
+from numpy import broadcast as broadcast
 from numpy import complexfloating as complexfloating
 from numpy import dtypes as dtypes
+from numpy import emath as emath
 from numpy import errstate as errstate
 from numpy import euler_gamma as euler_gamma
 from numpy import exceptions as exceptions
@@ -20,14 +22,16 @@ from numpy import inexact as inexact
 from numpy import integer as integer
 from numpy import iterable as iterable
 from numpy import little_endian as little_endian
+from numpy import memmap as memmap
 from numpy import ndindex as ndindex
 from numpy import number as number
+from numpy import poly1d as poly1d
+from numpy import polynomial as polynomial
 from numpy import printoptions as printoptions
 from numpy import s_ as s_
 from numpy import set_printoptions as set_printoptions
 from numpy import seterr as seterr
 from numpy import signedinteger as signedinteger
-from numpy import testing as testing
 from numpy import typecodes as typecodes
 from numpy import typing as typing
 from numpy import unsignedinteger as unsignedinteger
@@ -86,6 +90,7 @@ from tensorn._numpy.arrays import may_share_memory as may_share_memory
 from tensorn._numpy.arrays import ndarray as ndarray
 from tensorn._numpy.arrays import ndenumerate as ndenumerate
 from tensorn._numpy.arrays import ndim as ndim
+from tensorn._numpy.arrays import nditer as nditer
 from tensorn._numpy.arrays import ravel as ravel
 from tensorn._numpy.arrays import require as require
 from tensorn._numpy.arrays import shape as shape

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorn as tn
 from tensorn._array.dtypes import check_cast, complex64, int64
+from tensorn._array.hosting import left_to_owner
 from tensorn._array.operands import delivered
 from tensorn._array.ordering import in_order
 from tensorn._array.selection import as_integers
@@ -15,6 +16,7 @@ from tensorn._core.arguments import as_axes, as_axis, as_dtype
 from tensorn._core.dispatch import apply
 from tensorn._core.operands import (
     among,
+    any_has_own_functions,
     cast,
     in_common_dtype,
     is_inexact,
@@ -69,6 +71,10 @@ def call_with_options(
 ) -> Any:
     """`f(*operands)`. With a mask and no `out`, what is not selected is 0."""
     op = f.__name__
+    if any_has_own_functions(*operands):
+        options = {"out": out, "where": where, "dtype": dtype, "casting": casting, "order": order}
+        if (found := left_to_owner(op, *operands, **options)) is not None:
+            return found
     outs = out if type(out) is tuple else (out,) + (None,) * (f.nout - 1)
     if len(outs) != f.nout:
         raise ValueError(f"{op}: out must have one entry for each of its {f.nout} results")
@@ -109,7 +115,8 @@ def ufunc(nin: int, nout: int = 1, fusible: bool = True) -> Callable[[Callable[.
         def call(
             operands: tuple[ArrayLike, ...], out: Out, where: ArrayLike, dtype: DType, *rules: Any
         ) -> Any:
-            if where is not True or out is not None or dtype is not None or rules != (None, None):
+            is_plain = where is True and out is None and dtype is None and rules == (None, None)
+            if not is_plain or any_has_own_functions(*operands):
                 return call_with_options(function, operands, out, where, dtype, *rules)
             run = compute
             for x in operands:

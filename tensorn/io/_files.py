@@ -139,6 +139,8 @@ def load(
     quantized: bool = False,
     shards: bool = True,
     gguf_dims: str = "gguf",
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
 ) -> Any:
     """Return what a file holds: a Tensor, or a dict of them. With `name`, return that one.
 
@@ -150,6 +152,9 @@ def load(
     `quantized=True` stay as they are, as QuantizedTensors. `gguf_dims="tensorn"` takes GGUF
     dimensions unreversed, as the C++ TensorN writes them.
 
+    For NumPy's programs, `mmap_mode` "r" and "c" mean `mmap=True`. `allow_pickle` changes nothing,
+    since no object is ever unpickled.
+
     Raises FormatError for a file that is truncated, inconsistent or of no known format, and for a
     cast that would destroy a tensor. Raises MemoryError if the tensors cannot fit.
     """
@@ -160,6 +165,11 @@ def load(
     file, place = _as_path("load", path), None if device is None else Device(device)
     mmap, shards = _flag("load", "mmap", mmap), _flag("load", "shards", shards)
     kept = _flag("load", "quantized", quantized)
+    if mmap_mode not in (None, "r", "c"):
+        raise ValueError(
+            f'load: mmap_mode is "r" or "c", not {mmap_mode!r}, since edits never reach the file'
+        )
+    mmap = mmap or mmap_mode is not None
 
     def attempt() -> Any:
         lazy = name is not None
@@ -199,6 +209,7 @@ def save(
     shard_names: str = "huggingface",
     gguf_dims: str = "gguf",
     compress: bool = False,
+    allow_pickle: bool = False,
 ) -> None:
     """Write a tensor, or a mapping of names to tensors, in the format of the path's suffix.
 
@@ -214,6 +225,8 @@ def save(
     Hugging Face's names and index, or the C++ TensorN's under `shard_names="tensorn"`.
     `gguf_dims` is as in `load`. `compress` deflates the members of an npz file.
 
+    As in NumPy, one tensor under a name with no suffix gets `.npy`. `allow_pickle` changes nothing.
+
     What the format cannot hold raises FormatError, as does a save that would break a set of shards
     or delete its own source. A failed save changes nothing; a good one is on the disk, and has
     replaced the old file, shards and index of that name.
@@ -224,6 +237,9 @@ def save(
     from tensorn.io._loaded import Loaded
 
     file, origin, device = _as_path("save", path), None, None
+    name = os.path.basename(file)
+    if name and "." not in name and format is None and not isinstance(tensors, Mapping):
+        file += ".npy"
     if isinstance(tensors, TensorFile):
         contents, device = tensors._contents, tensors._device
         origin = contents.origin

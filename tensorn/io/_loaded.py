@@ -13,6 +13,21 @@ class Loaded(dict[str, Any]):
         self.metadata: dict[str, Any] = {}
         self._origin: Origin | None = None
 
+    # What NumPy's `load` gives for an archive has these.
+
+    @property
+    def files(self) -> list[str]:
+        return list(self)
+
+    def close(self) -> None:
+        """Nothing is left to do: the file was closed once it had been read."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     def copy(self) -> Self:
         result = type(self)(self)
         result.metadata, result._origin = self.metadata.copy(), self._origin

@@ -4,6 +4,9 @@ The functions are the methods of one generator that the process shares, and whic
 NumPy's bit generators are here only to seed ours with.
 """
 
+from typing import Any as _Any
+
+import numpy.random as _numpy_random
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
 from tensorn._core.layers.random import shared as _source
@@ -47,7 +50,6 @@ random = _shared.random
 random_integers = _shared.random_integers
 random_sample = ranf = sample = _shared.random_sample
 rayleigh = _shared.rayleigh
-seed = _shared.seed
 set_state = _shared.set_state
 shuffle = _shared.shuffle
 spawn = _shared.spawn
@@ -74,6 +76,14 @@ __all__ = [
     "shuffle", "spawn", "standard_cauchy", "standard_exponential", "standard_gamma",
     "standard_normal", "standard_t", "triangular", "uniform", "vonmises", "wald", "weibull", "zipf",
 ]  # fmt: skip
+
+
+def seed(seed: _Any = None) -> None:
+    """Seed the shared generator, and also NumPy's, from which other libraries draw."""
+    _shared.seed(seed)
+    entropy = _source.seed_seq.entropy
+    is_word = isinstance(entropy, int) and entropy < 2**32
+    _numpy_random.seed(entropy if is_word else _source.seed_seq.generate_state(4))
 
 
 def __dir__() -> list[str]:

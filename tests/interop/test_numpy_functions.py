@@ -161,7 +161,7 @@ def quiet():
 @pytest.mark.any_device
 @pytest.mark.parametrize("number", range(GROUPS))
 def test_a_call_gives_what_numpy_gives(rng, number):
-    on_cpu_only = re.compile(r"\.data|\.ctypes|txt\(|xp\.ndarray\(|xp\.float32\(0.1\)")
+    on_cpu_only = re.compile(r"nditer|\.data|\.ctypes|txt\(|xp\.ndarray\(|xp\.float32\(0.1\)")
     calls = [call for call in group(number) if DEVICE == "cpu" or not on_cpu_only.search(call)]
     faults = [fault for call in calls for fault in check(rng, call, tn)]
     assert not faults, "\n".join(faults)
@@ -186,7 +186,7 @@ def test_a_call_has_its_gradient(rng, number):
 
 @pytest.mark.parametrize("number", range(GROUPS))
 def test_numpy_hands_a_call_to_us_where_it_cannot_run(rng, number, monkeypatch):
-    monkeypatch.setattr(protocols, "_is_beyond_numpy", lambda _: True)
+    monkeypatch.setattr(protocols, "is_beyond_numpy", lambda _: True)
     monkeypatch.setattr(protocols, "_run_numpy", lambda name, *_: pytest.fail(f"{name} ran"))
     undispatched = re.compile(r"xp\.(\w+\[|as|lib.*as_strided|array\(|arange)")
     for call in group(number, "~"):

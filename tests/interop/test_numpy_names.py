@@ -2,8 +2,10 @@
 
 import copy
 import inspect
+import numbers
 import pickle
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -196,3 +198,42 @@ def test_every_function_can_be_pickled():
     for name in dir(tn):
         if callable(f := getattr(tn, name)) and not name.startswith("_"):
             assert pickle.loads(pickle.dumps(f)) == f, name
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32", "float64", "complex128"])
+def test_a_scalar_is_an_instance_of_what_numpy_s_is(dtype):
+    kinds = (float, int, complex, bool, np.generic, np.floating, np.integer, np.bool_, np.float32)
+    for kind in (*kinds, numbers.Integral, numbers.Real, numbers.Number):
+        for pick in (lambda x: x[0], lambda x: x[0, ...], lambda x: x):
+            ours, theirs = (pick(xp.ones(1, dtype)) for xp in (tn, np))
+            assert isinstance(ours, kind) == isinstance(theirs, kind)
+            assert isinstance(ours, tn.Tensor)
+            assert type(pickle.loads(pickle.dumps(ours))) is type(copy.copy(ours)) is tn.Tensor
+    assert Fraction(tn.float64(0.75)) == Fraction(3, 4)
+    assert tn.float32(2).is_integer() and not tn.float64(2.5).is_integer()
+
+
+def test_the_assertions_of_testing_take_tensors():
+    t = tn.arange(3.0)
+    tn.testing.assert_equal({"a": t, "b": t[1]}, {"a": np.arange(3), "b": 1})
+    tn.testing.assert_almost_equal(t, t + 1e-9)
+    with tn.testing.assert_raises(AssertionError):
+        tn.testing.assert_equal(t, desired=t + 1)
+
+
+def test_nditer_writes_to_a_tensor():
+    t = tn.ones((2, 2))
+    for each in (walk := tn.nditer(t, flags=["multi_index"], op_flags=["readwrite"])):
+        each[...] = sum(walk.multi_index)
+    assert t.tolist() == [[0, 1], [1, 2]]
+
+
+def test_files_are_saved_and_loaded_with_numpy_s_spellings(tmp_path):
+    tn.save(tmp_path / "one", tn.arange(3), allow_pickle=False)
+    assert np.load(tmp_path / "one.npy").tolist() == [0, 1, 2]
+    assert tn.load(tmp_path / "one.npy", mmap_mode="r", allow_pickle=True).tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="never reach the file"):
+        tn.load(tmp_path / "one.npy", mmap_mode="r+")
+    np.savez(tmp_path / "two", a=[1], b=[2.0])
+    with tn.load(tmp_path / "two.npz") as archive:
+        assert archive.files == ["a", "b"] and archive["b"].tolist() == [2]

@@ -103,6 +103,41 @@ def test_pandas(rng, code):
 @pytest.mark.parametrize(
     "code",
     plain_calls("""
+    xp.log(abs(s)); xp.add(s, df.b); xp.maximum(v, s); xp.exp(df); xp.cbrt(s); xp.sinc(v) * s
+    xp.mean(s); xp.sum(s); xp.max(s); xp.argmax(s); xp.std(s, ddof=1); xp.var(s); xp.any(s > 9)
+    xp.mean(df, 0); xp.sum(df, axis=1); xp.cumsum(df); xp.cumprod(s); xp.clip(s, 0, v.max())
+    xp.round(s, 1); xp.isnan(s); xp.modf(s)[0]; xp.sqrt(df.b**2, dtype="float32"); xp.rint(s)
+    df.assign(d=xp.tanh(s)); xp.logaddexp2(s, 1); xp.nanmean(s); xp.median(df.b)
+    """),
+)
+def test_a_series_keeps_its_labels_and_skips_what_is_missing(rng, code):
+    df = pd.DataFrame(rng.standard_normal((9, 2)), rng.permutation(9), ["a", "b"])
+    df.iloc[2, 0] = np.nan
+    names = {"df": df, "s": df.a.sort_values()}
+    got, want = (eval(code, {**names, "xp": xp, "v": xp.linspace(0, 1, 9)}) for xp in (tn, np))
+    if isinstance(want, pd.DataFrame | pd.Series):
+        pd.testing.assert_frame_equal(pd.DataFrame(got), pd.DataFrame(want))
+    else:
+        assert got == pytest.approx(want)
+
+
+def test_a_series_is_a_constant_beside_what_is_differentiated():
+    s = pd.Series([1.0, 2.0], index=[1, 0])
+    assert tn.grad(lambda w: tn.multiply(w, s).sum())(tn.ones(2)).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("seed", [7, 2**70, [1, 2]])
+def test_seed_makes_other_libraries_repeat_their_draws(seed):
+    def draw(random):
+        random.seed(seed)
+        return model_selection.train_test_split(range(50))
+
+    assert draw(tn.random) == draw(np.random if seed == 7 else tn.random)
+
+
+@pytest.mark.parametrize(
+    "code",
+    plain_calls("""
     linear_model.Ridge().fit(x, v, sample_weight=abs(v)).coef_; metrics.roc_auc_score(y > 0, v)
     linear_model.LogisticRegression().fit(x, y).predict_proba(x); metrics.confusion_matrix(y, u % 3)
     cluster.KMeans(2, init=x[:2], n_init=1).fit_predict(x); metrics.silhouette_score(x, y)

@@ -205,6 +205,8 @@ cdef inline bint is_plain(object key) noexcept:
 
 cdef Handle index_tensor(object key):
     if isinstance(key, (list, tuple, range)):
+        if len(key) and is_tensor(key[0]):
+            return take_one(key)
         try:
             array = np.array(key)
         except TypeError:  # A tensor in the list is on a GPU.

@@ -13,7 +13,7 @@ from tensorn._core.capi cimport (
 )
 from tensorn._core.dispatch cimport (
     ELEMENTWISE, NEEDS_OUT, TAKES_OUT, WEAK, Call, Primitive, apply, apply_items,
-    define, finish, operand_at, parameter_at, read_operand, take_in, take_one,
+    define, finish, has_own_functions, operand_at, parameter_at, read_operand, take_in, take_one,
 )
 from tensorn._core.handle cimport Handle, shape_of
 
@@ -82,13 +82,14 @@ cdef inline bint is_plain(out, where, dtype, casting, order) noexcept:
 
 cdef object function_of(tn_op op, str doc):
     def unary(x, /, out=None, *, where=True, dtype=None, casting=None, order=None):
-        if is_plain(out, where, dtype, casting, order):
+        if is_plain(out, where, dtype, casting, order) and not has_own_functions(x):
             return elementwise(op, x, None, None, out)
         return above.call_with_options(function, (x,), out, where, dtype, casting, order)
 
     def binary(x, y, /, out=None, *, where=True, dtype=None, casting=None, order=None):
         if is_plain(out, where, dtype, casting, order):
-            return elementwise(op, x, y, None, out)
+            if not (has_own_functions(x) or has_own_functions(y)):
+                return elementwise(op, x, y, None, out)
         return above.call_with_options(function, (x, y), out, where, dtype, casting, order)
 
     def ternary(x, y, z, /, out=None):
@@ -162,6 +163,9 @@ def clip(x, /, min=None, max=None, out=None, *, a_min=None, a_max=None):
         if a_min is not None and min is not None or a_max is not None and max is not None:
             raise ValueError("clip: a bound is given twice")
         min, max = min if a_min is None else a_min, max if a_max is None else a_max
+    if has_own_functions(x):
+        if (found := above.left_to_owner("clip", x, min, max, out=out)) is not None:
+            return found
     if min is None and max is None:
         return elementwise(TN_OP_maximum, x, x, None, out)
     if min is not None and max is not None:

@@ -12,7 +12,8 @@ from tensorn._core.capi cimport (
     tn_reduce, tn_reduce_options, tn_reduction, tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
-    REDUCTION, TAKES_OUT, Call, Primitive, apply_items, define, finish, operand_at, take_in, truth,
+    REDUCTION, TAKES_OUT, Call, Primitive, apply_items, define, finish, has_own_functions,
+    operand_at, take_in, truth,
 )
 from tensorn._core.handle cimport is_taped
 from tensorn._core.primitives.views cimport diagonal_of
@@ -81,6 +82,11 @@ cdef object reduce(tn_reduction reduction, str op, object x, object axis, object
     if dtype is not None or out is not None:
         refuse_misplaced(op, "dtype", dtype)
         refuse_misplaced(op, "out", out)
+    if has_own_functions(x):
+        found = above.left_to_owner(op, x, axis=axis, dtype=dtype, out=out, keepdims=keepdims,
+                                    ddof=int(ddof) if ddof and ddof % 1 == 0 else ddof or None)
+        if found is not None:
+            return found
     cdef PyObject* operand = <PyObject*>x
     cdef PyObject* parameters[5]
     parameters[0], parameters[1], parameters[2] = <PyObject*>op, <PyObject*>axis, <PyObject*>dtype

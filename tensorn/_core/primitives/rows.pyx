@@ -8,11 +8,13 @@ from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, release_gil, restore_gil, tn_dtype, tn_status, tn_tensor,
 )
 from tensorn._core.dispatch cimport (
-    TAKES_OUT, Call, Primitive, apply, apply_items, define, finish, operand_at, parameter_at,
-    take_in,
+    TAKES_OUT, Call, Primitive, apply, apply_items, define, finish, has_own_functions, operand_at,
+    parameter_at, take_in,
 )
 from tensorn._core.handle cimport Handle
 from tensorn._core.primitives.views cimport reshaped
+
+from tensorn._core.hooks import above
 
 
 cdef extern from "tensorn/rows.h" nogil:
@@ -135,18 +137,25 @@ cdef Handle flat_unless(x, axis, out):
     return reshaped(t, t.ptr.count) if axis is None and t.ptr.ndim > 1 else t
 
 
+cdef object scan(Primitive primitive, str op, object x, object axis, object dtype, object out):
+    if has_own_functions(x):
+        if (found := above.left_to_owner(op, x, axis=axis, dtype=dtype, out=out)) is not None:
+            return found
+    return apply(primitive, (flat_unless(x, axis, out),), (op, axis, dtype, False), out)
+
+
 def cumsum(x, axis=None, dtype=None, out=None):
     """Return the running sum along an axis, or of the flattened tensor.
 
     bool and integers widen to 64 bits unless `dtype` is given. Floats are added in order in
     float64, and each output is rounded once.
     """
-    return apply(CUMSUM, (flat_unless(x, axis, out),), ("cumsum", axis, dtype, False), out)
+    return scan(CUMSUM, "cumsum", x, axis, dtype, out)
 
 
 def cumprod(x, axis=None, dtype=None, out=None):
     """Return the running product along an axis, or of the flattened tensor. See `cumsum`."""
-    return apply(CUMPROD, (flat_unless(x, axis, out),), ("cumprod", axis, dtype, False), out)
+    return scan(CUMPROD, "cumprod", x, axis, dtype, out)
 
 
 def cumulative_sum(x, /, *, axis=None, dtype=None, out=None, include_initial=False):
