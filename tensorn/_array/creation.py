@@ -229,15 +229,16 @@ def arange(
     length = -((start - stop) // step) if whole else (stop - start) / step
     if not math.isfinite(length):
         raise ValueError(f"arange: cannot count from {start} to {stop} in steps of {step}")
-    dtype = as_dtype((int64 if whole else float64) if dtype is None else dtype)
+    is_asked = dtype is not None
+    dtype = as_dtype(dtype if is_asked else int64 if whole else float64)
     (count,) = as_shape(max(math.ceil(length), 0), dtype, "arange")
     if followed := [x for x in (first, stride) if is_differentiated(x)]:
         counts = _count_up(count, float64, followed[0].device if device is None else device)
         first, stride = (asarray(x, device=counts.device).reshape(()) for x in (first, stride))
         return (counts * stride + first).astype(dtype, copy=False)
     if kind_of(dtype) in "iu" and whole and count:
-        # As in NumPy, the first two must fit, and the later ones wrap.
-        asarray([start, start + step][:count], dtype)
+        # These must fit. As in NumPy, the later ones wrap in a dtype that was asked for.
+        asarray([start, start + step * (min(count - 1, 1) if is_asked else count - 1)], dtype)
         work = as_dtype(f"uint{8 * dtype.itemsize}")
         start, step = (each % 2 ** (8 * dtype.itemsize) for each in (start, step))
     else:

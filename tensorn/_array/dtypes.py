@@ -128,7 +128,7 @@ def iinfo(type: DType | Tensor, /) -> IntegerInfo:
 
 def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builtins.bool:
     """Whether a dtype is a given one, of a kind such as "real floating", or one of several."""
-    dtype = as_dtype(dtype)
+    dtype = dtype_of(dtype) if isinstance(dtype, np.dtype) else as_dtype(dtype)
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):

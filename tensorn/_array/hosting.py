@@ -31,7 +31,7 @@ def unwrapped(name: str, value: Any, is_written: bool = False) -> Any:
 
 def wrapped(value: Any, device: DeviceLike = None) -> Any:
     """Arrays as tensors, unless they have a dtype or a class that tensors cannot stand for."""
-    if type(value) is np.ndarray or issubclass(type(value), np.generic):
+    if type(value) is np.ndarray or isinstance(value, np.generic):
         try:
             t = asarray(value, device=device)
         except TypeError:

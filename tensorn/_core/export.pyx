@@ -103,8 +103,8 @@ cdef int export_buffer(Handle tensor, Py_buffer* buffer, int flags) except -1:
 
 # Its address does not say when it is done with, so the loan is for good.
 cdef dict array_interface(Handle tensor):
-    if not is_on_host(tensor.ptr) or BUFFER_FORMATS[tensor.ptr.dtype] is None:
-        raise AttributeError(f"{tensor.dtype} on {tensor.device} has no __array_interface__")
+    if not is_on_host(tensor.ptr) or BUFFER_FORMATS[tensor.ptr.dtype] is None or tensor.tapes:
+        raise AttributeError("no __array_interface__ on a GPU, under grad, or in bfloat16 or fp8")
     exposed(tensor)
     return as_array(tensor).__array_interface__
 

@@ -261,7 +261,12 @@ cdef Handle import_plain(object data, tn_dtype code):
     if own == TN_DTYPE_AUTO or code not in (TN_DTYPE_AUTO, own, TN_FLOAT64, TN_FLOAT32):
         return None
     check(tn_tensor_new(&t, own if code == TN_DTYPE_AUTO else code, ndim, sizes, NULL))
-    if t.count and store_plain(t.data, t.dtype, data if is_sequence(data) else (data,)):
+    cdef char* end = NULL
+    if t.count and is_sequence(data):
+        end = store_plain(t.data, t.dtype, data)
+    elif t.count:
+        end = store_leaf(t.data, t.dtype, data)
+    if end != NULL:
         return wrap(t)
     tn_tensor_release(t)
     return None

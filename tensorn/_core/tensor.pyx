@@ -9,24 +9,24 @@ from libc.stdint cimport int64_t
 
 from tensorn._core.arguments cimport dtype_code, dtype_object, shape_tuple
 from tensorn._core.capi cimport (
-    TN_BFLOAT16, TN_MAX_DIMS, TN_OP_COUNT_, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and,
-    TN_OP_bitwise_invert, TN_OP_bitwise_left_shift, TN_OP_bitwise_or, TN_OP_bitwise_right_shift,
-    TN_OP_bitwise_xor, TN_OP_conj, TN_OP_divide, TN_OP_equal, TN_OP_floor_divide, TN_OP_greater,
-    TN_OP_greater_equal, TN_OP_less, TN_OP_less_equal, TN_OP_multiply, TN_OP_negative,
-    TN_OP_not_equal, TN_OP_positive, TN_OP_pow, TN_OP_remainder, TN_OP_subtract, tn_device_equal,
-    tn_dtype, tn_is_complex, tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos,
-    tn_tensor, tn_tensor_retain,
+    TN_MAX_DIMS, TN_OP_COUNT_, TN_OP_abs, TN_OP_add, TN_OP_bitwise_and, TN_OP_bitwise_invert,
+    TN_OP_bitwise_left_shift, TN_OP_bitwise_or, TN_OP_bitwise_right_shift, TN_OP_bitwise_xor,
+    TN_OP_conj, TN_OP_divide, TN_OP_equal, TN_OP_floor_divide, TN_OP_greater, TN_OP_greater_equal,
+    TN_OP_less, TN_OP_less_equal, TN_OP_multiply, TN_OP_negative, TN_OP_not_equal, TN_OP_positive,
+    TN_OP_pow, TN_OP_remainder, TN_OP_subtract, tn_device_equal, tn_dtype, tn_is_complex,
+    tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos, tn_tensor, tn_tensor_retain,
 )
 from tensorn._core.dispatch cimport (
-    active_tracers, cloned, convert, is_weak_number, items_of, moved, moved_as, take_out, to_number,
+    active_tracers, cloned, convert, has_own_functions, is_weak_number, items_of, moved, moved_as,
+    take_out, to_number,
 )
 from tensorn._core.export cimport (
     array_interface, cuda_array_interface, dlpack_device, export_buffer, export_dlpack, exposed,
     to_numpy,
 )
 from tensorn._core.handle cimport (
-    NOTHING, Handle, as_array, as_result, byte_strides, copy_of, host, is_on_host, is_tensor,
-    owned, readable, set_tensor_type, wrap, writable,
+    Handle, NOTHING, as_array, as_result, byte_strides, copy_of, host, is_on_gpu, is_on_host,
+    is_taped, is_tensor, owned, readable, set_tensor_type, wrap, writable,
 )
 from tensorn._core.memory cimport Device, Storage, device_value, storage_object
 from tensorn._core.primitives.gemm cimport plain_product
@@ -92,21 +92,32 @@ cdef inline bint is_operand(object value) except -1:
     )
 
 
+cdef inline bint is_beyond_numpy(object value) noexcept:
+    return is_taped(value) or is_on_gpu(value)
+
+
+# Whether one is a Series or the like, whose own arithmetic could not read the other.
+cdef bint takes_bare_values(object x, object y) except -1:
+    if is_beyond_numpy(x):
+        return has_own_functions(y)
+    return is_beyond_numpy(y) and has_own_functions(x)
+
+
 cdef object binary(tn_op op, object x, object y):
     cdef tn_tensor* element = operate_on_elements(op, <PyObject*>x, <PyObject*>y)
     if element != NULL:
         return wrap_scalar(element)
-    if not (is_operand(x) and is_operand(y)):
+    if not (is_operand(x) and is_operand(y) or takes_bare_values(x, y)):
         return NotImplemented
     cdef PyObject* out = temporary_among(op, <PyObject*>x, <PyObject*>y)
     return elementwise(op, x, y, None, <object>out)
 
 
-# `t op= other`. A subclass of ndarray is not left its turn, which would rebind the name.
+# `t op= other`. A Series or a subclass of ndarray is not left its turn, which would rebind the name.
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
         return binary(op, t, other)
-    if is_operand(other) or cnp.PyArray_Check(other):
+    if is_operand(other) or cnp.PyArray_Check(other) or has_own_functions(other):
         return elementwise(op, t, other, None, t)
     return NotImplemented
 
@@ -160,7 +171,8 @@ cdef int own_op(object ufunc, tuple inputs) except -2:
 
 cdef inline object product(object x, object y, object out):
     if not (is_operand(x) and (is_operand(y) or out is not None and cnp.PyArray_Check(y))):
-        return NotImplemented
+        if not takes_bare_values(x, y):
+            return NotImplemented
     return plain_product(x, y, out)
 
 
@@ -219,13 +231,6 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return result
 
     # Properties
-
-    # `isinstance` asks this besides the type, so a scalar passes for a float where NumPy's does.
-    # ml_dtypes would go on to read the tensor as a struct of its own.
-    @property
-    def __class__(self):
-        is_numpys = self.is_scalar and <int>self.ptr.dtype < <int>TN_BFLOAT16
-        return dtype_object(self.ptr.dtype).type if is_numpys else Tensor
 
     @property
     def shape(self):
@@ -746,6 +751,10 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def __dlpack_device__(self):
         return dlpack_device(self.ptr)
+
+    @property
+    def __pandas_priority__(self):  # Above a frame's, so that pandas leaves us the operator.
+        return 5000 if is_beyond_numpy(self) else None
 
     @property
     def __array_interface__(self):

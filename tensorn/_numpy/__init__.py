@@ -26,7 +26,8 @@ _OURS = {
         putmask ravel_multi_index select trim_zeros unravel_index""",
     "joining": """append array_split atleast_1d atleast_2d atleast_3d block column_stack delete
         dsplit dstack fliplr flipud hsplit hstack insert resize rollaxis rot90 vsplit vstack""",
-    "kinds": "dtype issubdtype promote_types",
+    "kinds": """complexfloating dtype floating generic inexact integer issubdtype number
+        promote_types signedinteger unsignedinteger""",
     "mapping": "apply_along_axis apply_over_axes piecewise vectorize",
     "mathematics": """angle bitwise_count cbrt deg2rad degrees divmod exp2 fabs float_power fmax
         fmin fmod frexp gcd heaviside iscomplex isneginf isposinf isreal lcm ldexp logaddexp2 modf
@@ -40,11 +41,10 @@ _OURS = {
     "sliding": "convolve correlate",
 }
 # These compute on no array, or are libraries on top of NumPy's, so they are NumPy's own objects.
-_NUMPYS = """False_ True_ base_repr binary_repr broadcast complexfloating dtypes emath errstate
-    euler_gamma exceptions floating format_float_positional format_float_scientific generic
-    get_printoptions geterr index_exp inexact integer iterable little_endian memmap ndindex number
-    poly1d polynomial printoptions s_ set_printoptions seterr signedinteger typecodes typing
-    unsignedinteger"""
+_NUMPYS = """False_ True_ base_repr binary_repr broadcast dtypes emath errstate euler_gamma
+    exceptions format_float_positional format_float_scientific get_printoptions geterr index_exp
+    iterable little_endian memmap ndindex poly1d polynomial printoptions s_ set_printoptions seterr
+    typecodes typing"""
 
 HOMES = {
     **dict.fromkeys(_NUMPYS.split(), "numpy"),

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorn._core.arguments import NumberType, as_dtype
+from tensorn._core.handle import is_scalar
 from tensorn._core.operands import result_type
+from tensorn._core.tensor import Tensor
 from tensorn._typing import DType
 
 _ADDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "tf32")
@@ -20,7 +22,35 @@ def _added_float(value: object) -> DType:
 
 if TYPE_CHECKING:
     dtype = np.dtype
+    complexfloating, floating, generic = np.complexfloating, np.floating, np.generic
+    inexact, integer, number = np.inexact, np.integer, np.number
+    signedinteger, unsignedinteger = np.signedinteger, np.unsignedinteger
 else:
+
+    class _Kind(type):
+        """A class that stands for its base in NumPy, and also has our scalars as instances."""
+
+        def __instancecheck__(cls, value):
+            if type(value) is Tensor:
+                return is_scalar(value) and issubdtype(value.dtype, cls)
+            return isinstance(value, cls.__base__)
+
+        def __subclasscheck__(cls, other):
+            return issubclass(other, cls.__base__)
+
+        def __eq__(cls, other):
+            return other is cls or other is cls.__base__
+
+        def __hash__(cls):
+            return hash(cls.__base__)
+
+    def _kind(name):
+        doc = f"`numpy.{name}`, of which tensorn's scalars can be instances."
+        return _Kind(name, (getattr(np, name),), {"__module__": __name__, "__doc__": doc})
+
+    generic, number, integer, inexact = map(_kind, ("generic", "number", "integer", "inexact"))
+    signedinteger, unsignedinteger = map(_kind, ("signedinteger", "unsignedinteger"))
+    floating, complexfloating = map(_kind, ("floating", "complexfloating"))
 
     class _DTypeType(type):
         def __instancecheck__(cls, value):
@@ -45,7 +75,7 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
     if first is None and second is None:
         return np.issubdtype(arg1, arg2)
     kinds = (np.floating, np.inexact, np.number, np.generic)
-    return first is second or (first is not None and any(arg2 is each for each in kinds))
+    return first is second or (first is not None and isinstance(arg2, type) and arg2 in kinds)
 
 
 def promote_types(type1: DType, type2: DType, /) -> DType:

@@ -71,7 +71,7 @@ def call_with_options(
 ) -> Any:
     """`f(*operands)`. With a mask and no `out`, what is not selected is 0."""
     op = f.__name__
-    if any_has_own_functions(*operands):
+    if any_has_own_functions(*operands) and type(out) is not tuple:
         options = {"out": out, "where": where, "dtype": dtype, "casting": casting, "order": order}
         if (found := left_to_owner(op, *operands, **options)) is not None:
             return found

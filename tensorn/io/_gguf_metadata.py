@@ -156,7 +156,7 @@ def _common_code(values: list[Any], signed: bool) -> int:
     if len(kinds) == 1:
         if isinstance(values[0], Integer | Real) and len({value.code for value in values}) == 1:
             return values[0].code
-        if issubclass(type(values[0]), np.generic) and values[0].dtype.name in _BY_DTYPE:
+        if isinstance(values[0], np.generic) and values[0].dtype.name in _BY_DTYPE:
             return _BY_DTYPE[values[0].dtype.name]
 
     def only(*bases: type) -> bool:

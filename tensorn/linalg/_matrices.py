@@ -95,7 +95,7 @@ def matrix_rank(
 def pseudo_inverse(t: Tensor, rtol: ArrayLike) -> Tensor:
     if rtol is None:  # What rounding the elements can add, and what the factorisation can.
         short, long = sorted(t.shape[-2:])
-        rtol = 2 * math.sqrt(short) * float(tn.finfo(t).eps) + math.sqrt(long) * math.ulp(1)
+        rtol = max(2 * math.sqrt(short) * float(tn.finfo(t).eps), long * math.ulp(1))
     u, values, vh = singular("pinv", cast(t, tn.result_type(t, "float64")), "S")
     inverses = tn.where(significant(values, t.shape, rtol), 1 / values, 0)
     return cast(tn.conj((vh.mT * inverses[..., None, :]) @ u.mT), t.dtype)
@@ -110,8 +110,8 @@ def pinv(
     """The pseudo-inverse, computed in double precision.
 
     Singular values up to `rtol`, or `rcond`, times the largest count as zero. By default only those
-    do that rounding can explain: about the dtype's epsilon, times twice the root of the shorter
-    side. `rtol=None` is the larger default of `matrix_rank`.
+    do that rounding can explain: the dtype's epsilon times twice the root of the shorter side, or
+    float64's times the longer side if that is more. `rtol=None` is the default of `matrix_rank`.
     """
     if rcond is not None and rtol is not ... and rtol is not None:
         raise ValueError("pinv: give rcond or rtol, not both")

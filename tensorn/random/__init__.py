@@ -81,9 +81,10 @@ __all__ = [
 def seed(seed: _Any = None) -> None:
     """Seed the shared generator, and also NumPy's, from which other libraries draw."""
     _shared.seed(seed)
-    entropy = _source.seed_seq.entropy
-    is_word = isinstance(entropy, int) and entropy < 2**32
-    _numpy_random.seed(entropy if is_word else _source.seed_seq.generate_state(4))
+    try:
+        _numpy_random.seed(_source.seed_seq.entropy)
+    except (TypeError, ValueError):  # It takes only words of 32 bits.
+        _numpy_random.seed(_source.seed_seq.generate_state(4))
 
 
 def __dir__() -> list[str]:

@@ -200,6 +200,7 @@ def test_pinv_drops_the_singular_values_that_are_rounding(rng, dtype, shape, ran
         want = np.linalg.pinv(right) @ np.linalg.pinv(left)
         got = linalg.pinv(left.astype(dtype) @ right.astype(dtype))
         assert np.abs(host(got) - want).max() < 1e-3 * np.abs(want).max()
+    assert np.allclose(host(linalg.pinv(np.full(shape, 0.1, dtype))) * np.prod(shape), 10)
 
 
 def test_determinants_at_the_edges():

@@ -28,7 +28,8 @@ PUBLIC = dict(public_objects())
 CALLABLE = {
     name: value
     for name, value in PUBLIC.items()
-    if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception))
+    if callable(value)
+    and not (inspect.isclass(value) and issubclass(value, Exception | np.generic))
 }
 SELVES = {tn.Tensor: tn.zeros(1), tn.MemoryPool: tn.MemoryPool()}
 

@@ -2,10 +2,8 @@
 
 import copy
 import inspect
-import numbers
 import pickle
 import re
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -202,14 +200,29 @@ def test_every_function_can_be_pickled():
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32", "float64", "complex128"])
 def test_a_scalar_is_an_instance_of_what_numpy_s_is(dtype):
-    kinds = (float, int, complex, bool, np.generic, np.floating, np.integer, np.bool_, np.float32)
-    for kind in (*kinds, numbers.Integral, numbers.Real, numbers.Number):
+    for name in (
+        "generic",
+        "number",
+        "integer",
+        "signedinteger",
+        "unsignedinteger",
+        "inexact",
+        "floating",
+        "complexfloating",
+    ):
+        kind, numpys = getattr(tn, name), getattr(np, name)
+        assert kind == numpys and pickle.loads(pickle.dumps(kind)) is kind
+        assert (
+            np.issubdtype(dtype, kind) == tn.issubdtype(dtype, kind) == np.issubdtype(dtype, numpys)
+        )
         for pick in (lambda x: x[0], lambda x: x[0, ...], lambda x: x):
             ours, theirs = (pick(xp.ones(1, dtype)) for xp in (tn, np))
-            assert isinstance(ours, kind) == isinstance(theirs, kind)
-            assert isinstance(ours, tn.Tensor)
-            assert type(pickle.loads(pickle.dumps(ours))) is type(copy.copy(ours)) is tn.Tensor
-    assert Fraction(tn.float64(0.75)) == Fraction(3, 4)
+            assert isinstance(ours, kind) == isinstance(theirs, kind) == isinstance(theirs, numpys)
+
+
+def test_a_scalar_can_stand_for_a_number():
+    assert pytest.approx(tn.sqrt(2.0)) == 2**0.5
+    assert tn.float64(0.75).as_integer_ratio() == (3, 4)
     assert tn.float32(2).is_integer() and not tn.float64(2.5).is_integer()
 
 
@@ -237,3 +250,8 @@ def test_files_are_saved_and_loaded_with_numpy_s_spellings(tmp_path):
     np.savez(tmp_path / "two", a=[1], b=[2.0])
     with tn.load(tmp_path / "two.npz") as archive:
         assert archive.files == ["a", "b"] and archive["b"].tolist() == [2]
+
+
+def test_a_range_without_a_dtype_does_not_wrap():
+    with pytest.raises(OverflowError):
+        tn.arange(0, 2**64, 2**62)

@@ -108,6 +108,7 @@ def test_pandas(rng, code):
     xp.mean(df, 0); xp.sum(df, axis=1); xp.cumsum(df); xp.cumprod(s); xp.clip(s, 0, v.max())
     xp.round(s, 1); xp.isnan(s); xp.modf(s)[0]; xp.sqrt(df.b**2, dtype="float32"); xp.rint(s)
     df.assign(d=xp.tanh(s)); xp.logaddexp2(s, 1); xp.nanmean(s); xp.median(df.b)
+    df.assign(c=1, d="x").select_dtypes(xp.number); df.assign(c=1).select_dtypes(xp.integer)
     """),
 )
 def test_a_series_keeps_its_labels_and_skips_what_is_missing(rng, code):
@@ -123,16 +124,23 @@ def test_a_series_keeps_its_labels_and_skips_what_is_missing(rng, code):
 
 def test_a_series_is_a_constant_beside_what_is_differentiated():
     s = pd.Series([1.0, 2.0], index=[1, 0])
-    assert tn.grad(lambda w: tn.multiply(w, s).sum())(tn.ones(2)).tolist() == [1, 2]
+    for f in (lambda w: tn.multiply(w, s), lambda w: w * s, lambda w: s * w, lambda w: w @ s):
+        assert tn.grad(lambda w, f=f: f(w).sum())(tn.ones(2)).tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("seed", [7, 2**70, [1, 2]])
+def test_a_series_is_added_in_place():
+    t = same = tn.ones(2)
+    t += tn.square(pd.Series([1.0, 2.0], index=[1, 0]))
+    assert t is same and t.tolist() == [2, 5]
+
+
+@pytest.mark.parametrize("seed", [7, np.int64(7), 2**70, [1, 2]])
 def test_seed_makes_other_libraries_repeat_their_draws(seed):
     def draw(random):
         random.seed(seed)
         return model_selection.train_test_split(range(50))
 
-    assert draw(tn.random) == draw(np.random if seed == 7 else tn.random)
+    assert draw(tn.random) == draw(tn.random if seed == 2**70 else np.random)
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def attention(q, k, v, mask=None, *, causal=False, scale=None, out=None):
     1 / sqrt(width) by default. With fewer key heads, each serves a run of query heads. A query that
     sees no key gives zeros.
     """
-    if issubclass(type(mask), (int, float, np.generic)):
+    if isinstance(mask, (int, float, np.generic)):
         raise TypeError(
             f"attention: the fourth argument is a mask, got {mask!r}; write causal= or scale="
         )

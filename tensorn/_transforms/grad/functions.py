@@ -77,7 +77,7 @@ class Recording:
 def _as_leaves(op: str, positions: Sequence[int], nest: Sequence[Any]) -> list[Any]:
     found = nests.leaves(nest)
     for k, leaf in enumerate(found):
-        if type(leaf) is not Tensor and isinstance(leaf, (float, complex, np.generic, np.ndarray)):
+        if isinstance(leaf, (float, complex, np.generic, np.ndarray)):
             leaf = _as_tensor(leaf)
         if not is_inexact(leaf):
             first, *path = list(nests.paths(nest))[k]
@@ -98,7 +98,7 @@ def _split_aux(op: str, result: Any, has_aux: bool) -> Any:
 
 
 def _check_loss(op: str, loss: Any, has_aux: bool) -> Tensor:
-    if type(loss) is not Tensor and isinstance(loss, (int, float, np.generic, np.ndarray)):
+    if isinstance(loss, (int, float, np.generic, np.ndarray)):
         raise TypeError(
             f"{op}: the function returned {type(loss).__name__}, which has lost its link to the "
             "arguments; compute it with tensorn's functions, not with item, float or math"
