@@ -203,7 +203,9 @@ def _count_up(count: int, dtype: DType, device: DeviceLike) -> Tensor:
 
 
 def _number(value: ArrayLike) -> Any:
-    return value if type(value) in (int, float, complex) else asarray(value).item()
+    if type(value) in (int, float, complex):
+        return value
+    return (value if type(value) is Tensor else asarray(value)).item()
 
 
 def arange(
@@ -223,6 +225,9 @@ def arange(
         return found
     first, stride = start, step
     start, stop, step = _number(start), _number(stop), _number(step)
+    if dtype is None and not (is_differentiated(first) or is_differentiated(stride)):
+        if (found := host_range(start, stop, step, device)) is not None:
+            return found
     if step == 0:
         raise ValueError("arange: the step must not be 0")
     whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)

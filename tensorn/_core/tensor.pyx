@@ -113,7 +113,7 @@ cdef object binary(tn_op op, object x, object y):
     return elementwise(op, x, y, None, <object>out)
 
 
-# `t op= other`. A Series or a subclass of ndarray is not left its turn, which would rebind the name.
+# `t op= other`. A Series or an array's subclass is not left its turn, which would rebind the name.
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
         return binary(op, t, other)

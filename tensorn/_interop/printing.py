@@ -13,8 +13,8 @@ _IMPLIED = {"bool", "int64", "float64", "complex128"}
 
 def _printable(t: Tensor) -> tuple[NDArray[Any], int | None]:
     """An array that NumPy prints as it should t, and a threshold that overrides NumPy's own."""
-    # NumPy would not align the columns of these dtypes.
-    unaligned = t.dtype.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+    # NumPy would not align the columns of ml_dtypes' dtypes.
+    unaligned = getattr(t.dtype, "isbuiltin", 1) == 2
     if t.device.type == "cpu" and not unaligned:
         return peek(t), None
     # Fetch and widen only what NumPy shows, and one element for it to leave out.

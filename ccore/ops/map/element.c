@@ -94,6 +94,7 @@ tn_tensor *tn_element_op(tn_op op, const tn_element *x, const tn_element *y) {
     } else if (y->dtype != dtype) {
         dtype = tn_dtype_promote(dtype, y->dtype);
     }
+    if (op == TN_OP_pow && y->weak && as_real(y, TN_FLOAT64) == 2) op = TN_OP_multiply, y = x;
     if (tn_is_inexact(dtype)) return real_op(op, dtype, as_real(x, dtype), as_real(y, dtype));
     return dtype == TN_BOOL ? NULL : integer_op(op, dtype, x->i, y->i);
 }
