@@ -225,9 +225,9 @@ def arange(
         return found
     first, stride = start, step
     start, stop, step = _number(start), _number(stop), _number(step)
-    if dtype is None and not (is_differentiated(first) or is_differentiated(stride)):
-        if (found := host_range(start, stop, step, device)) is not None:
-            return found
+    is_plain = dtype is None and not (is_differentiated(first) or is_differentiated(stride))
+    if is_plain and (found := host_range(start, stop, step, device)) is not None:
+        return found
     if step == 0:
         raise ValueError("arange: the step must not be 0")
     whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)

@@ -103,6 +103,15 @@ def test_matmul_across_blocks_and_threads(rng, first, second):
         check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32"])
+def test_thin_products_in_each_order(rng, dtype):
+    shapes = [(5, 7, 300), (2, 9, 1100), (3, 125, 70), (4, 256, 2100), (263, 5, 17), (101, 14, 40)]
+    for m, n, k in few([*shapes, (47, 10, 64), (130, 20, 500), (32, 3, 40_000)]):
+        a, b = random_values(rng, (m, k), dtype), random_values(rng, (k, n), dtype)
+        for left, right in itertools.product("CF", "CF"):
+            check_matmul(np.asarray(a, order=left), np.asarray(b, order=right), dtype, dtype)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 def test_a_few_rows_times_a_row_major_matrix(rng, dtype):
     b = random_values(rng, (141, 599), dtype)

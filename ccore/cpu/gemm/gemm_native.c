@@ -226,7 +226,11 @@ static void plan_streamed(tn_gemm_plan *plan, const tn_gemm *g) {
 
 static bool streams(const tn_gemm *given, bool flipped) {
     const tn_gemm seen = flipped ? tn_gemm_flipped(given) : *given, *g = &seen;
-    return g->m >= 4 && g->m <= MOST_STREAMED_ROWS && g->n >= 256 && g->k >= 128 &&
+    /* Unflipped, a few columns would leave most lanes empty, so less is enough for those. */
+    const bool is_thin = flipped && g->m <= 14;
+    const int64_t least_cols = is_thin && tn_isa_level < TN_ISA_AVX512 ? 96 : 256;
+    return g->m >= 4 && g->m <= MOST_STREAMED_ROWS && g->n >= least_cols &&
+           g->k > (is_thin ? TN_GEMM_SMALL : 127) &&
            tn_gemm_kernels_for(g->compute)->streamed[source_dtype(g)] && tn_has_rows(g->b, g->n);
 }
 
@@ -363,6 +367,15 @@ static void plan_outer(tn_gemm_plan *plan, const tn_gemm *g) {
 
 typedef enum { SMALL, OUTER, DOTS, AXPYS, STREAMED, PACKED } kind;
 
+/* Whether the columns of a are contiguous, as in x^T y, and fill AVX-512's vectors better than the
+ * short rows of b do. The sum must be deep enough to pay for transposing the result. */
+static bool fills_lanes_flipped(const tn_gemm *g) {
+    const int64_t lanes = tn_gemm_kernels_for(g->compute)->lanes;
+    return tn_isa_level == TN_ISA_AVX512 && g->k >= 64 && g->n <= 3 * lanes &&
+           g->a.dtype == g->compute && tn_has_rows(tn_transposed(g->a), g->m) &&
+           tn_round_up(g->n, lanes) * g->m > tn_round_up(g->m, lanes) * g->n;
+}
+
 static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
     *flipped = false;
@@ -377,7 +390,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
             g->n < g->m || (g->n == g->m && tn_itemsize(g->a.dtype) < tn_itemsize(g->b.dtype));
         const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
         const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
-        if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : 16)) {
+        if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : few < 4 ? 8 : 16)) {
             /* Without AVX-512, four rows are quicker streamed, if they can be. */
             if (few == 4 && tn_isa_level < TN_ISA_AVX512 && streams(g, *flipped)) return STREAMED;
             if (few <= MOST_AXPY_ROWS) return AXPYS;
@@ -385,9 +398,10 @@ static kind choose(const tn_gemm *g, bool *flipped) {
                    (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
             return DOTS;
         }
+        if (many <= 7 && g->k >= 256) return DOTS; /* Even if both must be transposed for it. */
         if (streams(g, *flipped)) return STREAMED;
     }
-    *flipped = c_runs_down && g->n > 1;
+    *flipped = c_runs_down ? g->n > 1 : real && fills_lanes_flipped(g);
     return PACKED;
 }
 

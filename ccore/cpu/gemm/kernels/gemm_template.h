@@ -517,18 +517,18 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
 /* Sums of rows: `steps` rows of b stream past together, and their weighted sum is added to c. */
 
 TN_INLINE void axpy_vector(int rows, int steps, tn_dtype source, V x[][8], const char *b,
-                           int64_t b_row, char *c, int64_t c_stride, int64_t n) {
+                           int64_t b_row, char *c, int64_t c_stride, int64_t n, int64_t room) {
     V sums[AXPY_ROWS] = {{0}};
     UNROLL for (int p = 0; p < steps; p++) {
         const V y = load_source(source, b + p * b_row, n);
         UNROLL for (int i = 0; i < rows; i++) sums[i] = multiply_add(x[i][p], y, sums[i]);
     }
     UNROLL for (int i = 0; i < rows; i++, c += c_stride)
-        store_some(c, load_some(c, n) + sums[i], n);
+        store_some(c, load_some(c, room) + sums[i], room);
 }
 
 TN_INLINE void axpy_pass(int rows, int steps, tn_dtype source, const tn_gemm_block *block,
-                         int64_t row, int64_t first) {
+                         int64_t row, int64_t first, bool padded) {
     const int64_t b_row = block->b.row_stride, c_stride = block->c_stride;
     const char *a = block->a.data + row * block->a.row_stride + first * SIZE;
     const char *b = block->b.data + first * b_row;
@@ -541,22 +541,40 @@ TN_INLINE void axpy_pass(int rows, int steps, tn_dtype source, const tn_gemm_blo
     }
     int64_t left = block->cols;
     for (; left >= LANES; left -= LANES, b += LANES * tn_itemsize(source), c += TN_VBYTES)
-        axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, LANES);
-    if (left) axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, left & (LANES - 1));
+        axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, LANES, LANES);
+    left &= LANES - 1;
+    if (left)
+        axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, left, padded ? LANES : left);
 }
 
-TN_INLINE void axpys(tn_dtype source, const tn_gemm_block *block) {
-    for (int64_t i = 0; i < block->rows && !block->accumulate; i++)
-        memset(block->c + i * block->c_stride, 0, (size_t)block->cols * SIZE);
-    int64_t p = 0;
-    for (; p + 8 <= block->depth; p += 8) {
-        int64_t i = 0;
-        for (; AXPY_ROWS > 1 && i + 2 <= block->rows; i += 2)
-            axpy_pass(tn_min(AXPY_ROWS, 2), 8, source, block, i, p);
-        for (; i < block->rows; i++) axpy_pass(1, 8, source, block, i, p);
+/* A load must wait for a store of part of a vector to reach the cache, and the passes over short
+ * rows follow each other closely. So those are summed in whole vectors on the stack. */
+TN_INLINE void axpys(tn_dtype source, const tn_gemm_block *given) {
+    enum { SHORT_ROWS = 4, SHORT_VECTORS = 1024 / TN_VBYTES };
+    V sums[SHORT_ROWS][SHORT_VECTORS];
+    tn_gemm_block block = *given;
+    const size_t nbytes = (size_t)block.cols * SIZE;
+    const bool padded = block.rows <= SHORT_ROWS && nbytes <= sizeof *sums && block.depth >= 64;
+    if (padded) block.c = (char *)sums, block.c_stride = sizeof *sums;
+    for (int64_t i = 0; i < block.rows; i++) {
+        char *row = block.c + i * block.c_stride;
+        if (padded) sums[i][(block.cols - 1) / LANES] = (V){0};
+        if (!block.accumulate)
+            memset(row, 0, nbytes);
+        else if (padded)
+            memcpy(row, given->c + i * given->c_stride, nbytes);
     }
-    for (; p < block->depth; p++)
-        for (int64_t i = 0; i < block->rows; i++) axpy_pass(1, 1, source, block, i, p);
+    int64_t p = 0;
+    for (; p + 8 <= block.depth; p += 8) {
+        int64_t i = 0;
+        for (; AXPY_ROWS > 1 && i + 2 <= block.rows; i += 2)
+            axpy_pass(tn_min(AXPY_ROWS, 2), 8, source, &block, i, p, padded);
+        for (; i < block.rows; i++) axpy_pass(1, 8, source, &block, i, p, padded);
+    }
+    for (; p < block.depth; p++)
+        for (int64_t i = 0; i < block.rows; i++) axpy_pass(1, 1, source, &block, i, p, padded);
+    for (int64_t i = 0; padded && i < block.rows; i++)
+        memcpy(given->c + i * given->c_stride, sums[i], nbytes);
 }
 
 #define DEFINE_SOURCE(name, dtype)                                              \
