@@ -81,6 +81,13 @@ def is_beyond_numpy(value: Any) -> bool:
     return type(value) is Tensor and (value.device.type != "cpu" or is_differentiated(value))
 
 
+def lacks_dtype(value: Any) -> bool:
+    """Whether a nest has a tensor of bfloat16 or fp8. NumPy would round each step of a sum."""
+    if type(value) in (list, tuple):
+        return any(map(lacks_dtype, value))
+    return type(value) is Tensor and getattr(value.dtype, "isbuiltin", 1) == 2
+
+
 def left_to_owner(name: str, /, *operands: Any, **options: Any) -> Any:
     """What NumPy's function gives for an array with labels, which a tensor would lose.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorn._array.hosting import on_host
+from tensorn._array.hosting import lacks_dtype, on_host
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray
@@ -39,8 +39,9 @@ def pad(
     if options or callable(mode) or mode in _NUMPYS_MODES:
         if mode == "constant" or not (callable(mode) or mode in MODES + _NUMPYS_MODES):
             raise TypeError(f"pad: mode {mode!r} takes no {' or '.join(options)}")
-        padded: Tensor = on_host(np.pad, t, _read_widths(pad_width, t.ndim), mode, **options)
-        return padded
+        wide = t.astype("float32") if lacks_dtype(t) else t
+        padded: Tensor = on_host(np.pad, wide, _read_widths(pad_width, t.ndim), mode, **options)
+        return padded.astype(t.dtype, copy=False)
     if mode not in MODES:
         modes = ", ".join(map(repr, MODES + _NUMPYS_MODES))
         raise ValueError(f"pad: mode must be one of {modes}, not {mode!r}")

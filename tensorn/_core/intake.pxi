@@ -320,7 +320,9 @@ cdef Handle import_object(object data, bint must_share, tn_dtype wanted):
     if PyObject_CheckBuffer(data):
         return import_array(np.asarray(memoryview(data)), must_share, wanted)
     if hasattr(data, "__array__") and not must_share:
-        data = data.__array__()
+        # Only pandas and its like know what their missing values may become.
+        is_told = wanted != TN_DTYPE_AUTO and overrides_numpy(data)
+        data = data.__array__(dtype_to_parse(wanted)) if is_told else data.__array__()
         if is_tensor(data):  # NumPy would refuse it.
             return data
     if hasattr(data, "__array__") or hasattr(data, "__array_interface__"):

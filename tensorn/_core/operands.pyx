@@ -75,7 +75,7 @@ def cast(Handle t not None, dtype, /):
 
 def as_number(value, dtype, /):
     """What calling a dtype gives: a scalar, or for a sequence a tensor."""
-    cdef Handle t = convert(value, dtype, None, True)
+    cdef Handle t = convert(value.decode() if type(value) is bytes else value, dtype, None, True)
     return t[()] if t.tapes and not t.ptr.ndim else as_result(t)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorn._array.hosting import lacks_dtype
 from tensorn._core.handle import peek
 from tensorn._core.tensor import Tensor
 
@@ -14,7 +15,7 @@ _IMPLIED = {"bool", "int64", "float64", "complex128"}
 def _printable(t: Tensor) -> tuple[NDArray[Any], int | None]:
     """An array that NumPy prints as it should t, and a threshold that overrides NumPy's own."""
     # NumPy would not align the columns of ml_dtypes' dtypes.
-    unaligned = getattr(t.dtype, "isbuiltin", 1) == 2
+    unaligned = lacks_dtype(t)
     if t.device.type == "cpu" and not unaligned:
         return peek(t), None
     # Fetch and widen only what NumPy shows, and one element for it to leave out.

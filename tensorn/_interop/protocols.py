@@ -13,7 +13,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 import tensorn
-from tensorn._array.hosting import is_beyond_numpy, unwrapped, wrapped
+from tensorn._array.hosting import is_beyond_numpy, lacks_dtype, unwrapped, wrapped
 from tensorn._core.tensor import Tensor
 from tensorn._interop.equivalents import always_runs_ours, equivalent
 from tensorn._interop.inspection import VERSIONS
@@ -69,7 +69,8 @@ def _is_on_gpu(value: Any) -> bool:
 
 
 def _ours(func: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not (always_runs_ours(func, method) or is_beyond_numpy((args, *kwargs.values()))):
+    given = (args, *kwargs.values())
+    if not (always_runs_ours(func, method) or is_beyond_numpy(given) or lacks_dtype(given)):
         return None
     return equivalent(func) if method == "__call__" else getattr(equivalent(func), method, None)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorn._array.hosting import on_host
+from tensorn._array.hosting import lacks_dtype, on_host
 from tensorn._numpy.ufuncs import ufunc
 
 
@@ -14,6 +14,8 @@ def _hosted(name: str) -> Callable[..., Any]:
     theirs = getattr(np, name)
 
     def function(*arguments: Any, **options: Any) -> Any:
+        if name.startswith("savez") and lacks_dtype((*arguments, *options.values())):
+            raise TypeError(f"{name}: npz has no bfloat16 or fp8; cast it, or save to safetensors")
         return on_host(theirs, *arguments, **options)
 
     function.__name__ = function.__qualname__ = name

@@ -8,7 +8,16 @@ import tensorn as tn
 from tensorn._array.dtypes import float32, float64
 from tensorn._array.operands import delivered
 from tensorn._core.arguments import as_axes, as_dtype
-from tensorn._core.operands import among, cast, is_inexact, kind, result_type, together
+from tensorn._core.operands import (
+    among,
+    cast,
+    dtype_of,
+    is_inexact,
+    kind,
+    kind_of,
+    result_type,
+    together,
+)
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import at_least_single, inexact, vector
 from tensorn._typing import ArrayLike, Axes, DType, Out
@@ -30,6 +39,14 @@ def _selection(op: str, where: ArrayLike, t: Tensor) -> Tensor:
     return tn.broadcast_to(as_mask(op, where, t), t.shape)
 
 
+def dtype_for(t: Tensor, dtype: DType, out: Out) -> DType:
+    """What to fold in: the dtype that was asked for, or else that of a wider destination."""
+    if dtype is not None or out is None:
+        return dtype
+    given = dtype_of(out)
+    return given if given is not t.dtype and result_type(t, given) is given else None
+
+
 def fold_where(
     fold: Fold,
     x: ArrayLike,
@@ -42,6 +59,8 @@ def fold_where(
 ) -> Tensor:
     """`sum`, `prod`, `min`, `max`, `any` or `all` of `initial` and what a mask selects."""
     op, t = fold.__name__, among(x, where, out)
+    if op in ("sum", "prod") and out is not None and kind_of(dtype_of(out)) in "fc":
+        dtype = dtype_for(t, dtype, out)
     if where is not True:
         if initial is None and op not in _IDENTITIES:
             raise ValueError(f"{op}: has no identity, so `where` needs `initial`")
@@ -67,6 +86,8 @@ def mean_where(
     x: ArrayLike, axis: Axes, dtype: DType, out: Out, keepdims: bool, where: ArrayLike
 ) -> Tensor:
     t = among(x, where, out)
+    if is_inexact(t):
+        dtype = dtype_for(t, dtype, out)
     dtype = (t.dtype if is_inexact(t) else float64) if dtype is None else dtype
     wide = at_least_single(inexact(cast(t, dtype)))
     mean = _mean_and_count(wide, _selection("mean", where, t), axis, keepdims)[0]
@@ -278,10 +299,9 @@ def minmax(
     low, high = out or (None, None)
     most, least = initial if type(initial) is tuple else (initial, initial)
     t = among(a, low)
-    return (
-        t.min(axis, out=low, keepdims=keepdims, initial=most, where=where),
-        t.max(axis, out=high, keepdims=keepdims, initial=least, where=where),
-    )
+    options = {"keepdims": keepdims, "where": where}
+    found = t.min(axis, initial=most, **options), t.max(axis, initial=least, **options)
+    return delivered(found[0], low), delivered(found[1], high)  # `low` may be a part of `t`.
 
 
 def ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Tensor:

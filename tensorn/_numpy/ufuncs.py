@@ -32,7 +32,7 @@ from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, as_rows, destination, vector
 from tensorn._numpy.kernels import FOLDS
 from tensorn._numpy.primitives import FOLD_ALONG, FOLD_AT, FOLD_RUNS, can_fold
-from tensorn._numpy.reductions import as_mask
+from tensorn._numpy.reductions import as_mask, dtype_for
 from tensorn._typing import ArrayLike, Axes, DType, Out
 
 Function = Any  # An elementwise function with a name, `nin` and `nout`.
@@ -165,8 +165,10 @@ def _binary(f: Function, method: str) -> str:
     return op
 
 
-def _ready(f: Function, op: str, t: Tensor, dtype: DType) -> Tensor:
+def _ready(f: Function, op: str, t: Tensor, dtype: DType, out: Out) -> Tensor:
     """The elements in the dtype that `f` keeps them in."""
+    if f.__name__ in ("add", "divide", "multiply", "pow", "subtract"):
+        dtype = dtype_for(t, dtype, out)
     if dtype is None and f.__name__ in _SCANS and not is_inexact(t):
         dtype = "uint64" if kind(t) == "u" else int64
     t = cast(t, dtype)
@@ -207,7 +209,7 @@ def reduce(
         axis = None
     if name in _SCANS:
         return _REDUCTIONS[name](t, axis, dtype, out, keepdims, initial, where)
-    t = _ready(f, op, t, dtype)
+    t = _ready(f, op, t, dtype, out)
     if name in _REDUCTIONS and initial is None:
         return _REDUCTIONS[name](t, axis, out, keepdims, where=where)
     if name not in _IDENTITIES and len(as_axes(axis, t.ndim, op)) > 1:
@@ -269,7 +271,7 @@ def accumulate(
     axis = as_axis(axis, t.ndim, op)
     if f.__name__ in _SCANS:
         return _SCANS[f.__name__](t, axis, dtype, out)
-    t = _ready(f, op, t, dtype)
+    t = _ready(f, op, t, dtype, out)
     if axis == t.ndim - 1 and can_fold(f.__name__, t):
         return delivered(apply(FOLD_ALONG, (t,), (f.__name__,)), out)
     return delivered(_scanned(f, t.swapaxes(0, axis)).swapaxes(0, axis), out)
@@ -324,7 +326,7 @@ def reduceat(
     ):
         return found
     op, t = _binary(f, "reduceat"), among(array, indices, out)
-    t = _ready(f, op, t, dtype).swapaxes(0, as_axis(axis, t.ndim, op))
+    t = _ready(f, op, t, dtype, out).swapaxes(0, as_axis(axis, t.ndim, op))
     starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)
     if can_fold(f.__name__, t, starts):
         totals = apply(FOLD_RUNS, (t.swapaxes(0, -1), starts), (f.__name__,)).swapaxes(0, -1)

@@ -369,6 +369,7 @@ class Origin(NamedTuple):
     left_out: tuple[str, ...]
     flattened: bool
     quantised: frozenset[str]  # The names of the tensors that are stored as blocks.
+    versions: dict[str, Any]  # As in Contents.
     loss: str = ""  # Why the tensors cannot stand in for the files, if they cannot.
 
 
@@ -387,6 +388,8 @@ class Contents:
     sources: list[Source] = field(default_factory=list)
     origin: Origin | None = None
     partial: bool = False  # One shard of a set, taken by itself.
+    # A state dict's `_metadata`. Without it, PyTorch takes each module for its oldest form.
+    versions: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_one(cls, entry: Entry) -> Contents:

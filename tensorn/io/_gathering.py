@@ -16,7 +16,7 @@ import numpy as np
 
 import tensorn as tn
 from tensorn import Device, Tensor
-from tensorn._core.files import discard, raw_bytes
+from tensorn._core.files import address, discard, raw_bytes
 from tensorn._layers.quantized import QuantizedTensor
 from tensorn.io import _limits, _loading
 from tensorn.io._blocks import Kept
@@ -65,6 +65,30 @@ def _entry_of(value: Any, what: str) -> Entry:
 def _require_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"save: a tensor's name must be a string, not {name!r}")
+
+
+def _extent(t: Tensor) -> tuple[int, int]:
+    reaches = [(size - 1) * stride for size, stride in zip(t.shape, t.strides, strict=True)]
+    low = address(t) + sum(min(each, 0) for each in reaches)
+    return low, low + sum(map(abs, reaches)) + t.itemsize
+
+
+def _tied(values: Mapping[str, Any]) -> set[str]:
+    """The names of the tensors and arrays whose ranges of memory meet another's."""
+    spans = sorted(
+        (*_extent(entry.tensor), str(name))
+        for name, value in values.items()
+        if hasattr(value, "__dlpack__")
+        and isinstance(entry := _entry_of(value, f"save: {name!r}"), Held)
+        and entry.nbytes
+    )
+    tied, end, last = set(), 0, ""
+    for low, high, name in spans:
+        if low < end:
+            tied |= {name, last}
+        if high > end:
+            end, last = high, name
+    return tied
 
 
 class _Gatherer:
@@ -119,7 +143,7 @@ class _Gatherer:
 
         self.apply(name, tensor, keep)
 
-    def from_value(self, name: str, value: Any, stays: bool) -> None:
+    def from_value(self, name: str, value: Any, stays: bool, is_tied: bool = False) -> None:
         """`stays` says that the caller holds the value anyway."""
         _require_name(name)
         entry = _entry_of(value, f"save: {name!r}")
@@ -129,6 +153,10 @@ class _Gatherer:
             self.add(name, entry if stays else self.set_aside(value, entry))
             return
         tensor = entry.read()
+        if is_tied:  # An edit must not reach the other names, as it does not in an open file.
+            copy = tensor.clone()
+            self.apply(name, copy, lambda: entry if _have_same_bits(entry, Held(copy)) else None)
+            return
         if isinstance(tensor, Tensor) and not tensor.writable:
             tensor = tensor.clone()
         stays = stays and (
@@ -162,8 +190,9 @@ def gather(
     elif isinstance(tensors, Mapping):
         _limits.check(len(tensors), _limits.COUNT, "the number of tensors")
         stays = type(tensors).__getitem__ is dict.__getitem__
+        tied = _tied(tensors) if stays and transform is not None else set()
         for name in list(tensors):
-            gatherer.from_value(name, tensors[name], stays)
+            gatherer.from_value(name, tensors[name], stays, name in tied)
             if transform is not None or not stays or type(contents.entries[name]) is _Spooled:
                 gatherer.tidy()
     else:

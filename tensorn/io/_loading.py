@@ -1,6 +1,6 @@
 """From entries to tensors, if they fit in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import tensorn as tn
 from tensorn import Device, Tensor
 from tensorn._core.files import fill, freeze
+from tensorn.io._casts import Cast
 from tensorn.io._entries import Contents, Entry, Plain, Unreadable
 from tensorn.io._errors import FormatError
 from tensorn.io._memory import require_room, surely_fits
@@ -51,7 +52,14 @@ def _read(entries: Collection[Entry], device: Device | None) -> list[Any]:
         read = (entry.read() for entry in entries)
         return [t if isinstance(t, np.ndarray) else t.to(device=device) for t in read]
     batch = Batch()
-    tensors = [entry.begin(batch) for entry in entries]
+    tensors, cast = [], dict[Hashable, Any]()
+    for entry in entries:
+        if type(entry) is not Cast:
+            tensors.append(entry.begin(batch))
+        elif (key := entry.identity()) in cast:  # Tied weights stay so.
+            tensors.append(cast[key][...])
+        else:
+            tensors.append(cast.setdefault(key, entry.begin(batch)))
     batch.finish()
     return tensors
 

@@ -173,6 +173,7 @@ def _origin_of(contents: Contents) -> Origin:
         tuple(contents.left_out),
         contents.flattened,
         frozenset(name for name, entry in entries if entry.blocks()),
+        contents.versions,
         "are those of only one shard" if contents.partial else "",
     )
 

@@ -166,7 +166,7 @@ def _save(path: str, tensors: Any, origin: Origin | None, format: str, request: 
         _check_entries(contents, format)
         if carries:
             metadata = _metadata.carried(metadata, set(unfit), contents, origin, format)
-        contents.metadata = dict(metadata)
+        contents.metadata, contents.versions = dict(metadata), origin.versions if origin else {}
         if request.watch is not None:
             contents.entries = {name: request.watch(e) for name, e in contents.entries.items()}
         writers = _writers(target, contents, format, request, options)

@@ -57,6 +57,13 @@ class Optimizer:
     def lr(self, value: float) -> None:
         self._lr = self._number("lr", value)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "betas" or name in Settings._fields:  # It would have no effect.
+            raise AttributeError(
+                f"{name} cannot be set; make a new optimiser, and load this one's state_dict"
+            )
+        super().__setattr__(name, value)
+
     def _number(self, name: str, value: Any, below: float = math.inf) -> float:
         if not hasattr(value, "__float__"):
             raise TypeError(f"{self._op}: {name} must be a real number, not {value!r}")

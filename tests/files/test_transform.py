@@ -166,3 +166,13 @@ def test_gguf_to_gguf_copies_blocks(tmp_path: Path) -> None:
         with pytest.warns(UserWarning, match="quantisation of .* tensors is not kept"):
             tn.save(path, tensors)
         assert set(stored_types(path)) == {"float32"}
+
+
+def test_tied_weights_are_each_edited_once(tmp_path: Path) -> None:
+    def edit(name: str, tensor: tn.Tensor) -> tn.Tensor:
+        return tensor if name == "kept" else tensor.mul_(2)
+
+    t = tn.array(X)
+    tn.save(tmp_path / "a.safetensors", {"kept": t, "same": t, "turned": t.T}, transform=edit)
+    assert_same(tn.load(tmp_path / "a.safetensors"), {"kept": X, "same": 2 * X, "turned": 2 * X.T})
+    assert np.array_equal(t, X)

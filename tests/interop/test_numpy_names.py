@@ -255,3 +255,12 @@ def test_files_are_saved_and_loaded_with_numpy_s_spellings(tmp_path):
 def test_a_range_without_a_dtype_does_not_wrap():
     with pytest.raises(OverflowError):
         tn.arange(0, 2**64, 2**62)
+
+
+def test_numpy_is_not_left_to_sum_or_save_bfloat16(tmp_path):
+    t = tn.ones(2000, "bfloat16")
+    assert np.nanmean(t) == np.average(t) == tn.pad(t, 1, "mean")[0] == 1 and np.nansum(t) == 2000
+    for savez in (tn.savez, tn.savez_compressed):
+        with pytest.raises(TypeError, match="no bfloat16"):
+            savez(tmp_path / "a.npz", a=t)
+    assert not list(tmp_path.iterdir())

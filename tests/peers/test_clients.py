@@ -128,6 +128,17 @@ def test_a_series_is_a_constant_beside_what_is_differentiated():
         assert tn.grad(lambda w, f=f: f(w).sum())(tn.ones(2)).tolist() == [1, 2]
 
 
+def test_a_missing_integer_is_not_taken_for_a_number():
+    s = pd.Series([2**60 + 1, None], dtype="Int64")
+    for convert in (
+        lambda: tn.asarray(s, "int64"),
+        lambda: tn.zeros(2, "int64").__setitem__(..., s),
+    ):
+        with pytest.raises(ValueError):
+            convert()
+    assert tn.asarray(s[:1], "int64").tolist() == [2**60 + 1]
+
+
 def test_a_series_is_added_in_place():
     t = same = tn.ones(2)
     t += tn.square(pd.Series([1.0, 2.0], index=[1, 0]))

@@ -180,3 +180,20 @@ def test_no_peer_is_imported(tmp_path: Path) -> None:
         assert not {{"torch", "gguf", "safetensors"}} & set(sys.modules)
         """
     )
+
+
+@both_layouts
+def test_the_versions_of_modules_are_saved_again(tmp_path: Path, zipped: bool) -> None:
+    state = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)).state_dict()
+    path = save(state, tmp_path / "a.pth", zipped)
+    tn.save(tmp_path / "b.pth", tn.open(path))
+    tn.save(path, tn.load(path))
+    for each in (path, tmp_path / "b.pth"):
+        assert torch.load(each)._metadata == state._metadata
+
+
+def test_tied_weights_stay_so_when_they_are_cast(tmp_path: Path) -> None:
+    weight = torch.ones(3)
+    loaded = tn.load(save({"a": weight, "b": weight}, tmp_path / "a.pth"), dtype="bfloat16")
+    assert tn.shares_memory(loaded["a"], loaded["b"])
+    assert [t.name for t in loaded.values()] == ["a", "b"]

@@ -223,3 +223,9 @@ def test_clipping_by_the_global_norm():
     assert clipped["b"][1] is None and grads["a"][0] == 3e4
     assert tn.array_equal(clip_by_global_norm(grads, 2e5)[0]["a"], grads["a"])
     assert clip_by_global_norm([tn.zeros(2)], 1)[0][0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["weight_decay", "betas", "eps", "momentum"])
+def test_a_setting_that_cannot_change_is_not_accepted(name):
+    with pytest.raises(AttributeError, match=f"{name} cannot be set"):
+        setattr(AdamW([tn.ones(2)]), name, 0.5)

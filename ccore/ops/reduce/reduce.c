@@ -191,6 +191,13 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
         return tn_fail(TN_ERR_TYPE, "%s: not defined for %s", op, tn_dtype_name(term.dtype));
 
     tn_dtype dtype = options->dtype;
+    if (dtype == TN_DTYPE_AUTO && *dst && reduction <= TN_REDUCE_STD) {
+        /* A wider destination gets what the result's own dtype could not hold. */
+        const tn_dtype own = result_dtype(reduction, term.dtype), given = (*dst)->dtype;
+        if (given != own && tn_dtype_promote(own, given) == given &&
+            tn_is_complex(given) == tn_is_complex(own))
+            dtype = given;
+    }
     if (dtype == TN_DTYPE_AUTO) {
         dtype = result_dtype(reduction, term.dtype);
     } else {

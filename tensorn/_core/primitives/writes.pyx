@@ -16,9 +16,9 @@ from tensorn._core.capi cimport (
     tn_status, tn_storage_is_pinned, tn_tensor, tn_tensor_from_storage, tn_tensor_new,
 )
 from tensorn._core.dispatch cimport (
-    NEEDS_OUT, UNPLACED, WEAK, Call, Primitive, apply, apply_items, apply_one, borrowed, define,
-    finish, import_values, is_weak_number, operand_at, parameter_at, read_operand, take_one,
-    to_number, truth,
+    NEEDS_OUT, UNPLACED, WEAK, Call, Primitive, apply, apply_items, apply_one, borrowed, convert,
+    define, finish, has_own_functions, import_values, is_weak_number, operand_at, parameter_at,
+    read_operand, take_one, to_number, truth,
 )
 from tensorn._core.handle cimport Handle, copy_of, is_on_host, readable, shape_of, wrap
 from tensorn._core.memory cimport Storage, choose_pool, device_value, pinned_pool
@@ -277,6 +277,8 @@ cdef object assigned_value(tn_dtype dtype, object value, bint picked):
         return value
     if isinstance(value, (list, tuple, range, str)):
         return import_values(value, dtype)
+    if has_own_functions(value):
+        return convert(value, dtype_object(dtype), None, None)
     cdef Handle t = take_one(value)
     if t.ptr.dtype == dtype:
         return t

@@ -146,9 +146,12 @@ def write(out: BinaryIO, contents: Contents, options: Options) -> None:
     for name, entry in contents.entries.items():
         key, _ = storages.setdefault(entry.identity(), (str(len(storages)), entry))
         root.items += [name, Filled(form_for(entry.kind, entry.shape), key)]
-    if contents.metadata:
-        # As an attribute, it stays out of the keys, which load_state_dict checks.
-        root.state = {_checkpoint.METADATA_ATTRIBUTE: contents.metadata}
+    # As attributes, they stay out of the keys, which load_state_dict checks.
+    attributes = {
+        _checkpoint.METADATA_ATTRIBUTE: contents.metadata,
+        _checkpoint.VERSIONS_ATTRIBUTE: contents.versions,
+    }
+    root.state = {name: value for name, value in attributes.items() if value} or None
     data = _pickle.dumps(root.items[1] if contents.bare and not contents.metadata else root)
     _limits.check(len(data), _limits.HEADER_BYTES, "the pickle's size in bytes")
     _zip.write(out, _members(data, storages.values()), trailed=True)

@@ -32,6 +32,7 @@ STORAGE_CLASSES = {
 UNTYPED = ("uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2")
 UNTYPED_CLASS = "torch.storage.UntypedStorage"
 METADATA_ATTRIBUTE = "metadata"
+VERSIONS_ATTRIBUTE = "_metadata"
 
 _DTYPES = {f"torch.{name}": name for name in (*STORAGE_CLASSES, *UNTYPED)}
 _ELEMENTS = {kind: name for name, kind in STORAGE_CLASSES.items()} | {
@@ -163,6 +164,10 @@ class Flattener:
         self._walk(root, None, 0)
         if isinstance(root, Call) and type(root.state) is Table:
             for key, value in self._pairs(root.state):
+                if key == VERSIONS_ATTRIBUTE and isinstance(value, Table):
+                    for name, item in self._pairs(value):
+                        if type(name) is str and type(plain := self._plain(item, 1)) is dict:
+                            contents.versions[name] = plain
                 if key == METADATA_ATTRIBUTE and type(value) is Table:
                     for name, item in self._pairs(value):
                         if type(name) is str and (plain := self._plain(item, 1)) is not _NOT_PLAIN:
