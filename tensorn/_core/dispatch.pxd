@@ -96,6 +96,7 @@ cdef Handle convert(object obj, object dtype, object device, object copy)
 cdef Handle import_values(object data, tn_dtype code)
 cdef Handle share_array(object array)
 cdef bint overrides_numpy(object value) except -1
+cdef bint is_nullable(object value) except -1
 cdef int check_plain(object array) except -1
 cdef Handle borrowed(Handle t)
 cdef uintptr_t stream_number(int device) except 0

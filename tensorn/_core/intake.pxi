@@ -92,6 +92,11 @@ cdef bint overrides_numpy(object value) except -1:
     return not (hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"))
 
 
+# Whether it is a column of pandas, which alone knows what its missing values may become.
+cdef bint is_nullable(object value) except -1:
+    return overrides_numpy(value) and hasattr(getattr(value, "dtype", None), "na_value")
+
+
 # The dtype in which NumPy reads numbers for a tensor of this one, or None.
 cdef inline object dtype_to_parse(tn_dtype code):
     if code == TN_DTYPE_AUTO:
@@ -320,8 +325,7 @@ cdef Handle import_object(object data, bint must_share, tn_dtype wanted):
     if PyObject_CheckBuffer(data):
         return import_array(np.asarray(memoryview(data)), must_share, wanted)
     if hasattr(data, "__array__") and not must_share:
-        # Only pandas and its like know what their missing values may become.
-        is_told = wanted != TN_DTYPE_AUTO and overrides_numpy(data)
+        is_told = wanted != TN_DTYPE_AUTO and is_nullable(data)
         data = data.__array__(dtype_to_parse(wanted)) if is_told else data.__array__()
         if is_tensor(data):  # NumPy would refuse it.
             return data

@@ -17,8 +17,7 @@ from tensorn._core.capi cimport (
     tn_is_inexact, tn_is_integer, tn_itemsize, tn_op, tn_op_infos, tn_tensor, tn_tensor_retain,
 )
 from tensorn._core.dispatch cimport (
-    active_tracers, cloned, convert, has_own_functions, is_weak_number, items_of, moved, moved_as,
-    take_out, to_number,
+    active_tracers, cloned, convert, is_weak_number, items_of, moved, moved_as, take_out, to_number,
 )
 from tensorn._core.export cimport (
     array_interface, cuda_array_interface, dlpack_device, export_buffer, export_dlpack, exposed,
@@ -92,15 +91,19 @@ cdef inline bint is_operand(object value) except -1:
     )
 
 
+cdef bint is_from_pandas(object value) except -1:
+    return not is_tensor(value) and hasattr(type(value), "__pandas_priority__")
+
+
 cdef inline bint is_beyond_numpy(object value) noexcept:
     return is_taped(value) or is_on_gpu(value)
 
 
-# Whether one is a Series or the like, whose own arithmetic could not read the other.
+# Whether one is a Series or a frame, whose own arithmetic could not read the other.
 cdef bint takes_bare_values(object x, object y) except -1:
     if is_beyond_numpy(x):
-        return has_own_functions(y)
-    return is_beyond_numpy(y) and has_own_functions(x)
+        return is_from_pandas(y)
+    return is_beyond_numpy(y) and is_from_pandas(x)
 
 
 cdef object binary(tn_op op, object x, object y):
@@ -117,7 +120,7 @@ cdef object binary(tn_op op, object x, object y):
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
         return binary(op, t, other)
-    if is_operand(other) or cnp.PyArray_Check(other) or has_own_functions(other):
+    if is_operand(other) or cnp.PyArray_Check(other) or is_from_pandas(other):
         return elementwise(op, t, other, None, t)
     return NotImplemented
 
@@ -171,7 +174,7 @@ cdef int own_op(object ufunc, tuple inputs) except -2:
 
 cdef inline object product(object x, object y, object out):
     if not (is_operand(x) and (is_operand(y) or out is not None and cnp.PyArray_Check(y))):
-        if not takes_bare_values(x, y):
+        if not (takes_bare_values(x, y) or out is not None and is_from_pandas(y)):
             return NotImplemented
     return plain_product(x, y, out)
 
@@ -832,7 +835,8 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
 
     def __richcmp__(self, other, int comparison):
         if (comparison == Py_EQ or comparison == Py_NE) and not is_operand(other):
-            return equality(self, other, comparison)
+            if not takes_bare_values(self, other):
+                return equality(self, other, comparison)
         return binary(
             TN_OP_less if comparison == Py_LT
             else TN_OP_less_equal if comparison == Py_LE

@@ -20,6 +20,8 @@ from tensorn._interop.inspection import VERSIONS
 
 _PLAIN = frozenset({Tensor, np.ndarray, np.memmap, bool, int, float, complex, list, tuple})
 _NOT_GIVEN = np._NoValue
+# NumPy would round each step of their sums of bfloat16 or fp8.
+_SUMMING = {"average", "nancumsum", "nanmean", "nanstd", "nansum", "nanvar", "pad", "trapezoid"}
 
 
 def array_namespace(api_version: str | None) -> ModuleType:
@@ -70,7 +72,8 @@ def _is_on_gpu(value: Any) -> bool:
 
 def _ours(func: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = (args, *kwargs.values())
-    if not (always_runs_ours(func, method) or is_beyond_numpy(given) or lacks_dtype(given)):
+    would_round = getattr(func, "__name__", "") in _SUMMING and lacks_dtype(given)
+    if not (always_runs_ours(func, method) or is_beyond_numpy(given) or would_round):
         return None
     return equivalent(func) if method == "__call__" else getattr(equivalent(func), method, None)
 

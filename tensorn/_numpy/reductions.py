@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import tensorn as tn
 from tensorn._array.dtypes import float32, float64
 from tensorn._array.operands import delivered
@@ -41,7 +43,7 @@ def _selection(op: str, where: ArrayLike, t: Tensor) -> Tensor:
 
 def dtype_for(t: Tensor, dtype: DType, out: Out) -> DType:
     """What to fold in: the dtype that was asked for, or else that of a wider destination."""
-    if dtype is not None or out is None:
+    if dtype is not None or not isinstance(out, Tensor | np.ndarray):
         return dtype
     given = dtype_of(out)
     return given if given is not t.dtype and result_type(t, given) is given else None
@@ -59,8 +61,8 @@ def fold_where(
 ) -> Tensor:
     """`sum`, `prod`, `min`, `max`, `any` or `all` of `initial` and what a mask selects."""
     op, t = fold.__name__, among(x, where, out)
-    if op in ("sum", "prod") and out is not None and kind_of(dtype_of(out)) in "fc":
-        dtype = dtype_for(t, dtype, out)
+    if op in ("sum", "prod") and (wider := dtype_for(t, dtype, out)) is not None:
+        dtype = wider if kind_of(dtype_of(wider)) in "fc" else dtype
     if where is not True:
         if initial is None and op not in _IDENTITIES:
             raise ValueError(f"{op}: has no identity, so `where` needs `initial`")
@@ -106,7 +108,8 @@ def spread_where(
     mean: ArrayLike,
 ) -> Tensor:
     """The variance or standard deviation of what a mask selects, about its mean or another."""
-    t = inexact(cast(among(x, where, out), dtype))
+    t = among(x, where, out)
+    t = inexact(cast(t, dtype_for(t, dtype, out) if kind(t) == "f" else dtype))
     wide, mask = at_least_single(t), _selection(op, where, t)
     if mean is None:
         mean = _mean_and_count(wide, mask, axis, True)[0]

@@ -58,7 +58,8 @@ class Optimizer:
         self._lr = self._number("lr", value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "betas" or name in Settings._fields:  # It would have no effect.
+        is_setting = name == "betas" or name in Settings._fields
+        if is_setting and type(self).__module__ == __name__:  # A subclass may have a use for it.
             raise AttributeError(
                 f"{name} cannot be set; make a new optimiser, and load this one's state_dict"
             )

@@ -65,6 +65,17 @@ def test_native_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
             assert len(results) == 1
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_skinny_complex_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
+    for m, n, k in [(17, 2, 1000), (1, 1003, 517), (1003, 1, 517), (7, 333, 700)]:
+        a, b = random_values(rng, (m, k), dtype), random_values(rng, (n, k), dtype)
+        results = set()
+        for threads in (1, 2, 3, 7):
+            tn.set_num_threads(threads)
+            results.add(tn.linear(a, b).tobytes() + tn.matmul(a, b.T.copy()).tobytes())
+        assert len(results) == 1
+
+
 @pytest.mark.parametrize("name", ["native", "openblas"])
 def test_concurrent_callers_get_exact_products(rng, name):
     a = rng.integers(-4, 5, (300, 300)).astype(np.float32)

@@ -124,7 +124,12 @@ def test_a_series_keeps_its_labels_and_skips_what_is_missing(rng, code):
 
 def test_a_series_is_a_constant_beside_what_is_differentiated():
     s = pd.Series([1.0, 2.0], index=[1, 0])
-    for f in (lambda w: tn.multiply(w, s), lambda w: w * s, lambda w: s * w, lambda w: w @ s):
+    for f in (
+        lambda w: tn.multiply(w, s),
+        lambda w: w * s,
+        lambda w: s * w,
+        lambda w: (w != s * 0) * (w @ s) / 2,
+    ):
         assert tn.grad(lambda w, f=f: f(w).sum())(tn.ones(2)).tolist() == [1, 2]
 
 
@@ -136,6 +141,7 @@ def test_a_missing_integer_is_not_taken_for_a_number():
     ):
         with pytest.raises(ValueError):
             convert()
+    assert tn.asarray(pd.Series([1e30, np.nan]), "int32").tolist() == [2**31 - 1, 0]
     assert tn.asarray(s[:1], "int64").tolist() == [2**60 + 1]
 
 

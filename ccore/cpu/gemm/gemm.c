@@ -133,6 +133,15 @@ static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t count, int thr
     }
 }
 
+/* OpenBLAS's bits depend on where tiles end. So a skinny product, which the default leaves to it,
+ * is cut by its size alone, as finely as costs little on few threads. */
+static int shares_by_shape(const tn_gemm *g, const tn_batch *batch) {
+    const double nanoseconds =
+        (double)batch->count *
+        tn_gemm_nanoseconds(g->compute, (double)g->m, (double)g->n, (double)g->k);
+    return nanoseconds < 4e3 ? 1 : nanoseconds < 1e5 ? 2 : nanoseconds < 2e6 ? 4 : 16;
+}
+
 static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
     if (gemm->m < 128 || gemm->k < 32 || gemm->bias.data || gemm->residual.data) return false;
     for (int d = 0; d < batch->ndim; d++)
@@ -162,7 +171,8 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     }
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
-    if (threads > 1 && !t.symmetric) cut_for_threads(&t.down, &t.across, batch->count, threads);
+    const int shares = blas && tn_min(m, n) < 8 ? shares_by_shape(gemm, batch) : threads;
+    if (shares > 1 && !t.symmetric) cut_for_threads(&t.down, &t.across, batch->count, shares);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
     TN_TRY(tn_scratch_begin(&t.scratch, tn_gemm_scratch_bytes(&t.plan), threads));

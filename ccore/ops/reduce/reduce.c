@@ -194,8 +194,10 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
     if (dtype == TN_DTYPE_AUTO && *dst && reduction <= TN_REDUCE_STD) {
         /* A wider destination gets what the result's own dtype could not hold. */
         const tn_dtype own = result_dtype(reduction, term.dtype), given = (*dst)->dtype;
-        if (given != own && tn_dtype_promote(own, given) == given &&
-            tn_is_complex(given) == tn_is_complex(own))
+        const bool holds =
+            tn_dtype_promote(own, given) == given || tn_dtype_promote(term.dtype, given) == given;
+        if (given != own && holds && tn_is_inexact(given) &&
+            (reduction <= TN_REDUCE_MEAN || !tn_is_complex(given)))
             dtype = given;
     }
     if (dtype == TN_DTYPE_AUTO) {

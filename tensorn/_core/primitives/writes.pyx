@@ -17,7 +17,7 @@ from tensorn._core.capi cimport (
 )
 from tensorn._core.dispatch cimport (
     NEEDS_OUT, UNPLACED, WEAK, Call, Primitive, apply, apply_items, apply_one, borrowed, convert,
-    define, finish, has_own_functions, import_values, is_weak_number, operand_at, parameter_at,
+    define, finish, import_values, is_nullable, is_weak_number, operand_at, parameter_at,
     read_operand, take_one, to_number, truth,
 )
 from tensorn._core.handle cimport Handle, copy_of, is_on_host, readable, shape_of, wrap
@@ -277,7 +277,7 @@ cdef object assigned_value(tn_dtype dtype, object value, bint picked):
         return value
     if isinstance(value, (list, tuple, range, str)):
         return import_values(value, dtype)
-    if has_own_functions(value):
+    if not isinstance(value, Handle) and is_nullable(value):
         return convert(value, dtype_object(dtype), None, None)
     cdef Handle t = take_one(value)
     if t.ptr.dtype == dtype:

@@ -165,9 +165,7 @@ class Flattener:
         if isinstance(root, Call) and type(root.state) is Table:
             for key, value in self._pairs(root.state):
                 if key == VERSIONS_ATTRIBUTE and isinstance(value, Table):
-                    for name, item in self._pairs(value):
-                        if type(name) is str and type(plain := self._plain(item, 1)) is dict:
-                            contents.versions[name] = plain
+                    contents.versions = self._versions(value)
                 if key == METADATA_ATTRIBUTE and type(value) is Table:
                     for name, item in self._pairs(value):
                         if type(name) is str and (plain := self._plain(item, 1)) is not _NOT_PLAIN:
@@ -176,6 +174,15 @@ class Flattener:
             kinds = listing(sorted({quote(kind) for kind in contents.left_out.values()}))
             raise Refusal(f"loading this would run {kinds}; save a state_dict() instead")
         return contents
+
+    def _versions(self, modules: Table) -> dict[str, Any]:
+        return {
+            name: {"version": number}
+            for name, facts in self._pairs(modules)
+            if type(name) is str and name.isprintable() and type(facts) is Table
+            for key, number in zip(facts.items[:16:2], facts.items[1:16:2], strict=True)
+            if key == "version" and type(number) is int and 0 <= number < 2**31
+        }
 
     def _spend(self, count: int, depth: int) -> None:
         _limits.check(depth, _limits.NESTING, "the checkpoint's nesting")
