@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import numpy as np
 
@@ -88,18 +88,20 @@ def _flag(op: str, name: str, value: object) -> bool:
     return bool(value)
 
 
-def _as_path(op: str, path: object) -> str:
-    if not isinstance(path, str | bytes | os.PathLike):
-        hint = "; for bytes in memory, use Tensor.serialize and Tensor.deserialize"
+def _path_and_stream(op: str, path: Any) -> tuple[str, BinaryIO | None]:
+    if isinstance(path, str | bytes | os.PathLike):
+        return os.fsdecode(path), None
+    if not hasattr(path, "write" if op == "save" else "read"):
         raise TypeError(
-            f"{op}: the first argument must be a path, got {type(path).__name__}"
-            f"{hint if hasattr(path, 'read') else ''}"
+            f"{op}: the first argument must be a path or a binary file, got {type(path).__name__}"
         )
-    return os.fsdecode(path)
+    from tensorn.io._streams import name_of
+
+    return name_of(op, path), path
 
 
 def open(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     *,
     format: str | None = None,
     dtype: Any = None,
@@ -117,11 +119,14 @@ def open(
     """
     from tensorn.io._reading import read, retrying
 
-    file, device = _as_path("open", path), None if device is None else Device(device)
+    file, stream = _path_and_stream("open", path)
+    device = None if device is None else Device(device)
     mmap, shards = _flag("open", "mmap", mmap), _flag("open", "shards", shards)
     kept = _flag("open", "quantized", quantized)
     contents = retrying(
-        lambda: read(file, format, dtype, mmap, gguf_dims, shards=shards, quantized=kept)
+        lambda: read(
+            file, format, dtype, mmap, gguf_dims, shards=shards, quantized=kept, stream=stream
+        )
     )
     for source in contents.sources:
         source.await_tick()
@@ -129,7 +134,7 @@ def open(
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     name: str | None = None,
     *,
     format: str | None = None,
@@ -152,6 +157,9 @@ def load(
     `quantized=True` stay as they are, as QuantizedTensors. `gguf_dims="tensorn"` takes GGUF
     dimensions unreversed, as the C++ TensorN writes them.
 
+    A binary file object is read from its position to its end, or in npy format for one array.
+    At its end, it raises EOFError.
+
     For NumPy's programs, `mmap_mode` "r" and "c" mean `mmap=True`. `allow_pickle` changes nothing,
     since no object is ever unpickled.
 
@@ -162,7 +170,8 @@ def load(
     from tensorn.io._loading import tensors_of
     from tensorn.io._reading import read, retrying
 
-    file, place = _as_path("load", path), None if device is None else Device(device)
+    file, stream = _path_and_stream("load", path)
+    place = None if device is None else Device(device)
     mmap, shards = _flag("load", "mmap", mmap), _flag("load", "shards", shards)
     kept = _flag("load", "quantized", quantized)
     if mmap_mode not in (None, "r", "c"):
@@ -183,6 +192,7 @@ def load(
             shards=shards,
             quantized=kept,
             wanted=name,
+            stream=stream,
         )
         try:
             tensors = tensors_of(contents, name, place)
@@ -199,7 +209,7 @@ def load(
 
 
 def save(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     tensors: Any,
     *,
     format: str | None = None,
@@ -225,21 +235,24 @@ def save(
     Hugging Face's names and index, or the C++ TensorN's under `shard_names="tensorn"`.
     `gguf_dims` is as in `load`. `compress` deflates the members of an npz file.
 
-    As in NumPy, one tensor under a name with no suffix gets `.npy`. `allow_pickle` changes nothing.
+    As in NumPy, one tensor under a name with no suffix gets `.npy`, and in a binary file object it
+    is npy unless `format` is given. `allow_pickle` changes nothing.
 
     What the format cannot hold raises FormatError, as does a save that would break a set of shards
-    or delete its own source. A failed save changes nothing; a good one is on the disk, and has
-    replaced the old file, shards and index of that name.
+    or delete its own source. A failed save to a path changes nothing; a good one is on the disk,
+    and has replaced the old file, shards and index of that name.
     """
     from dataclasses import replace
 
     from tensorn.io import _writing
     from tensorn.io._loaded import Loaded
 
-    file, origin, device = _as_path("save", path), None, None
-    name = os.path.basename(file)
-    if name and "." not in name and format is None and not isinstance(tensors, Mapping):
-        file += ".npy"
+    (file, stream), origin, device = _path_and_stream("save", path), None, None
+    if format is None and not isinstance(tensors, Mapping):
+        if stream is not None:
+            format = "npy"
+        elif (name := os.path.basename(file)) and "." not in name:
+            file += ".npy"
     if isinstance(tensors, TensorFile):
         contents, device = tensors._contents, tensors._device
         origin = contents.origin
@@ -250,4 +263,4 @@ def save(
     request = _writing.Request(
         format, metadata, max_shard_size, shard_names, gguf_dims, compress, transform, device
     )
-    _writing.save(file, tensors, origin, request)
+    _writing.save(file, tensors, origin, request, stream)

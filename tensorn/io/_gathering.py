@@ -119,6 +119,11 @@ class _Gatherer:
         spooled.uses += 1
         return spooled
 
+    def set_aside_if_same(self, value: Any, copy: Tensor) -> Entry | None:
+        entry = None if value is None else _entry_of(value, "save: the value")
+        same = entry is not None and _have_same_bits(entry, Held(copy))
+        return self.set_aside(value, entry) if entry is not None and same else None
+
     def apply(self, name: str, tensor: Any, keep: Callable[[], Entry | None]) -> None:
         """Add what the transform makes of a tensor. `keep` gives an entry for the tensor itself."""
         assert self.transform is not None
@@ -156,6 +161,12 @@ class _Gatherer:
         if is_tied:  # An edit must not reach the other names, as it does not in an open file.
             copy = tensor.clone()
             self.apply(name, copy, lambda: entry if _have_same_bits(entry, Held(copy)) else None)
+            return
+        if not stays and isinstance(entry, Held) and hasattr(value, "__dlpack__"):
+            # Whether it is tied cannot be told. If it was made on demand, only the copy remains.
+            copy, original = tensor.clone(), weakref.ref(value)
+            del value, entry, tensor
+            self.apply(name, copy, lambda: self.set_aside_if_same(original(), copy))
             return
         if isinstance(tensor, Tensor) and not tensor.writable:
             tensor = tensor.clone()

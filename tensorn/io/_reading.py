@@ -4,7 +4,7 @@ import errno
 import os
 import resource
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from tensorn._core.arguments import as_dtype
 from tensorn.io import _limits, _locating
@@ -47,8 +47,11 @@ class _Opener:
                 raise
             self.park()
             return self.file(path)
+        return self.header(source)
+
+    def header(self, source: Source) -> Contents:
         self.sources.append(source)
-        with naming(path):
+        with naming(source.path):
             found = _registry.identify(source, self.format)
             contents = _registry.module_of(found).read(source, self.options)
         contents.format, contents.sources = found, [source]
@@ -60,6 +63,15 @@ class _Opener:
         self.parks = True
         for source in self.sources:
             source.park()
+
+    def named(self, path: str, shards: bool, wanted: str | None) -> Contents:
+        with _locating.locate(path, shards) as found:
+            try:
+                return self.files(path, found, wanted)
+            except FileNotFoundError as error:
+                if found.unlocked:
+                    raise Changed(f"{path}: the file was removed as it was being opened") from error
+                raise
 
     def files(self, subject: str, found: Found, wanted: str | None) -> Contents:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -113,10 +125,12 @@ def read(
     saturate: bool = False,
     quantized: bool = False,
     wanted: str | None = None,
+    stream: BinaryIO | None = None,
 ) -> Contents:
     """Return the contents of a file or of a set of shards. The caller closes them.
 
-    `wanted` is the only tensor that will be read, if there is just one.
+    `wanted` is the only tensor that will be read, if there is just one. A `stream` is read in
+    place of the file, and `path` is then its name.
     """
     _registry.check_name("load", format)
     dtype = None if dtype is None else as_dtype(dtype)
@@ -127,19 +141,20 @@ def read(
     options = Options(as_dtype("float64") if is_float else dtype, reverse_dims)
     opener = _Opener(format, options, mmap, lazy)
     try:
-        with naming(path), _locating.locate(path, shards) as found:
-            try:
-                contents = opener.files(path, found, wanted)
-            except FileNotFoundError as error:
-                if found.unlocked:
-                    raise Changed(f"{path}: the file was removed as it was being opened") from error
-                raise
+        with naming(path):
+            if stream is None:
+                contents = opener.named(path, shards, wanted)
+            else:
+                from tensorn.io._streams import source_of
+
+                contents = opener.header(source_of(stream, path))
             parts = contents.metadata.get("split.count") if contents.format == "gguf" else None
             is_part = isinstance(parts, int) and parts > 1
             if is_part and shards:
                 raise Refusal(f"this is one of {parts} shards, but is not named as one; {_ALONE}")
         contents.path = path
-        contents.partial = not shards and (is_part or _locating.may_be_shard(path))
+        is_alone = not shards or stream is not None
+        contents.partial = is_alone and (is_part or _locating.may_be_shard(path))
         if contents.left_out:
             what = [f"{quote(name)} ({quote(kind)})" for name, kind in contents.left_out.items()]
             warn(f"{path}: left out what is not a tensor or plain value: {listing(what, 20)}")

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tensorn import Device
 from tensorn.io import _casts, _metadata, _permissions, _replace, _shards
@@ -132,48 +132,77 @@ def _spool_folder(path: str) -> str | None:
     return None if is_stream else os.path.dirname(os.path.realpath(path))
 
 
-def _save(path: str, tensors: Any, origin: Origin | None, format: str, request: Request) -> None:
-    options = Options(None, _registry.reverses_dims("save", request.gguf_dims), request.compress)
-    # Whatever can be refused is, before a transform has run for an hour.
+def _options_of(request: Request, format: str) -> Options:
     _check_request(request, format)
     if request.max_shard_size is not None:
         _shards.parse_size(request.max_shard_size)
-    metadata = request.metadata
-    if metadata is None:
-        has_own = isinstance(tensors, Contents | Loaded)
-        metadata = tensors.metadata if has_own else {}
-    if not isinstance(metadata, Mapping) or not all(isinstance(key, str) for key in metadata):
-        raise TypeError("save: metadata must be a mapping whose keys are strings")
-    target = Target(path, FORMATS[format].suffix if FORMATS[format].shards else None)
-    if format == "gguf":
-        metadata = _metadata.for_gguf(metadata, origin, bool(_shards.Series.of(target.base)))
-    if not FORMATS[format].metadata:
-        metadata = {
-            key: value for key, value in metadata.items() if not _metadata.is_mark(key, value)
-        }
-    if request.metadata is not None:
-        _check_metadata(metadata, format)
-    carries = request.metadata is None
-    unfit = _metadata.misfits(metadata, format) if carries else []
-    if origin is not None:
-        target.spare_source(origin, request.transform is not None, unfit)
-    if request.transform is not None:
-        _permissions.require_writable(target.old().values())
-    with Spool(path, _spool_folder(path)) as spool:
-        contents = gather(tensors, request.transform, request.device, spool)
+    return Options(None, _registry.reverses_dims("save", request.gguf_dims), request.compress)
+
+
+class _Job:
+    """One save. Making it refuses whatever can be, before a transform has run for an hour."""
+
+    def __init__(
+        self, path: str, tensors: Any, origin: Origin | None, format: str, request: Request
+    ) -> None:
+        self.path, self.tensors, self.origin = path, tensors, origin
+        self.format, self.request = format, request
+        self.options = _options_of(request, format)
+        metadata = request.metadata
+        if metadata is None:
+            has_own = isinstance(tensors, Contents | Loaded)
+            metadata = tensors.metadata if has_own else {}
+        if not isinstance(metadata, Mapping) or not all(isinstance(key, str) for key in metadata):
+            raise TypeError("save: metadata must be a mapping whose keys are strings")
+        if format == "gguf":
+            is_shard = bool(_shards.Series.of(os.path.basename(path)))
+            metadata = _metadata.for_gguf(metadata, origin, is_shard)
+        if not FORMATS[format].metadata:
+            metadata = {
+                key: value for key, value in metadata.items() if not _metadata.is_mark(key, value)
+            }
+        if request.metadata is not None:
+            _check_metadata(metadata, format)
+        self.metadata = metadata
+        self.unfit = _metadata.misfits(metadata, format) if request.metadata is None else []
+
+    def contents(self, spool: Spool) -> Contents:
+        format, request, origin, metadata = self.format, self.request, self.origin, self.metadata
+        contents = gather(self.tensors, request.transform, request.device, spool)
         if format == "gguf":
             contents.entries = {name: _casts.for_gguf(e) for name, e in contents.entries.items()}
         _check_entries(contents, format)
-        if carries:
-            metadata = _metadata.carried(metadata, set(unfit), contents, origin, format)
+        if request.metadata is None:
+            metadata = _metadata.carried(metadata, set(self.unfit), contents, origin, format)
         contents.metadata, contents.versions = dict(metadata), origin.versions if origin else {}
         if request.watch is not None:
             contents.entries = {name: request.watch(e) for name, e in contents.entries.items()}
-        writers = _writers(target, contents, format, request, options)
-        target.spare_set(contents, format, origin, in_shards=target.base not in writers)
         if format == "gguf" and origin is not None and request.transform is None:
             _warn_of_quantisation(contents, origin)
-        _replace.replace(target, writers)
+        return contents
+
+    def replace_files(self) -> None:
+        format, request, origin = self.format, self.request, self.origin
+        target = Target(self.path, FORMATS[format].suffix if FORMATS[format].shards else None)
+        if origin is not None:
+            target.spare_source(origin, request.transform is not None, self.unfit)
+        if request.transform is not None:
+            _permissions.require_writable(target.old().values())
+        with Spool(self.path, _spool_folder(self.path)) as spool:
+            contents = self.contents(spool)
+            writers = _writers(target, contents, format, request, self.options)
+            target.spare_set(contents, format, origin, in_shards=target.base not in writers)
+            _replace.replace(target, writers)
+
+    def write_to(self, stream: BinaryIO) -> None:
+        from tensorn.io._streams import forwards
+
+        if self.request.max_shard_size is not None:
+            raise Refusal("shards need a path, and not an open file")
+        with Spool(self.path, None) as spool:
+            contents = self.contents(spool)
+            with forwards(stream) as out:
+                _registry.module_of(self.format).write(out, contents, self.options)
 
 
 def _warn_of_quantisation(contents: Contents, origin: Origin) -> None:
@@ -185,15 +214,24 @@ def _warn_of_quantisation(contents: Contents, origin: Origin) -> None:
         )
 
 
-def save(path: str, tensors: Any, origin: Origin | None, request: Request) -> None:
-    """Do what `tensorn.save` does. `tensors` may be the Contents of an open file."""
+def save(
+    path: str, tensors: Any, origin: Origin | None, request: Request, stream: BinaryIO | None = None
+) -> None:
+    """Do what `tensorn.save` does. `tensors` may be the Contents of an open file.
+
+    A `stream` is written in place of the file, and `path` is then its name.
+    """
     format = format_for(path, request.format, origin)
     by_suffix_alone = format == "tensorpt" and request.format is None
     if by_suffix_alone and _is_meant_for_torch(path, tensors):
         warn(f"{path}: {_PT}")
     with naming(path):
         try:
-            _save(path, tensors, origin, format, request)
+            job = _Job(path, tensors, origin, format, request)
+            if stream is None:
+                job.replace_files()
+            else:
+                job.write_to(stream)
         except UnicodeEncodeError as error:
             if request.transform is not None and hasattr(error, "__notes__"):
                 raise  # The transform's own.

@@ -125,14 +125,16 @@ def test_saving_an_open_file_keeps_its_metadata(tmp_path):
 
 def test_wrong_arguments_are_named(tmp_path):
     path = tmp_path / "a.npz"
-    with pytest.raises(TypeError, match="save: the first argument must be a path, got Tensor"):
+    with pytest.raises(
+        TypeError, match="save: the first argument must be a path or a binary file, got Tensor"
+    ):
         tn.save(tn.ones(2), path)
     with pytest.raises(TypeError, match="'a' is a mapping"):
         tn.save(path, {"a": {"b": tn.ones(2)}})
     with pytest.raises(ValueError, match="'ragged' cannot be read"):
         tn.save(path, {"ragged": [[1], [2, 3]]})
     tn.save(path, tn.ones(2))
-    with path.open("rb") as file, pytest.raises(TypeError, match="load: the first argument"):
+    with path.open() as file, pytest.raises(TypeError, match="load: the file is open for text"):
         tn.load(file)
     with pytest.raises(ValueError, match="unknown device"):
         tn.open(path, device="gpu")

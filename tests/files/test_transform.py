@@ -1,6 +1,7 @@
 """`transform`, and saving a lazy mapping a tensor at a time."""
 
 import weakref
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -168,11 +169,12 @@ def test_gguf_to_gguf_copies_blocks(tmp_path: Path) -> None:
         assert set(stored_types(path)) == {"float32"}
 
 
-def test_tied_weights_are_each_edited_once(tmp_path: Path) -> None:
+@pytest.mark.parametrize("kind", [dict, UserDict, MappingProxyType])
+def test_tied_weights_are_each_edited_once(kind: Any, tmp_path: Path) -> None:
     def edit(name: str, tensor: tn.Tensor) -> tn.Tensor:
         return tensor if name == "kept" else tensor.mul_(2)
 
     t = tn.array(X)
-    tn.save(tmp_path / "a.safetensors", {"kept": t, "same": t, "turned": t.T}, transform=edit)
+    tn.save(tmp_path / "a.safetensors", kind({"kept": t, "same": t, "turned": t.T}), transform=edit)
     assert_same(tn.load(tmp_path / "a.safetensors"), {"kept": X, "same": 2 * X, "turned": 2 * X.T})
     assert np.array_equal(t, X)

@@ -4,7 +4,7 @@ import ast
 import itertools
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO
 
@@ -38,22 +38,48 @@ def _parse(text: bytes) -> tuple[Any, bool, tuple[Any, ...]]:
     raise Refusal("the npy header is not a dictionary of descr, fortran_order and shape")
 
 
-def read_array(span: Span, name: str) -> tuple[Entry, int]:
-    """Return the array at the start of a span, and how many bytes follow it."""
-    head = span.head(256)
-    if not _MAGIC.startswith(head[:6]):
-        raise Refusal(f"{quote(name)} is not in npy format")
+def _header_place(head: bytes) -> tuple[int, int]:
+    """Where the header's text starts and ends, given an array's first 12 bytes."""
     if head[6:7] not in b"\1\2\3":
         raise Refusal(f"npy version {head[6]} is not supported")
     first = 10 if head[6:7] == b"\1" else 12
     length = int.from_bytes(head[8:first], "little")
     _limits.check(length, _limits.NPY_HEADER_BYTES, "the npy header's size in bytes")
-    start = first + length
+    return first, first + length
+
+
+def _code_of(descr: object) -> str:
+    return descr.lstrip("<>|=") if isinstance(descr, str) else "structured"
+
+
+def measure(take: Callable[[int], bytes]) -> tuple[bytes, int | None]:
+    """Take an array's header from a stream, and return it with the bytes of its elements.
+
+    Where that is not known, as in another format, return what was taken and None.
+    """
+    head = take(12)
+    if not head.startswith(_MAGIC):
+        return head, None
+    first, start = _header_place(head)
+    head += take(max(start - len(head), 0))
+    if len(head) != start:
+        return head, None
+    descr, _, shape = _parse(head[first:])
+    dtype = _BY_CODE.get(_code_of(descr))
+    return head, None if dtype is None else _limits.count_elements(shape, UNNAMED) * dtype.itemsize
+
+
+def read_array(span: Span, name: str) -> tuple[Entry, int]:
+    """Return the array at the start of a span, and how many bytes follow it."""
+    head = span.head(256)
+    if not _MAGIC.startswith(head[:6]):
+        raise Refusal(f"{quote(name)} is not in npy format")
+    first, start = _header_place(head)
     if start > span.nbytes:
         raise Refusal(f"truncated in the header of {quote(name)}")
     descr, fortran, shape = _parse((head if start <= len(head) else span.head(start))[first:start])
     count, available = _limits.count_elements(shape, name), span.nbytes - start
-    code = descr.lstrip("<>|=") if isinstance(descr, str) else "structured"
+    code = _code_of(descr)
     dtype = _BY_CODE.get(code)
     if dtype is None:
         return Unreadable(span.source, name, _KINDS.get(code[:1], code), shape, available), 0
