@@ -29,6 +29,8 @@ cdef class Handle:
 cdef struct Laziness:
     int (*settle)(list tensors) except -1
     int (*settle_readers)(const tn_storage* storage) except -1
+    # A tensor's elements, rounded or not, or NULL if they have yet to be computed.
+    const tn_tensor* (*known_elements)(Handle t) noexcept
 
 
 cdef Laziness laziness

@@ -217,6 +217,7 @@ cdef int settle_readers(const tn_storage* storage) except -1:
 
 
 laziness.settle, laziness.settle_readers = settle, settle_readers
+laziness.known_elements = known_elements
 
 
 # Computes a call's lazy tensors. Narrow ones stay float32, and so lazy, but as they then read only
@@ -494,7 +495,6 @@ cdef inline void take_shape(tn_tensor* t, const tn_tensor* shaped) noexcept:
     tn_copy_sizes(t.strides, shaped.strides, t.ndim)
 
 
-# A tensor's elements, rounded or not, or NULL if they have yet to be computed.
 cdef inline const tn_tensor* known_elements(Handle t) noexcept:
     if t.node is None:
         return t.ptr

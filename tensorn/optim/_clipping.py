@@ -19,7 +19,7 @@ def _scaled(g: Tensor, factor: Tensor) -> Tensor:
 
 
 def clip_by_global_norm(grads: Any, limit: float) -> tuple[Any, Tensor]:
-    """A nest of gradients, scaled so that their joint norm is `limit` at most; and the norm before.
+    """New gradients, scaled so that their joint norm is `limit` at most; and the norm before.
 
     The norm is float32 or wider. It does not wait for a GPU. If a gradient is not finite, the norm
     is not either, and the results hold NaN: test the norm to skip such a step.
@@ -37,6 +37,6 @@ def clip_by_global_norm(grads: Any, limit: float) -> tuple[Any, Tensor]:
     widened = (g.astype(result_type(g.dtype, float32), copy=False) for g in tensors)
     total = norm(stack([norm(g).to(device) for g in widened]))
     if device.type == "cpu" and total.item() <= limit:
-        return rebuilt(grads, tensors), total
+        return rebuilt(grads, [g.clone() for g in tensors]), total
     factor = where(total <= limit, 1, limit / total)
     return rebuilt(grads, [_scaled(g, factor) for g in tensors]), total

@@ -29,7 +29,18 @@ class Settings(NamedTuple):
     eps: float
 
 
+def _setting(field: str) -> Any:
+    """An attribute that reads and sets one of the settings."""
+    return property(
+        lambda self: getattr(self._settings, field),
+        lambda self, value: self._change(**{field: value}),
+    )
+
+
 class Optimizer:
+    weight_decay: float = _setting("weight_decay")
+    maximize: bool = _setting("maximize")
+
     def __init__(
         self, params: Any, lr: float, settings: Settings, moments: tuple[str, ...]
     ) -> None:
@@ -58,12 +69,19 @@ class Optimizer:
         self._lr = self._number("lr", value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_setting = name == "betas" or name in Settings._fields
-        if is_setting and type(self).__module__ == __name__:  # A subclass may have a use for it.
-            raise AttributeError(
-                f"{name} cannot be set; make a new optimiser, and load this one's state_dict"
-            )
+        kind = type(self)  # A subclass may have a use for other names.
+        if not (name.startswith("_") or hasattr(kind, name)) and kind.__module__ == __name__:
+            settings = [each for each in dir(kind) if isinstance(getattr(kind, each), property)]
+            raise AttributeError(f"{self._op}: {name} cannot be set, only {', '.join(settings)}")
         super().__setattr__(name, value)
+
+    def _change(self, **values: Any) -> None:
+        old, new = self._settings, self._checked(self._settings._replace(**values))
+        if not new.adaptive and bool(new.momentum) != bool(old.momentum):
+            raise ValueError(
+                f"{self._op}: momentum cannot change to or from 0; make a new optimiser"
+            )
+        self._settings = new
 
     def _number(self, name: str, value: Any, below: float = math.inf) -> float:
         if not hasattr(value, "__float__"):
@@ -165,7 +183,10 @@ class Optimizer:
         for key in (*keys, *state):
             if (key in state) != (key in keys):
                 fault = "lacks" if key in keys else "has the unknown"
-                raise ValueError(f"load_state_dict: the state {fault} key {key!r}")
+                raise ValueError(
+                    f"load_state_dict: the state {fault} key {key!r}; the parameters must be named "
+                    "and tied as they were, and the optimiser of the same kind"
+                )
         values = {key: _fitting(key, state[key], targets.get(key)) for key in keys}
         lr = self._number("lr", values["lr"])
         settings = self._checked(Settings._make(values[key].item() for key in Settings._fields))
@@ -193,6 +214,10 @@ def _fitting(key: str, value: Any, target: Tensor | None) -> Tensor:
 class SGD(Optimizer):
     """Gradient descent, with momentum if that is not 0. `foreach` and `fused` have no effect."""
 
+    momentum: float = _setting("momentum")
+    dampening: float = _setting("dampening")
+    nesterov: bool = _setting("nesterov")
+
     def __init__(
         self,
         params: Any,
@@ -215,6 +240,8 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam. Its `weight_decay` adds to the gradient. `foreach` and `fused` have no effect."""
 
+    eps: float = _setting("eps")
+
     def __init__(
         self,
         params: Any,
@@ -229,17 +256,30 @@ class Adam(Optimizer):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
+        first, second = self._pair(betas)
+        settings = Settings(
+            True, False, decoupled_weight_decay, maximize, weight_decay, first, 0, second, eps
+        )
+        moments = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
+        super().__init__(params, lr, settings, moments if amsgrad else moments[:2])
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        return self._settings.momentum, self._settings.second_momentum
+
+    @betas.setter
+    def betas(self, value: tuple[float, float]) -> None:
+        first, second = self._pair(value)
+        self._change(momentum=first, second_momentum=second)
+
+    def _pair(self, betas: Any) -> tuple[Any, Any]:
         try:
             first, second = betas
         except (TypeError, ValueError):
             raise ValueError(
                 f"{type(self).__name__}: betas must be a pair, not {betas!r}"
             ) from None
-        settings = Settings(
-            True, False, decoupled_weight_decay, maximize, weight_decay, first, 0, second, eps
-        )
-        moments = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
-        super().__init__(params, lr, settings, moments if amsgrad else moments[:2])
+        return first, second
 
 
 class AdamW(Adam):

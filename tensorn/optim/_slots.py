@@ -16,9 +16,12 @@ from tensorn._transforms.nests import Path, path_text
 def as_parameter(leaf: Any, path: Path, op: str) -> Tensor:
     place = path_text("params", path)
     if not isinstance(leaf, Tensor | np.ndarray):
+        hint = "" if path else "; give them in a dict, a list or a tuple"
+        if path and isinstance(leaf, int | float):
+            hint = "; for groups with settings of their own, make an optimiser for each"
         raise TypeError(
             f"{op}: {place} is a {type(leaf).__name__}, but a parameter must be a tensor or an "
-            "array, which can be changed in place"
+            f"array, which can be changed in place{hint}"
         )
     t = asarray(leaf, copy=False)
     if kind_of(t.dtype) not in "fc":

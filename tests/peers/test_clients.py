@@ -238,6 +238,15 @@ def test_pytorch_shares_memory_both_ways(rng, dtype):
     assert back.numpy().ctypes.data == theirs.data_ptr() and back.writable
 
 
+@pytest.mark.parametrize("index", [[2, 0], [[1]], [True, False, True], 1])
+def test_a_pytorch_tensor_is_an_index(index):
+    table = torch.arange(6.0).reshape(3, 2)
+    ours, index = tn.array(table), torch.tensor(index)
+    assert_matches(ours[index], table[index].numpy())
+    ours[index, 1] = table[index, 1] = -1
+    assert_matches(ours, table.numpy())
+
+
 def test_pytorch_gets_tf32_as_float32_and_a_copy_for_negative_strides():
     theirs = torch.from_dlpack(tn.arange(3, dtype=tn.tf32)[::-1])
     assert (theirs.dtype, theirs.tolist()) == (torch.float32, [2, 1, 0])

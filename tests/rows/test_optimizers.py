@@ -225,7 +225,31 @@ def test_clipping_by_the_global_norm():
     assert clip_by_global_norm([tn.zeros(2)], 1)[0][0].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("name", ["weight_decay", "betas", "eps", "momentum"])
+def test_clipped_gradients_are_new_tensors():
+    grads = [tn.ones(4)]
+    clipped, _ = clip_by_global_norm(grads, 100)
+    grads[0].zero_()
+    assert clipped[0].tolist() == [1] * 4
+
+
+def test_settings_change_between_steps(rng):
+    start, gradients = rng.normal(size=5), rng.normal(size=(3, 5))
+    adam, sgd = AdamW([tn.array(start)], 1, (0.1, 0.2), 3, 0, True), SGD([tn.array(start)], 1, 0.9)
+    adam.lr, adam.betas, adam.eps, adam.weight_decay = 0.1, (0.9, 0.999), 1e-8, 0.3
+    sgd.lr, sgd.momentum, sgd.nesterov, sgd.weight_decay = 0.1, 0.5, True, 0.3
+    assert (adam.betas, sgd.momentum) == ((0.9, 0.999), 0.5)
+    for optimizer, steps in ((adam, adam_steps), (sgd, nesterov_steps)):
+        for g in gradients:
+            optimizer.step([g])
+        assert_matches(optimizer._params[0], steps(start, gradients, 0.1, 0.3), rtol=1e-12)
+    with pytest.raises(ValueError, match="to or from 0"):
+        SGD([tn.ones(2)]).momentum = 0.9
+    with pytest.raises(ValueError, match=r"betas\[1\] must be"):
+        adam.betas = 0.5, 1
+    assert adam.betas == (0.9, 0.999)
+
+
+@pytest.mark.parametrize("name", ["learning_rate", "amsgrad", "momentum"])
 def test_a_setting_that_cannot_change_is_not_accepted(name):
-    with pytest.raises(AttributeError, match=f"{name} cannot be set"):
+    with pytest.raises(AttributeError, match=f"{name} cannot be set, only betas, eps, lr"):
         setattr(AdamW([tn.ones(2)]), name, 0.5)

@@ -230,6 +230,14 @@ cdef inline bint is_integer_scalar(object key) noexcept:
     )
 
 
+# Other libraries' tensors have `__index__` whatever their shape.
+cdef inline bint is_other_integer(object key) except -1:
+    return (
+        not isinstance(key, (cnp.ndarray, bool, np.bool_)) and hasattr(key, "__index__")
+        and (cnp.PyArray_IsAnyScalar(key) or not getattr(key, "ndim", 0))
+    )
+
+
 # The key of any index. Its index tensors are appended to `operands`.
 cdef tuple split_index(object index, list operands):
     cdef tuple given = <tuple>index if isinstance(index, tuple) else (index,)
@@ -241,7 +249,7 @@ cdef tuple split_index(object index, list operands):
             parts.append(part)
         elif (
             is_integer_scalar(part) and is_on_host((<Handle>part).ptr) if is_tensor(part)
-            else not isinstance(part, (cnp.ndarray, bool, np.bool_)) and hasattr(part, "__index__")
+            else is_other_integer(part)
         ):
             parts.append(PyNumber_Index(part))
         else:

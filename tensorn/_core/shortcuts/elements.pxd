@@ -14,7 +14,7 @@ from tensorn._core.capi cimport (
     tn_tensor_refresh,
 )
 from tensorn._core.dispatch cimport at_hand, is_unwatched, items_of
-from tensorn._core.handle cimport Handle, tensor_type, wrap
+from tensorn._core.handle cimport Handle, is_lazy, is_on_host, laziness, tensor_type, wrap
 from tensorn._core.shortcuts.capi cimport (
     tn_element, tn_element_copy, tn_element_load, tn_element_op, tn_spare_element, tn_spare_view,
 )
@@ -165,6 +165,13 @@ cdef inline tn_tensor* select_directly(PyObject* src, PyObject* key) noexcept:
     return element
 
 
+# The float32 elements that `fuse` keeps for a narrow value of the target's dtype, or NULL.
+cdef inline const tn_tensor* unrounded_elements(Handle value, const tn_tensor* target) noexcept:
+    if value.ptr.dtype == target.dtype and value.ptr.count > 1 and is_on_host(value.ptr):
+        return laziness.known_elements(value)
+    return NULL
+
+
 # Whether it has done `target[key] = value`.
 cdef inline bint assign_directly(PyObject* target, PyObject* key, PyObject* value) except -1:
     cdef const tn_tensor* t = at_hand(target)
@@ -173,7 +180,11 @@ cdef inline bint assign_directly(PyObject* target, PyObject* key, PyObject* valu
     if t == NULL or not (t.writable and is_unwatched() and locate(&view, t, key)):
         return False
     given.tensor = at_hand(value)
-    if given.tensor == NULL:
+    if given.tensor == NULL and is_lazy(<object>value):
+        given.tensor = unrounded_elements(<Handle>value, t)
+        if given.tensor == NULL:
+            return False
+    elif given.tensor == NULL:
         if not read_number(&given, <object>value):
             return False
     elif given.tensor.dtype != t.dtype:

@@ -82,9 +82,11 @@ def _as_leaves(op: str, positions: Sequence[int], nest: Sequence[Any]) -> list[A
         if not is_inexact(leaf):
             first, *path = list(nests.paths(nest))[k]
             kind = f"a tensor of {leaf.dtype}" if type(leaf) is Tensor else type(leaf).__name__
+            is_object = hasattr(leaf, "__dict__")
+            remedy = "put its tensors in a dict" if is_object else "cast it"
             raise TypeError(
                 f"{op}: {nests.path_text(f'args[{positions[first]}]', tuple(path))} is {kind}, and "
-                "only floats have gradients; cast it, or pass it in an argument of its own"
+                f"only floats have gradients; {remedy}, or pass it in an argument of its own"
             )
     return found
 
