@@ -68,11 +68,31 @@ def test_extreme_scores(rng, queries):
     assert_matches(tn.attention(q, k[:100], v[:100], scale=1e6)[0], v[best])
 
 
+@pytest.mark.cpu_only
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_threads_that_share_the_keys_give_the_same_bits(rng, dtype):
+    for _ in range(12):
+        queries, keys = pick(rng, [1, 2, 3, 9, 70]), pick(rng, [1025, 1057, 2113, 4100])
+        keys = 40_000 if queries < 4 and rng.random() < 0.3 else keys
+        heads, shared = pick(rng, [(1, 1), (3, 3), (4, 2)])
+        shapes = (heads, queries, 8), (shared, keys, 8), (shared, keys, pick(rng, [1, 33]))
+        q, k, v = (random_array(rng, shape, dtype) for shape in shapes)
+        mask, causal = random_mask(rng, (heads, queries, keys)), rng.random() < 0.5
+        results = []
+        with described(q, k, v, mask, causal):
+            for threads in (1, 2, 7):
+                tn.set_num_threads(threads)
+                results.append(tn.attention(q, k, v, mask, causal=causal))
+            assert_close(results[0], attention(q, k, v, mask, causal), dtype)
+            assert len({result.tobytes() for result in results}) == 1
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 @pytest.mark.parametrize("name", ["attention", "linear_attention"])
 def test_causal_queries_ignore_later_values_that_are_not_finite(rng, name, dtype):
     function = getattr(tn, name)
-    for queries, keys in [(3, 3), (5, 5), (150, 150), (20, 110), (30, 9)]:
+    for queries, keys in [(3, 3), (5, 5), (150, 150), (20, 110), (30, 9), (20, 1060)]:
         q, k, v = (rounded(rng.random((n, 6)), dtype) for n in (queries, keys, keys))
         v[-1, 0], v[-2, 3], v[keys // 2, 5] = np.nan, np.inf, -np.inf
         weights = precise(q) @ precise(k).T

@@ -158,8 +158,9 @@ def test_there_is_no_second_derivative():
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("causal", [False, True])
-def test_threads_that_share_a_head_give_the_same_bits(rng, causal):
-    q, k, v, g = (rng.standard_normal((n, 24), np.float32) for n in (450, 900, 900, 450))
+@pytest.mark.parametrize("lengths", [(450, 900, 900, 450), (70, 2200, 2200, 70)])
+def test_threads_that_share_a_head_give_the_same_bits(rng, causal, lengths):
+    q, k, v, g = (rng.standard_normal((n, 24), np.float32) for n in lengths)
     before, results = tn.get_num_threads(), []
     try:
         for threads in (1, 3):

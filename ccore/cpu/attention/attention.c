@@ -3,7 +3,10 @@
  *
  * A panel of queries is computed transposed, one query in each lane. The softmax then runs down
  * columns, and keys and values are the GEMM kernel's left operand, which needs no packing. A few
- * queries would leave most lanes idle, so they go one by one through matrix-vector products. */
+ * queries would leave most lanes idle, so they go one by one through matrix-vector products.
+ *
+ * Many keys are cut into spans, whose softmaxes start afresh and are merged in order. Only shapes
+ * decide the cuts, so threads that have too few queries to share can share the spans. */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -13,10 +16,10 @@
 #include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
 
-enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3, MOST_HEAD_BYTES = 4 << 20 };
+enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3, MOST_HEAD_BYTES = 4 << 20, MOST_SPANS = 32 };
 
-/* The regions of a thread's scratch. */
-enum { GREATEST, TOTAL, QUERIES, SCORES, MASK, OUT, OTHER_OUT, SPARE, KEYS, VALUES, REGIONS };
+/* The regions of a thread's scratch. The first three make a part: what some keys give a panel. */
+enum { GREATEST, TOTAL, OUT, NEXT_PART, QUERIES, SCORES, MASK, OTHER_OUT, SPARE, COPIES, REGIONS };
 
 typedef struct {
     const tn_attention_problem *problem;
@@ -24,19 +27,56 @@ typedef struct {
     const tn_gemm_kernels *gemm;
     const tn_attention_kernels *softmax;
     int64_t size, panel, panels; /* A panel of 1 is a single query. */
+    int64_t span, spans;
     int64_t offsets[REGIONS + 1];
+    int64_t copy_bytes[2]; /* Of a head's compact keys and values, or 0 where none are made. */
+    char *parts, *copies;  /* Where threads share them: for each span, and for each head. */
     tn_gemm_plan score_plan, value_plan;
     tn_scratch scratch;
 } attender;
 
-static tn_softmax_state start_softmax(const attender *a, char *const *at, int64_t count) {
+/* A panel's queries, and its thread's scratch. */
+typedef struct {
+    tn_attention_problem problem;
+    int64_t first, count;
+    char *scratch;
+} panel;
+
+static char *region(const attender *a, const panel *q, int which) {
+    return q->scratch + a->offsets[which];
+}
+
+static int64_t part_bytes(const attender *a) { return a->offsets[NEXT_PART]; }
+
+static tn_softmax_state state_in(const attender *a, char *part) {
+    return (tn_softmax_state){part + a->offsets[GREATEST], part + a->offsets[TOTAL]};
+}
+
+static int64_t lanes_of(const attender *a, const panel *q) {
+    return a->panel == 1 ? 1 : tn_round_up(q->count, a->gemm->lanes);
+}
+
+/* A part's results have a column for each query, or are the row of a single one. */
+typedef struct {
+    tn_block block;
+    int64_t rows, cols;
+} results;
+
+static results results_in(const attender *a, const panel *q, char *part) {
+    const int64_t cols = lanes_of(a, q), width = a->problem->out_width;
+    const tn_block block = {part + a->offsets[OUT], cols * a->size, a->size};
+    return a->panel == 1 ? (results){block, 1, width} : (results){block, width, cols};
+}
+
+static tn_softmax_state start_softmax(const attender *a, char *part, int64_t count) {
+    const tn_softmax_state state = state_in(a, part);
     for (int64_t j = 0; j < count; j++)
         if (a->size == 4)
-            ((float *)at[GREATEST])[j] = -INFINITY;
+            ((float *)state.greatest)[j] = -INFINITY;
         else
-            ((double *)at[GREATEST])[j] = -INFINITY;
-    memset(at[TOTAL], 0, (size_t)(count * a->size));
-    return (tn_softmax_state){at[GREATEST], at[TOTAL]};
+            ((double *)state.greatest)[j] = -INFINITY;
+    memset(state.total, 0, (size_t)(count * a->size));
+    return state;
 }
 
 /* Looks at every `step`th column. */
@@ -50,42 +90,30 @@ static bool has_nan(tn_block x, int64_t rows, int64_t cols, int64_t step) {
     return found;
 }
 
-static void attend_panel(const attender *a, const tn_attention_problem *p, int64_t first,
-                         int64_t count, char *const *at) {
-    const int64_t size = a->size, cols = tn_round_up(count, a->gemm->lanes), stride = cols * size;
-    const tn_block queries = {at[QUERIES], stride, size}, scores = {at[SCORES], stride, size};
-    const tn_block out = {at[OUT], stride, size};
-    const tn_softmax_state state = start_softmax(a, at, cols);
-    tn_rows_to_lanes(p->compute, queries, tn_matrix_at(p->q, first, 0), count, p->width, at[SPARE]);
-    tn_rescale(queries, p->compute, tn_query_scale(p), p->width, cols);
-
-    const int64_t keys = tn_visible_keys(p, first + count);
-    if (keys == 0) memset(out.data, 0, (size_t)(p->out_width * stride));
-    for (int64_t key = 0; key < keys; key += TN_TILE_KEYS) {
-        const int64_t rows = tn_min(keys - key, TN_TILE_KEYS);
-        const int64_t diagonal = tn_tile_diagonal(p, key, first);
+/* Keys from `start` to `end`, for queries in lanes. */
+static void attend_in_lanes(const attender *a, const panel *q, int64_t start, int64_t end,
+                            char *part) {
+    const tn_attention_problem *p = &q->problem;
+    const int64_t size = a->size, cols = lanes_of(a, q), stride = cols * size;
+    const tn_block queries = {region(a, q, QUERIES), stride, size};
+    const tn_block scores = {region(a, q, SCORES), stride, size};
+    const tn_block out = results_in(a, q, part).block;
+    const tn_softmax_state state = start_softmax(a, part, cols);
+    char *spare = region(a, q, SPARE);
+    if (end <= start) memset(out.data, 0, (size_t)(p->out_width * stride));
+    for (int64_t key = start; key < end; key += TN_TILE_KEYS) {
+        const int64_t rows = tn_min(end - key, TN_TILE_KEYS);
+        const int64_t diagonal = tn_tile_diagonal(p, key, q->first);
         const tn_block k =
-            tn_compact_rows(p->compute, tn_matrix_at(p->k, key, 0), rows, p->width, at[SPARE]);
-        tn_score_tile(p, scores, k, queries, key, rows, first, count, at[MASK]);
-        a->softmax->columns(scores, rows, cols, diagonal, state, out.data, key ? p->out_width : 0);
+            tn_compact_rows(p->compute, tn_matrix_at(p->k, key, 0), rows, p->width, spare);
+        tn_score_tile(p, scores, k, queries, key, rows, q->first, q->count, region(a, q, MASK));
+        a->softmax->columns(scores, rows, cols, diagonal, state, out.data,
+                            key > start ? p->out_width : 0);
         const tn_block v =
-            tn_compact_rows(p->compute, tn_matrix_at(p->v, key, 0), rows, p->out_width, at[SPARE]);
+            tn_compact_rows(p->compute, tn_matrix_at(p->v, key, 0), rows, p->out_width, spare);
         tn_sum_seen_keys(a->gemm, out, tn_turned(v), scores, p->out_width, cols, rows, diagonal,
-                         key > 0);
+                         key > start);
     }
-    /* A later value that is not finite, times its weight of 0, spoils the queries before it,
-     * back to the first of a register tile. */
-    if (p->causal && count > 1 && has_nan(out, p->out_width, count, a->gemm->panel_cols)) {
-        for (int64_t i = 0; i < count; i++) attend_panel(a, p, first + i, 1, at);
-        return;
-    }
-    if (p->statistics) {
-        memcpy(p->statistics + first * size, state.greatest, (size_t)(count * size));
-        memcpy(p->statistics + (p->queries + first) * size, state.total, (size_t)(count * size));
-    }
-    a->softmax->normalize(out, p->out_width, cols, state.total, false);
-    tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, first, 0)), p->out.dtype,
-                   (tn_block){out.data, size, stride}, p->compute, count, p->out_width);
 }
 
 static tn_gemm scoring(const tn_attention_problem *p, char *query, int64_t key, int64_t count,
@@ -115,96 +143,226 @@ static tn_gemm weighing(const tn_attention_problem *p, int64_t key, int64_t coun
                      .compute = p->compute};
 }
 
-static void attend_single(const attender *a, const tn_attention_problem *p, int64_t query,
-                          char *const *at) {
-    const int64_t size = a->size, keys = tn_visible_keys(p, query + 1);
-    const tn_softmax_state state = start_softmax(a, at, 1);
-    char *out = at[OUT], *other = at[OTHER_OUT];
-    memset(out, 0, (size_t)(other - out));
-    const tn_block scaled = {at[QUERIES], 0, size};
-    tn_cpu_convert(scaled, p->compute, tn_block_of(tn_matrix_at(p->q, query, 0)), p->q.dtype, 1,
-                   p->width);
-    tn_rescale(scaled, p->compute, tn_query_scale(p), 1, p->width);
-    for (int64_t key = 0; key < keys; key += ROW_KEYS) {
-        const int64_t count = tn_min(keys - key, ROW_KEYS);
-        tn_gemm gemm = scoring(p, scaled.data, key, count, at[SCORES]);
-        tn_gemm_serial(&a->score_plan, &gemm, at[SPARE]);
+/* Likewise for a single query. */
+static void attend_single(const attender *a, const panel *q, int64_t start, int64_t end,
+                          char *part) {
+    const tn_attention_problem *p = &q->problem;
+    const tn_softmax_state state = start_softmax(a, part, 1);
+    const size_t out_bytes = (size_t)(part_bytes(a) - a->offsets[OUT]);
+    char *const result = part + a->offsets[OUT], *scores = region(a, q, SCORES);
+    char *out = result, *other = region(a, q, OTHER_OUT), *spare = region(a, q, SPARE);
+    if (end > start && tn_ceil_div(end - start, ROW_KEYS) % 2) out = other, other = result;
+    memset(result, 0, out_bytes);
+    for (int64_t key = start; key < end; key += ROW_KEYS) {
+        const int64_t count = tn_min(end - key, ROW_KEYS);
+        tn_gemm gemm = scoring(p, region(a, q, QUERIES), key, count, scores);
+        tn_gemm_serial(&a->score_plan, &gemm, spare);
         if (p->mask.data)
-            tn_mask_scores(p->compute, (tn_block){at[SCORES], 0, size},
-                           tn_matrix_at(p->mask, query, key), 1, count, at[MASK]);
-        a->softmax->row(at[SCORES], count, state, out, key ? p->out_width : 0);
-        gemm = weighing(p, key, count, at[SCORES], other, key ? out : NULL);
-        tn_gemm_serial(&a->value_plan, &gemm, at[SPARE]);
+            tn_mask_scores(p->compute, (tn_block){scores, 0, a->size},
+                           tn_matrix_at(p->mask, q->first, key), 1, count, region(a, q, MASK));
+        a->softmax->row(scores, count, state, out, key > start ? p->out_width : 0);
+        gemm = weighing(p, key, count, scores, other, key > start ? out : NULL);
+        tn_gemm_serial(&a->value_plan, &gemm, spare);
         other = out;
         out = gemm.c.data;
     }
-    const tn_block result = {out, 0, size};
-    a->softmax->normalize(result, 1, p->out_width, state.total, true);
-    tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, query, 0)), p->out.dtype, result, p->compute, 1,
-                   p->out_width);
 }
 
-/* Replaces a head's keys or values by the thread's compact copy, which is made if it has none. */
-static void use_copy(const attender *a, tn_matrix *x, int64_t width, int region, char *const *at) {
-    if (a->offsets[region + 1] == a->offsets[region]) return;
-    const tn_dtype compute = a->problem->compute;
-    const tn_block copy = {at[region] + 64, tn_round_up(width * a->size, 64), a->size};
-    char **source = (char **)at[region];
-    if (*source != x->data) tn_gemm_stage(a->gemm, copy, compute, *x, a->problem->keys, width);
-    *source = x->data;
-    *x = (tn_matrix){copy.data, copy.row_stride, copy.col_stride, compute};
+/* Panels */
+
+static void load_queries(const attender *a, const panel *q) {
+    const tn_attention_problem *p = &q->problem;
+    const tn_matrix given = tn_matrix_at(p->q, q->first, 0);
+    const int64_t cols = lanes_of(a, q);
+    const tn_block queries = {region(a, q, QUERIES), cols * a->size, a->size};
+    if (a->panel == 1) {
+        tn_cpu_convert(queries, p->compute, tn_block_of(given), p->q.dtype, 1, p->width);
+        tn_rescale(queries, p->compute, tn_query_scale(p), 1, p->width);
+    } else {
+        tn_rows_to_lanes(p->compute, queries, given, q->count, p->width, region(a, q, SPARE));
+        tn_rescale(queries, p->compute, tn_query_scale(p), p->width, cols);
+    }
 }
 
-/* The room for such a copy, after a line that says whose it is; 0 if it would not pay. */
+static int64_t keys_of(const panel *q) { return tn_visible_keys(&q->problem, q->first + q->count); }
+
+static void attend_span(const attender *a, const panel *q, int64_t span, char *part) {
+    const int64_t start = span * a->span, end = tn_min(start + a->span, keys_of(q));
+    (a->panel == 1 ? attend_single : attend_in_lanes)(a, q, start, end, part);
+}
+
+/* Writes a panel's results. `parts` has those of its spans, or is NULL. */
+static void attend_panel(const attender *a, const panel *q, char *parts) {
+    const tn_attention_problem *p = &q->problem;
+    const bool single = a->panel == 1;
+    char *whole = parts ? parts : region(a, q, GREATEST);
+    const tn_softmax_state state = state_in(a, whole);
+    const results out = results_in(a, q, whole);
+    if (!parts) load_queries(a, q), attend_span(a, q, 0, whole);
+    for (int64_t span = 1; span * a->span < keys_of(q); span++) {
+        char *part = parts ? parts + span * part_bytes(a) : region(a, q, NEXT_PART);
+        if (!parts) attend_span(a, q, span, part);
+        a->softmax->merge(state, out.block, state_in(a, part), part + a->offsets[OUT], out.rows,
+                          out.cols, single);
+    }
+    /* A later value that is not finite, times its weight of 0, spoils the queries before it,
+     * back to the first of a register tile. */
+    if (p->causal && q->count > 1 && has_nan(out.block, out.rows, q->count, a->gemm->panel_cols)) {
+        for (int64_t i = 0; i < q->count; i++)
+            attend_panel(a, &(panel){*p, q->first + i, 1, q->scratch}, NULL);
+        return;
+    }
+    if (p->statistics) {
+        const size_t nbytes = (size_t)(q->count * a->size);
+        memcpy(p->statistics + q->first * a->size, state.greatest, nbytes);
+        memcpy(p->statistics + (p->queries + q->first) * a->size, state.total, nbytes);
+    }
+    a->softmax->normalize(out.block, out.rows, out.cols, state.total, single);
+    tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, q->first, 0)), p->out.dtype,
+                   tn_turned(out.block), p->compute, q->count, p->out_width);
+}
+
+/* Keys and values that are narrow or far apart are copied for each head. A line before a copy says
+ * what it was made from. */
+
 static int64_t copy_bytes(const attender *a, tn_matrix x, int64_t width) {
     const int64_t row = tn_round_up(width * a->size, 64), keys = a->problem->keys;
     const bool compact = tn_reads_as(x.dtype, a->problem->compute) && tn_abs(x.row_stride) <= row;
     return compact || a->panels < 2 || !keys || keys > MOST_HEAD_BYTES / row ? 0 : 64 + keys * row;
 }
 
-/* Late queries come first: under a causal mask they take longest. */
-static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
-    const attender *a = context;
-    char *at[REGIONS];
-    for (int i = 0; i < REGIONS; i++) at[i] = tn_scratch_of(&a->scratch, slot) + a->offsets[i];
-    for (int64_t item = begin; item < end; item++) {
-        tn_attention_problem p = tn_attention_item(a->problem, a->batch, item / a->panels);
-        use_copy(a, &p.k, p.width, KEYS, at);
-        use_copy(a, &p.v, p.out_width, VALUES, at);
-        const int64_t first = (a->panels - 1 - item % a->panels) * a->panel;
-        if (a->panel == 1)
-            attend_single(a, &p, first, at);
-        else
-            attend_panel(a, &p, first, tn_min(p.queries - first, a->panel), at);
+static int64_t head_bytes(const attender *a) { return a->copy_bytes[0] + a->copy_bytes[1]; }
+
+/* Points a problem at a head's copies. It first makes so many of their rows, unless it has. */
+static void use_copies(const attender *a, tn_attention_problem *p, char *copies, int64_t first,
+                       int64_t rows) {
+    for (int k = 0; k < 2; copies += a->copy_bytes[k++]) {
+        if (!a->copy_bytes[k]) continue;
+        tn_matrix *x = k ? &p->v : &p->k;
+        const int64_t width = k ? p->out_width : p->width;
+        const tn_matrix copy = {copies + 64, tn_round_up(width * a->size, 64), a->size, p->compute};
+        char **source = (char **)copies;
+        if (rows && (a->copies || *source != x->data))
+            tn_gemm_stage(a->gemm, tn_block_of(tn_matrix_at(copy, first, 0)), p->compute,
+                          tn_matrix_at(*x, first, 0), rows, width);
+        if (!a->copies) *source = x->data;
+        *x = copy;
     }
 }
 
-static void lay_out_scratch(attender *a) {
+static void copy_heads(void *context, int64_t begin, int64_t end, int slot) {
+    const attender *a = context;
+    const int64_t keys = a->problem->keys;
+    (void)slot;
+    for (int64_t head = begin / keys; head * keys < end; head++) {
+        tn_attention_problem p = tn_attention_item(a->problem, a->batch, head);
+        const int64_t first = tn_max(begin - head * keys, 0);
+        use_copies(a, &p, a->copies + head * head_bytes(a), first,
+                   tn_min(end - head * keys, keys) - first);
+    }
+}
+
+/* Sharing the work. Late queries come first: under a causal mask they take longest. */
+
+static panel panel_of(const attender *a, int64_t item, int slot) {
+    const int64_t head = item / a->panels, first = (a->panels - 1 - item % a->panels) * a->panel;
+    return (panel){tn_attention_item(a->problem, a->batch, head), first,
+                   tn_min(a->problem->queries - first, a->panel), tn_scratch_of(&a->scratch, slot)};
+}
+
+static void find_copies(const attender *a, panel *q, int64_t item) {
+    if (a->copies)
+        use_copies(a, &q->problem, a->copies + item / a->panels * head_bytes(a), 0, 0);
+    else
+        use_copies(a, &q->problem, region(a, q, COPIES), 0, a->problem->keys);
+}
+
+static void attend_spans(void *context, int64_t begin, int64_t end, int slot) {
+    const attender *a = context;
+    for (int64_t index = begin; index < end; index++) {
+        const int64_t item = index / a->spans, span = index % a->spans;
+        panel q = panel_of(a, item, slot);
+        find_copies(a, &q, item);
+        if (index == begin || !span) load_queries(a, &q);
+        attend_span(a, &q, span, a->parts + index * part_bytes(a));
+    }
+}
+
+static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
+    const attender *a = context;
+    for (int64_t item = begin; item < end; item++) {
+        panel q = panel_of(a, item, slot);
+        if (!a->parts) find_copies(a, &q, item);
+        attend_panel(a, &q, a->parts ? a->parts + item * a->spans * part_bytes(a) : NULL);
+    }
+}
+
+static void lay_out_scratch(attender *a, bool shares_copies) {
     const tn_attention_problem *p = a->problem;
     const int64_t size = a->size, row = a->panel * size;
     const int64_t keys = tn_max(tn_min(p->keys, a->panel == 1 ? ROW_KEYS : TN_TILE_KEYS), 1);
-    int64_t bytes[REGIONS] = {[GREATEST] = row,
-                              [TOTAL] = row,
+    const int64_t state = tn_round_up(row, 64), out = tn_round_up(p->out_width * row, 64);
+    int64_t bytes[REGIONS] = {[GREATEST] = state,
+                              [TOTAL] = state,
+                              [OUT] = out,
+                              [NEXT_PART] = a->spans > 1 ? 2 * state + out : 0,
                               [QUERIES] = p->width * row,
                               [SCORES] = keys * row,
-                              [MASK] = p->mask.data ? keys * row : 0,
-                              [OUT] = p->out_width * row};
+                              [MASK] = p->mask.data ? keys * row : 0};
+    a->copy_bytes[0] = a->copy_bytes[1] = 0;
     if (a->panel == 1) {
         const tn_gemm scores = scoring(p, NULL, 0, keys, NULL);
         const tn_gemm values = weighing(p, 0, keys, NULL, NULL, NULL);
         tn_gemm_plan_init(&a->score_plan, &scores, NULL);
         tn_gemm_plan_init(&a->value_plan, &values, NULL);
-        bytes[OTHER_OUT] = bytes[OUT];
+        bytes[OTHER_OUT] = out;
         bytes[SPARE] =
             tn_max(tn_gemm_scratch_bytes(&a->score_plan), tn_gemm_scratch_bytes(&a->value_plan));
     } else {
-        bytes[KEYS] = copy_bytes(a, p->k, p->width);
-        bytes[VALUES] = copy_bytes(a, p->v, p->out_width);
+        a->copy_bytes[0] = copy_bytes(a, p->k, p->width);
+        a->copy_bytes[1] = copy_bytes(a, p->v, p->out_width);
+        bytes[COPIES] = shares_copies ? 0 : head_bytes(a);
         bytes[SPARE] = tn_max(tn_gemm_slab_bytes(p->width, a->panel),
                               keys * tn_round_up(tn_max(p->width, p->out_width) * size, 64));
     }
     a->offsets[0] = 0;
     for (int i = 0; i < REGIONS; i++) a->offsets[i + 1] = a->offsets[i] + tn_round_up(bytes[i], 64);
+}
+
+static tn_status attend_all(attender *a, double nanoseconds) {
+    const tn_attention_problem *p = a->problem;
+    const int64_t heads = a->batch->count, items = heads * a->panels;
+    int threads = tn_threads_for(nanoseconds);
+    const bool shares_spans = a->spans > 1 && items < 4 * threads && items % threads;
+    const int64_t count = shares_spans ? items * a->spans : items;
+    threads = (int)tn_min(threads, count);
+    lay_out_scratch(a, heads < threads);
+    const int64_t parts_bytes = shares_spans ? count * part_bytes(a) : 0;
+    const int64_t copies_bytes = heads < threads ? heads * head_bytes(a) : 0;
+    tn_storage *shared = NULL;
+    if (parts_bytes + copies_bytes)
+        TN_TRY(tn_storage_new(&shared, (size_t)(parts_bytes + copies_bytes), NULL));
+    a->parts = parts_bytes ? shared->data : NULL;
+    a->copies = copies_bytes ? shared->data + parts_bytes : NULL;
+    const tn_status status = tn_scratch_begin(&a->scratch, a->offsets[REGIONS], threads);
+    if (status == TN_OK) {
+        if (a->copies) tn_parallel_for(heads * p->keys, threads, copy_heads, a);
+        for (int slot = 0; !a->copies && slot < threads; slot++) {
+            char *copies = tn_scratch_of(&a->scratch, slot) + a->offsets[COPIES];
+            for (int k = 0; k < 2; copies += a->copy_bytes[k++])
+                if (a->copy_bytes[k]) *(char **)copies = NULL;
+        }
+        /* A thread keeps to its own heads, unless they are few and their panels uneven. */
+        const bool uneven = p->causal && heads < 4 * threads && nanoseconds > 1e4 * (double)count;
+        (uneven ? tn_parallel_each : tn_parallel_for)(count, threads,
+                                                      a->parts ? attend_spans : attend_items, a);
+        if (a->parts)
+            tn_parallel_for(items, (int)tn_min(tn_threads_for((double)parts_bytes / 16), threads),
+                            attend_items, a);
+        tn_scratch_end(&a->scratch);
+    }
+    if (shared) tn_storage_release(shared);
+    return status;
 }
 
 /* Without a width, every score is the product of two zeros. */
@@ -241,23 +399,11 @@ tn_status tn_cpu_attention(const tn_attention_problem *p, const tn_batch *batch)
     const bool few = p->queries <= tn_min(MOST_SINGLE_QUERIES, a.gemm->lanes / 2);
     a.panel = few && !p->statistics ? 1 : TN_TILE_QUERIES;
     a.panels = tn_ceil_div(p->queries, a.panel);
-    lay_out_scratch(&a);
-
-    const int64_t items = batch->count * a.panels;
+    const int64_t tile = a.panel == 1 ? ROW_KEYS : TN_TILE_KEYS;
+    a.span = tn_round_up(tn_max(tn_ceil_div(p->keys, MOST_SPANS), ROW_KEYS), tile);
+    a.spans = tn_ceil_div(p->keys, a.span);
     const double rows = a.panel == 1 ? 4.0 * (double)p->queries : (double)tn_max(p->queries, 16);
-    const double nanoseconds =
-        (double)batch->count * (200 + tn_gemm_nanoseconds(p->compute, rows, (double)p->keys,
-                                                          (double)(p->width + p->out_width + 24)));
-    const int threads = (int)tn_min(tn_threads_for(nanoseconds), items);
-    TN_TRY(tn_scratch_begin(&a.scratch, a.offsets[REGIONS], threads));
-    for (int slot = 0; slot < threads; slot++)
-        for (int region = KEYS; region <= VALUES; region++)
-            if (a.offsets[region + 1] > a.offsets[region])
-                *(char **)(tn_scratch_of(&a.scratch, slot) + a.offsets[region]) = NULL;
-    /* A thread keeps to its own heads, unless they are few and their panels uneven. */
-    const bool uneven =
-        p->causal && batch->count < 4 * threads && nanoseconds > 1e4 * (double)items;
-    (uneven ? tn_parallel_each : tn_parallel_for)(items, threads, attend_items, &a);
-    tn_scratch_end(&a.scratch);
-    return TN_OK;
+    const double each = 200 + tn_gemm_nanoseconds(p->compute, rows, (double)p->keys,
+                                                  (double)(p->width + p->out_width + 24));
+    return attend_all(&a, (double)batch->count * each);
 }

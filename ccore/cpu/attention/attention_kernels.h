@@ -25,6 +25,11 @@ typedef struct {
     /* Likewise for the n scores of one query, and its n_out results. */
     void (*row)(void *scores, int64_t n, tn_softmax_state state, void *out, int64_t n_out);
 
+    /* Adds another state, of other keys, and its results, which are laid out as `out` is. Each
+     * column has its own state, or the first if `same`. */
+    void (*merge)(tn_softmax_state state, tn_block out, tn_softmax_state other,
+                  const char *other_out, int64_t rows, int64_t cols, bool same);
+
     /* Divides the columns of `out` by their totals, or by the first if `same`; 0 gives 0. */
     void (*normalize)(tn_block out, int64_t rows, int64_t cols, const void *totals, bool same);
 

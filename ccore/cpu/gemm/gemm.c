@@ -189,17 +189,23 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
 enum { CHUNK_DEPTH = 1 << 14, MOST_RUNS = 64, MOST_SUMS = 1 << 16, MOST_TOTALS = 1 << 20 };
 
 typedef struct {
-    tn_gemm part;
+    tn_gemm gemm;
     tn_gemm_plan plan;
-    tn_dtype wide;
-    tn_cut chunks;
     int64_t runs, sums_bytes;
     char *totals;
+} long_part;
+
+/* Results are cut into parts, as many of which are done at once as give every thread some runs. */
+typedef struct {
+    tn_dtype wide;
+    tn_cut chunks;
+    long_part *parts;
+    int64_t most_runs;
     tn_scratch scratch;
 } splitting;
 
-static void add_wide(const splitting *s, char *total, const char *term) {
-    tn_cpu_loop(TN_OP_add, s->wide)(total, (const void *[]){total, term}, s->part.m * s->part.n, 0);
+static void add_wide(const splitting *s, const long_part *p, char *total, const char *term) {
+    tn_cpu_loop(TN_OP_add, s->wide)(total, (const void *[]){total, term}, p->gemm.m * p->gemm.n, 0);
 }
 
 /* The bare product of a stretch of the depth, into `sums`. */
@@ -216,71 +222,102 @@ static tn_gemm chunk_of(const tn_gemm *part, int64_t start, int64_t depth, char 
                      .compute = part->compute};
 }
 
-static void sum_runs(void *context, int64_t begin, int64_t end, int slot) {
-    const splitting *s = context;
-    char *sums = tn_scratch_of(&s->scratch, slot), *widened = sums + s->sums_bytes;
-    for (int64_t run = begin; run < end; run++) {
-        char *total = s->totals + run * s->sums_bytes;
-        const int64_t first = s->chunks.pieces * run / s->runs;
-        for (int64_t c = first; c < s->chunks.pieces * (run + 1) / s->runs; c++) {
-            const int64_t start = tn_cut_start(&s->chunks, c),
-                          end = tn_cut_start(&s->chunks, c + 1);
-            const tn_gemm chunk = chunk_of(&s->part, start, end - start, sums, s->part.n);
-            tn_gemm_serial(&s->plan, &chunk, widened + s->sums_bytes);
-            tn_cpu_cast(c == first ? total : widened, s->wide, sums, chunk.compute,
-                        chunk.m * chunk.n);
-            if (c != first) add_wide(s, total, widened);
-        }
+static void sum_run(const splitting *s, const long_part *p, int64_t run, char *sums) {
+    char *widened = sums + p->sums_bytes, *total = p->totals + run * p->sums_bytes;
+    const int64_t first = s->chunks.pieces * run / p->runs;
+    for (int64_t c = first; c < s->chunks.pieces * (run + 1) / p->runs; c++) {
+        const int64_t start = tn_cut_start(&s->chunks, c), end = tn_cut_start(&s->chunks, c + 1);
+        const tn_gemm chunk = chunk_of(&p->gemm, start, end - start, sums, p->gemm.n);
+        tn_gemm_serial(&p->plan, &chunk, widened + p->sums_bytes);
+        tn_cpu_cast(c == first ? total : widened, s->wide, sums, chunk.compute, chunk.m * chunk.n);
+        if (c != first) add_wide(s, p, total, widened);
     }
 }
 
-static tn_status multiply_long(const tn_gemm *gemm, const tn_blas *blas, int threads) {
-    const tn_dtype compute = gemm->compute;
-    splitting s;
-    s.part = *gemm;
-    s.wide = tn_is_complex(compute)   ? TN_COMPLEX128
-             : tn_is_inexact(compute) ? TN_FLOAT64
-                                      : TN_UINT64;
-    s.chunks = tn_cut_evenly(gemm->k, 64, CHUNK_DEPTH);
-    s.chunks.pieces = tn_round_up(s.chunks.pieces, 4);
-    s.sums_bytes = tn_round_up(gemm->m * gemm->n * tn_itemsize(s.wide), 64);
-    s.runs = tn_min(s.chunks.pieces, tn_min(MOST_RUNS, MOST_TOTALS / (gemm->m * gemm->n)));
-    const tn_gemm largest = chunk_of(gemm, 0, CHUNK_DEPTH, NULL, gemm->n);
-    tn_gemm_plan_init(&s.plan, &largest, blas);
-    threads = (int)tn_min(threads, s.runs);
+static void sum_runs(void *context, int64_t begin, int64_t end, int slot) {
+    const splitting *s = context;
+    for (int64_t item = begin; item < end; item++) {
+        const long_part *p = &s->parts[item / s->most_runs];
+        if (item % s->most_runs < p->runs)
+            sum_run(s, p, item % s->most_runs, tn_scratch_of(&s->scratch, slot));
+    }
+}
 
+static void join_runs(void *context, int64_t begin, int64_t end, int slot) {
+    const splitting *s = context;
+    const int64_t size = tn_itemsize(s->wide);
+    (void)slot;
+    for (long_part *p = s->parts + begin; p < s->parts + end; p++) {
+        for (int64_t run = 1; run < p->runs; run++)
+            add_wide(s, p, p->totals, p->totals + run * p->sums_bytes);
+        p->gemm.compute = s->wide;
+        tn_gemm_finish(&p->gemm, (tn_block){p->totals, p->gemm.n * size, size}, 0, 0, p->gemm.m,
+                       p->gemm.n);
+    }
+}
+
+static int64_t runs_for(const splitting *s, int64_t results) {
+    return tn_min(s->chunks.pieces, tn_min(MOST_RUNS, MOST_TOTALS / results));
+}
+
+/* Of the first parts, whose products have been set. */
+static tn_status multiply_parts(splitting *s, int64_t count, const tn_blas *blas, int threads) {
+    int64_t totals_bytes = 0, scratch_bytes = 0;
+    s->most_runs = 0;
+    for (long_part *p = s->parts; p < s->parts + count; p++) {
+        const tn_gemm largest = chunk_of(&p->gemm, 0, CHUNK_DEPTH, NULL, p->gemm.n);
+        tn_gemm_plan_init(&p->plan, &largest, blas);
+        p->sums_bytes = tn_round_up(largest.m * largest.n * tn_itemsize(s->wide), 64);
+        p->runs = runs_for(s, largest.m * largest.n);
+        s->most_runs = tn_max(s->most_runs, p->runs);
+        totals_bytes += p->runs * p->sums_bytes;
+        scratch_bytes = tn_max(scratch_bytes, 2 * p->sums_bytes + tn_gemm_scratch_bytes(&p->plan));
+    }
+    threads = (int)tn_min(threads, count * s->most_runs);
     tn_scratch totals;
-    TN_TRY(tn_scratch_begin(&totals, s.runs * s.sums_bytes, 1));
-    s.totals = tn_scratch_of(&totals, 0);
-    const tn_status status =
-        tn_scratch_begin(&s.scratch, 2 * s.sums_bytes + tn_gemm_scratch_bytes(&s.plan), threads);
+    TN_TRY(tn_scratch_begin(&totals, totals_bytes, 1));
+    char *next = totals.data;
+    for (long_part *p = s->parts; p < s->parts + count; next += p->runs * p->sums_bytes, p++)
+        p->totals = next;
+    const tn_status status = tn_scratch_begin(&s->scratch, scratch_bytes, threads);
     if (status == TN_OK) {
-        tn_parallel_for(s.runs, threads, sum_runs, &s);
-        for (int64_t run = 1; run < s.runs; run++)
-            add_wide(&s, s.totals, s.totals + run * s.sums_bytes);
-        s.part.compute = s.wide;
-        const int64_t size = tn_itemsize(s.wide);
-        tn_gemm_finish(&s.part, (tn_block){s.totals, gemm->n * size, size}, 0, 0, gemm->m, gemm->n);
-        tn_scratch_end(&s.scratch);
+        (count > 1 ? tn_parallel_each : tn_parallel_for)(count * s->most_runs, threads, sum_runs,
+                                                         s);
+        tn_parallel_for(count, threads, join_runs, s);
+        tn_scratch_end(&s->scratch);
     }
     tn_scratch_end(&totals);
     return status;
 }
 
-/* Every part asks for no more scratch than the first, so only that one is likely to fail. */
-static tn_status multiply_long_parts(const tn_gemm *gemm, const tn_batch *batch,
-                                     const tn_blas *blas, int threads) {
-    const int64_t rows = tn_min(gemm->m, tn_max(256, MOST_SUMS / gemm->n)), cols = MOST_SUMS / rows;
-    for (int64_t index = 0; index < batch->count; index++) {
-        const tn_gemm item = tn_gemm_item(gemm, batch, index);
-        for (int64_t i = 0; i < item.m; i += rows)
-            for (int64_t j = 0; j < item.n; j += cols) {
-                const tn_gemm part =
-                    tn_gemm_part(&item, i, j, tn_min(item.m - i, rows), tn_min(item.n - j, cols));
-                TN_TRY(multiply_long(&part, blas, threads));
-            }
+/* No parts ask for much more scratch than the first, so only those are likely to fail. */
+static tn_status multiply_long(const tn_gemm *gemm, const tn_batch *batch, const tn_blas *blas,
+                               int threads) {
+    const int64_t rows = tn_min(gemm->m, tn_max(256, MOST_SUMS / gemm->n));
+    const int64_t cols = tn_min(gemm->n, MOST_SUMS / rows);
+    const int64_t across = tn_ceil_div(gemm->n, cols), each = tn_ceil_div(gemm->m, rows) * across;
+    splitting s;
+    s.wide = tn_is_complex(gemm->compute)   ? TN_COMPLEX128
+             : tn_is_inexact(gemm->compute) ? TN_FLOAT64
+                                            : TN_UINT64;
+    s.chunks = tn_cut_evenly(gemm->k, 64, CHUNK_DEPTH);
+    s.chunks.pieces = tn_round_up(s.chunks.pieces, 4);
+    const int64_t count = batch->count * each;
+    const int64_t together = tn_min(tn_ceil_div(2 * threads, runs_for(&s, rows * cols)), count);
+    tn_scratch parts;
+    TN_TRY(tn_scratch_begin(&parts, together * (int64_t)sizeof(long_part), 1));
+    s.parts = (long_part *)parts.data;
+    tn_status status = TN_OK;
+    for (int64_t index = 0; index < count && status == TN_OK; index++) {
+        const tn_gemm item = tn_gemm_item(gemm, batch, index / each);
+        const int64_t i = index % each / across * rows, j = index % across * cols;
+        s.parts[index % together].gemm =
+            tn_gemm_part(&item, i, j, tn_min(item.m - i, rows), tn_min(item.n - j, cols));
+        if ((index + 1) % together == 0 || index + 1 == count)
+            status = multiply_parts(&s, index % together + 1, blas, threads);
     }
-    return TN_OK;
+    tn_scratch_end(&parts);
+    return status;
 }
 
 /* Whether the sum is too long for one accumulator, or is all that threads could share. */
@@ -333,7 +370,7 @@ tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     int threads = tn_threads_for(nanoseconds);
     const tn_blas *blas = tn_blas_for(gemm);
     if (blas) threads = tn_blas_enter(threads);
-    const tn_status status = is_long(gemm, batch) ? multiply_long_parts(gemm, batch, blas, threads)
+    const tn_status status = is_long(gemm, batch) ? multiply_long(gemm, batch, blas, threads)
                                                   : multiply_tiles(gemm, batch, blas, threads,
                                                                    gemm->a.dtype == TN_BFLOAT16);
     if (blas) tn_blas_leave(threads);

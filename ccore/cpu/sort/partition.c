@@ -224,7 +224,7 @@ tn_status tn_cpu_partition(const tn_tensor *dst, const tn_tensor *src, int64_t k
     j.format = (tn_sort_format){tn_key_coding_of(src->dtype), 0, size};
     const int64_t rows = src->count / j.length;
     int threads = tn_threads_for((double)src->count);
-    const bool shares_rows = rows < 2 * threads && j.chunks > 1;
+    const bool shares_rows = j.chunks > 1 && tn_shares_each_row(rows, j.length, threads);
     j.threads_per_row = shares_rows ? threads : 1;
     threads = shares_rows ? 1 : (int)tn_min(threads, rows);
     TN_TRY(tn_scratch_begin(

@@ -7,6 +7,7 @@
 #ifndef TN_CPU_RADIX_SHARED
 #define TN_CPU_RADIX_SHARED
 
+#include <math.h>
 #include <string.h>
 
 #include "core/parallel.h"
@@ -15,9 +16,11 @@
 enum {
     DIGIT_BITS = 11,
     BUCKETS = 1 << DIGIT_BITS,
-    FEW = 20,             /* Insertion sorts this many. */
-    MANY = 1 << 15,       /* Threads share a step over this many. */
-    TALLIES = 7 * BUCKETS /* One thread's nested steps need no more, since each uses up its bits. */
+    FEW = 20,       /* Insertion sorts this many. */
+    MANY = 1 << 15, /* Threads share a step over this many. */
+    /* One thread's nested steps need no more, since each uses up its bits. The line beyond keeps
+     * the threads' counts of a bucket from falling into one set of the cache. */
+    TALLIES = 7 * BUCKETS + 8
 };
 
 /* Keys, with the indices that move beside them or NULL. */
@@ -36,7 +39,7 @@ typedef struct {
 typedef struct {
     span from, spare;
     int64_t n, *tallies;
-    int threads;
+    int threads, shares; /* Those that sort buckets, and those that count and move keys. */
     bool into_spare;
     digit digit;
     int64_t ends[BUCKETS];
@@ -51,12 +54,12 @@ static inline digit digit_for(uint64_t low, uint64_t high, int64_t n) {
 }
 
 static inline int64_t share_start(const step *s, int64_t share) {
-    return tn_min(tn_ceil_div(s->n, s->threads) * share, s->n);
+    return tn_min(tn_ceil_div(s->n, s->shares) * share, s->n);
 }
 
 /* Whether a bucket is so large that one thread would keep the others waiting. */
 static inline bool needs_all_threads(const step *s, int64_t size) {
-    return size > MANY && size > s->n / (2 * s->threads) && s->digit.shift;
+    return size > MANY && size > s->n / tn_min(2 * s->threads, TN_ROW_SPEEDUP) && s->digit.shift;
 }
 
 #endif
@@ -237,24 +240,26 @@ static void NAME(sort_buckets)(void *context, int64_t begin, int64_t end, int sl
 /* As NAME(sort), on several threads. */
 static void NAME(sort_shared)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies,
                               int threads) {
-    step s = {from, spare, n, tallies, threads, into_spare, {0, 0, 0}, {0}};
-    tn_parallel_for(threads, threads, NAME(bound_shares), &s);
+    /* The caller alone adds up the shares' tallies. */
+    const int shares = (int)tn_min(threads, (int64_t)sqrt((double)n / BUCKETS));
+    step s = {from, spare, n, tallies, threads, shares, into_spare, {0, 0, 0}, {0}};
+    tn_parallel_for(shares, shares, NAME(bound_shares), &s);
     uint64_t low = UINT64_MAX, high = 0;
-    for (int share = 0; share < threads; share++) {
+    for (int share = 0; share < shares; share++) {
         const uint64_t *bounds = (uint64_t *)tallies + share * TALLIES;
         low = bounds[0] < low ? bounds[0] : low;
         high = bounds[1] > high ? bounds[1] : high;
     }
     s.digit = digit_for(low, high, n);
-    tn_parallel_for(threads, threads, NAME(tally_shares), &s);
+    tn_parallel_for(shares, shares, NAME(tally_shares), &s);
     for (int64_t bucket = 0, start = 0; bucket < s.digit.buckets; s.ends[bucket++] = start) {
-        for (int share = 0; share < threads; share++) {
+        for (int share = 0; share < shares; share++) {
             int64_t *tally = tallies + share * TALLIES + bucket, size = *tally;
             *tally = start;
             start += size;
         }
     }
-    tn_parallel_for(threads, threads, NAME(scatter_shares), &s);
+    tn_parallel_for(shares, shares, NAME(scatter_shares), &s);
     tn_parallel_each(s.digit.buckets, threads, NAME(sort_buckets), &s);
     for (int64_t bucket = 0, start = 0; bucket < s.digit.buckets; start = s.ends[bucket++])
         if (needs_all_threads(&s, s.ends[bucket] - start))

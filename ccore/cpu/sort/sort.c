@@ -215,7 +215,7 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
     j.batch_rows = tn_min(tn_max(BATCH / j.length, 1), rows);
     const bool by_vectors = longest && (!indices || j.paired);
     int threads = tn_threads_for((double)src->count * (by_vectors ? 2 : 15));
-    const bool shares_rows = rows < 2 * threads && j.length > MANY;
+    const bool shares_rows = j.length > MANY && tn_shares_each_row(rows, j.length, threads);
     j.threads_per_row = shares_rows ? threads : 1;
     threads = shares_rows ? 1 : (int)tn_min(threads, rows);
     const int64_t per_element = (j.paired ? 1 : 2) * key_size(size) + (indices ? 8 : 0);

@@ -44,4 +44,13 @@ static inline const tn_key_kernels *key_kernels(int size) {
     return size == 8 ? &TN_ISA_PICK(tn_sorting)->wide : &TN_ISA_PICK(tn_sorting)->narrow;
 }
 
+/* About the most that threads gain on one row, and the elements that each of them needs. */
+enum { TN_ROW_SPEEDUP = 12, TN_ROW_SHARE = 1 << 16 };
+
+/* Whether the threads end sooner by sharing each row in turn than by taking whole rows. */
+static inline bool tn_shares_each_row(int64_t rows, int64_t length, int threads) {
+    const int64_t useful = tn_min(tn_min(threads, TN_ROW_SPEEDUP), 2 + length / TN_ROW_SHARE);
+    return 0.8 * (double)useful > (double)rows / (double)tn_ceil_div(rows, threads);
+}
+
 #endif

@@ -117,11 +117,31 @@ static void OWN(row)(void *data, int64_t n, tn_softmax_state state, void *out, i
         F(store)((T *)out + j, F(load)((T *)out + j) * factor);
 }
 
+TN_INLINE V OWN(of_columns)(const void *values, int64_t j, bool same) {
+    return same ? F(splat)(*(const T *)values) : F(load)((const T *)values + j);
+}
+
+static void OWN(merge)(tn_softmax_state state, tn_block out, tn_softmax_state other,
+                       const char *other_out, int64_t rows, int64_t cols, bool same) {
+    for (int64_t j = 0; j < cols; j += LANES) {
+        const V first = OWN(of_columns)(state.greatest, j, same);
+        const V second = OWN(of_columns)(other.greatest, j, same);
+        const V greatest = F(max)(second, first), origin = OWN(origin)(greatest);
+        const V x = OWN(weight)(first - origin), y = OWN(weight)(second - origin);
+        for (int64_t i = 0, at = j * (int64_t)sizeof(T); i < rows; i++, at += out.row_stride)
+            F(store)(out.data + at, F(load)(out.data + at) * x + F(load)(other_out + at) * y);
+        if (same && j + LANES < cols) continue;
+        const V total =
+            OWN(of_columns)(state.total, j, same) * x + OWN(of_columns)(other.total, j, same) * y;
+        F(store)((T *)state.greatest + (same ? 0 : j), greatest);
+        F(store)((T *)state.total + (same ? 0 : j), total);
+    }
+}
+
 static void OWN(normalize)(tn_block out, int64_t rows, int64_t cols, const void *totals,
                            bool same) {
     for (int64_t j = 0; j < cols; j += LANES) {
-        const V total = same ? F(splat)(*(const T *)totals) : F(load)((const T *)totals + j);
-        const V share = 1 / total;
+        const V total = OWN(of_columns)(totals, j, same), share = 1 / total;
         for (int64_t i = 0; i < rows; i++) {
             T *at = (T *)(out.data + i * out.row_stride) + j;
             F(store)(at, F(select)((MASK)(total == 0), (V){0}, F(load)(at) * share));
@@ -182,8 +202,8 @@ static void OWN(keep_finite)(tn_block dst, tn_block src, int64_t rows, int64_t c
 }
 
 const tn_attention_kernels TN_ISA_NAME(TN_JOIN(tn_attention_, S)) = {
-    OWN(mask),        OWN(columns),  OWN(row),        OWN(normalize),
-    OWN(column_dots), OWN(backward), OWN(keep_finite)};
+    OWN(mask),      OWN(columns),     OWN(row),      OWN(merge),
+    OWN(normalize), OWN(column_dots), OWN(backward), OWN(keep_finite)};
 
 #undef T
 #undef S
