@@ -65,6 +65,13 @@ def test_native_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
             assert len(results) == 1
 
 
+def test_threads_that_share_the_parts_of_long_sums(rng, restore_threads):
+    rows, cols = (rng.integers(-2, 3, (2, n, 1)).astype(np.float32) for n in (257, 260))
+    a, b = (np.broadcast_to(x, (*x.shape[:2], 33_000)) for x in (rows, cols))
+    tn.set_num_threads(5)
+    assert np.array_equal(tn.matmul(a, b.mT), 33_000 * (rows * cols.mT))
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_skinny_complex_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
     for m, n, k in [(17, 2, 1000), (1, 1003, 517), (1003, 1, 517), (7, 333, 700)]:

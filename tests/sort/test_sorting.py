@@ -76,6 +76,15 @@ def test_long_rows_on_any_number_of_threads(rng, restore_threads, dtype, kind):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_that_few_or_many_threads_share(rng, restore_threads, kind):
+    x = rounded(KINDS[kind](rng, 600_011), pick(rng, ["int32", "float32", "float64"]))
+    for threads in (2, 9):
+        tn.set_num_threads(threads)
+        assert_matches(tn.sort(x), np.sort(x))
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["int8", "bfloat16", "uint32", "float32", "uint64", "float64"])
 def test_rows_of_every_short_length(rng, dtype):
     for length in [*range(1, 70), *range(125, 132), *range(253, 260), 300, 700, 1281]:

@@ -38,3 +38,41 @@ static void NAME(quicksort)(const tn_key_kernels *kernels, KEY *result, KEY *oth
     else if (n)
         kernels->network(result, from, 1, n);
 }
+
+/* Halves each piece of a level by the median of a sample. Pieces are a heap: k gives 2k and 2k + 1.
+ */
+static void NAME(halve)(void *context, int64_t begin, int64_t end, int slot) {
+    enum { SAMPLE = 64 };
+    const halving *h = context;
+    const tn_key_kernels *kernels = key_kernels(sizeof(KEY));
+    (void)slot;
+    for (int64_t k = h->level + begin; k < h->level + end; k++) {
+        const piece p = h->pieces[k];
+        h->pieces[2 * k] = (piece){0}, h->pieces[2 * k + 1] = p;
+        if (p.n < 4 * SAMPLE) continue;
+        KEY sample[SAMPLE], sorted[SAMPLE];
+        for (int i = 0; i < SAMPLE; i++) sample[i] = ((KEY *)p.from)[p.n / SAMPLE * i + i % 3];
+        NAME(quicksort)(kernels, sorted, sample, sample, SAMPLE, SAMPLE, NULL);
+        const int64_t lows = kernels->partition(p.result, p.other, p.from, p.n, sorted[SAMPLE / 2]);
+        h->pieces[2 * k] = (piece){p.result, (KEY *)p.other + (p.n - lows), p.result, lows};
+        h->pieces[2 * k + 1] = (piece){(KEY *)p.result + lows, p.other, p.other, p.n - lows};
+    }
+}
+
+static void NAME(sort_pieces)(void *context, int64_t begin, int64_t end, int slot) {
+    const halving *h = context;
+    for (const piece *p = h->pieces + h->level + begin; p < h->pieces + h->level + end; p++)
+        NAME(quicksort)(key_kernels(sizeof(KEY)), p->result, p->other, p->from, p->n,
+                        2 * bit_length((uint64_t)p->n), h->tallies + slot * TALLIES);
+}
+
+/* The quicksort on several threads. Its first steps have fewer pieces than there are threads. */
+static void NAME(quicksort_shared)(KEY *result, KEY *other, KEY *from, int64_t n, int64_t *tallies,
+                                   int threads) {
+    piece pieces[2 * MOST_PIECES];
+    halving h = {pieces, 1, tallies};
+    pieces[1] = (piece){result, other, from, n};
+    for (; h.level < tn_min(4 * threads, MOST_PIECES); h.level *= 2)
+        tn_parallel_for(h.level, threads, NAME(halve), &h);
+    tn_parallel_each(h.level, threads, NAME(sort_pieces), &h);
+}

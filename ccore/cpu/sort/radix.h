@@ -45,6 +45,20 @@ typedef struct {
     int64_t ends[BUCKETS];
 } step;
 
+/* Of a quicksort that threads share. Each piece's keys are in `result` or in `other`. */
+enum { MOST_PIECES = 32 };
+
+typedef struct {
+    void *result, *other, *from;
+    int64_t n;
+} piece;
+
+typedef struct {
+    piece *pieces;
+    int64_t level; /* The first of the pieces in hand, and their number. */
+    int64_t *tallies;
+} halving;
+
 static inline int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
 static inline digit digit_for(uint64_t low, uint64_t high, int64_t n) {
@@ -240,6 +254,12 @@ static void NAME(sort_buckets)(void *context, int64_t begin, int64_t end, int sl
 /* As NAME(sort), on several threads. */
 static void NAME(sort_shared)(span from, span spare, int64_t n, bool into_spare, int64_t *tallies,
                               int threads) {
+    /* A step of the radix sort costs as much as many of the quicksort, but all threads share it. */
+    if (!from.indices && key_kernels(sizeof(KEY))->longest && (threads <= 8 || n < 16 * MANY)) {
+        NAME(quicksort_shared)((into_spare ? spare : from).keys, (into_spare ? from : spare).keys,
+                               from.keys, n, tallies, threads);
+        return;
+    }
     /* The caller alone adds up the shares' tallies. */
     const int shares = (int)tn_min(threads, (int64_t)sqrt((double)n / BUCKETS));
     step s = {from, spare, n, tallies, threads, shares, into_spare, {0, 0, 0}, {0}};
