@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Everything that needs a GPU, on a machine that needs no network.
 #
-#   checks/gpu.sh [STAGE...]    build, tests, peers, sanitizer, examples, bench, sweep; by default all
+#   checks/gpu.sh [STAGE...]    build, tests, peers, sanitizer, examples, bench, sweep, cpu; by default all
 #
 # PYTHON must already have the extras [cuda] and [examples], the build and test groups, PyTorch for
 # CUDA, CuPy, transformers, peft, gguf, scikit-learn and tqdm. compute-sanitizer comes with NVIDIA's
 # toolkit. Whisper has no stand-in, so it is tested only where its model is cached.
 # Each stage is stopped after 8 minutes, and writes STAGE.txt in RESULTS, by default build/gpu.
 # The stage bench times the groups that have a target or serve models, and sweep the others.
+# The stage cpu times the host from one thread to all, since such machines have many cores.
 # CASES is the tests' --cases, and BENCH has more arguments for the benchmark. Where the examples'
 # models cannot be fetched, seeded weights of their shapes stand in.
 . "$(dirname "$0")/common.sh"
@@ -70,11 +71,13 @@ stage_bench() {
 
 stage_sweep() { measure --quick sizes layouts dtypes indexing layers utilities solvers kernels media draws; }
 
+stage_cpu() { "$PYTHON" -m bench --json "$RESULTS/cpu.json" scaling; }
+
 if [ "${1:-}" = --within ]; then
     "stage_$2"
     exit
 fi
-[ $# -gt 0 ] || set -- build tests peers sanitizer examples bench sweep
+[ $# -gt 0 ] || set -- build tests peers sanitizer examples bench sweep cpu
 for stage; do
     declare -F "stage_$stage" >/dev/null || { echo "There is no stage $stage." >&2; exit 2; }
 done
