@@ -22,6 +22,7 @@ enum {
     BLOCK_DEPTH_BYTES = 2560,
     SUMS_BYTES = 256 << 10,
     MOST_PIXELS = 1024,
+    LONGEST_CHAIN = 1024, /* Products that are summed in a row; rounding grows with their count. */
     STRIP_ROWS = 2 * TN_GEMM_ROWS,
     HEADER_BYTES = 64,
 };
@@ -202,15 +203,21 @@ static tn_gemm_block tapped_block(const convolver *v, char *staged, int64_t pixe
         .b = {staged, 0, 0},
         .b_panel = v->kernels->panel_cols * v->size,
         .c_stride = v->sums_stride,
-        .taps = v->table,
     };
 }
 
 static void multiply_strip(const convolver *v, const tile *t, tn_gemm_block block) {
+    const int64_t depth = block.depth;
+    const bool accumulates = block.accumulate;
     if (v->by_lines) block.cols = t->cols;
     for (int64_t line = 0; line < (v->by_lines ? t->rows : 1); line++) {
         if (line) block.b.data += v->pitch * v->size, block.c += tn_byte_stride(v->c->y, 2);
-        v->kernels->tapped(&block);
+        for (int64_t tap = 0; tap < depth; tap += LONGEST_CHAIN) {
+            block.taps = v->table + tap;
+            block.depth = tn_min(depth - tap, LONGEST_CHAIN);
+            block.accumulate = accumulates || tap > 0;
+            v->kernels->tapped(&block);
+        }
     }
 }
 
@@ -303,6 +310,8 @@ static axis make_axis(const tn_convolution *c, int d) {
  * crowd the cache, which a narrow halo never outweighs. In cycles for one row of one channel. */
 static bool halo_costs_more(const convolver *v, int64_t width) {
     if (7 * v->x.halo <= width) return false;
+    /* Such a tile is one row, whose halo is only read. */
+    if (v->x.halo >= 2 * MOST_PIXELS && v->x.shift == 1) return false;
     const double lanes = (double)v->kernels->lanes;
     const double outputs = (double)tn_min(v->outputs.length, 128);
     const double wasted = (double)v->x.halo / lanes * outputs * (double)v->taps / 2;
@@ -377,8 +386,9 @@ static void place_sums(convolver *v) {
                   width % v->kernels->lanes == 0 && width >= 3 * v->kernels->panel_cols;
     v->sums_in_place = (can && whole) || v->by_lines;
     v->finishes = v->sums_in_place && !v->as_matrix && v->outputs.length > 1 &&
-                  v->channels.pieces == 1 && !c->residual && c->activation <= TN_ACTIVATION_RELU &&
-                  c->bias && c->bias->contiguous && c->bias->dtype == c->compute;
+                  v->channels.pieces == 1 && v->taps <= LONGEST_CHAIN && !c->residual &&
+                  c->activation <= TN_ACTIVATION_RELU && c->bias && c->bias->contiguous &&
+                  c->bias->dtype == c->compute;
 }
 
 static tn_status run(convolver *v, const tn_blas *blas, int threads, double nanoseconds) {

@@ -8,7 +8,7 @@
 #include "cpu/conv/pooling_kernels.h"
 #include "cpu/shared/scratch.h"
 
-enum { X, Y, DX, OPERANDS, CHANNEL_STEP = 16, BAND_PIXELS = 1024 };
+enum { X, Y, DX, OPERANDS, CHANNEL_STEP = 16, BAND_PIXELS = 1024, LONGEST_CHAIN = 1024 };
 
 typedef struct {
     const tn_pooling *pooling;
@@ -147,6 +147,21 @@ static tn_status run(job *j) {
     return TN_OK;
 }
 
+/* About the most windows that meet one cell, whose gradient is a chain of as many terms. */
+static double most_overlaps(const tn_pooling *pooling) {
+    const tn_pooling_options *options = &pooling->options;
+    double overlaps = 1;
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t positions = pooling->y->sizes[2 + axis];
+        const int64_t span = (options->kernel[axis] - 1) * options->window.dilation[axis] + 1;
+        overlaps *=
+            (double)(pooling->adaptive ? tn_ceil_div(positions, pooling->x->sizes[2 + axis])
+                                       : tn_min(tn_min(positions, options->kernel[axis]),
+                                                tn_ceil_div(span, options->window.stride[axis])));
+    }
+    return overlaps;
+}
+
 tn_status tn_pool_in_lanes(tn_tensor *dx, const tn_pooling *pooling) {
     const tn_tensor *y = pooling->y;
     job j;
@@ -154,6 +169,7 @@ tn_status tn_pool_in_lanes(tn_tensor *dx, const tn_pooling *pooling) {
     j.is_gradient = dx;
     const int64_t *kernel = pooling->options.kernel;
     j.compute = tn_pooling_dtype(pooling, dx ? 1 : kernel[0] * kernel[1]);
+    if (dx && most_overlaps(pooling) > LONGEST_CHAIN) j.compute = TN_FLOAT64;
     tn_tensor_borrow(&j.images[X], dx && pooling->average ? dx : pooling->x);
     tn_tensor_borrow(&j.images[Y], y);
     tn_tensor_borrow(&j.images[DX], dx ? dx : pooling->x);

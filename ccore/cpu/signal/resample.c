@@ -16,6 +16,7 @@ enum {
     PIECE_ELEMENTS = 128,   /* Of each such line, on the longer side. */
     LONG_PIXEL = 128,       /* Bytes that are worth a call to copy. */
     BAND_BYTES = 96 * 1024, /* Between the passes. */
+    MOST_STAGED = 1 << 22,  /* Elements of x, beside those that one output needs. */
 };
 
 typedef struct {
@@ -336,6 +337,12 @@ static void sample_lines(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* The outputs whose sources may be staged together, if each source is this many elements. */
+static int64_t most_staged(const axis *a, int64_t length) {
+    const double sources = (double)(MOST_STAGED / length + a->taps.width);
+    return tn_max((int64_t)(sources * fmin(1, (double)a->to / (double)a->from)), 1);
+}
+
 /* The lines of y in a band, for lines of this many elements between the passes. */
 static int64_t choose_band(const job *j, int64_t length, int threads) {
     const bool transposes = j->across.changes && j->channels < MANY_CHANNELS;
@@ -346,6 +353,8 @@ static int64_t choose_band(const job *j, int64_t length, int threads) {
         const int64_t shared = j->across.changes ? j->down.taps.width : 0;
         between = tn_max(between - shared, tn_max(4 * shared, 1));
         between = (int64_t)((double)between * (double)j->down.to / (double)j->down.from);
+    } else if (j->task->x->dtype != j->task->compute) {
+        between = tn_min(between, most_staged(&j->down, length));
     }
     return tn_min(between, tn_ceil_div(j->lines, threads));
 }
@@ -367,11 +376,12 @@ static tn_status run(job *j) {
     if (j->across.changes) {
         const int64_t together = j->channels < MANY_CHANNELS ? tn_min(LINES, j->lines) : 1;
         const double shrinkage = fmin(1, (double)j->across.to / (double)j->across.from);
-        const int64_t room = PIECE_ELEMENTS * LINES / (together * j->channels);
+        const int64_t most = together * j->channels, room = PIECE_ELEMENTS * LINES / most;
         j->piece = tn_round_up((int64_t)((double)room * shrinkage) + 1, 16);
+        j->piece = tn_min(j->piece, most_staged(&j->across, most));
         j->pieces = tn_ceil_div(j->across.to, j->piece);
-        const int64_t most = (j->channels < MANY_CHANNELS ? LINES : 1) * j->channels;
-        elements[PIECE_IN] = most_sources(&j->across, j->across.to, j->piece) * most;
+        if (together > 1 || task->x->dtype != task->compute)
+            elements[PIECE_IN] = most_sources(&j->across, j->across.to, j->piece) * most;
         if (!j->across.taps.spans)
             elements[PIECE_TAPS] =
                 table_bytes(tn_min(j->piece, j->across.to), j->across.taps.width) / j->size;

@@ -5,6 +5,8 @@
 #include "core/backend/signal_backend.h"
 #include "cpu/shared/isa.h"
 
+enum { TN_CHAIN_TAPS = 256 }; /* A longer sum is cut into such chains, which join in float64. */
+
 /* A banded matrix. Row i has the columns of spans[i], and room for `width` float64 weights,
  * though it holds them in the kernel's own dtype. */
 typedef struct {
@@ -46,7 +48,7 @@ typedef struct {
  * complex number is two vectors. */
 typedef struct {
     /* Rows [begin, end) of the matrix times src, whose rows are `length` long and start with row
-     * `origin`. Each sum is taken in order, and a product is rounded before it is added. */
+     * `origin`. Each chain is summed in order, and a product is rounded before it is added. */
     void (*combine)(char *dst, const char *src, int64_t length, const tn_taps *taps, int64_t begin,
                     int64_t end, int64_t origin);
     int64_t lanes;
