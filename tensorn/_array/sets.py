@@ -1,20 +1,22 @@
 """Distinct elements and membership. No NaN equals another, and the two zeros are one value."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from tensorn._array.blocks import blocks_of
 from tensorn._array.creation import full, ones
 from tensorn._array.dtypes import iinfo, int64
 from tensorn._array.operands import weak_beside
 from tensorn._array.selection import diff
 from tensorn._array.sorting import ordered, searchsorted, sort
 from tensorn._core.dispatch import asarray, concat
-from tensorn._core.operands import among, kind_of
+from tensorn._core.operands import among, cast, kind_of, result_type
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.primitives.map import minimum, not_equal
 from tensorn._core.primitives.rows import cumsum
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike
+from tensorn._typing import ArrayLike, DType
 
 
 class UniqueAllResult(NamedTuple):
@@ -107,28 +109,52 @@ def isin(
     return asarray(_membership(wanted, known, invert))  # It is never a scalar, as in NumPy.
 
 
+def _tested(test: Callable[..., Tensor], wanted: Tensor, least: int, *others: object) -> Tensor:
+    blocks = blocks_of(wanted, least)
+    if len(blocks) == 1:
+        return test(wanted, *others)
+    flat, found = wanted.reshape(-1), empty(wanted.size, bool, device=wanted.device)
+    for block in blocks:
+        found[block] = test(flat[block], *others)
+    return found.view(wanted.shape)
+
+
+def _is_exactly_in(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
+    limits = iinfo(known)
+    fits = (wanted >= limits.min) & (wanted <= limits.max)
+    found = isin(wanted.astype(known.dtype), known) & fits
+    return ~found if invert else found
+
+
+def _is_flagged(wanted: Tensor, flags: Tensor, dtype: DType, low: int, invert: bool) -> Tensor:
+    within = cast(wanted, dtype).clip(low, low + flags.size - 1)
+    found = flags[_above(within, low)] & (within == wanted)
+    return ~found if invert else found
+
+
+def _is_listed(wanted: Tensor, table: Tensor, invert: bool) -> Tensor:
+    nearest = table[minimum(searchsorted(table, wanted), table.size - 1)]
+    return nearest != wanted if invert else nearest == wanted
+
+
 def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
-    if {kind_of(wanted.dtype), kind_of(known.dtype)} == {"i", "u"}:  # float64 would merge some.
-        limits = iinfo(known)
-        fits = (wanted >= limits.min) & (wanted <= limits.max)
-        found = isin(wanted.astype(known.dtype), known) & fits
-        return ~found if invert else found
     if known.size == 0:
         return full(wanted.shape, bool(invert), device=wanted.device)
-    if wanted.dtype == known.dtype and kind_of(known.dtype) in "iu" and known.device.type == "cpu":
-        low, high = known.min().item(), known.max().item()
+    dtype = result_type(wanted, known)
+    kind = kind_of(dtype)
+    if kind == "f" and kind_of(wanted.dtype) in "iu" and kind_of(known.dtype) in "iu":
+        return _tested(_is_exactly_in, wanted, 16 * known.size, known, invert)  # Not as float64.
+    if kind in "iu" and known.device.type == "cpu":
+        low, high = int(known.min()), int(known.max())
         # A flag for each value in the range is quicker.
         if high - low < 8 * (wanted.size + known.size):
-            flags = full(high - low + 1, False)
-            flags[_above(known, low)] = True
-            within = wanted.clip(low, high)
-            found = flags[_above(within, low)] & (within == wanted)
-            return ~found if invert else found
-    if "c" in (kind_of(wanted.dtype), kind_of(known.dtype)):  # Search for integer labels instead.
+            flags, flat = full(high - low + 1, False), known.reshape(-1)
+            for block in blocks_of(flat):
+                flags[_above(cast(flat[block], dtype), low)] = True
+            return _tested(_is_flagged, wanted, 0, flags, dtype, low, invert)
+    if kind == "c":  # Search for integer labels instead.
         both = concat([wanted, known], None)
         ascending, order = ordered(both, None, False, True, True)
         labels = _run_numbers(both, _run_starts(ascending), order)
         wanted, known = labels[: wanted.size].view(wanted.shape), labels[wanted.size :]
-    table = sort(known, None)
-    nearest = table[minimum(searchsorted(table, wanted), table.size - 1)]
-    return nearest != wanted if invert else nearest == wanted
+    return _tested(_is_listed, wanted, 4 * known.size, sort(known, None), invert)

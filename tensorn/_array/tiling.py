@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from tensorn._array.blocks import LONG_RUN
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import int64
 from tensorn._array.selection import as_integers, diff
@@ -49,7 +50,7 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
         raise ValueError(
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {t.shape}"
         )
-    if t.size <= _MOST_GATHERED and t.device.type == "cpu":
+    if t.device.type == "cpu" and (t.size <= _MOST_GATHERED or t.size == counts.size):
         found = short.repeat(t.contiguous(), counts.contiguous(), axis)
         if found is not None:
             return found
@@ -59,10 +60,19 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
         return _stretched(t, axis, counts.item(), axis + 1)
     if counts.sum(dtype=float) >= 2**62:
         raise ValueError("repeat: the result would be too large")
-    # Where a run starts, the index steps from the last element that was used to the next.
     used = flatnonzero(counts)
     lengths = counts[used]
-    steps = zeros(as_shape(counts.sum().item(), int64, "repeat"), int64, device=counts.device)
+    shape = as_shape(counts.sum().item(), int64, "repeat")
+    if 0 < used.size * LONG_RUN <= shape[0]:
+        runs = [
+            broadcast_to(
+                t[along(axis, slice(i, i + 1))], (*t.shape[:axis], n, *t.shape[axis + 1 :])
+            )
+            for i, n in zip(used.tolist(), lengths.tolist(), strict=True)
+        ]
+        return concat(runs, axis)
+    # Where a run starts, the index steps from the last element that was used to the next.
+    steps = zeros(shape, int64, device=counts.device)
     steps[cumsum(lengths) - lengths] = diff(used, prepend=0)
     return t[along(axis, cumsum(steps).to(t.device))]
 

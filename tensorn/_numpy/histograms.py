@@ -2,37 +2,72 @@
 
 import math
 import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tensorn as tn
+from tensorn._array.blocks import blocks_of
 from tensorn._array.dtypes import float64, int64
 from tensorn._array.hosting import on_host
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_shape
 from tensorn._core.dispatch import apply
 from tensorn._core.handle import is_differentiated
-from tensorn._core.operands import among, cast, kind, result_type, together
+from tensorn._core.operands import among, cast, in_common_dtype, kind, result_type, together
 from tensorn._core.primitives.index import scatter_add
 from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import real_only, vector
+from tensorn._numpy.common import NUMBERS, real_only, vector
 from tensorn._numpy.primitives import FOLD_AT, can_fold
 from tensorn._typing import ArrayLike, DType
 
+_Finder = Callable[..., Tensor]
+_UNSIGNED = {bits: f"uint{bits}" for bits in (8, 16, 32, 64)}
 
-def _tally(places: Tensor, size: int, weights: Tensor | None, dtype: DType = float64) -> Tensor:
-    dtype = int64 if weights is None else dtype
-    addends = tn.ones((), int64, device=places.device) if weights is None else cast(weights, dtype)
+
+def _tally(
+    find: _Finder | None,
+    columns: Sequence[Tensor],
+    size: int,
+    weights: Tensor | None,
+    dtype: DType = float64,
+) -> Tensor:
+    """The totals at the places that `find` gives for each block of the columns, or at the first."""
+    dtype, lead = int64 if weights is None else dtype, columns[0]
+    addends = (
+        tn.ones((), int64, device=lead.device) if weights is None else cast(weights[:1], dtype)
+    )
     shape = as_shape(size, dtype, "bincount")
-    if size and can_fold("add", addends, places):  # It copies its start, so one zero will do.
-        start = tn.broadcast_to(tn.zeros(1, dtype), shape)
-        found: Tensor = apply(FOLD_AT, (start, places, addends), ("add",))
-        return found
-    totals = tn.zeros(shape, dtype, device=places.device)
-    scatter_add(totals, places, addends)
+    # A fold copies its start. So one zero will do, and a block should be much the longer.
+    folds = size and can_fold("add", addends, *columns)
+    totals = (
+        tn.broadcast_to(tn.zeros(1, dtype), shape)
+        if folds
+        else tn.zeros(shape, dtype, device=lead.device)
+    )
+    is_ready = find is None and lead.dtype is int64 and weights is None
+    blocks = blocks_of(lead, lead.size if is_ready else 16 * size)
+    for block in blocks:
+        parts = [each[block] for each in columns] if len(blocks) > 1 else columns
+        places = find(*parts) if find else parts[0]
+        addends = addends if weights is None else cast(weights[block], dtype)
+        if folds:
+            totals = apply(FOLD_AT, (totals, places, addends), ("add",))
+        else:
+            scatter_add(totals, places, addends)
     return totals
+
+
+def _tensors_in(*options: Any) -> Iterator[Any]:
+    """Whatever in `bins` and `range`, which may be nests, has a say in the device."""
+    for each in options:
+        if type(each) in (list, tuple):
+            yield from _tensors_in(*(item for item in each if type(item) not in NUMBERS))
+        elif hasattr(each, "shape"):
+            yield each
 
 
 def _weights_for(op: str, weights: ArrayLike, t: Tensor) -> Tensor | None:
@@ -51,11 +86,13 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     t = as_integers(vector("bincount", "x", among(x, weights)), "bincount: the elements")
     if operator.index(minlength) < 0:
         raise ValueError(f"bincount: minlength must not be negative, got {minlength}")
-    most = int(cast(t, int64).view("uint64").max()) if t.size else -1  # A negative one is greatest.
-    if most >> 63 > 0 and t.min() < 0:
+    bits = 8 * t.itemsize
+    most = int(t.view(_UNSIGNED[bits]).max()) if t.size else -1  # A negative one is greatest.
+    if most >> (bits - 1) > 0 and t.min() < 0:
         raise ValueError(f"bincount: the elements must not be negative, got {t.min()}")
     w = _weights_for("bincount", weights, t)
-    return _tally(t, max(most + 1, minlength), None if w is None else real_only("bincount", w))
+    w = None if w is None else real_only("bincount", w)
+    return _tally(None, [t], max(most + 1, minlength), w)
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
@@ -98,7 +135,8 @@ def histogram_bin_edges(
     a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None
 ) -> Tensor:
     """The edges that `histogram` would use."""
-    return _edges("histogram_bin_edges", among(a, weights), bins, range, weights)
+    t = among(a, weights, *_tensors_in(bins, range))
+    return _edges("histogram_bin_edges", t, bins, range, weights)
 
 
 def _places(t: Tensor, edges: Tensor) -> Tensor:
@@ -107,16 +145,20 @@ def _places(t: Tensor, edges: Tensor) -> Tensor:
     return places.sub_(t == edges[-1]) if edges.size else places
 
 
-def _even_places(t: Tensor, edges: Tensor) -> Tensor:
+def _even_finder(edges: Tensor, elements: int) -> _Finder:
     """As `_places`, with NaN at 0. Arithmetic comes within one bin, and the edges decide."""
     low, high, count = float(edges[0]), float(edges[-1]), edges.size - 1
     scale = count / (high - low)
-    if t.size < 16 * count or not 0 < scale < math.inf:
-        return _places(t, edges)
+    if elements < 16 * count or not 0 < scale < math.inf:
+        return partial(_places, edges=edges)
     ends = tn.concat([edges[1:-1], tn.nextafter(edges[-1:], math.inf)])
-    guess = (cast(t, float64) - low).mul_(scale).clip(0, count - 1)
-    places = tn.where(guess == guess, guess, 0, out=guess).astype(int64)
-    return places.add_((t >= edges[places]).view("uint8") + (t >= ends[places]))
+
+    def find(t: Tensor) -> Tensor:
+        guess = (cast(t, float64) - low).mul_(scale).clip(0, count - 1)
+        places = tn.where(guess == guess, guess, 0, out=guess).astype(int64)
+        return places.add_((t >= edges[places]).view("uint8") + (t >= ends[places]))
+
+    return find
 
 
 def histogram(
@@ -127,14 +169,44 @@ def histogram(
     weights: ArrayLike = None,
 ) -> tuple[Tensor, Tensor]:
     """The count or the weight in each bin, and the bins' edges. The last bin has both its edges."""
-    t = among(a, weights, bins)
+    t = among(a, weights, *_tensors_in(bins, range))
     w, edges = _weights_for("histogram", weights, t), _edges("histogram", t, bins, range, weights)
     wide = None if w is None else w.dtype if kind(w) in "iu" else result_type(w, float64)
-    find = _places if np.ndim(bins) else _even_places
-    totals = _tally(find(t.reshape(-1), edges), edges.size + 1, w, wide)[1:-1]
+    find = partial(_places, edges=edges) if np.ndim(bins) else _even_finder(edges, t.size)
+    totals = _tally(find, [t.reshape(-1)], edges.size + 1, w, wide)[1:-1]
     totals = totals if w is None else cast(totals, w.dtype)
     if density:
         totals = totals / cast(tn.diff(edges), float64) / totals.sum()
+    return totals, edges
+
+
+def _of_points(
+    columns: list[Tensor], bins: Any, range: Any, density: bool | None, weights: ArrayLike
+) -> tuple[Tensor, list[Tensor]]:
+    op, count = "histogramdd", len(columns)
+    bins = list(bins) if np.iterable(bins) else [bins] * count
+    limits = [None] * count if range is None else list(range)
+    if len(bins) != count or len(limits) != count:
+        raise ValueError(f"{op}: bins and range need an entry for each of {count} coordinates")
+    edges = [  # Within a given range they are float64, whatever the points are.
+        _edges(op, column if ends is None else cast(real_only(op, column)[:0], float64), n, ends)
+        for column, n, ends in zip(columns, bins, limits, strict=True)
+    ]
+
+    def find(*parts: Tensor) -> Tensor:
+        places = _places(parts[0], edges[0])
+        for part, each in zip(parts[1:], edges[1:], strict=True):
+            places = places.mul_(each.size + 1).add_(_places(part, each))
+        return places
+
+    shape = [each.size + 1 for each in edges]
+    totals = _tally(find, columns, math.prod(shape), _weights_for(op, weights, columns[0]))
+    totals = totals.reshape(shape)[(slice(1, -1),) * count].astype(float64)
+    if density:
+        total = totals.sum()
+        for widths in tn.meshgrid(*map(tn.diff, edges), sparse=True, indexing="ij"):
+            totals = totals / widths
+        totals = totals / total
     return totals, edges
 
 
@@ -146,32 +218,14 @@ def histogramdd(
     weights: ArrayLike = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """The histogram of points, which are a matrix's rows or a list with each coordinate."""
-    op, points = "histogramdd", among(sample, weights)
+    points = among(sample, weights, *_tensors_in(bins, range))
     if not (hasattr(sample, "shape") and points.ndim == 2):
         points = points.reshape(1, -1).T if points.ndim < 2 else points.T
-    if points.ndim != 2:
-        raise ValueError(f"{op}: the points must be a matrix, got shape {points.shape}")
-    count = points.shape[1]
-    bins = list(bins) if np.iterable(bins) else [bins] * count
-    limits = [None] * count if range is None else list(range)
-    if len(bins) != count or len(limits) != count:
-        raise ValueError(f"{op}: bins and range need an entry for each of {count} coordinates")
-    edges = [  # Within a given range they are float64, whatever the points are.
-        _edges(op, column if ends is None else cast(real_only(op, column)[:0], float64), n, ends)
-        for column, n, ends in zip(points.T, bins, limits, strict=True)
-    ]
-    places = tn.zeros(len(points), int64, device=points.device)
-    for column, each in zip(points.T, edges, strict=True):
-        places = places * (each.size + 1) + _places(column, each)
-    shape = [each.size + 1 for each in edges]
-    totals = _tally(places, math.prod(shape), _weights_for(op, weights, places))
-    totals = totals.reshape(shape)[(slice(1, -1),) * count].astype(float64)
-    if density:
-        total = totals.sum()
-        for widths in tn.meshgrid(*map(tn.diff, edges), sparse=True, indexing="ij"):
-            totals = totals / widths
-        totals = totals / total
-    return totals, edges
+    if points.ndim != 2 or not points.shape[1]:
+        raise ValueError(
+            f"histogramdd: the points must be a matrix with columns, got shape {points.shape}"
+        )
+    return _of_points(list(points.T), bins, range, density, weights)
 
 
 def histogram2d(
@@ -183,7 +237,14 @@ def histogram2d(
     weights: ArrayLike = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The histogram of points in a plane, and the edges along each axis."""
+    first = among(x, y, weights, *_tensors_in(bins, range))
+    columns = in_common_dtype(first, among(y, first))
+    if first.ndim != 1 or first.shape != columns[1].shape:
+        raise ValueError(
+            f"histogram2d: x and y must be vectors of one length, got shapes {first.shape} and "
+            f"{columns[1].shape}"
+        )
     if np.iterable(bins) and len(list(bins)) != 2:
         bins = [bins, bins]
-    totals, (across, down) = histogramdd(tn.stack([x, y], 1), bins, range, density, weights)
+    totals, (across, down) = _of_points(columns, bins, range, density, weights)
     return totals, across, down

@@ -3,11 +3,13 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 import tensorn as tn
+from tensorn._array.blocks import LONG_RUN
 from tensorn._array.dtypes import int64
 from tensorn._array.selection import as_integers
 from tensorn._array.shaping import along
@@ -229,8 +231,15 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     places = places.to(t.device, int64)
     places = tn.where(places < 0, places + size, places)
     places += tn.argsort(tn.argsort(places))  # Each is pushed on by those that come before it.
-    old = tn.ones(size + places.size, bool, device=t.device)
+    total = size + places.size
+    result = tn.empty_like(t, shape=(*t.shape[:axis], total, *t.shape[axis + 1 :]))
+    result[along(axis, places)] = new
+    if 0 < places.size * LONG_RUN <= size:
+        for i, (before, after) in enumerate(pairwise([-1, *sorted(places.tolist()), total])):
+            run = t[along(axis, slice(before + 1 - i, after - i))]
+            result[along(axis, slice(before + 1, after))] = run
+        return result
+    old = tn.ones(total, bool, device=t.device)
     old[places] = False
-    result = tn.empty_like(t, shape=(*t.shape[:axis], old.size, *t.shape[axis + 1 :]))
-    result[along(axis, places)], result[along(axis, old)] = new, t
+    result[along(axis, old)] = t
     return result

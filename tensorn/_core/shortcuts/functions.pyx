@@ -135,24 +135,33 @@ def repeat(Handle x not None, repeats, int axis, /):
     cdef int64_t i, only, total = 0
     cdef const int64_t* counts = &only
     cdef Handle own = None
-    if t == NULL or not 0 <= axis < t.ndim or t.count * tn_itemsize(t.dtype) > MOST_REPEATED_BYTES:
+    if t == NULL or not 0 <= axis < t.ndim:
         return None
-    if not read_plain_int(&only, repeats):
+    cdef int64_t each = t.count // t.sizes[axis] * tn_itemsize(t.dtype)
+    cdef bint is_one = read_plain_int(&only, repeats)
+    # Where each count repeats a word, the composition's indices would outweigh the result.
+    cdef bint is_narrow = not is_one and each in (1, 2, 4, 8, 16)
+    cdef int64_t most = <int64_t>1 << 40 if is_narrow else MOST_REPEATED_BYTES
+    if each * t.sizes[axis] > most:
+        return None
+    if not is_one:
         if plain_vector(repeats, TN_INT64) == NULL or (<Handle>repeats).ptr.count != t.sizes[axis]:
             return None
         own = repeats.clone()
         counts = <const int64_t*>own.ptr.data
-    for i in range(1 if own is None else t.sizes[axis]):
-        if not 0 <= counts[i] <= MOST_REPEATED_BYTES:
+    for i in range(1 if is_one else t.sizes[axis]):
+        if not 0 <= counts[i] <= most - total:
             return None
         total += counts[i]
     for i in range(t.ndim):
         sizes[i] = t.sizes[i]
-    sizes[axis] = total * t.sizes[axis] if own is None else total
-    if t.count // t.sizes[axis] * sizes[axis] * tn_itemsize(t.dtype) > MOST_REPEATED_BYTES:
+    sizes[axis] = total * t.sizes[axis] if is_one else total
+    if each * sizes[axis] > most:
         return None
     cdef Handle result = fresh(t.dtype, t.ndim, sizes)
-    tn_cpu_repeat(result.ptr, t, axis, counts, own is not None)
+    cdef PyThreadState* gil = release_gil(t.count + result.ptr.count)
+    tn_cpu_repeat(result.ptr, t, axis, counts, not is_one)
+    restore_gil(gil)
     return result
 
 

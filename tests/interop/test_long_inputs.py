@@ -1,0 +1,139 @@
+"""NumPy's functions on inputs long enough to be taken in blocks or runs, and what they hold."""
+
+import numpy as np
+import pytest
+from support import DEVICE, assert_matches, run_python, tensor
+
+import tensorn as tn
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    for name in "_FOR_A_THREAD", "_FOR_A_GPU":
+        monkeypatch.setattr(f"tensorn._array.blocks.{name}", 1 << 8)
+
+
+def operands(rng, length=5001):
+    f = rng.random(length, "float32")
+    return {
+        "u": rng.integers(0, 256, length, "uint8"),
+        "i": rng.integers(-300, 300, length, "int32"),
+        "f": f,
+        "g": np.where(f < 0.01, np.nan, f[::-1]),
+        "w": rng.integers(0, 9, length).astype(float),
+    }
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize(
+    "call",
+    [
+        "xp.histogram(u, 256, (0, 256))[0]",
+        "xp.histogram(f, 20, weights=w)[0]",
+        "xp.histogram(g, 7, (0.1, 0.9))[0]",
+        "xp.histogram(i, [-5, 0, 7, 99], weights=i)[0]",
+        "xp.histogram2d(f, u, (3, 5), weights=w)[0]",
+        "xp.histogramdd(xp.stack([f, g, f * f], 1), 2, [(0, 1)] * 3)[0]",
+        "xp.bincount(u)",
+        "xp.bincount(u[::-2], w[::2], 300)",
+        "xp.isin(u, u[:3])",
+        "xp.isin(u[:9], u[9:600], invert=True)",
+        "xp.isin(u, [1, -1, 257, 30])",
+        "xp.isin(i.reshape(3, -1).T, u[:40])",
+        "xp.isin(i, u[:9].astype('uint64'), invert=True)",
+        "xp.isin(i * 10**6, i[:9] * 10**6)",
+        "xp.isin(g, g[:99])",
+        "xp.isin(g * 1j, f[:99] * 1j)",
+    ],
+)
+def test_blocks(call, rng):
+    arrays = operands(rng)
+    got = eval(call, {"xp": tn} | {name: tensor(x) for name, x in arrays.items()})
+    assert_matches(got, eval(call, {"xp": np} | arrays))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+def test_bincount_refuses_a_negative_element(dtype):
+    with pytest.raises(ValueError, match="negative, got -2"):
+        tn.bincount(tn.asarray([3, -2], dtype))
+
+
+def test_the_gradient_of_weights_in_blocks(rng):
+    x, w = rng.integers(0, 9, 5001), rng.random(5001)
+    got = tn.grad(lambda w: tn.histogram(x, 9, (0, 9), weights=w)[0] @ tn.arange(9.0))(tensor(w))
+    assert_matches(got, x.astype(float))
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize(
+    "call",
+    [
+        "xp.histogram(a, 3, (t[0], t[2]))",
+        "xp.histogram(a, 3, t[::2])",
+        "[xp.histogram_bin_edges(a, 3, t[::2])]",
+        "xp.histogram2d(a, a, t)",
+        "xp.histogram2d(a, a, [t, 2])",
+        "xp.histogram2d(a, a, 2, weights=t)",
+        "xp.histogram2d(a, a, 2, [t[:2], (0, 1)])",
+        "xp.histogramdd(a[:, None], [t])[:1]",
+    ],
+)
+def test_any_operand_of_a_histogram_decides_the_device(call):
+    a, t = np.array([0.1, 0.7, 0.2]), np.array([0, 0.5, 1])
+    results = eval(call, {"xp": tn, "a": a, "t": tensor(t)})
+    for got, want in zip(results, eval(call, {"xp": np, "a": a, "t": t}), strict=True):
+        assert_matches(got, want)
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((4,), 0), ((2, 4), 1), ((4, 3), 0), ((4, 9), 0), ((4, 0), 0)]
+)
+def test_long_repeats(shape, axis, rng):
+    x, counts = rng.random(shape, "float32"), [70_001, 0, 1, 40_000]
+    assert_matches(tn.repeat(tensor(x), counts, axis), np.repeat(x, counts, axis))
+    got = tn.grad(lambda x: tn.repeat(x, counts, axis).sum())(tensor(x))
+    assert_matches(got, np.expand_dims(counts, tuple({*range(x.ndim)} - {axis})) + 0 * x, "float32")
+
+
+def test_many_repeats(rng):
+    x, counts = rng.random(300_001), rng.integers(0, 7, 300_001, "int8")
+    assert_matches(tn.repeat(x, counts), np.repeat(x, counts))
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize("places", [[9, 5], [0, 0, -1], [100_000, 7, 100_000]])
+def test_a_few_insertions_in_a_long_axis(places, rng):
+    x, new = rng.random((2, 100_000)), np.arange(len(places))
+    assert_matches(tn.insert(tensor(x), places, new, 1), np.insert(x, places, new, 1))
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="measures the CPU's pool")
+def test_temporaries_are_small_beside_the_operands():
+    run_python(
+        """
+        import numpy as np, tensorn as tn
+
+        n = 1 << 23
+        u, f = tn.asarray(np.ones(n, "uint8")), tn.asarray(np.ones(n, "float32"))
+        for call in (
+            "tn.histogram(u, 256, (0, 256))",
+            "tn.histogram(f, 100, weights=f)",
+            "tn.histogram2d(f, f)",
+            "tn.bincount(u, f)",
+            "tn.repeat(u[:2], [n, 1])",
+            "tn.repeat(u[:1024], [n // 1024] * 1024)",
+            "tn.isin(u, [1, 2])",
+            "tn.isin(u[:3], u)",
+            "tn.isin(f, f[:3])",
+            "tn.insert(u, [5, 9], 1)",
+            "tn.interpolate(f[None, None], 3)",
+            "tn.interpolate(u.view(1, 1, -1, 4), (3, 4))",
+            "tn.max_pool1d(f[None, None], 16)",
+            "tn.conv1d(f[None, None, : 2**17 + 999], f[None, None, : 2**17])",
+        ):
+            eval(call)
+            assert tn.default_pool().stats().peak < 2.5 * n, call
+        """,
+        OMP_NUM_THREADS="1",
+    )
