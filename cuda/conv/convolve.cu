@@ -1,7 +1,7 @@
 // Convolution as a tiled product of the filters and the input's patches, which are gathered as they
 // are needed. Each block of 256 threads takes tiles of 16 ROWS channels by 64 pixels, of any
 // images. Positions in a padded image and in a filter must fit 30 bits. The grid's y cuts the
-// channels into parts; if it is more than 1, there is a block for each tile.
+// sums into parts; if it is more than 1, there is a block for each tile.
 #include "conv/window.cuh"
 #include "gemm/tile.cuh"
 #include "shared/meeting.cuh"
@@ -13,12 +13,12 @@ struct Taps {
     int u, v, height, width, u_step, v_step;
     int64_t offset, step, v_carry, u_carry;
 
-    TN_DEVICE Taps(const tn_convolution_params &p, int first, int64_t by_channel, int64_t by_u,
+    TN_DEVICE Taps(const tn_convolution_params &p, int64_t first, int64_t by_channel, int64_t by_u,
                    int64_t by_v)
         : height(p.down.taps), width(p.across.taps) {
-        v = first % width, u = first / width % height;
+        v = take(first, width), u = take(first, height);
         v_step = SIDE % width, u_step = SIDE / width % height;
-        offset = first / width / height * by_channel + u * by_u + v * by_v;
+        offset = first * by_channel + u * by_u + v * by_v;
         step = SIDE / width / height * by_channel + u_step * by_u + v_step * by_v;
         v_carry = by_u - width * by_v;
         u_carry = by_channel - height * by_u;
@@ -39,10 +39,11 @@ struct FilterLoader {
     Taps taps;
     F::Raw raw[ROWS];
 
-    TN_DEVICE FilterLoader(const tn_convolution_params &p, int64_t group, int64_t top)
+    TN_DEVICE FilterLoader(const tn_convolution_params &p, int64_t group, int64_t top,
+                           int64_t begin)
         : weights(p.product.a), count(lines_before(p.product.m - top, line, ROWS)),
           origin(weights.data + group * weights.steps[TN_BY_GROUP] + (top + line) * weights.row),
-          taps(p, term, weights.col, p.weight_down, p.weight_across) {}
+          taps(p, begin + term, weights.col, p.weight_down, p.weight_across) {}
 
     TN_DEVICE void fetch(bool inside) {
 #pragma unroll
@@ -65,8 +66,9 @@ struct PatchLoader {
     int tops[COLS], lefts[COLS];
     F::Raw raw[COLS];
 
-    TN_DEVICE PatchLoader(const tn_convolution_params &p, int64_t group, int64_t first)
-        : p(p), taps(p, term, p.product.b.row, p.down.dilation * p.down.step,
+    TN_DEVICE PatchLoader(const tn_convolution_params &p, int64_t group, int64_t first,
+                          int64_t begin)
+        : p(p), taps(p, begin + term, p.product.b.row, p.down.dilation * p.down.step,
                      p.across.dilation * p.across.step) {
 #pragma unroll
         for (int j = 0; j < COLS; j++) {
@@ -97,18 +99,15 @@ extern "C" __global__ void __launch_bounds__(TN_PRODUCT_THREADS, 2)
     const tn_gpu_product &product = p.product;
     const int64_t down = ceil_div(product.m, ROWS * SIDE),
                   across = ceil_div(product.n, COLS * SIDE);
-    const int64_t share = ceil_div(p.channels, gridDim.y), first = blockIdx.y * share;
-    const int64_t channels = min(share, p.channels - first);
+    const int64_t share = ceil_div(product.k, gridDim.y * SIDE) * SIDE, begin = blockIdx.y * share;
     for (int64_t tile = blockIdx.x; tile < down * across * p.groups; tile += gridDim.x) {
         int64_t group = tile;
         const int64_t top = take(group, down) * ROWS * SIDE;
         const int64_t left = take(group, across) * COLS * SIDE;
-        FilterLoader filters(p, group, top);
-        PatchLoader patches(p, group, left);
-        filters.taps.offset += first * product.a.col;
-        patches.taps.offset += first * product.b.row;
+        FilterLoader filters(p, group, top, begin);
+        PatchLoader patches(p, group, left, begin);
         T sums[ROWS][COLS] = {};
-        accumulate(sums, filters, patches, channels * p.down.taps * p.across.taps);
+        accumulate(sums, filters, patches, min(share, product.k - begin));
         if (!join_parts<ROWS * COLS>(sums[0], p.meeting, tile)) return;
         finish_tile(sums, product.m, product.n, top, left, [&](int64_t image) {
             const int64_t j = take(image, p.across.positions), i = take(image, p.down.positions);

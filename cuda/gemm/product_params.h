@@ -81,7 +81,7 @@ typedef struct {
     tn_slide down, across;
     int64_t images, groups, channels; /* The last: of the input, in one group. */
     int64_t weight_down, weight_across;
-    tn_meeting meeting; /* For tn_convolve, if its grid's y cuts the channels into parts. */
+    tn_meeting meeting; /* For tn_convolve, if its grid's y cuts the sums into parts. */
 } tn_convolution_params;
 
 /* Writes patches[image, group][weight, pixel] for pixels from `first` on. */

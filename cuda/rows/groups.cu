@@ -32,7 +32,9 @@ TN_DEVICE Row measure(const Team &team, const Params &p, Real &inverse_deviation
     if (p.centred) row.drift = sums.sum / count;
     const Real spread = sums.squares / count - row.drift * row.drift;
     const Real deviation = sqrt(spread < 0 ? 0 : spread);
-    row.scale = deviation == 0 && root_eps > 0 ? 0 : 1 / hypot(deviation, root_eps * row.unit);
+    // Where eps has set the unit, the squares of a row that is not level may have underflowed.
+    const bool level = deviation == 0 && root_eps * row.unit < 1;
+    row.scale = level && root_eps > 0 ? 0 : 1 / hypot(deviation, root_eps * row.unit);
     inverse_deviation = 1 / hypot(deviation / row.unit, root_eps);
     return row;
 }

@@ -16,7 +16,7 @@ enum {
     LEAST_TILED = 1024, /* Weights in a group, for their gradient to be summed in tiles. */
     MOST_UNROLLED_TAPS = 7,
     LEAST_TERMS = 96, /* That are worth a block of their own. */
-    MOST_PARTS = 24   /* The last block alone joins them. */
+    JOIN_TERMS = 4    /* That take as long as joining a part. */
 };
 
 static int64_t pixels_of(const tn_convolution_params *p) {
@@ -29,12 +29,20 @@ static tn_factor_dtypes dtypes_of(const tn_convolution_params *p) {
     return tn_factor_dtypes_for(p->product.compute, p->product.a.dtype, p->product.b.dtype);
 }
 
+/* For kernels that do not cut sums into parts, and whose threads each add `chain` terms. */
+static tn_factor_dtypes dtypes_for_chain(const tn_convolution_params *p, int64_t chain) {
+    tn_dtype compute = p->product.compute;
+    if (chain > TN_CHAIN_RUN && tn_is_inexact(compute))
+        compute = tn_dtype_promote(compute, TN_FLOAT64);
+    return tn_factor_dtypes_for(compute, p->product.a.dtype, p->product.b.dtype);
+}
+
 static bool is_short(const tn_convolution_params *p) {
     return tn_slide_is_short(&p->down) && tn_slide_is_short(&p->across);
 }
 
 static tn_status filter(const tn_convolution_params *p) {
-    const tn_factor_dtypes dtypes = dtypes_of(p);
+    const tn_factor_dtypes dtypes = dtypes_for_chain(p, p->product.k);
     const tn_matrices *y = &p->product.out.c;
     const int64_t items = p->images * p->groups * p->product.m * p->across.positions *
                           tn_ceil_div(p->down.positions, TN_FILTER_ROWS);
@@ -42,7 +50,7 @@ static tn_status filter(const tn_convolution_params *p) {
                           p->down.taps <= MOST_UNROLLED_TAPS && p->down.dilation == 1 &&
                           p->down.stride <= 2 && is_short(p) &&
                           tn_max(items, p->channels) < 1 << 30 && dtypes.a != TN_ANY_DTYPE &&
-                          p->product.compute == TN_FLOAT32;
+                          dtypes.compute == TN_FLOAT32;
     tn_storage *storages[TN_BATCH_OPERANDS];
     return tn_launch_blocks(
         &filter_kernel,
@@ -64,15 +72,14 @@ static tn_status convolve_in_tiles(tn_convolution_params p) {
                      : tall                           ? 8
                                                       : 4;
     const int64_t tiles = tn_ceil_div(product->m, rows * TN_TILE_SIDE) * across;
-    const int64_t room = tn_min(2 * tn_multiprocessors_for(product) / tiles, MOST_PARTS);
-    const int64_t share =
-        tn_ceil_div(p.channels, tn_max(tn_min(room, product->k / LEAST_TERMS), 1));
-    const int64_t parts = tn_ceil_div(p.channels, share);
+    const int64_t tile_bytes = rows * 4 * TN_PRODUCT_THREADS * size;
+    const int64_t wanted = tn_min(2 * tn_multiprocessors_for(product) / tiles,
+                                  tn_parts_that_pay(product->k, LEAST_TERMS, JOIN_TERMS));
+    const int64_t parts = tn_parts_for(wanted, product->compute, product->k, tiles * tile_bytes);
     tn_storage *storages[TN_BATCH_OPERANDS + 1] = {NULL}, **scratch = storages + TN_BATCH_OPERANDS;
     tn_product_uses(storages, product);
     if (parts > 1)
-        TN_TRY(tn_cuda_meeting(&p.meeting, scratch, storages[0], tiles,
-                               parts * rows * 4 * TN_PRODUCT_THREADS * size));
+        TN_TRY(tn_cuda_meeting(&p.meeting, scratch, storages[0], tiles, parts * tile_bytes));
     const tn_status status =
         tn_cuda_launch(&(tn_launch){.kernel = &tiles_kernel,
                                     .variant = TN_VARIANT(dtypes.compute, dtypes.a, dtypes.b, rows),
@@ -341,7 +348,7 @@ tn_status tn_cuda_filter_gradient(const tn_convolution *c) {
     p.product.b.steps[TN_BY_GROUP] = weight->sizes[2] * tn_byte_stride(c->x, 1);
     p.product.out.c.steps[TN_BY_GROUP] = tn_byte_stride(weight, 0);
     if (p.product.m * p.product.n >= LEAST_TILED && is_short(&p)) return convolve_in_tiles(p);
-    const tn_factor_dtypes dtypes = dtypes_of(&p);
+    const tn_factor_dtypes dtypes = dtypes_for_chain(&p, p.product.k / TN_PRODUCT_THREADS);
     tn_storage *storages[TN_BATCH_OPERANDS];
     return tn_launch_blocks(&correlate_kernel, TN_VARIANT(dtypes.compute, dtypes.a, dtypes.b),
                             weight->count, &p, tn_product_uses(storages, &p.product));

@@ -2,6 +2,8 @@
 #ifndef TN_CUDA_CONVOLUTION_H
 #define TN_CUDA_CONVOLUTION_H
 
+#include <math.h>
+
 #include "core/backend/phases.h"
 #include "cuda/gemm/products.h"
 
@@ -27,6 +29,12 @@ static inline bool tn_slide_is_short(const tn_slide *axis) {
     const int64_t most = 1 << 28;
     return axis->length < most && tn_abs(axis->padding) < most &&
            axis->positions < most / axis->stride && axis->taps < most / axis->dilation;
+}
+
+/* How many blocks are worth sharing a sum, if each needs `least` terms, and the last block alone
+ * joins their parts, each in the time of `per_join` terms. */
+static inline int64_t tn_parts_that_pay(int64_t terms, int64_t least, int64_t per_join) {
+    return tn_min(terms / least, (int64_t)sqrt((double)(terms / per_join)));
 }
 
 bool tn_cores_can_convolve(const tn_convolution *c);

@@ -13,9 +13,9 @@ enum {
     CHUNK = 8,
     LEAST_FILTERS = 8,
     MOST_GROUPS = 65535,
-    LEAST_STEPS = 8, /* Of 64 terms, that are worth a block of their own. */
-    MOST_PARTS = 8,  /* The last block alone joins them. */
-    LIMIT = 1 << 30, /* Of any count or offset in the kernel. */
+    LEAST_TERMS = 512, /* That are worth a block of their own. */
+    JOIN_TERMS = 64,   /* That take as long as joining a part. */
+    LIMIT = 1 << 30,   /* Of any count or offset in the kernel. */
 };
 
 /* x as the weights are: (groups, images, channels, rows, columns). */
@@ -172,7 +172,7 @@ static tn_status launch(const tn_convolution *whole, bool transposed, int64_t fi
                                     .weight_filter = chunk_stride(weight, 1),
                                     .chunks_in_tap = tn_divisor_of(chunks_of(weight)),
                                     .phase_count = tn_divisor_of(count)};
-    int64_t pixels = 0, steps = 0, run = 4;
+    int64_t pixels = 0, terms = 0, run = 4;
     for (int i = 0; i < count; i++) {
         tn_phase phase;
         if (transposed) tn_take_phase(&phase, whole, first + i);
@@ -183,7 +183,7 @@ static tn_status launch(const tn_convolution *whole, bool transposed, int64_t fi
             p.dilation[axis] = (int32_t)c->window.dilation[axis];
         }
         pixels = tn_max(pixels, p.phases[i].pixels);
-        steps = tn_max(steps, tn_ceil_div(p.phases[i].chunks, CHUNK));
+        terms = tn_max(terms, tn_round_up(p.phases[i].chunks, CHUNK) * CHUNK);
         run = tn_min(run, run_of(c->y, filters, last));
     }
 
@@ -191,11 +191,13 @@ static tn_status launch(const tn_convolution *whole, bool transposed, int64_t fi
     p.filter_tiles = tn_divisor_of(tn_ceil_div(filters, filters_in(&t)));
     const int64_t tiles = tiles_of(&t, filters, pixels) * count;
     const int64_t room = gpu->multiprocessors * t.blocks / (tiles * groups);
-    const int64_t parts = tn_max(tn_min(tn_min(room, MOST_PARTS), steps / LEAST_STEPS), 1);
+    const int64_t wanted = tn_min(room, tn_parts_that_pay(terms, LEAST_TERMS, JOIN_TERMS));
+    const int64_t tile_bytes = filters_in(&t) * t.pixels * (int64_t)sizeof(float);
+    const int64_t parts = tn_parts_for(wanted, TN_FLOAT32, terms, tiles * groups * tile_bytes);
     tn_storage *scratch = NULL;
     if (parts > 1)
-        TN_TRY(tn_cuda_meeting(&p.meeting, &scratch, y->storage, tiles * groups,
-                               parts * filters_in(&t) * t.pixels * (int64_t)sizeof(float)));
+        TN_TRY(
+            tn_cuda_meeting(&p.meeting, &scratch, y->storage, tiles * groups, parts * tile_bytes));
     const tn_status status = tn_cuda_launch(
         &(tn_launch){.kernel = &kernel,
                      .variant = TN_VARIANT(TN_CORE_VALUES(gpu, x->dtype), t.groups, t.pixels,

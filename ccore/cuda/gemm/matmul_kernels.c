@@ -8,12 +8,9 @@ static const tn_kernel tiles_kernel = {"gemm/matmul.cu", "tn_matmul",
 
 enum {
     DOT_ROWS = 4,
-    WORTH_PACKS = 4096,   /* Elements of b, below which one variant serves every layout. */
-    BUSY_THREADS = 1024,  /* On each multiprocessor, enough to hide the memory's delay. */
-    LONG_CHAIN = 1 << 15, /* Longer single-precision sums are cut into runs... */
-    RUN = 1 << 13,        /* ...of this length. */
-    MANY_PARTS = 64,      /* More are added in double precision. */
-    PARTS_BYTES = 128 << 20
+    WORTH_PACKS = 4096,  /* Elements of b, below which one variant serves every layout. */
+    BUSY_THREADS = 1024, /* On each multiprocessor, enough to hide the memory's delay. */
+    MANY_PARTS = 64      /* More are added in double precision. */
 };
 
 /* Dots */
@@ -153,11 +150,8 @@ static tn_status multiply_runs(const tn_gpu_product *p, tn_gpu_product runs,
 
 tn_status tn_multiply_in_parts(const tn_gpu_product *p, int64_t parts, int64_t chain,
                                tn_multiplier multiply) {
-    if (tn_real_dtype(p->compute) == TN_FLOAT32 && chain > LONG_CHAIN)
-        parts = tn_max(parts, chain / RUN);
-    if (parts < 2) return multiply(p);
-    parts = tn_min(parts, PARTS_BYTES / tn_round_up(p->n * tn_itemsize(p->compute), 16) / p->m /
-                              p->repeat.count);
+    const int64_t row = tn_round_up(p->n * tn_itemsize(p->compute), 16);
+    parts = tn_parts_for(parts, p->compute, chain, row * p->m * p->repeat.count);
     if (parts < 2) return multiply(p);
     tn_gpu_product runs = *p;
     runs.k = p->k / parts / 16 * 16; /* Every run is aligned as the first is. */

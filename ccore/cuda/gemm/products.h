@@ -20,9 +20,23 @@ tn_status tn_multiply_by_library(const tn_gpu_product *p);
 /* Whether the library, if it took the product, would use tensor cores of low precision. */
 bool tn_library_is_narrow(const tn_gpu_product *p);
 
-/* Multiplies about `parts` runs of the terms apart, as one more axis of the batch, and adds those
- * up. It takes fewer if their sums would need much memory, and more if single precision would lose
- * too much over `chain` additions in a row. */
+enum {
+    TN_LONG_CHAIN = 1 << 15, /* Longer single-precision sums are cut into runs... */
+    TN_CHAIN_RUN = 1 << 13,  /* ...of this length. */
+    TN_PARTS_BYTES = 128 << 20
+};
+
+/* How many parts to cut sums into, where `wanted` would keep the GPU busy: more if single precision
+ * would lose too much over `chain` additions in a row, and fewer if they would need much memory. */
+static inline int64_t tn_parts_for(int64_t wanted, tn_dtype compute, int64_t chain,
+                                   int64_t bytes_each) {
+    if (tn_real_dtype(compute) == TN_FLOAT32 && chain > TN_LONG_CHAIN)
+        wanted = tn_max(wanted, chain / TN_CHAIN_RUN);
+    return wanted < 2 ? 1 : tn_max(tn_min(wanted, TN_PARTS_BYTES / bytes_each), 1);
+}
+
+/* Multiplies runs of the terms apart, as one more axis of the batch, and adds those up. There are
+ * about as many as tn_parts_for gives. */
 typedef tn_status (*tn_multiplier)(const tn_gpu_product *p);
 tn_status tn_multiply_in_parts(const tn_gpu_product *p, int64_t parts, int64_t chain,
                                tn_multiplier multiply);

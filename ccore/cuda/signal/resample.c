@@ -9,7 +9,10 @@ static const tn_kernel taps_kernel = {"signal/resample.cu", "tn_resample_taps",
 static const tn_kernel sum_kernel = {"signal/resample.cu", "tn_resample", "DTYPE COMPUTE RESULT",
                                      NULL};
 
-enum { THREADS = 256 };
+enum {
+    THREADS = 256,
+    LONG_CHAIN = 256 /* With more taps for one result along an axis, sums are in float64. */
+};
 
 static int64_t blocks_for(int64_t count) { return tn_min(tn_ceil_div(count, THREADS), INT32_MAX); }
 
@@ -26,6 +29,7 @@ static tn_status resample(const tn_resampling *r) {
         p.by_channels = tn_divisor_of(y->sizes[3]);
     }
     int64_t spans[2], words = 0, longest = 0;
+    tn_dtype compute = r->compute;
     for (int i = 0; i < 2; i++) {
         const tn_stretch *s = &r->axes[i];
         p.axes[i] = (tn_resampled_axis){.stretch = *s,
@@ -35,6 +39,7 @@ static tn_status resample(const tn_resampling *r) {
         spans[i] = s->outputs + (r->transposed ? s->inputs : 0);
         words += 2 * spans[i] + s->outputs * p.axes[i].width;
         longest = tn_max(longest, tn_max(s->outputs, p.axes[i].to));
+        if (s->outputs * p.axes[i].width > LONG_CHAIN * p.axes[i].to) compute = TN_FLOAT64;
     }
     tn_tensor *tables;
     TN_TRY(tn_tensor_new_beside(&tables, x, TN_INT64, 1, &words, NULL));
@@ -47,14 +52,14 @@ static tn_status resample(const tn_resampling *r) {
         next = axis->weights + axis->stretch.outputs * axis->width * (int64_t)sizeof(double);
     }
     tn_launch launch = {.kernel = &taps_kernel,
-                        .variant = TN_VARIANT(r->compute, r->compute, r->compute),
+                        .variant = TN_VARIANT(compute, compute, compute),
                         .grid = {blocks_for(longest), 2},
                         .block = {THREADS},
                         .params = &p,
                         .uses = TN_USES(y->storage, x->storage, tables->storage)};
     tn_status status = tn_cuda_launch(&launch);
     launch.kernel = &sum_kernel;
-    launch.variant = TN_VARIANT(x->dtype, r->compute, y->dtype);
+    launch.variant = TN_VARIANT(x->dtype, compute, y->dtype);
     launch.grid[0] = blocks_for(y->count), launch.grid[1] = 1;
     if (status == TN_OK) status = tn_cuda_launch(&launch);
     tn_tensor_release(tables);
