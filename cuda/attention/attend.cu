@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(TN_PRODUCT_THREADS)
             }
             MatrixLoader<B_DTYPE, COLS> values(v + key * p.v.row, p.v.dtype, p.out_width - left,
                                                p.v.col, p.v.row);
-            accumulate(sums, weights, values, min(keys - key, (int64_t)TN_ATTENTION_KEYS));
+            add_step(sums, weights, values, min(keys - key, (int64_t)TN_ATTENTION_KEYS));
         }
 
         unsigned spoilt = 0; // A bit for each of the thread's queries.

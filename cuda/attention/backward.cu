@@ -43,7 +43,7 @@ TN_DEVICE void add_weighted(T (&sums)[ROWS][COLS], WeightLoader &weights, const 
                             const tn_matrices &y, int64_t first, int64_t rows, int64_t left,
                             int64_t width) {
     Loader right(place.of(y) + first * y.row + left * y.col, y.dtype, width - left, y.col, y.row);
-    accumulate(sums, weights, right, min(rows - first, (int64_t)STEP));
+    add_step(sums, weights, right, min(rows - first, (int64_t)STEP));
 }
 
 TN_DEVICE T &at(const tn_matrices &x, const Place &place, int64_t row, int64_t col) {

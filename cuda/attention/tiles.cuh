@@ -23,6 +23,17 @@ struct WeightLoader {
     TN_DEVICE T value(int i) const { return current[i]; }
 };
 
+// sums += weights b. A step's terms are summed apart first, which keeps the chains short.
+template <int C, typename B>
+TN_DEVICE void add_step(T (&sums)[ROWS][C], WeightLoader &weights, B &b, int64_t depth) {
+    T step[ROWS][C] = {};
+    accumulate(step, weights, b, depth);
+#pragma unroll
+    for (int i = 0; i < ROWS; i++)
+#pragma unroll
+        for (int j = 0; j < C; j++) sums[i][j] += step[i][j];
+}
+
 template <typename Combine> TN_DEVICE T across_row(T x, Combine combine) {
 #pragma unroll
     for (int distance = SIDE / 2; distance > 0; distance /= 2)

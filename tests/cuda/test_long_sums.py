@@ -55,6 +55,14 @@ def test_resampling_by_many_taps(shape):
     assert_matches(got, np.full((1, 1, 1, 1), 30_000 * TENTH), "float32", rtol=2e-7)
 
 
+def test_attention_over_long_sequences():
+    few, many = repeated(1, (16, 4)), repeated(1, (8192, 4))
+    tenths = repeated(0.1, many.shape)
+    assert_matches(tn.attention(few, many, tenths), np.full((16, 4), TENTH), "float32", rtol=5e-6)
+    (got,) = tn.vjp(lambda v: tn.attention(many, few, v), few)[1](tenths)
+    assert_matches(got, np.full((16, 4), 512 * TENTH), "float32", rtol=5e-6)
+
+
 @pytest.mark.parametrize("row", [[1e-26, 3e-26], [1e30, 1e30], [0, 0]])
 def test_a_group_whose_squares_vanish(row):
     x = np.array([[row]], np.float32)
