@@ -54,6 +54,10 @@ _IDENTITIES: dict[str, Any] = {
     **{"bitwise_and": -1, "multiply": 1},
     **{"logical_and": True, "logical_or": False, "logical_xor": False},
 }
+# So may those of these, though NumPy gives them no identity, and keeps them to one axis.
+_PARITIES = ("equal", "not_equal")
+# What changes no total, and so can stand for an element that a mask leaves out.
+_NEUTRAL = {**_IDENTITIES, "equal": True, "not_equal": False, "lcm": 1, "subtract": 0}
 _LONG_RUN = 256  # Elements enough for a call of their own.
 _WORTH_FUSING = 1 << 15
 # These give bools, so that `dtype` says nothing of their operands.
@@ -179,9 +183,19 @@ def _ready(f: Function, op: str, t: Tensor, dtype: DType, out: Out) -> Tensor:
     return cast(t, kept)
 
 
+def _is_associative(f: Function) -> bool:
+    return f.__name__ in _IDENTITIES or f.__name__ in _PARITIES
+
+
+def _is_exact_difference(f: Function, t: Tensor) -> bool:
+    return f.__name__ == "subtract" and not is_inexact(t)
+
+
 def _folded(f: Function, rows: Tensor) -> Tensor:
     """The fold of the last axis, which is not empty."""
-    if f.__name__ in _IDENTITIES:
+    if _is_exact_difference(f, rows):
+        return rows[..., 0] - rows[..., 1:].sum(-1, rows.dtype)
+    if _is_associative(f):
         while (count := rows.shape[-1]) > 2:
             half = count // 2
             halved = f(rows[..., :half], rows[..., half : 2 * half])
@@ -204,7 +218,7 @@ def reduce(
     initial: ArrayLike = None,
     where: ArrayLike = True,
 ) -> Tensor:
-    op, name, t = _binary(f, "reduce"), f.__name__, among(array, out)
+    op, name, t = _binary(f, "reduce"), f.__name__, among(array, out, initial, where)
     if t.ndim == 0 and axis in (0, -1):
         axis = None
     if name in _SCANS:
@@ -228,19 +242,24 @@ def reduce(
             as_rows(tn.broadcast_to(as_mask(op, where, t), t.shape), axis, op)[0],
             first[..., 0],
         )
-        if (identity := _IDENTITIES.get(name)) is None:
+        if name not in _NEUTRAL:
             for i in range(rows.shape[-1]):
                 total = tn.where(mask[..., i], f(total, rows[..., i]), total)
             return delivered(total.reshape(kept) if keepdims else total.clone(), out)
-        rows = tn.where(mask, rows, cast(among(identity, t), t.dtype))
+        neutral = _NEUTRAL[name]  # An extreme has none, but may meet its start again.
+        rows = tn.where(mask, rows, first if neutral is None else cast(among(neutral, t), t.dtype))
     total = _folded(f, rows if start is None else tn.concat([first, rows], -1))
+    if where is not True and name in ("gcd", "hypot", "lcm"):  # Any step drops the start's sign.
+        total = tn.where(mask.any(-1), total, first[..., 0])
     return delivered(total.reshape(kept) if keepdims else total, out)
 
 
 def _scanned(f: Function, t: Tensor) -> Tensor:
     """The running fold of the first axis. Where it may, it folds neighbours and scans those."""
     result, count = t.clone(), len(t)
-    if count > 4 and f.__name__ in _IDENTITIES:
+    if _is_exact_difference(f, t):
+        result[1:] = t[:1] - tn.cumsum(t[1:], 0, t.dtype)
+    elif count > 4 and _is_associative(f):
         result[1::2] = odd = _scanned(f, f(t[:-1:2], t[1::2]))
         result[2::2] = f(odd[: (count - 1) // 2], t[2::2])
     else:
