@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from tensorn._array.dtypes import finfo, float32, float64, int64
+from tensorn._array.operands import gpu_of
 from tensorn._array.ordering import in_order, resolved
 from tensorn._array.shaping import moveaxis
 from tensorn._core.arguments import as_dtype, as_shape
@@ -162,6 +163,8 @@ def full_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """A new tensor like `x` that holds `fill_value`."""
+    if device is None and type(x) is not Tensor:
+        device = gpu_of(fill_value)
     shape, dtype, order, device = _like(x, dtype, order, shape, device)
     return full(shape, fill_value, dtype, order, device=device)
 
@@ -223,7 +226,7 @@ def arange(
             raise TypeError("arange: needs a stop")
     if dtype is None and (found := host_range(start, stop, step, device)) is not None:
         return found
-    first, stride = start, step
+    first, stride, device = start, step, gpu_of(start, stop, step) if device is None else device
     start, stop, step = _number(start), _number(stop), _number(step)
     is_plain = dtype is None and not (is_differentiated(first) or is_differentiated(stride))
     if is_plain and (found := host_range(start, stop, step, device)) is not None:
@@ -237,8 +240,8 @@ def arange(
     is_asked = dtype is not None
     dtype = as_dtype(dtype if is_asked else int64 if whole else float64)
     (count,) = as_shape(max(math.ceil(length), 0), dtype, "arange")
-    if followed := [x for x in (first, stride) if is_differentiated(x)]:
-        counts = _count_up(count, float64, followed[0].device if device is None else device)
+    if is_differentiated(first) or is_differentiated(stride):
+        counts = _count_up(count, float64, device)
         first, stride = (asarray(x, device=counts.device).reshape(()) for x in (first, stride))
         return (counts * stride + first).astype(dtype, copy=False)
     if kind_of(dtype) in "iu" and whole and count:
@@ -318,8 +321,8 @@ def linspace(
     tensors = [x for x in ends if type(x) is Tensor]
     dtype = result_type(*ends, 0.0) if dtype is None else as_dtype(dtype)
     gaps = num - 1 if endpoint else num
-    if any(t.ndim or is_differentiated(t) for t in tensors):
-        device = tensors[0].device if device is None else device
+    if any(t.ndim or is_differentiated(t) or gpu_of(t) for t in tensors):
+        device = gpu_of(*tensors) if device is None else device
         start, stop = (asarray(x, result_type(float64, *ends), device=device) for x in ends)
         result = _spaced_tensors(start, stop, _count_up(num, float64, device), max(gaps, 1))
     else:

@@ -6,7 +6,14 @@ from tensorn._array.dtypes import finfo, float16, float32, float64, tf32
 from tensorn._array.hosting import left_to_owner
 from tensorn._core.dispatch import asarray
 from tensorn._core.hooks import above
-from tensorn._core.operands import among, any_has_own_functions, kind_of, pair, result_type
+from tensorn._core.operands import (
+    among,
+    any_has_own_functions,
+    kind_of,
+    pair,
+    result_type,
+    together,
+)
 from tensorn._core.primitives.map import (
     abs,
     add_ufunc_members,
@@ -87,7 +94,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. Infinities are close only to themselves."""
-    x, y = pair(a, b)
+    x, y = pair(a, b) if type(rtol) is type(atol) is float else together(a, b, rtol, atol)[:2]
     given = [v if type(v) in (int, float, complex) else t for v, t in ((a, x), (b, y))]
     dtype, same = result_type(*given), equal(*given)  # Here numbers are weak.
     dtype = result_type(dtype, float32 if kind_of(dtype) in "fc" else float64)

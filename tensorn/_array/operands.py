@@ -6,7 +6,7 @@ from tensorn._array.dtypes import check_cast
 from tensorn._core.dispatch import asarray, beside
 from tensorn._core.operands import among, result_type
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike, DType, Out
+from tensorn._typing import ArrayLike, DeviceLike, DType, Out
 
 
 def weak_beside(value: ArrayLike, t: Tensor) -> Tensor:
@@ -14,6 +14,14 @@ def weak_beside(value: ArrayLike, t: Tensor) -> Tensor:
     if type(value) in (float, complex):
         return asarray(value, result_type(t, value), device=t.device)
     return beside(value, t)
+
+
+def gpu_of(*values: object) -> DeviceLike:
+    """The device of the first tensor that is on a GPU, or None."""
+    for each in values:
+        if type(each) is Tensor and each.device.type != "cpu":
+            return each.device
+    return None
 
 
 def cast_parts(

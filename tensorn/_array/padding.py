@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from tensorn._array.hosting import lacks_dtype, on_host
+from tensorn._array.operands import gpu_of
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated
+from tensorn._core.operands import among
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike
@@ -35,7 +37,7 @@ def pad(
     the last element), "symmetric" (which repeats it), "wrap" or "empty". NumPy computes its other
     modes and options, on the CPU and without a gradient.
     """
-    t = asarray(x)
+    t = among(x, constant_values)
     if options or callable(mode) or mode in _NUMPYS_MODES:
         if mode == "constant" or not (callable(mode) or mode in MODES + _NUMPYS_MODES):
             raise TypeError(f"pad: mode {mode!r} takes no {' or '.join(options)}")
@@ -107,8 +109,8 @@ def _read_widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
 
 
 def _listed(given: Any) -> Any:
-    """Nested lists of numbers, in which one that is being differentiated stays a tensor."""
-    if is_differentiated(given):
+    """Nested lists of numbers, in which one that is differentiated or on a GPU stays a tensor."""
+    if is_differentiated(given) or (type(given) is Tensor and gpu_of(given)):
         return [*map(_listed, given)] if given.ndim else given
     if isinstance(given, list | tuple | range):
         return [*map(_listed, given)]

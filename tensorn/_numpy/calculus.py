@@ -25,10 +25,13 @@ def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
             raise ValueError(f"gradient: coordinates {spacing.shape} do not fit {len(f)} samples")
         gaps = tn.diff(spacing).reshape(-1, *[1] * (f.ndim - 1))
         # With even gaps a sample has no part in its own slope, so a NaN there must not show.
-        if not is_differentiated(gaps) and (gaps == gaps[0]).all():
+        even = False if is_differentiated(gaps) else (gaps == gaps[0]).all()
+        if t.device.type == "cpu" and even:
             return _derivative(t, axis, gaps[0].reshape(()), edge_order)
         slopes, spans = tn.diff(f, axis=0) / gaps, gaps[:-1] + gaps[1:]
         middle = (slopes[:-1] * gaps[1:] + slopes[1:] * gaps[:-1]) / spans
+        if t.device.type != "cpu":  # Asking would wait for it.
+            middle = tn.where(even, (f[2:] - f[:-2]) / spans, middle)
         first, last = slopes[:1], slopes[-1:]
     else:
         middle = (f[2:] - f[:-2]) / (2.0 * spacing)
@@ -58,7 +61,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
     """The integral by the trapezoid rule, of samples at `x`, or `dx` apart."""
-    t = among(y, x)
+    t = among(y, x, dx)
     axis = as_axis(axis, t.ndim, "trapezoid")
     later = t.ndim - axis - 1  # Counted from the end, the axis stays put under broadcasting.
     if x is not None:
@@ -83,7 +86,7 @@ def unwrap(
     p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
 ) -> Tensor:
     """The signal with whole periods added wherever it jumps by more than `discont`."""
-    t = tn.asarray(p)
+    t = among(p, discont, period)
     axis = as_axis(axis, t.ndim, "unwrap")
     jumps = tn.diff(t, axis=axis)
     result = t.astype(result_type(jumps, period))
@@ -106,10 +109,10 @@ def _between(at: Tensor, knots: Tensor, values: Tensor) -> Tensor:
     slope = (ahead - level) / tn.where(low == high, 1, end - start)
     result = slope * (inside - start) + level
     # An infinity must not spoil a knot, a level piece, or a piece whose other end is finite.
-    if tn.isnan(result).any():
+    if at.device.type != "cpu" or tn.isnan(result).any():  # A GPU is not waited for.
         backwards = tn.where(level == ahead, level, slope * (inside - end) + ahead)
-        result = tn.where(result == result, result, backwards)
-        result = tn.where(inside == start, level, tn.where(at == at, result, at))
+        mended = tn.where(inside == start, level, tn.where(at == at, backwards, at))
+        result = tn.where(result == result, result, mended)
     return result
 
 
@@ -124,7 +127,7 @@ def interp(
     """The values at `x` of the straight lines through the points `(xp, fp)`; `xp` must ascend."""
     if left is right is period is None and (found := short.interp(x, xp, fp)) is not None:
         return found
-    at, knots, values = together(x, xp, fp)
+    at, knots, values = together(among(x, xp, fp, left, right, period), xp, fp)
     at, knots = (cast(real_only("interp", t), float64) for t in (at, knots))
     values = cast(values, result_type(values, float64))
     if vector("interp", "xp", knots).shape != values.shape or not knots.size:

@@ -1,10 +1,13 @@
 """Tensors of coordinates and of positions, and the objects that make them from slices."""
 
-from collections.abc import Callable
+import itertools
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorn as tn
 from tensorn._array.dtypes import float64, int64
+from tensorn._array.operands import gpu_of
 from tensorn._array.selection import as_integers
 from tensorn._core.arguments import as_shape
 from tensorn._core.operands import cast, kind, result_type, together, weakly_together
@@ -67,14 +70,27 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> Indices:
     return tn.nonzero(~tri(n, m, k - 1, bool))
 
 
+def _triangle_of(t: Tensor, k: int, upper: bool) -> Indices:
+    """On a GPU the rows' lengths come from the shape, since `nonzero` would wait."""
+    rows, cols = t.shape
+    if t.device.type == "cpu":
+        return (triu_indices if upper else tril_indices)(rows, k, cols)
+    diagonal = tn.arange(rows) + max(min(operator.index(k), cols), -rows)
+    lengths = (cols - diagonal if upper else diagonal + 1).clip(0, cols)
+    flat, lengths = tn.arange(int(lengths.sum()), device=t.device), lengths.to(t.device)
+    ends = tn.cumsum(lengths)
+    row = tn.searchsorted(ends, flat, "right")
+    return row, flat - (ends - (cols if upper else lengths))[row]
+
+
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> Indices:
     """The index of what `tril` keeps of a matrix."""
-    return tn.nonzero(tn.tril(tn.ones_like(_matrix("tril_indices_from", arr), bool), k))
+    return _triangle_of(_matrix("tril_indices_from", arr), k, upper=False)
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> Indices:
     """The index of what `triu` keeps of a matrix."""
-    return tn.nonzero(tn.triu(tn.ones_like(_matrix("triu_indices_from", arr), bool), k))
+    return _triangle_of(_matrix("triu_indices_from", arr), k, upper=True)
 
 
 def mask_indices(n: int, mask_func: Callable[..., ArrayLike], k: int = 0) -> Indices:
@@ -125,7 +141,7 @@ def logspace(
     start, stop, base = weakly_together(start, stop, base)
     if type(base) not in NUMBERS and base.ndim:
         start, stop, base = tn.broadcast_arrays(start, stop, base)
-    device = next((each.device for each in (start, stop, base) if type(each) is Tensor), None)
+    device = gpu_of(start, stop, base)
     powers = tn.pow(base, tn.linspace(start, stop, num, endpoint, device=device))
     return cast(tn.moveaxis(powers, 0, axis), dtype)
 
@@ -152,13 +168,19 @@ def geomspace(
     return cast(tn.moveaxis(result, 0, axis), dtype)
 
 
-def _counted(part: slice) -> Tensor:
+def _gpu_in(items: Iterable[Any]) -> DeviceLike:
+    """The GPU of a tensor among the items of a key, or in their slices."""
+    parts = [(x.start, x.stop, x.step) if isinstance(x, slice) else (x,) for x in items]
+    return gpu_of(*itertools.chain(*parts))
+
+
+def _counted(part: slice, device: DeviceLike) -> Tensor:
     """The numbers of a slice. An imaginary step is their count, and then they end on the stop."""
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
     if isinstance(step, complex) or getattr(getattr(step, "dtype", None), "kind", "") == "c":
-        spaced: Tensor = tn.linspace(start, part.stop, int(abs(step)))
+        spaced: Tensor = tn.linspace(start, part.stop, int(abs(step)), device=device)
         return spaced
-    return tn.arange(start, part.stop, step)
+    return tn.arange(start, part.stop, step, device=device)
 
 
 class Grid:
@@ -169,8 +191,9 @@ class Grid:
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice):
-            return _counted(key)
-        lines = [*map(_counted, key)]
+            return _counted(key, _gpu_in([key]))
+        device = _gpu_in(key)
+        lines = [_counted(part, device) for part in key]
         return _grid(lines, self._sparse, result_type(int64, *lines))
 
 
@@ -197,12 +220,12 @@ class Joiner:
                     f'expected "axis", "axis,ndim" or "axis,ndim,place", got {text!r}'
                 ) from None
         axis, ndim, place = settings
-        values = [_counted(each) if isinstance(each, slice) else each for each in items]
+        device = _gpu_in(items)
+        values = [_counted(each, device) if isinstance(each, slice) else each for each in items]
         dtype = result_type(*weakly_together(*values))
-        lead = [each.device for each in items if type(each) is Tensor and each.device.type != "cpu"]
         parts = []
         for value in values:
-            t = tn.asarray(value, dtype, device=lead[0] if lead else None)
+            t = tn.asarray(value, dtype, device=device)
             own, t = t.ndim, with_axes(t, ndim)
             if 0 < own < ndim:
                 start = place if place >= 0 else place + ndim - own + 1

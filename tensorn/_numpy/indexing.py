@@ -63,7 +63,7 @@ def select(
     """At each position, the choice of the first condition that holds there, or the default."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select: needs as many choices as conditions, and at least one")
-    masks = together(*condlist, *choicelist)[: len(condlist)]
+    masks = together(*condlist, *choicelist, default)[: len(condlist)]
     if any(kind(mask) != "b" for mask in masks):
         raise TypeError("select: the conditions must hold bools")
     *choices, result, _ = in_common_dtype(*choicelist, default, masks[0][None][:0])
@@ -125,7 +125,8 @@ def ravel_multi_index(
     flat: Any = 0
     for part, size, step, each in zip(parts, sizes, steps, modes, strict=True):
         index = within(cast(as_integers(part, f"{op}: the indices"), int64), size, each, op)
-        _check_range(op, index, size)
+        if each == "raise" or not size:
+            _check_range(op, index, size)
         flat = flat + index * step
     return delivered(tn.asarray(flat))
 

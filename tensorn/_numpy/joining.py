@@ -211,7 +211,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     """A copy with values before some positions along an axis, or of the flattened tensor."""
-    t, axis = _with_axis("insert", among(arr, values), axis)
+    t, axis = _with_axis("insert", among(arr, values, obj), axis)
     size, new = t.shape[axis], tn.asarray(values, t.dtype, device=t.device)
     places = tn.arange(size)[obj] if isinstance(obj, slice) else tn.asarray(obj)
     places = (

@@ -7,6 +7,7 @@ import tensorn as tn
 from tensorn._array.dtypes import float16, float64, int32, uint8
 from tensorn._array.operands import delivered
 from tensorn._core.operands import (
+    among,
     cast,
     in_common_dtype,
     is_inexact,
@@ -142,13 +143,13 @@ def sinc(x: ArrayLike) -> Tensor:
 
 def isposinf(x: ArrayLike, out: Out = None) -> Tensor:
     """Whether x is plus infinity."""
-    t = real_only("isposinf", tn.asarray(x))
+    t = real_only("isposinf", among(x, out))
     return tn.logical_and(tn.isinf(t), t > 0, out)
 
 
 def isneginf(x: ArrayLike, out: Out = None) -> Tensor:
     """Whether x is minus infinity."""
-    t = real_only("isneginf", tn.asarray(x))
+    t = real_only("isneginf", among(x, out))
     return tn.logical_and(tn.isinf(t), t < 0, out)
 
 
@@ -164,7 +165,7 @@ def isreal(x: ArrayLike) -> Tensor:
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Tensor:
     """The real parts if every imaginary part is below `tol`, which counts epsilons if above 1."""
-    t = tn.asarray(a)
+    t = among(a, tol)
     if kind(t) != "c":
         return t
     return t.real if (abs(t.imag) < (tol * tn.finfo(t).eps if tol > 1 else tol)).all() else t
@@ -174,7 +175,7 @@ def nan_to_num(
     x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
     """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
-    t = tn.array(x, copy=True if copy else None)
+    t = tn.array(among(x, nan, posinf, neginf)) if copy else tn.asarray(x)
     if is_inexact(t):
         most = tn.finfo(t).max
         for part in (t.real, t.imag) if kind(t) == "c" else (t,):

@@ -18,7 +18,6 @@ from tensorn._core.operands import (
     kind,
     kind_of,
     result_type,
-    together,
 )
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import at_least_single, inexact, vector
@@ -60,7 +59,7 @@ def fold_where(
     where: ArrayLike,
 ) -> Tensor:
     """`sum`, `prod`, `min`, `max`, `any` or `all` of `initial` and what a mask selects."""
-    op, t = fold.__name__, among(x, where, out)
+    op, t = fold.__name__, among(x, where, out, initial)
     if op in ("sum", "prod") and (wider := dtype_for(t, dtype, out)) is not None:
         dtype = wider if kind_of(dtype_of(wider)) in "fc" else dtype
     if where is not True:
@@ -108,7 +107,7 @@ def spread_where(
     mean: ArrayLike,
 ) -> Tensor:
     """The variance or standard deviation of what a mask selects, about its mean or another."""
-    t = among(x, where, out)
+    t = among(x, where, out, mean)
     t = inexact(cast(t, dtype_for(t, dtype, out) if kind(t) == "f" else dtype))
     wide, mask = at_least_single(t), _selection(op, where, t)
     if mean is None:
@@ -141,7 +140,8 @@ def nansum(
     where: ArrayLike = True,
 ) -> Tensor:
     """The sum, with NaN taken as 0."""
-    return _without_nan(among(a, out), 0).sum(axis, dtype, out, keepdims, initial, where)
+    t = among(a, out, initial, where)
+    return _without_nan(t, 0).sum(axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
@@ -154,7 +154,8 @@ def nanprod(
     where: ArrayLike = True,
 ) -> Tensor:
     """The product, with NaN taken as 1."""
-    return _without_nan(among(a, out), 1).prod(axis, dtype, out, keepdims, initial, where)
+    t = among(a, out, initial, where)
+    return _without_nan(t, 1).prod(axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(
@@ -186,12 +187,13 @@ def _extreme(
     initial: ArrayLike,
     where: ArrayLike,
 ) -> Tensor:
-    t = among(a, out)
+    t = among(a, out, initial, where)
     if not is_inexact(t):
         return fold(t, axis, out, keepdims, initial, where)
-    plain = fold(t, axis, None, keepdims, initial, where)
-    if not tn.isnan(plain).any():
-        return delivered(plain, out)
+    if t.device.type == "cpu":  # A GPU would have to be waited for.
+        plain = fold(t, axis, None, keepdims, initial, where)
+        if not tn.isnan(plain).any():
+            return delivered(plain, out)
     missing = tn.isnan(t)
     result = fold(tn.where(missing, _beyond(t, sign), t), axis, None, keepdims, initial, where)
     if initial is None:
@@ -257,7 +259,7 @@ def nanmean(
     where: ArrayLike = True,
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
-    t = among(a, out)
+    t = among(a, out, where)
     return mean_where(t, axis, dtype, out, keepdims, _numbers_in("nanmean", t, where))
 
 
@@ -276,7 +278,7 @@ def _spread(op: str, doc: str) -> Fold:
     ) -> Tensor:
         if correction is not None and ddof:
             raise ValueError(f"{op}: give ddof or correction, not both")
-        t, ddof = among(a, out), ddof if correction is None else correction
+        t, ddof = among(a, out, where, mean), ddof if correction is None else correction
         name = op if is_inexact(t) else op.removeprefix("nan")
         return spread_where(
             name, t, axis, dtype, out, ddof, keepdims, _numbers_in(op, t, where), mean
@@ -301,7 +303,7 @@ def minmax(
     """The least element and the greatest. `initial` is one value for both, or a pair."""
     low, high = out or (None, None)
     most, least = initial if type(initial) is tuple else (initial, initial)
-    t = among(a, low)
+    t = among(a, low, high, most, least, where)
     options = {"keepdims": keepdims, "where": where}
     found = t.min(axis, initial=most, **options), t.max(axis, initial=least, **options)
     return delivered(found[0], low), delivered(found[1], high)  # `low` may be a part of `t`.
@@ -377,7 +379,8 @@ def cov(
     """The covariances of some variables, which are rows unless `rowvar` is false."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"cov: ddof must be a whole number, got {ddof}")
-    parts = [_variables(t, rowvar) for t in together(*([m] if y is None else [m, y]))]
+    first = among(m, y, fweights, aweights)
+    parts = [_variables(t, rowvar) for t in ([first] if y is None else [first, among(y, first)])]
     dtype = result_type(*parts, float64) if dtype is None else as_dtype(dtype)
     x = cast(parts[0] if y is None else tn.concat(parts), result_type(dtype, float32))
     ddof = int(not bias) if ddof is None else int(ddof)

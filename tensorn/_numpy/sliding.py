@@ -14,7 +14,7 @@ from tensorn._core.operands import (
 )
 from tensorn._core.primitives.views import strided
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import vector
+from tensorn._numpy.common import at_least_single, vector
 from tensorn._numpy.kernels import slide
 from tensorn._transforms.grad.graph import NOT_FINITE
 from tensorn._transforms.grad.steps import Ruled, Step, rule
@@ -23,13 +23,17 @@ from tensorn._typing import ArrayLike
 _MOST_SLID = 64  # Up to this many taps, the CPU's own kernel beats a matrix product.
 _FEW_TAPS = 12  # Up to this, one pass over shifted slices beats a matrix product.
 _LONG_SIGNAL = 1 << 15
-_MOST_MASKED = 1 << 18  # Products that are held at once.
 
 
 @tn.fuse
 def _weigh(result: Tensor, *pairs: Tensor) -> None:
     terms = [x * weight for x, weight in zip(pairs[::2], pairs[1::2], strict=True)]
     result[...] = sum(terms[1:], terms[0])
+
+
+@tn.fuse
+def _weigh_where(result: Tensor, is_real: Tensor, samples: Tensor, kernel: Tensor) -> None:
+    result[...] = tn.where(is_real, samples * kernel, 0).sum(1)
 
 
 def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
@@ -53,13 +57,16 @@ def _slid(signal: Tensor, kernel: Tensor, before: int, after: int) -> Tensor:
     def windows(t: Tensor) -> Tensor:
         return strided(tn.pad(t, (before, after)), (count, size), (1, 1))
 
-    if is_inexact(kernel) and before + after and not tn.isfinite(kernel).all():
-        # The zeros at the ends must not meet an infinity or a NaN.
-        is_real, samples = windows(tn.ones_like(signal, bool)), windows(signal)
-        step = max(_MOST_MASKED // size, 1)
-        parts = (slice(start, start + step) for start in range(0, count, step))
-        return tn.concat([tn.where(is_real[s], samples[s] * kernel, 0).sum(1) for s in parts])
-    return windows(signal) @ kernel
+    # The zeros at the ends must not meet an infinity or a NaN. A GPU is not asked if there is one.
+    samples, on_cpu = windows(signal), kernel.device.type == "cpu"
+    if not (is_inexact(kernel) and before + after) or (on_cpu and tn.isfinite(kernel).all()):
+        return samples @ kernel
+    result, end = tn.empty(count, signal.dtype, device=signal.device), max(before, count - after)
+    result[before:end] = samples[before:end] @ kernel
+    is_real, weights = windows(tn.ones_like(signal, bool)), at_least_single(kernel)
+    for edge in (slice(before), slice(end, None)):
+        _weigh_where(result[edge], is_real[edge], samples[edge], weights)
+    return result
 
 
 SLIDE = Primitive("slide", _slid, "signal kernel", "before after")

@@ -242,25 +242,31 @@ def irfft2(
     return irfftn(x, s, axes, norm, out)
 
 
-def _frequencies(op: str, n: int, d: float, dtype: DType, device: DeviceLike) -> Tensor:
+def _frequencies(op: str, n: int, d: ArrayLike, dtype: DType, device: DeviceLike) -> Tensor:
     dtype = as_dtype(float64 if dtype is None else dtype)
     if kind_of(dtype) != "f":
         raise TypeError(f"{op}: needs a real float dtype, got {dtype}")
-    if operator.index(n) < 1:
+    if (n := operator.index(n)) < 1:
         raise ValueError(f"{op}: n must be at least 1, got {n}")
+    if type(d) is Tensor:
+        d = asarray(d, device=device)
+        device = d.device
     cycles = arange(n if op == "fftfreq" else n // 2 + 1, dtype=float64, device=device)
     if op == "fftfreq":
         cycles[(n + 1) // 2 :] -= n
-    return (cycles / (n * d)).astype(dtype, copy=False)
+    frequencies: Tensor = cycles / (n * d)
+    return frequencies.astype(dtype, copy=False)
 
 
-def fftfreq(n: int, /, d: float = 1.0, *, dtype: DType = None, device: DeviceLike = None) -> Tensor:
+def fftfreq(
+    n: int, /, d: ArrayLike = 1.0, *, dtype: DType = None, device: DeviceLike = None
+) -> Tensor:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
     return _frequencies("fftfreq", n, d, dtype, device)
 
 
 def rfftfreq(
-    n: int, /, d: float = 1.0, *, dtype: DType = None, device: DeviceLike = None
+    n: int, /, d: ArrayLike = 1.0, *, dtype: DType = None, device: DeviceLike = None
 ) -> Tensor:
     """The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies("rfftfreq", n, d, dtype, device)

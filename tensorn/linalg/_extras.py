@@ -77,7 +77,7 @@ def lstsq(
     The residuals are empty unless `a` is tall and of full rank. `rcond` is `matrix_rank`'s `rtol`.
     As in NumPy, it computes in double precision, whose epsilon gives the default `rcond`.
     """
-    matrix, given = map(widened, pair(a, b))
+    matrix, given = map(widened, pair(among(a, b, rcond), b))
     if matrix.ndim != 2 or given.ndim not in (1, 2) or len(given) != len(matrix):
         raise LinAlgError(f"lstsq: shapes {matrix.shape} and {given.shape} do not fit")
     dtype = tn.result_type(matrix, given)

@@ -81,7 +81,7 @@ def matrix_rank(
 
     `rtol` is by default the dtype's epsilon times the longer side of the matrix.
     """
-    t = asarray(x)
+    t = among(x, tol, rtol)
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank: give tol or rtol, not both")
     if t.ndim < 2:
@@ -115,6 +115,7 @@ def pinv(
     """
     if rcond is not None and rtol is not ... and rtol is not None:
         raise ValueError("pinv: give rcond or rtol, not both")
+    x = among(x, rcond, rtol)
     t = check_matrices("pinv", widened(from_lower("pinv", x) if hermitian else x))
     if rcond is None and rtol is not ...:
         rcond = _rank_tolerance(t.shape, t) if rtol is None else rtol
