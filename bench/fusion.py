@@ -30,7 +30,11 @@ def rmsprop(weights: Tensors, gradients: Tensors, moments: Tensors) -> None:
         weight -= 0.01 * gradient / (tn.sqrt(moment) + 1e-3)
 
 
-def ratio(f: Callable[..., None], size: int, dtype: str) -> float:
+def affine(xs: Tensors, scales: Tensors, shifts: Tensors) -> Tensors:
+    return [x * scale + shift for x, scale, shift in zip(xs, scales, shifts, strict=True)]
+
+
+def ratio(f: Callable[..., object], size: int, dtype: str) -> float:
     given = [[tn.ones(size, dtype) for _ in range(COUNT)] for _ in range(3)]
     timers = {
         name: partial(best_batch, batch_timer("f(*given)", {"f": each, "given": given}), SECONDS)
@@ -43,7 +47,7 @@ def ratio(f: Callable[..., None], size: int, dtype: str) -> float:
 def main() -> None:
     print(f"{'elements':18}", *(f"{size:8}" for size in SIZES))
     for dtype in ("float32", "bfloat16"):
-        for f in (momentum, rmsprop):
+        for f in (momentum, rmsprop, affine):
             ratios = (f"{ratio(f, size, dtype):8.2f}" for size in SIZES)
             print(f"{f.__name__:9}{dtype:9}", *ratios, flush=True)
 

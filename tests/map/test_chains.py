@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from oracles import ORACLES, result_dtype
 from raw_memory import any_bits, before_a_hole
+from support import described
 
 import tensorn as tn
 
@@ -74,6 +75,44 @@ def test_other_dtypes_at_both_ends(dtype, rng):
 
     x = before_a_hole((rng.standard_normal(N) * 4).astype(dtype))
     assert_same_bits(tn.fuse(f)(tn.asarray(x)), f(x))
+
+
+FORMS = ["({} + {})", "({} - {})", "({} * {})", "({} / {})", "xp.maximum({}, {})", "abs({})"]
+FORMS += ["({} * 0.3)", "(2 / {})", "xp.where({} > 0, {}, {})", "xp.fmod({}, {})", "rounded({})"]
+
+
+def random_formula(rng, depth):
+    if not depth or rng.random() < 0.2:
+        return rng.choice(list("aabbcd"))
+    form = str(rng.choice(FORMS[:4] + FORMS))
+    return form.format(*(random_formula(rng, depth - 1) for _ in range(form.count("{}"))))
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_16_bit_operands_in_each_place(name, rng):
+    """`d` is a row, a column or strided. The result may have another dtype."""
+    dtype = getattr(ml_dtypes, name, name)
+    for _ in range(150):
+        a, b, c, d = (np.asarray(floats(rng, "float32").astype(name))[: 3 * 1391] for _ in "abcd")
+        a, b, c, d = (x.reshape(3, -1) for x in (a, b, c, d))
+        d = [d, d[0], d[:, :1], d[:, ::-1]][rng.integers(4)]
+        kind = [dtype, dtype, dtype, np.float32][rng.integers(4)]
+        source = f"lambda a, b, c, d: ({random_formula(rng, 3)} - a).astype(kind)"
+        ours = eval(source, {"xp": tn, "kind": kind, "rounded": lambda x: x.astype(dtype)})
+        theirs = eval(
+            source, {"xp": np, "kind": kind, "rounded": lambda x: x.astype(dtype).astype("float32")}
+        )
+        with np.errstate(all="ignore"), described(source, d):
+            want = theirs(*(x.astype("float32") for x in (a, b, c, d))).astype("float32")
+            got = tn.fuse(ours)(*map(tn.asarray, (a, b, c, d))).astype("float32")
+            assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF, 0x7FC0FFFF])
+def test_bfloat16_beside_any_nan_is_nan(bits):
+    x, number = tn.ones(N, "bfloat16"), float(np.uint32(bits).view("float32"))
+    for f in (lambda x: x * number, lambda x: number - x, lambda x: x * number + x):
+        assert tn.isnan(f(x)).all() and tn.isnan(tn.fuse(f)(x)).all()
 
 
 @pytest.mark.parametrize("cols", [N, 1100, 256, 3])

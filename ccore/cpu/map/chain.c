@@ -14,12 +14,14 @@ typedef struct {
     const uint8_t *roles;
     tn_step steps[TN_MAX_STEPS];
     int last_use[TN_MAX_STEPS];
-    int outer[TN_MAX_STEPS]; /* Each value's place among the blocks, */
-    int home[TN_MAX_STEPS];  /* and where it can be read. */
-    int held;                /* The value in the registers. */
+    int outer[TN_MAX_STEPS];      /* Each value's place among the blocks, */
+    int home[TN_MAX_STEPS];       /* and where it can be read. */
+    bool unwidened[TN_MAX_STEPS]; /* Whether that has the narrow floats that it is a cast of. */
+    int held;                     /* The value in the registers. */
     int links, bytes;
     uint64_t idle; /* The scratch places that hold nothing, as a bit set. */
     bool full;
+    bool splits; /* Whether the lanes have the order of the links `split`. */
 } linker;
 
 static tn_link *add_link(linker *l, tn_link_code code, int to, int from) {
@@ -27,6 +29,16 @@ static tn_link *add_link(linker *l, tn_link_code code, int to, int from) {
     *link =
         (tn_link){code, .to = (uint8_t)to, .from = {(uint8_t)from, (uint8_t)from, (uint8_t)from}};
     return link;
+}
+
+static const tn_access_links *access_to(const linker *l, tn_dtype dtype) {
+    const tn_link_kernels *kernels = l->chain->kernels;
+    return l->splits && dtype == TN_BFLOAT16 ? &kernels->split : &kernels->access[dtype];
+}
+
+/* The links that read a value from its home. */
+static const tn_access_links *reading(const linker *l, int step) {
+    return access_to(l, l->unwidened[step] ? l->steps[l->steps[step].args[0]].dtype : l->dtype);
 }
 
 static int add_place(linker *l, int step, int size) {
@@ -58,7 +70,7 @@ static int take_scratch(linker *l, int step) {
 /* Gives the value in the registers a home, if a step from `next` on reads it. */
 static void save(linker *l, int next) {
     if (l->held == NONE || l->home[l->held] != NONE || l->last_use[l->held] < next) return;
-    add_link(l, l->chain->kernels->store[l->dtype], l->home[l->held] = take_scratch(l, l->held), 0);
+    add_link(l, access_to(l, l->dtype)->store, l->home[l->held] = take_scratch(l, l->held), 0);
 }
 
 static bool is_uniform(const linker *l, int step) { return l->roles[step] & TN_ROLE_UNIFORM; }
@@ -75,11 +87,15 @@ static void link_operation(linker *l, int i) {
     for (int k = 0; k + 1 < arity; k++) read_now |= others[k] == l->held;
     save(l, read_now ? i : i + 1);
     if (first != l->held)
-        add_link(l, is_uniform(l, first) ? kernels->load_one : kernels->load[l->dtype], 0,
+        add_link(l, is_uniform(l, first) ? kernels->load_one : reading(l, first)->load, 0,
                  l->home[first]);
     int variant = 2 * swapped;
     for (int k = 0; k + 1 < arity; k++) variant |= is_uniform(l, others[k]) << k;
-    tn_link *link = add_link(l, kernels->ops[step->op][variant], 0, 0);
+    const bool widens = arity == 2 && l->unwidened[others[0]];
+    tn_link *link = add_link(l,
+                             widens ? reading(l, others[0])->arithmetic[step->op][swapped]
+                                    : kernels->ops[step->op][variant],
+                             0, 0);
     for (int k = 0; k + 1 < arity; k++) link->from[k] = (uint8_t)l->home[others[k]];
 }
 
@@ -92,7 +108,7 @@ static int place_for(linker *l, int i) {
 /* Of the value in the registers, which keep it. */
 static void link_rounding(linker *l, int i) {
     const tn_link_kernels *kernels = l->chain->kernels;
-    add_link(l, kernels->store[l->steps[i].dtype], l->home[i] = place_for(l, i), 0);
+    add_link(l, access_to(l, l->steps[i].dtype)->store, l->home[i] = place_for(l, i), 0);
     if (l->roles[i] & TN_ROLE_STREAMS) add_link(l, kernels->stream_copy, l->outer[i], l->home[i]);
 }
 
@@ -100,6 +116,7 @@ static void link_call(linker *l, int i) {
     const tn_link_kernels *kernels = l->chain->kernels;
     const tn_step *step = &l->steps[i];
     const tn_dtype from = l->steps[step->args[0]].dtype;
+    l->full |= l->splits && (step->dtype == TN_BFLOAT16 || from == TN_BFLOAT16);
     save(l, i);
     l->home[i] = place_for(l, i);
     tn_link *link = add_link(l, step->kind == TN_STEP_OP ? kernels->loop : kernels->cast,
@@ -117,18 +134,46 @@ static void link_call(linker *l, int i) {
     l->chain->calls++;
 }
 
+static bool has_link(const linker *l, const tn_step *step) {
+    const tn_dtype from = l->steps[step->args[0]].dtype;
+    if (step->dtype != l->dtype) return false;
+    if (step->kind != TN_STEP_OP) return access_to(l, from)->load;
+    return from == l->dtype && l->chain->kernels->ops[step->op][0];
+}
+
+/* Whether a cast of an operand can be left to the links that read it. */
+static bool is_widened_by_readers(const linker *l, int i) {
+    const int source = l->steps[i].args[0];
+    if (l->steps[i].dtype != l->dtype || l->roles[i] & TN_ROLE_RESULT ||
+        l->roles[source] & (TN_ROLE_LINKED | TN_ROLE_UNIFORM) ||
+        !access_to(l, l->steps[source].dtype)->arithmetic[0][0])
+        return false;
+    for (int k = i + 1; k <= l->last_use[i]; k++) {
+        const tn_step *reader = &l->steps[k];
+        const int arity = l->last_use[k] == NONE ? 0 : tn_step_arity(reader);
+        if (memchr(reader->args, i, (size_t)arity) &&
+            !(reader->kind == TN_STEP_OP && has_link(l, reader) &&
+              (arity == 1 || (int)reader->op < TN_LINKED_ARITHMETIC)))
+            return false;
+    }
+    return true;
+}
+
 static void link_step(linker *l, int i) {
     const tn_link_kernels *kernels = l->chain->kernels;
     const tn_step *step = &l->steps[i];
-    const tn_dtype from = l->steps[step->args[0]].dtype;
     const bool operation = step->kind == TN_STEP_OP;
+    if (!operation && is_widened_by_readers(l, i)) {
+        l->home[i] = l->home[step->args[0]];
+        l->unwidened[i] = true;
+        return;
+    }
     if (!operation && step->args[0] == l->held && step->dtype != l->dtype &&
-        kernels->store[step->dtype]) {
+        access_to(l, step->dtype)->store) {
         link_rounding(l, i);
         return;
     }
-    if (step->dtype != l->dtype ||
-        !(operation ? from == l->dtype && kernels->ops[step->op][0] : !!kernels->load[from])) {
+    if (!has_link(l, step)) {
         link_call(l, i);
         return;
     }
@@ -136,13 +181,13 @@ static void link_step(linker *l, int i) {
         link_operation(l, i);
     } else {
         save(l, i);
-        add_link(l, kernels->load[from], 0, l->home[step->args[0]]);
+        add_link(l, access_to(l, l->steps[step->args[0]].dtype)->load, 0, l->home[step->args[0]]);
     }
     l->held = i;
     if (l->roles[i] & TN_ROLE_STREAMS)
         add_link(l, kernels->stream, l->outer[i], 0);
     else if (l->roles[i] & TN_ROLE_RESULT)
-        add_link(l, kernels->store[l->dtype], l->home[i] = l->outer[i], 0);
+        add_link(l, access_to(l, l->dtype)->store, l->home[i] = l->outer[i], 0);
 }
 
 /* A test that is cast back to the registers' dtype never becomes a bool, and x * x reads x once. */
@@ -158,7 +203,8 @@ static void simplify(linker *l, tn_step *step) {
     }
 }
 
-bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const uint8_t *roles) {
+static bool link_all(tn_chain *chain, const tn_step *steps, int count, const uint8_t *roles,
+                     bool splits) {
     linker l;
     int lead = 0; /* Of the float64 steps over the float32 ones. */
     bool dear = false;
@@ -166,6 +212,7 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
         l.steps[i] = steps[i];
         l.last_use[i] = roles[i] & TN_ROLE_RESULT ? i : NONE;
         l.home[i] = NONE;
+        l.unwidened[i] = false;
         if (!(roles[i] & TN_ROLE_LINKED)) continue;
         lead += (steps[i].dtype == TN_FLOAT64) - (steps[i].dtype == TN_FLOAT32);
         dear |= steps[i].kind == TN_STEP_OP && tn_op_infos[steps[i].op].cost > 2;
@@ -177,6 +224,7 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
     l.links = l.bytes = chain->calls = chain->outer = chain->scratch = 0;
     l.idle = 0;
     l.full = false;
+    l.splits = splits && lead <= 0;
     chain->kernels = lead > 0 ? TN_ISA_PICK(tn_float64_links) : TN_ISA_PICK(tn_float32_links);
     /* Behind a long computation the processor does not see the next loads. Otherwise one line in a
      * turn keeps most ahead, and asking for all of them slows those by a quarter. */
@@ -210,6 +258,26 @@ bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const ui
     }
     add_link(&l, chain->kernels->end, 0, 0);
     return true;
+}
+
+/* The lanes may have any order, if all that varies is read and written in that order. */
+static bool is_all_bfloat16(const tn_step *steps, int count, const uint8_t *roles) {
+    for (int i = 0; i < count; i++) {
+        if (!(roles[i] & TN_ROLE_LINKED)) continue;
+        if (roles[i] & TN_ROLE_RESULT && steps[i].dtype != TN_BFLOAT16) return false;
+        for (int a = 0; a < tn_step_arity(&steps[i]); a++) {
+            const int arg = steps[i].args[a];
+            if (!(roles[arg] & (TN_ROLE_LINKED | TN_ROLE_UNIFORM)) &&
+                steps[arg].dtype != TN_BFLOAT16)
+                return false;
+        }
+    }
+    return true;
+}
+
+bool tn_chain_prepare(tn_chain *chain, const tn_step *steps, int count, const uint8_t *roles) {
+    return (is_all_bfloat16(steps, count, roles) && link_all(chain, steps, count, roles, true)) ||
+           link_all(chain, steps, count, roles, false);
 }
 
 /* Running */

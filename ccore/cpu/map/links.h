@@ -10,6 +10,10 @@
 enum { TN_TURN_VECTORS = 8 };
 enum { TN_LONGEST_TURN = 128 }; /* In elements. Every turn divides it. */
 
+enum { TN_LINKED_ARITHMETIC = 4 };
+_Static_assert((TN_OP_add | TN_OP_subtract | TN_OP_multiply | TN_OP_divide) < TN_LINKED_ARITHMETIC,
+               "they start the op table");
+
 /* Element i is at data + i * step. The step is 0 for one value, and for one turn's scratch. */
 typedef struct {
     char *data;
@@ -29,6 +33,14 @@ typedef struct {
     uint8_t uniform;                /* For `loop`. */
 } tn_link;
 
+/* The links that read and write one dtype, or NULL where that takes a `cast`. */
+typedef struct {
+    tn_link_code load, store;
+    /* For 16 bits: the four operations of arithmetic, which widen their other operand. The second
+     * index says whether the registers are the second operand. */
+    tn_link_code arithmetic[TN_LINKED_ARITHMETIC][2];
+} tn_access_links;
+
 typedef struct {
     int64_t turn; /* In elements. */
     /* Does the turns that make up n elements. */
@@ -37,8 +49,9 @@ typedef struct {
      * gives 0 or 1. NULL for the dearest. The second index is a bit set: bit k if from[k] is one
      * value; and for two operands, bit 1 if the registers are the second. */
     const tn_link_code (*ops)[4];
-    tn_link_code load[TN_DTYPE_COUNT_];  /* From this dtype; NULL where that takes a `cast`. */
-    tn_link_code store[TN_DTYPE_COUNT_]; /* Likewise, to it. */
+    tn_access_links access[TN_DTYPE_COUNT_];
+    /* For bfloat16 whose even and odd elements go to separate vectors, which needs no shuffle. */
+    tn_access_links split;
     tn_link_code load_one;
     tn_link_code stream;                 /* A store that goes round the cache, if it is aligned. */
     tn_link_code stream_copy;            /* Likewise, from scratch. */

@@ -114,6 +114,14 @@ TN_INLINE vi16 tn_encode_bf16_pair(vf32 low, vf32 high) {
     return tn_high_halves(a, b);
 }
 
+/* Likewise, as its even and its odd lanes. A NaN needs care only if it may have low bits set. */
+TN_INLINE vu32 tn_join_bf16(vf32 even, vf32 odd, bool any_nan) {
+    vu32 a = tn_bias_number(even, 16), b = tn_bias_number(odd, 16);
+    if (any_nan && TN_UNLIKELY(tn_any_nan(even, odd)))
+        a = tn_bias_for_rounding(even, 16), b = tn_bias_for_rounding(odd, 16);
+    return a >> 16 | (b & 0xFFFF0000);
+}
+
 TN_INLINE vf32 tn_load_bf16(const void *p) { return (vf32)(tn_load_extend_16(p) << 16); }
 TN_INLINE vu8 tn_encode_bf16(vf32 v) { return tn_truncate_16(tn_bias_for_rounding(v, 16) >> 16); }
 

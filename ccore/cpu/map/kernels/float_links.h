@@ -1,5 +1,5 @@
 /* The kernels of cpu/map/links.h for one float type, after float_loops.h, whose forms they apply.
- * The including file defines OWN_DTYPE, and NARROW_FLOATS(X) for the dtypes to widen and round to.
+ * The including file defines OWN_DTYPE, and gives LINK_KERNELS the links of any other dtypes.
  * Without optimisation the jumps are calls, no deeper than the chain is long. */
 #include "cpu/map/links.h"
 
@@ -84,13 +84,6 @@ LINK(store, put_all(PLACE(link->to), v, false))
 LINK(stream, char *p = PLACE(link->to);
      (uintptr_t)p % TN_VBYTES ? put_all(p, v, false) : put_all(p, v, true))
 
-#define NARROW_LINKS(narrow, dtype, bytes)                                       \
-    LINK(load_##narrow, const char *p = PLACE(link->from[0]);                    \
-         EACH_VECTOR(i) v[i] = tn_load_##narrow(p + i * TN_LANES(T) * bytes))    \
-    LINK(store_##narrow, char *p = PLACE(link->to); EACH(i, TN_TURN_VECTORS / 2) \
-             tn_store_pair_as(dtype, p + 2 * i * TN_LANES(T) * bytes, v[2 * i], v[2 * i + 1]))
-NARROW_FLOATS(NARROW_LINKS)
-
 LINK(stream_copy, char *p = PLACE(link->to); const char *from = places[link->from[0]].data;
      for (int64_t i = 0, n = TURN_LENGTH * places[link->to].step; i < n; i += TN_VBYTES)
          put(p + i, F(load)(from + i), (uintptr_t)p % TN_VBYTES == 0))
@@ -123,19 +116,17 @@ static void run_turns(const tn_link *links, const tn_place *places, int64_t n) {
         ((link_code)links->code)(links, places, at, K(0), K(0), K(0), K(0), K(0), K(0), K(0), K(0));
 }
 
-#define LIST_WIDENING(narrow, dtype, bytes) [dtype] = (tn_link_code)load_##narrow,
-#define LIST_ROUNDING(narrow, dtype, bytes) [dtype] = (tn_link_code)store_##narrow,
-#define LINK_KERNELS                                                             \
-    {.turn = TURN_LENGTH,                                                        \
-     .run = run_turns,                                                           \
-     .ops = op_links,                                                            \
-     .load = {[OWN_DTYPE] = (tn_link_code)load, NARROW_FLOATS(LIST_WIDENING)},   \
-     .load_one = (tn_link_code)load_one,                                         \
-     .store = {[OWN_DTYPE] = (tn_link_code)store, NARROW_FLOATS(LIST_ROUNDING)}, \
-     .stream = (tn_link_code)stream,                                             \
-     .stream_copy = (tn_link_code)stream_copy,                                   \
-     .fetch_all = (tn_link_code)fetch_all,                                       \
-     .fetch_first = (tn_link_code)fetch_first,                                   \
-     .loop = (tn_link_code)loop,                                                 \
-     .cast = (tn_link_code)cast,                                                 \
-     .end = (tn_link_code)end}
+#define LINK_KERNELS(...)                                                   \
+    {.turn = TURN_LENGTH,                                                   \
+     .run = run_turns,                                                      \
+     .ops = op_links,                                                       \
+     .access[OWN_DTYPE] = {(tn_link_code)load, (tn_link_code)store, {{0}}}, \
+     .load_one = (tn_link_code)load_one,                                    \
+     .stream = (tn_link_code)stream,                                        \
+     .stream_copy = (tn_link_code)stream_copy,                              \
+     .fetch_all = (tn_link_code)fetch_all,                                  \
+     .fetch_first = (tn_link_code)fetch_first,                              \
+     .loop = (tn_link_code)loop,                                            \
+     .cast = (tn_link_code)cast,                                            \
+     .end = (tn_link_code)end,                                              \
+     __VA_ARGS__}

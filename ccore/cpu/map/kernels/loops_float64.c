@@ -4,8 +4,7 @@
 #include "cpu/map/kernels/float_loops.h"
 
 #define OWN_DTYPE TN_FLOAT64
-#define NARROW_FLOATS(X)
 #include "cpu/map/kernels/float_links.h"
 
 const tn_loop_tables TN_ISA_NAME(tn_float64_loops) = {{loops}};
-const tn_link_kernels TN_ISA_NAME(tn_float64_links) = LINK_KERNELS;
+const tn_link_kernels TN_ISA_NAME(tn_float64_links) = LINK_KERNELS();

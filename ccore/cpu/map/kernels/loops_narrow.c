@@ -15,18 +15,20 @@ TN_INLINE halves widen(tn_dtype dtype, const char *p) {
     return (halves){(vf32)(bits << 16), (vf32)(bits & 0xFFFF0000)};
 }
 
-/* A NaN that comes of bfloat16 operands alone has no low bits, and needs no care. */
-TN_INLINE vu32 biased(vf32 v, bool any_nan) {
-    return any_nan ? tn_bias_for_rounding(v, 16) : tn_bias_number(v, 16);
-}
-
-TN_INLINE void narrow(tn_dtype dtype, char *p, halves v, bool any_nan) {
+/* A NaN that comes of bfloat16 operands and of a `short_number` has no low bits. */
+TN_INLINE void narrow(tn_dtype dtype, char *p, halves v) {
     if (dtype == TN_FLOAT16) {
         tn_store_f16(p, v.first);
         tn_store_f16(p + TN_VBYTES / 2, v.second);
         return;
     }
-    tn_store_u32(p, biased(v.first, any_nan) >> 16 | (biased(v.second, any_nan) & 0xFFFF0000));
+    tn_store_u32(p, tn_join_bf16(v.first, v.second, false));
+}
+
+TN_INLINE vf32 short_number(tn_dtype dtype, const float *number) {
+    const vf32 v = tn_splat_f32(*number);
+    return dtype == TN_BFLOAT16 && *number != *number ? (vf32)(((vu32)v | 0x400000) & 0xFFFF0000)
+                                                      : v;
 }
 
 TN_INLINE vf32 apply(tn_op op, vf32 x, vf32 y) {
@@ -40,14 +42,13 @@ TN_INLINE void turn(tn_op op, tn_dtype dtype, char *out, const char *a, const ch
                     unsigned uniform) {
     const halves x = uniform & 1 ? (halves){number, number} : widen(dtype, a);
     const halves y = uniform & 2 ? (halves){number, number} : widen(dtype, b);
-    narrow(dtype, out, (halves){apply(op, x.first, y.first), apply(op, x.second, y.second)},
-           uniform);
+    narrow(dtype, out, (halves){apply(op, x.first, y.first), apply(op, x.second, y.second)});
 }
 
 TN_INLINE void run(tn_op op, tn_dtype dtype, char *out, const void *const *in, int64_t n,
                    unsigned uniform) {
     const char *a = in[uniform & 1], *b = in[!(uniform & 2)];
-    const vf32 number = tn_splat_f32(uniform ? *(const float *)in[uniform >> 1] : 0);
+    const vf32 number = uniform ? short_number(dtype, in[uniform >> 1]) : (vf32){0};
     const int64_t whole = 2 * n / TN_VBYTES * TN_VBYTES, rest = 2 * n - whole;
     for (int64_t i = 0; i < whole; i += TN_VBYTES)
         turn(op, dtype, out + i, a + i, b + i, number, uniform);
@@ -118,8 +119,10 @@ TN_INLINE void run_mixed(tn_op op, tn_dtype dtype, void *out, const void *const 
 
 #define LOOP(name, dtype)                                                                       \
     static void name##_##dtype(void *out, const void *const *in, int64_t n, unsigned uniform) { \
-        if (uniform)                                                                            \
-            run(TN_OP_##name, TN_##dtype, out, in, n, uniform);                                 \
+        if (uniform == 1)                                                                       \
+            run(TN_OP_##name, TN_##dtype, out, in, n, 1);                                       \
+        else if (uniform == 2)                                                                  \
+            run(TN_OP_##name, TN_##dtype, out, in, n, 2);                                       \
         else                                                                                    \
             run(TN_OP_##name, TN_##dtype, out, in, n, 0);                                       \
     }
