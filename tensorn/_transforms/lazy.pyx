@@ -89,7 +89,8 @@ cdef class Recording(Tracer):
     cdef bint has_arrays  # What it found.
     cdef list log  # The passes so far, if they are to be explained.
     cdef bint records_next_cast  # However small its tensor is.
-    cdef list recent  # The last nodes that `compute_unrounded` made, the oldest first.
+    cdef list recent  # The last nodes that `compute_unrounded` made,
+    cdef size_t made  # and how many it has made in all.
 
     # Fusion decides how primitives run, and not which. So it goes to the bottom of the stack, and
     # the other tracers see every step, whether they were entered before it or after.
@@ -188,20 +189,33 @@ cdef Node node_to_round(Handle t):
     return copy
 
 
+cdef inline void give_elements(Handle t, tn_tensor* elements) noexcept:
+    leave_chain(t)
+    t.ptr = elements
+    t.ptr.storage.writes += (<Node>t.node).place.writes
+    t.node = None
+
+
+# Whether a tensor now has its elements, for which a small unrounded one needs no pass.
+cdef inline bint round_at_once(Handle t) except -1:
+    cdef tn_tensor* elements
+    if t.node is not None and only_needs_rounding(<Node>t.node):
+        check(tn_clone_as(&elements, (<Node>t.node).stored.ptr, t.ptr.dtype))
+        give_elements(t, elements)
+    return t.node is None
+
+
 # Gives lazy tensors their elements.
 cdef int settle(list tensors) except -1:
     cdef Handle t
-    cdef bint again = True
-    tensors = with_kin(tensors)
+    tensors = [t for t in with_kin(tensors) if not round_at_once(t)]
+    cdef bint again = len(tensors) > 0
     while again:  # Repeats only if another thread has changed one meanwhile.
         compute([node_to_round(t) for t in tensors if t.node is not None])
         again = False
         for t in tensors:
             if t.node is not None and is_computed(<Node>t.node):
-                leave_chain(t)
-                t.ptr = tn_tensor_retain((<Node>t.node).stored.ptr)
-                t.ptr.storage.writes += (<Node>t.node).place.writes
-                t.node = None
+                give_elements(t, tn_tensor_retain((<Node>t.node).stored.ptr))
             again |= t.node is not None
     return 0
 
@@ -460,10 +474,21 @@ cdef Handle compute_unrounded(Recording state, tn_op op, PyObject** operands, ob
         return <Handle>out
     if node is None:
         node = unrounded(state, wrap(result), dtype)
-        state.recent = [node] if state.recent is None else [*state.recent[1 - MOST_RECENT:], node]
+        remember(state, node)
     if out is None:
         return as_result(give_node(new_handle(), node, &parked))
     return replace_node(<Handle>out, node, &parked)
+
+
+cdef inline int remember(Recording state, Node node) except -1:
+    if state.recent is None:
+        state.recent = []
+    if state.made < MOST_RECENT:
+        state.recent.append(node)
+    else:
+        state.recent[state.made % MOST_RECENT] = node
+    state.made += 1
+    return 0
 
 
 # An unrounded node that only the list refers to, with its memory, for a new value of this shape.

@@ -283,12 +283,6 @@ cdef inline bint only_needs_rounding(Node node) noexcept:
     )
 
 
-cdef Handle row_major_as(Handle t, tn_dtype dtype):
-    cdef tn_tensor* result
-    check(tn_clone_as(&result, t.ptr, dtype))
-    return wrap(result)
-
-
 # Computes an intermediate value, which stays float32 if its dtype is narrower.
 cdef int store(Node node) except -1:
     cdef tn_term term
@@ -325,8 +319,6 @@ cdef int compute_together(list nodes) except -1:
     cdef bint is_choosy
     for i in reversed(range(len(nodes))):  # The later ones tend to contain the earlier.
         first = nodes[i]
-        if only_needs_rounding(first):
-            first.stored = row_major_as(first.stored, first.header.dtype)
         if is_computed(first):
             continue
         work = plan(&term, first, &first.header, True)

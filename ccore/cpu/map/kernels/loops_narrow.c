@@ -99,13 +99,29 @@ TN_INLINE void mixed_turn(tn_op op, tn_dtype dtype, void *out, const void *a, co
         store_either(dtype, false, out, at, n, v);
 }
 
+TN_INLINE void mixed_turns(tn_op op, tn_dtype dtype, void *out, const void *a, const void *b,
+                           int64_t n, vf32 number, unsigned forms) {
+    for (int64_t at = 0; at < n; at += 2 * TN_LANES(float))
+        mixed_turn(op, dtype, out, a, b, at, 2 * TN_LANES(float), number, forms);
+}
+
 TN_INLINE void run_mixed(tn_op op, tn_dtype dtype, void *out, const void *const *in, int64_t n,
                          unsigned forms) {
     const void *a = in[0], *b = in[1];
     const vf32 number = tn_splat_f32(forms & 3 ? *(const float *)in[forms >> 1 & 1] : 0);
-    int64_t at = 0;
-    for (; at + 2 * TN_LANES(float) <= n; at += 2 * TN_LANES(float))
-        mixed_turn(op, dtype, out, a, b, at, 2 * TN_LANES(float), number, forms);
+    const int64_t at = n - n % (2 * TN_LANES(float));
+    /* The usual forms have loops of their own. */
+    switch (forms) {
+#define FORM(own) \
+    case own: mixed_turns(op, dtype, out, a, b, at, number, own); break;
+        FORM(TN_WIDE_RESULT)
+        FORM(TN_WIDE_RESULT | 1)
+        FORM(TN_WIDE_RESULT | 2)
+        FORM(TN_WIDE_RESULT | TN_WIDE_OPERAND(0))
+        FORM(TN_WIDE_RESULT | TN_WIDE_OPERAND(1))
+        FORM(TN_WIDE_OPERAND(1))
+    default: mixed_turns(op, dtype, out, a, b, at, number, forms);
+    }
     if (at < n)
         mixed_turn(op, dtype, out, a, b, at, (n - at) % (2 * TN_LANES(float)), number, forms);
 }
