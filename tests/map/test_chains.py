@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from oracles import ORACLES, result_dtype
 from raw_memory import any_bits, before_a_hole
-from support import described
+from support import described, random_layout
 
 import tensorn as tn
 
@@ -106,6 +106,40 @@ def test_16_bit_operands_in_each_place(name, rng):
             want = theirs(*(x.astype("float32") for x in (a, b, c, d))).astype("float32")
             got = tn.fuse(ours)(*map(tn.asarray, (a, b, c, d))).astype("float32")
             assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_inputs_that_lie_in_different_orders(dtype, rng):
+    def f(a, b, c):
+        return a * b - c, (a * b).sum(), (a - c).max(0), (b + c).argmax(), (a + b).var(-1)
+
+    for _ in range(20):
+        shape = rng.permutation([3, 17, 90])
+        shapes = shape, shape[rng.integers(2) :], np.where(rng.random(3) < 0.2, 1, shape)
+        given = [random_layout(rng, rng.integers(-1, 2, s).astype(dtype)) for s in shapes]
+        with described(*given):
+            *exact, variance = tn.fuse(f)(*given)
+            *want, true_variance = f(*(x.astype("float64") for x in given))
+            assert all(map(np.array_equal, exact, want))
+            np.testing.assert_allclose(variance, true_variance, rtol=1e-3)
+            target = tn.asarray(given[0])
+            target.apply_(lambda a, b=given[1], c=given[2]: a * b - c)
+            assert_array_equal(target, want[0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
+@pytest.mark.parametrize("shape", [(9000, 5), (70, 300), (3, 41, 1024), (5, 2, 3001), (900, 7, 2)])
+def test_one_result_from_rows_that_are_broadcast(shape, dtype, rng):
+    def f(a, b):
+        y = a * b + b
+        return y.sum(), y.max(), y.argmin(), (y.real > 350).any(), (b * 2 + 0 * a[:1]).mean()
+
+    for _ in range(6):
+        shapes = shape, np.where(rng.random(len(shape)) < 0.5, 1, shape)
+        given = [random_layout(rng, rng.integers(-19, 20, s).astype(dtype)) for s in shapes]
+        with described(*given):
+            for got, want in zip(tn.fuse(f)(*given), f(*given), strict=True):
+                np.testing.assert_allclose(got, want, rtol=1e-6)
 
 
 @pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF, 0x7FC0FFFF])

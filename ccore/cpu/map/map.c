@@ -1,6 +1,7 @@
 /* Running a program over whole tensors: choosing the tiles, and sharing them among threads. */
 #include "core/parallel.h"
 #include "cpu/map/tile.h"
+#include "cpu/map/turning.h"
 #include "cpu/shared/programs.h"
 #include "cpu/shared/workspace.h"
 
@@ -125,10 +126,8 @@ static bool is_ragged(const job *j) {
     return !j->plan.packed && cols < TN_LONG_RUN && (cols % TN_LONGEST_TURN || row_stride % 64);
 }
 
-tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
-                     const int *results) {
-    tn_status status;
-    if (tn_cpu_map_flat(&status, program, count, outputs, results)) return status;
+static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
+                                          tn_tensor *const *outputs, const int *results) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
     const int total_operands = count + program->input_count;
     for (int k = 0; k < total_operands; k++)
@@ -182,6 +181,33 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
     TN_TRY(tn_workspace((void **)&j.tiles, (size_t)threads * sizeof *j.tiles));
     tn_parallel_for(j.across * j.down * tn_iter_count(iter, 2), threads, run_tiles, &j);
     return TN_OK;
+}
+
+static bool has_many_steps(const tn_program *program) {
+    int operations = 0, casts = 0;
+    for (int i = 0; i < program->step_count; i++) {
+        operations += program->steps[i].kind == TN_STEP_OP;
+        casts += program->steps[i].kind == TN_STEP_CAST;
+    }
+    return 2 * operations + casts > 3;
+}
+
+static TN_NOINLINE tn_status map_turned(const tn_program *program, unsigned inputs, int count,
+                                        tn_tensor *const *outputs, const int *results) {
+    tn_turned_program turned;
+    tn_status status = tn_turned_begin(&turned, program, inputs, outputs[0]);
+    if (status == TN_OK) status = map_in_tiles(&turned.program, count, outputs, results);
+    tn_turned_end(&turned);
+    return status;
+}
+
+tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
+                     const int *results) {
+    tn_status status;
+    if (tn_cpu_map_flat(&status, program, count, outputs, results)) return status;
+    const unsigned crossing = has_many_steps(program) ? tn_inputs_to_turn(program, outputs[0]) : 0;
+    return crossing ? map_turned(program, crossing, count, outputs, results)
+                    : map_in_tiles(program, count, outputs, results);
 }
 
 const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,

@@ -4,7 +4,10 @@
  * group is the results that a tile's kept side covers. Where groups are too few to share out, the
  * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
  * chunks depend on the shape and strides alone, so the bits do not depend on the threads. Only
- * `any` and `all`, which no order can change, are cut by the thread count. */
+ * `any` and `all`, which no order can change, are cut by the thread count.
+ *
+ * With one result and short rows, a tile is instead a stack of whole rows: it spans two folded
+ * axes. */
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -12,12 +15,14 @@
 #include "core/parallel.h"
 #include "cpu/map/cast.h"
 #include "cpu/map/tile.h"
+#include "cpu/map/turning.h"
 #include "cpu/reduce/folds.h"
 #include "cpu/shared/programs.h"
 #include "cpu/shared/workspace.h"
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
 enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
+enum { LONGEST_STACKED = 1024 };
 enum { LEAST_FOR_SHORT_SUMS = 64 }; /* Fewer terms would gain nothing for the accuracy they lose. */
 
 /* What one thread works in. */
@@ -37,8 +42,9 @@ typedef struct {
     bool along;       /* Whether rows run along the folded axis. */
     bool stops_early; /* It folds bools, and the first to differ from the identity decides. */
     bool one_group;
-    bool keeps_up;        /* Whether the kernel is as fast as the cache. */
-    atomic_bool decided;  /* For the one group. */
+    int cut;             /* The folded axis that `depth` is along: 1 for stacks, and otherwise 0. */
+    bool keeps_up;       /* Whether the kernel is as fast as the cache. */
+    atomic_bool decided; /* For the one group. */
     int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
     int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
     char *partials; /* For each group and chunk: `width` values, then their positions. */
@@ -123,6 +129,7 @@ static int64_t locate_group(char **data, const job *j, int64_t group) {
 
 static tn_block tile_of(const job *j, char *data, int operand) {
     const int64_t kept = j->kept.strides[0][operand], folded = j->folded.strides[0][operand];
+    if (j->cut) return (tn_block){data, j->folded.strides[1][operand], folded};
     return j->along ? (tn_block){data, kept, folded} : (tn_block){data, folded, kept};
 }
 
@@ -148,6 +155,13 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     }
 }
 
+static void fold_stack(const job *j, tn_accumulators acc, tn_block value, int64_t rows,
+                       int64_t cols, int64_t position) {
+    if (value.row_stride == cols * value.col_stride) cols *= rows, rows = 1;
+    for (int64_t r = 0; r < rows; r++, value.data += value.row_stride)
+        fold_tile(j, acc, value, 1, cols, position + r * cols);
+}
+
 static bool all_decided(const job *j, const char *values, int64_t count) {
     if (!*(const char *)j->identity) return !memchr(values, 0, (size_t)count);
     while (count && !values[count - 1]) count--;
@@ -163,20 +177,22 @@ static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *
         begin = chunk * j->tiles / j->chunks, end = (chunk + 1) * j->tiles / j->chunks;
         run = begin / j->tiles_in_axis, at = begin % j->tiles_in_axis * j->depth;
     }
-    int64_t position = run * folded->sizes[0] + at;
+    const int64_t length = folded->sizes[j->cut], each = j->cut ? folded->sizes[0] : 1;
+    int64_t position = (run * length + at) * each;
     tn_cursor outer;
-    tn_cursor_seek(&outer, folded, 1, run);
+    tn_cursor_seek(&outer, folded, j->cut + 1, run);
     start(j, acc, count, position);
     for (int64_t left = end - begin; left; left--) {
         if (j->stops_early && atomic_load_explicit(&j->decided, memory_order_relaxed)) break;
-        const int64_t depth = tn_min(j->depth, folded->sizes[0] - at);
-        const int64_t rows = j->along ? count : depth, cols = j->along ? depth : count;
+        const int64_t depth = tn_min(j->depth, length - at);
+        const int64_t rows = j->along && !j->cut ? count : depth;
+        const int64_t cols = j->cut ? each : j->along ? depth : count;
         for (int k = 0; k < inputs; k++)
-            tile->inputs[k].data = data[k] + outer.offset[k] + at * folded->strides[0][k];
-        if ((at += depth) == folded->sizes[0]) at = 0, tn_cursor_next(&outer, folded);
+            tile->inputs[k].data = data[k] + outer.offset[k] + at * folded->strides[j->cut][k];
+        if ((at += depth) == length) at = 0, tn_cursor_next(&outer, folded);
         tn_tile_run(tile, rows, cols);
-        fold_tile(j, acc, *tile->values[j->result], rows, cols, position);
-        position += depth;
+        (j->cut ? fold_stack : fold_tile)(j, acc, *tile->values[j->result], rows, cols, position);
+        position += depth * each;
         if (j->stops_early && all_decided(j, acc.values, count)) {
             if (j->one_group) atomic_store_explicit(&j->decided, true, memory_order_relaxed);
             break;
@@ -307,12 +323,22 @@ static void bring_longest_first(tn_iter *iter) {
         if (iter->sizes[d] > iter->sizes[0]) tn_iter_move_axis(iter, 0, d);
 }
 
-/* Rows run along the axis on which the largest input is faster, unless that one is short. Returns
- * whether they cross memory for that reason. */
-static bool choose_direction(job *j, const tn_program *program) {
+static int largest_input(const tn_program *program) {
     int lead = 0;
     for (int k = 1; k < program->input_count; k++)
         if (program->inputs[k]->count > program->inputs[lead]->count) lead = k;
+    return lead;
+}
+
+/* Rows run along the axis on which the largest input is faster, unless that one is short. Returns
+ * whether they cross memory for that reason. */
+static bool choose_direction(job *j, const tn_program *program) {
+    const int lead = largest_input(program);
+    j->cut = program->input_count > 1 && tn_iter_count(&j->kept, 0) == 1 && j->folded.ndim > 1 &&
+             j->folded.sizes[0] <= LONGEST_STACKED &&
+             j->folded.sizes[0] * j->folded.sizes[1] >= 256;
+    j->along = true;
+    if (j->cut) return false;
     if (j->kept.sizes[0] * j->folded.sizes[0] < 64) {
         bring_longest_first(&j->kept);
         if (!finds_position(j->fold)) bring_longest_first(&j->folded);
@@ -351,7 +377,9 @@ static void choose_kernel(job *j, const tn_program *program) {
 /* Only where the result is no wider than the values. A sum of squares is wider here, but it goes
  * into a norm that is not. */
 static void shorten_sums(job *j, tn_dtype values) {
-    if (j->fold > TN_FOLD_SQUARES || (j->fold == TN_FOLD_SUM && j->out_dtype != values) ||
+    const bool is_narrowed = values == TN_FLOAT32 && tn_is_narrow(j->out_dtype);
+    if (j->fold > TN_FOLD_SQUARES ||
+        (j->fold == TN_FOLD_SUM && j->out_dtype != values && !is_narrowed) ||
         tn_iter_count(&j->folded, 0) < LEAST_FOR_SHORT_SUMS)
         return;
     const tn_folder *folder = &TN_ISA_PICK(tn_folds)->short_sums[values][j->fold];
@@ -365,7 +393,10 @@ static void choose_tiles(job *j, bool crosses) {
     int64_t room = tn_min(j->plan.capacity, j->along ? LEAST_ITEM_ELEMENTS : INT32_MAX);
     if (j->plan.widest) room = tn_min(room, TILE_BYTES / j->plan.widest);
     if (j->along && j->plan.fetched) room = tn_min(room, FETCHED_TILE_BYTES / j->plan.widest);
-    if (j->along) {
+    if (j->cut) {
+        j->width = 1;
+        j->depth = tn_even_piece(j->folded.sizes[1], tn_max(tn_min(room, LONGEST_ROW) / folded, 1));
+    } else if (j->along) {
         /* A kernel that waits only for memory does best on long rows, and many at once. */
         const bool is_long = j->keeps_up && j->plan.capacity == INT32_MAX && !crosses;
         const int64_t deepest = crosses ? tn_max(room / kept, TN_SHORT_ROW) : room;
@@ -379,11 +410,31 @@ static void choose_tiles(job *j, bool crosses) {
         j->depth = tn_min(folded, tn_min(tn_max(deepest & ~7, TN_FOLD_HEIGHT), room / j->width));
     }
     j->groups_in_axis = tn_ceil_div(kept, j->width);
-    j->tiles_in_axis = tn_ceil_div(folded, j->depth);
-    j->tiles = j->tiles_in_axis * tn_iter_count(&j->folded, 1);
+    j->tiles_in_axis = tn_ceil_div(j->folded.sizes[j->cut], j->depth);
+    j->tiles = j->tiles_in_axis * tn_iter_count(&j->folded, j->cut + 1);
 }
 
-tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
+static void plan_steps(job *j, const tn_program *program, bool crosses) {
+    const int inputs = program->input_count;
+    tn_block layout[TN_MAX_OPERANDS];
+    for (int k = 0; k < inputs; k++) layout[k] = tile_of(j, NULL, k);
+    const int64_t rows = j->along && !j->cut ? j->kept.sizes[0] : j->folded.sizes[j->cut];
+    const int64_t cols = (j->along ? &j->folded : &j->kept)->sizes[0];
+    /* The kernels take a row at a time, so only a step before them gains from packing. */
+    const bool packed = program->steps[j->result].kind != TN_STEP_INPUT &&
+                        tn_tile_packs(layout, inputs, rows, cols);
+    tn_tile_prepare(&j->plan, program,
+                    &(tn_tiling){.layout = layout,
+                                 .rows = rows,
+                                 .cols = cols,
+                                 .packed = packed,
+                                 .narrow = crosses,
+                                 .onward = j->along,
+                                 .count = 1,
+                                 .results = &j->result});
+}
+
+static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
                         double divisor, tn_tensor *output) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
     const int inputs = program->input_count;
@@ -413,22 +464,8 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     choose_kernel(&j, program);
     shorten_sums(&j, program->steps[j.result].dtype);
     if (try_flat(&j, program)) return TN_OK;
-    tn_block layout[TN_MAX_OPERANDS];
-    for (int k = 0; k < inputs; k++) layout[k] = tile_of(&j, NULL, k);
-    const int64_t rows = (j.along ? &j.kept : &j.folded)->sizes[0];
-    const int64_t cols = (j.along ? &j.folded : &j.kept)->sizes[0];
-    /* The kernels take a row at a time, so only a step before them gains from packing. */
-    const bool packed =
-        program->steps[j.result].kind != TN_STEP_INPUT && tn_tile_packs(layout, inputs, rows, cols);
-    tn_tile_prepare(&j.plan, program,
-                    &(tn_tiling){.layout = layout,
-                                 .rows = rows,
-                                 .cols = cols,
-                                 .packed = packed,
-                                 .narrow = crosses,
-                                 .onward = j.along,
-                                 .count = 1,
-                                 .results = &j.result});
+    plan_steps(&j, program, crosses);
+    if (j.cut && j.plan.capacity < j.folded.sizes[0]) j.cut = 0, plan_steps(&j, program, crosses);
     choose_tiles(&j, crosses);
 
     const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),
@@ -466,4 +503,22 @@ tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_
     tn_parallel_for(groups, (int)tn_min(finishers, threads), fold_partials, &j);
     tn_storage_release(scratch);
     return TN_OK;
+}
+
+static TN_NOINLINE tn_status reduce_several(const tn_program *program, int result, tn_axes axes,
+                                            tn_fold fold, double divisor, tn_tensor *output) {
+    const tn_tensor *lead = program->inputs[largest_input(program)];
+    const unsigned crossing = tn_inputs_to_turn(program, lead);
+    if (!crossing) return reduce(program, result, axes, fold, divisor, output);
+    tn_turned_program turned;
+    tn_status status = tn_turned_begin(&turned, program, crossing, lead);
+    if (status == TN_OK) status = reduce(&turned.program, result, axes, fold, divisor, output);
+    tn_turned_end(&turned);
+    return status;
+}
+
+tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
+                        double divisor, tn_tensor *output) {
+    return (program->input_count > 1 ? reduce_several : reduce)(program, result, axes, fold,
+                                                                divisor, output);
 }

@@ -178,6 +178,26 @@ static tn_status compute(const job *j, tn_reduction reduction, int step, double 
     return status;
 }
 
+/* On the CPU a variance would compute its values twice, so those that fit the cache are stored. */
+static bool is_better_stored(const job *j, tn_reduction reduction, int step) {
+    const double count = j->count * (double)j->output->count;
+    return (reduction == TN_REDUCE_VAR || reduction == TN_REDUCE_STD) &&
+           j->program->steps[step].kind == TN_STEP_OP && count <= 1 << 21 &&
+           !tn_backend_of(j->output)->programs->spread;
+}
+
+static TN_NOINLINE tn_status compute_stored(job j, tn_reduction reduction, int step, double ddof) {
+    tn_tensor *stored;
+    tn_program reading;
+    tn_term term;
+    TN_TRY(tn_run_new(&stored, j.program, 1, &step));
+    tn_build_start(j.program = &reading);
+    tn_status status = tn_build_operand(&term, &reading, &(tn_operand){.tensor = stored}, "var");
+    if (status == TN_OK) status = compute(&j, reduction, term.step, ddof);
+    tn_tensor_release(stored);
+    return status;
+}
+
 tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *program, tn_term term,
                          const tn_reduce_options *options) {
     static const tn_reduce_options everything = {.naxes = -1, .dtype = TN_DTYPE_AUTO};
@@ -236,6 +256,8 @@ tn_status tn_reduce_term(tn_tensor **dst, tn_reduction reduction, tn_program *pr
     tn_status status = TN_OK;
     if (result->count && j.count == 0)
         status = tn_fill(result, tn_operand_float(reductions[reduction].of_nothing));
+    else if (result->count && is_better_stored(&j, reduction, term.step))
+        status = compute_stored(j, reduction, term.step, options->ddof);
     else if (result->count)
         status = compute(&j, reduction, term.step, options->ddof);
     return tn_result_end(dst, result, status);

@@ -1,0 +1,80 @@
+#include "cpu/map/turning.h"
+
+#include "core/tensor.h"
+#include "cpu/map/tile.h"
+#include "cpu/shared/programs.h"
+
+enum { LEAST_ELEMENTS = 4096, MOST_BYTES = 64 << 20 };
+
+/* Along the axis that is so many before the last; the most there is, if it stays put. */
+static int64_t distance(const tn_tensor *t, int back) {
+    const int axis = t->ndim - 1 - back;
+    return axis >= 0 && t->sizes[axis] > 1 && t->strides[axis] ? tn_abs(t->strides[axis])
+                                                               : INT64_MAX;
+}
+
+static int fastest_from_last(const tn_tensor *t) {
+    int fastest = 0;
+    for (int back = 1; back < t->ndim; back++)
+        if (distance(t, back) < distance(t, fastest)) fastest = back;
+    return fastest;
+}
+
+static bool is_long(const tn_tensor *t, int back) {
+    return distance(t, back) < INT64_MAX && t->sizes[t->ndim - 1 - back] >= TN_SHORT_ROW;
+}
+
+static bool repeats(const tn_tensor *t) {
+    for (int axis = 0; axis < t->ndim; axis++)
+        if (t->sizes[axis] > 1 && !t->strides[axis]) return true;
+    return false;
+}
+
+unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead) {
+    if (lead->count < LEAST_ELEMENTS) return 0;
+    const int along = fastest_from_last(lead);
+    unsigned inputs = 0;
+    int64_t room = MOST_BYTES;
+    for (int k = 0; k < program->input_count; k++) {
+        const tn_tensor *t = program->inputs[k];
+        const int own = fastest_from_last(t);
+        if (own == along || !is_long(t, along) || !is_long(t, own) || repeats(t)) continue;
+        if ((room -= t->count * tn_itemsize(t->dtype)) < 0) return 0;
+        inputs |= 1u << k;
+    }
+    return inputs;
+}
+
+static tn_status copy_in_order(tn_tensor **copy, const tn_tensor *t, const tn_tensor *lead) {
+    int order[TN_MAX_DIMS];
+    for (int axis = 0, last = t->ndim - 1; axis < t->ndim; axis++) {
+        int at = axis;
+        for (; at && distance(lead, last - order[at - 1]) < distance(lead, last - axis); at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
+    TN_TRY(tn_tensor_new_beside(copy, t, t->dtype, t->ndim, t->sizes, order));
+    tn_program moving;
+    moving.ndim = t->ndim, moving.step_count = moving.input_count = 1;
+    tn_copy_sizes(moving.sizes, t->sizes, t->ndim);
+    moving.inputs[0] = t;
+    moving.steps[0] = (tn_step){.kind = TN_STEP_INPUT, .dtype = t->dtype};
+    return tn_cpu_map(&moving, 1, copy, &(int){0});
+}
+
+tn_status tn_turned_begin(tn_turned_program *turned, const tn_program *program, unsigned inputs,
+                          const tn_tensor *lead) {
+    turned->program = *program;
+    for (turned->count = 0; inputs; inputs &= inputs - 1) {
+        const tn_tensor **input = &turned->program.inputs[__builtin_ctz(inputs)];
+        tn_tensor **copy = &turned->copies[turned->count++];
+        *copy = NULL;
+        TN_TRY(copy_in_order(copy, *input, lead));
+        *input = *copy;
+    }
+    return TN_OK;
+}
+
+void tn_turned_end(tn_turned_program *turned) {
+    while (turned->count) tn_tensor_release(turned->copies[--turned->count]);
+}
