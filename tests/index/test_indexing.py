@@ -324,3 +324,20 @@ def test_gradients_of_scatter_add(rng: Generator) -> None:
 
     arrays = [rng.standard_normal(shape) for shape in ((4, 3), (3, 3), (1,))]
     check_gradient(f, *arrays, rng=rng, order=2)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64", "complex128"])
+def test_picking_along_an_axis_whose_runs_lie_across_the_result(rng, dtype):
+    for shape in (300, 70), (17, 2, 150), (3, 40, 17):
+        for _ in range(4):
+            x = random_array(rng, shape, dtype).copy(order="F")
+            picks = rng.integers(-shape[-1], shape[-1], pick(rng, [(17,), (130,), (2, 65)]))
+            key = (..., pick(rng, [picks, picks.astype("int32"), rng.random(shape[-1]) < 0.7]))
+            t, values = tn.array(x.T).T, random_array(rng, x[key].shape, dtype)
+            with described(x, key[1], values):
+                assert_matches(t[key], x[key])
+                t[key] = x[key] = np.ascontiguousarray(values)
+                assert_matches(t, x)
+                with pytest.raises(IndexError):
+                    t[..., np.append(picks, shape[-1])]

@@ -279,3 +279,16 @@ def test_out_methods_and_other_operands(rng: Generator, name: str) -> None:
 def test_logsumexp_does_not_overflow() -> None:
     x = np.array([[1000, 1000], [-1000, -1001], [1e30, -1e30]], np.float32)
     check("logsumexp", x, "float32", axis=1)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(1, 77), (40, 130), (3, 9000), (1, 300_001), (2, 70_000)])
+def test_the_first_true_and_the_first_false(rng, restore_threads, shape):
+    tn.set_num_threads(3)
+    for expected in (0, 1, 2, 30):
+        marks = rng.random(shape) < expected / shape[1]
+        for x in (marks, ~marks):
+            any_bytes = (x * rng.integers(1, 256, shape)).astype(np.uint8).view(bool)
+            for name in ("argmax", "argmin"):
+                for axis in (1, None):
+                    assert_matches(getattr(tn, name)(any_bytes, axis), getattr(x, name)(axis))

@@ -218,6 +218,72 @@ static void move_range(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Where the picked runs lie along axis 1, and the plain ones along axis 0, a tile of runs passes
+ * through a buffer and is transposed. */
+
+enum { TILE_PICKS = 64, TILE_BYTES = 16384 };
+
+static int64_t tile_length(const job *j) { return TILE_BYTES / TILE_PICKS / j->itemsize; }
+
+static void move_tile(job *j, char *const *at, int64_t picks, int64_t length) {
+    _Alignas(64) char buffer[TILE_BYTES];
+    const tn_iter *iter = &j->iter;
+    const tn_block held = {buffer, j->itemsize, TILE_BYTES / TILE_PICKS};
+    const tn_block plain = {at[PLAIN], iter->strides[1][PLAIN], iter->strides[0][PLAIN]};
+    if (j->scatters) {
+        const tn_block runs = {buffer, held.col_stride, held.row_stride};
+        tn_cpu_move(runs, (tn_block){plain.data, plain.col_stride, plain.row_stride}, picks, length,
+                    j->itemsize);
+    }
+    for (int64_t i = 0, offset; i < picks; i++) {
+        if (!read_offset(&offset, at[OFFSETS] + i * iter->strides[0][OFFSETS], j->size, j->size)) {
+            j->wrong = true;
+            return;
+        }
+        char *picked = at[BASE] + offset * j->stride, *own = buffer + i * held.col_stride;
+        memcpy(j->scatters ? picked : own, j->scatters ? own : picked,
+               (size_t)(length * j->itemsize));
+    }
+    if (!j->scatters) tn_cpu_move(plain, held, length, picks, j->itemsize);
+}
+
+static void move_tiles(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    job *j = context;
+    const tn_iter *iter = &j->iter;
+    const int64_t length = tile_length(j), down = tn_ceil_div(iter->sizes[1], length);
+    const int64_t across = tn_ceil_div(iter->sizes[0], TILE_PICKS);
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t top = item % down * length, first = item / down % across * TILE_PICKS;
+        tn_cursor outer;
+        tn_cursor_seek(&outer, iter, 2, item / down / across);
+        char *at[3];
+        for (int k = 0; k < 3; k++)
+            at[k] = iter->data[k] + outer.offset[k] + top * iter->strides[1][k] +
+                    first * iter->strides[0][k];
+        move_tile(j, at, tn_min(TILE_PICKS, iter->sizes[0] - first),
+                  tn_min(length, iter->sizes[1] - top));
+    }
+}
+
+static bool try_tiles(job *j, bool distinct) {
+    tn_iter *iter = &j->iter;
+    const int64_t *steps = iter->strides[0];
+    if (!steps[OFFSETS] || steps[BASE] || iter->sizes[0] <= 16) return false;
+    int runs = 1;
+    while (runs < iter->ndim &&
+           (iter->strides[runs][BASE] != j->itemsize || iter->strides[runs][OFFSETS]))
+        runs++;
+    if (runs == iter->ndim || iter->sizes[runs] < 16) return false;
+    tn_iter_move_axis(iter, 1, runs);
+    const int64_t tiles = tn_ceil_div(iter->sizes[0], TILE_PICKS) *
+                          tn_ceil_div(iter->sizes[1], tile_length(j)) * tn_iter_count(iter, 2);
+    const double nanoseconds = 0.05 * (double)(tn_iter_count(iter, 0) * j->itemsize);
+    tn_parallel_for(tiles, j->scatters && !distinct ? 1 : tn_threads_for(nanoseconds), move_tiles,
+                    j);
+    return true;
+}
+
 /* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
 static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
 
@@ -230,6 +296,7 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     tn_iter_init(iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
                  (const tn_tensor *[]){plain, base, offsets});
     tn_iter_merge(iter, 1);
+    if (try_tiles(j, distinct)) return;
     const int64_t *steps = iter->strides[0];
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
                        steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;

@@ -4,7 +4,7 @@
  * group is the results that a tile's kept side covers. Where groups are too few to share out, the
  * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
  * chunks depend on the shape and strides alone, so the bits do not depend on the threads. Only
- * `any` and `all`, which no order can change, are cut by the thread count.
+ * bools, whose results no cut can change, are cut by the thread count.
  *
  * With one result and short rows, a tile is instead a stack of whole rows: it spans two folded
  * axes. */
@@ -194,7 +194,8 @@ static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *
         (j->cut ? fold_stack : fold_tile)(j, acc, *tile->values[j->result], rows, cols, position);
         position += depth * each;
         if (j->stops_early && all_decided(j, acc.values, count)) {
-            if (j->one_group) atomic_store_explicit(&j->decided, true, memory_order_relaxed);
+            if (j->one_group && !(chunk && finds_position(j->fold)))
+                atomic_store_explicit(&j->decided, true, memory_order_relaxed);
             break;
         }
     }
@@ -370,6 +371,10 @@ static void choose_kernel(job *j, const tn_program *program) {
     } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
                !finds_position(j->fold)) {
         j->result = step->args[0];
+        j->stops_early = true;
+    } else if (from == TN_BOOL && step->dtype == TN_UINT8 && finds_position(j->fold) && j->along) {
+        j->result = step->args[0];
+        j->kernel = kernel_of(j->fold, TN_BOOL, true);
         j->stops_early = true;
     }
 }

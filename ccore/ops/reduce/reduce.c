@@ -271,7 +271,7 @@ static inline bool try_small(tn_status *status, tn_tensor **dst, tn_reduction re
     enum { FEW_ROWS = 16, LONG_ROW = 16 };
     const tn_dtype dtype = src->dtype;
     const bool finds = (reduction == TN_REDUCE_ARGMIN || reduction == TN_REDUCE_ARGMAX) &&
-                       (tn_is_integer(dtype) || dtype == TN_FLOAT32 || dtype == TN_FLOAT64);
+                       !tn_is_narrow(dtype) && !tn_is_complex(dtype);
     if (!(finds || (reduction == TN_REDUCE_SUM && dtype == TN_BOOL)) || *dst || !src->contiguous ||
         src->count < 1 || src->count * tn_itemsize(dtype) > 4 * TN_SMALL_WORK ||
         !tn_backend_of(src)->programs->small_fold)

@@ -300,13 +300,42 @@ SMALL_SUM(sum_u8, TN_UINT8)
 SMALL_SUM(sum_u16, TN_UINT16)
 SMALL_SUM(sum_u32, TN_UINT32)
 
+/* The place of the first bool that is `wanted`, or n. Borrowed memory may hold any byte for true.
+ */
+TN_INLINE int64_t find_bool(const char *x, int64_t n, bool wanted) {
+    int64_t i = 0;
+    for (; i + 2 * TN_VBYTES <= n; i += 2 * TN_VBYTES) {
+        const vu8 a = tn_load_u8(x + i), b = tn_load_u8(x + i + TN_VBYTES);
+        if (tn_any(wanted ? (a | b) != 0 : tn_minimum_u8(a, b) == 0)) break;
+    }
+    for (; i < n; i += TN_VBYTES) {
+        const vu8 v = n - i < TN_VBYTES ? tn_load_bytes(x + i, n - i) : tn_load_u8(x + i);
+        const uint64_t found = tn_mask_bits(wanted ? v != 0 : v == 0);
+        if (found) return tn_min(i + __builtin_ctzll(found), n);
+    }
+    return n;
+}
+
+#define FIND_BOOL(name, wanted)                                                            \
+    static void name(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                     int64_t cols, int64_t position) {                                     \
+        uint8_t *best = acc.values;                                                        \
+        for (int64_t r = 0; r < rows; r++) {                                               \
+            const int64_t at =                                                             \
+                best[r] == wanted ? cols : find_bool(x + r * row_stride, cols, wanted);    \
+            if (at < cols) best[r] = wanted, ((int64_t *)acc.extra)[r] = position + at;    \
+        }                                                                                  \
+    }
+FIND_BOOL(find_false, false)
+FIND_BOOL(find_true, true)
+
 #define FOLDER(name) {name##_along, name##_across}
 #define EXTREMES(S) \
     [TN_FOLD_MIN] = FOLDER(min_##S), FOLDER(max_##S), FOLDER(min_##S##_arg), FOLDER(max_##S##_arg)
 
 const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
     {
-        [TN_BOOL] = {{sum_bool, NULL}},
+        [TN_BOOL] = {{sum_bool, NULL}, [TN_FOLD_ARGMIN] = {find_false, NULL}, {find_true, NULL}},
         [TN_INT8] = {{sum_i8, NULL}, EXTREMES(i8)},
         [TN_INT16] = {{sum_i16, NULL}, EXTREMES(i16)},
         [TN_INT32] = {{sum_i32, NULL}, EXTREMES(i32)},
