@@ -105,7 +105,7 @@ def scaling() -> Table:
 
     with closing(Worker(OURS)) as ours, closing(Worker("torch")) as theirs:
         for case in (*SCALED, *(case for case in ALL_CASES if case.key in SCALED_ROWS)):
-            timers = {}
+            timers: dict[str, Callable[[], float]] = {}
             for worker in ours, theirs:
                 worker.call("prepare", case)
                 timers |= {f"{worker.library} {n}": partial(time_on, worker, n) for n in counts}

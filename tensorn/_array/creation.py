@@ -17,7 +17,7 @@ from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated, peek
 from tensorn._core.memory import Storage
 from tensorn._core.operands import dtype_of, kind_of, result_type
-from tensorn._core.primitives.map import add, floor, minimum, where
+from tensorn._core.primitives.map import add, floor, isinf, minimum, where
 from tensorn._core.primitives.writes import empty, host_range, zeros
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DeviceLike, DType, Shape
@@ -273,6 +273,14 @@ def _spaced_numbers(start: Any, stop: Any, counts: Tensor, gaps: int) -> Tensor:
 
 def _spaced_tensors(start: Tensor, stop: Tensor, counts: Tensor, gaps: int) -> Tensor:
     span = stop - start
+    if not span.ndim and gpu_of(span):  # As for numbers, the span alone may overflow.
+        scale = where(isinf(span), 0.5, 1.0)
+        start = start * scale
+        return _stepped(start, stop * scale - start, counts, gaps) / scale
+    return _stepped(start, span, counts, gaps)
+
+
+def _stepped(start: Tensor, span: Tensor, counts: Tensor, gaps: int) -> Tensor:
     counts, step = counts.reshape(-1, *[1] * span.ndim), span / gaps
     return where(step == 0, counts / gaps * span, counts * step) + start
 

@@ -12,7 +12,6 @@ from tensorn._core.operands import (
     kind_of,
     pair,
     result_type,
-    together,
 )
 from tensorn._core.primitives.map import (
     abs,
@@ -94,7 +93,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. Infinities are close only to themselves."""
-    x, y = pair(a, b) if type(rtol) is type(atol) is float else together(a, b, rtol, atol)[:2]
+    x, y = pair(a if type(rtol) is type(atol) is float else among(a, b, rtol, atol), b)
     given = [v if type(v) in (int, float, complex) else t for v, t in ((a, x), (b, y))]
     dtype, same = result_type(*given), equal(*given)  # Here numbers are weak.
     dtype = result_type(dtype, float32 if kind_of(dtype) in "fc" else float64)

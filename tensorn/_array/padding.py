@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorn._array.dtypes import can_cast
 from tensorn._array.hosting import lacks_dtype, on_host
 from tensorn._array.operands import gpu_of
 from tensorn._array.shaping import along
@@ -73,6 +74,8 @@ def _fill_start(view: Tensor, axis: int, width: int, size: int, mode: str, value
         return view[along(axis, slice(start, start + count))]
 
     if mode == "constant":
+        if gpu_of(value) and not (is_differentiated(value) or can_cast(value.dtype, view.dtype)):
+            value = value.item()  # To be checked as a number is.
         part(0, width)[...] = value
         return
     if mode == "edge" or size == 1:
@@ -110,7 +113,7 @@ def _read_widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
 
 def _listed(given: Any) -> Any:
     """Nested lists of numbers, in which one that is differentiated or on a GPU stays a tensor."""
-    if is_differentiated(given) or (type(given) is Tensor and gpu_of(given)):
+    if is_differentiated(given) or gpu_of(given):
         return [*map(_listed, given)] if given.ndim else given
     if isinstance(given, list | tuple | range):
         return [*map(_listed, given)]

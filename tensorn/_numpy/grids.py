@@ -192,8 +192,9 @@ class Grid:
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice):
             return _counted(key, _gpu_in([key]))
-        device = _gpu_in(key)
-        lines = [_counted(part, device) for part in key]
+        parts = tuple(key)
+        device = _gpu_in(parts)
+        lines = [_counted(part, device) for part in parts]
         return _grid(lines, self._sparse, result_type(int64, *lines))
 
 

@@ -25,6 +25,7 @@ from tensorn._numpy.primitives import FOLD_AT, can_fold
 from tensorn._typing import ArrayLike, DType
 
 _Finder = Callable[..., Tensor]
+_SCALARS = (*NUMBERS, np.generic)
 _UNSIGNED = {bits: f"uint{bits}" for bits in (8, 16, 32, 64)}
 
 
@@ -65,7 +66,7 @@ def _tensors_in(*options: Any) -> Iterator[Any]:
     """Whatever in `bins` and `range`, which may be nests, has a say in the device."""
     for each in options:
         if type(each) in (list, tuple):
-            yield from _tensors_in(*(item for item in each if type(item) not in NUMBERS))
+            yield from _tensors_in(*(item for item in each if not isinstance(item, _SCALARS)))
         elif hasattr(each, "shape"):
             yield each
 

@@ -63,7 +63,7 @@ def select(
     """At each position, the choice of the first condition that holds there, or the default."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select: needs as many choices as conditions, and at least one")
-    masks = together(*condlist, *choicelist, default)[: len(condlist)]
+    masks = together(among(condlist[0], *condlist, *choicelist, default), *condlist[1:])
     if any(kind(mask) != "b" for mask in masks):
         raise TypeError("select: the conditions must hold bools")
     *choices, result, _ = in_common_dtype(*choicelist, default, masks[0][None][:0])

@@ -57,7 +57,9 @@ _IDENTITIES: dict[str, Any] = {
 # So may those of these, though NumPy gives them no identity, and keeps them to one axis.
 _PARITIES = ("equal", "not_equal")
 # What changes no total, and so can stand for an element that a mask leaves out.
-_NEUTRAL = {**_IDENTITIES, "equal": True, "not_equal": False, "lcm": 1, "subtract": 0}
+_NEUTRAL = {**_IDENTITIES, "equal": True, "not_equal": False, "subtract": 0}
+del _NEUTRAL["lcm"]  # Once it overflows, its order matters.
+_WIDE_STEP = 1024  # With as many results, the CPU gains nothing from fewer steps.
 _LONG_RUN = 256  # Elements enough for a call of their own.
 _WORTH_FUSING = 1 << 15
 # These give bools, so that `dtype` says nothing of their operands.
@@ -187,6 +189,10 @@ def _is_associative(f: Function) -> bool:
     return f.__name__ in _IDENTITIES or f.__name__ in _PARITIES
 
 
+def _is_wide(step: Tensor) -> bool:
+    return step.size >= _WIDE_STEP and step.device.type == "cpu"
+
+
 def _is_exact_difference(f: Function, t: Tensor) -> bool:
     return f.__name__ == "subtract" and not is_inexact(t)
 
@@ -242,14 +248,14 @@ def reduce(
             as_rows(tn.broadcast_to(as_mask(op, where, t), t.shape), axis, op)[0],
             first[..., 0],
         )
-        if name not in _NEUTRAL:
+        if name not in _NEUTRAL or (_is_wide(total) and _IDENTITIES.get(name) is None):
             for i in range(rows.shape[-1]):
                 total = tn.where(mask[..., i], f(total, rows[..., i]), total)
             return delivered(total.reshape(kept) if keepdims else total.clone(), out)
         neutral = _NEUTRAL[name]  # An extreme has none, but may meet its start again.
         rows = tn.where(mask, rows, first if neutral is None else cast(among(neutral, t), t.dtype))
     total = _folded(f, rows if start is None else tn.concat([first, rows], -1))
-    if where is not True and name in ("gcd", "hypot", "lcm"):  # Any step drops the start's sign.
+    if where is not True and name in ("gcd", "hypot"):  # Any step drops the start's sign.
         total = tn.where(mask.any(-1), total, first[..., 0])
     return delivered(total.reshape(kept) if keepdims else total, out)
 
@@ -257,7 +263,7 @@ def reduce(
 def _scanned(f: Function, t: Tensor) -> Tensor:
     """The running fold of the first axis. Where it may, it folds neighbours and scans those."""
     result, count = t.clone(), len(t)
-    if _is_exact_difference(f, t):
+    if _is_exact_difference(f, t) and not _is_wide(t[:1]):
         result[1:] = t[:1] - tn.cumsum(t[1:], 0, t.dtype)
     elif count > 4 and _is_associative(f):
         result[1::2] = odd = _scanned(f, f(t[:-1:2], t[1::2]))

@@ -236,7 +236,7 @@ def save(
     `gguf_dims` is as in `load`. `compress` deflates the members of an npz file.
 
     As in NumPy, one tensor under a name with no suffix gets `.npy`, and in a binary file object it
-    is npy unless `format` is given. `allow_pickle` changes nothing.
+    is npy unless the file's name says otherwise. `allow_pickle` changes nothing.
 
     What the format cannot hold raises FormatError, as does a save that would break a set of shards
     or delete its own source. A failed save to a path changes nothing; a good one is on the disk,
@@ -246,11 +246,12 @@ def save(
 
     from tensorn.io import _writing
     from tensorn.io._loaded import Loaded
+    from tensorn.io.formats._registry import by_suffix
 
     (file, stream), origin, device = _path_and_stream("save", path), None, None
     if format is None and not isinstance(tensors, Mapping):
         if stream is not None:
-            format = "npy"
+            format = by_suffix(file) or "npy"
         elif (name := os.path.basename(file)) and "." not in name:
             file += ".npy"
     if isinstance(tensors, TensorFile):

@@ -62,6 +62,13 @@ def _entry_of(value: Any, what: str) -> Entry:
     return Kept.of(value) if isinstance(value, QuantizedTensor) else entry_of(value, what)
 
 
+def _weakly(value: Any) -> Callable[[], Any]:
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
+
+
 def _require_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"save: a tensor's name must be a string, not {name!r}")
@@ -164,7 +171,7 @@ class _Gatherer:
             return
         if not stays and isinstance(entry, Held) and hasattr(value, "__dlpack__"):
             # Whether it is tied cannot be told. If it was made on demand, only the copy remains.
-            copy, original = tensor.clone(), weakref.ref(value)
+            copy, original = tensor.clone(), _weakly(value)
             del value, entry, tensor
             self.apply(name, copy, lambda: self.set_aside_if_same(original(), copy))
             return

@@ -195,10 +195,11 @@ class _Job:
             _replace.replace(target, writers)
 
     def write_to(self, stream: BinaryIO) -> None:
-        from tensorn.io._streams import forwards
+        from tensorn.io._streams import forwards, spare_sources
 
         if self.request.max_shard_size is not None:
             raise Refusal("shards need a path, and not an open file")
+        spare_sources(stream, self.origin.files if self.origin else ())
         with Spool(self.path, None) as spool:
             contents = self.contents(spool)
             with forwards(stream) as out:

@@ -34,6 +34,7 @@ def _setting(field: str) -> Any:
     return property(
         lambda self: getattr(self._settings, field),
         lambda self, value: self._change(**{field: value}),
+        doc="The argument of that name. It can be set between steps.",
     )
 
 
@@ -265,6 +266,7 @@ class Adam(Optimizer):
 
     @property
     def betas(self) -> tuple[float, float]:
+        """The argument of that name. It can be set between steps."""
         return self._settings.momentum, self._settings.second_momentum
 
     @betas.setter

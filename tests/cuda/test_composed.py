@@ -144,3 +144,10 @@ def test_a_fold_takes_few_launches(call):
         got = eval(f"tn.{call}", {"tn": tn, "x": tensor(x)})
     assert counts["launches"] < 100
     assert_matches(got, eval(f"np.{call}"))
+
+
+def test_numbers_on_a_gpu_are_treated_as_numbers():
+    end = tensor(np.array(1.7e308))
+    assert host(tn.linspace(-end, end, 3)).tolist() == [-1.7e308, 0, 1.7e308]
+    with pytest.raises(OverflowError, match="300"):
+        tn.pad(tensor(np.ones(2, np.uint8)), 1, constant_values=tensor(np.array(300)))

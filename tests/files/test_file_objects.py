@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import socket
+import tempfile
 import zipfile
 
 import numpy as np
@@ -105,3 +107,40 @@ def test_errors_name_their_cause():
     with pytest.raises(tn.FormatError, match="cannot hold bfloat16"):
         tn.save(out, tn.ones(2, "bfloat16"))
     assert not out.getvalue()
+
+
+def test_a_name_chooses_the_format_of_one_tensor_and_the_file_is_flushed(tmp_path):
+    with open(tmp_path / "x.csv", "wb") as file:
+        tn.save(file, tn.arange(3))
+        assert np.loadtxt(tmp_path / "x.csv", delimiter=",").tolist() == [0, 1, 2]
+
+
+def test_an_array_that_cannot_be_loaded_leaves_the_next():
+    file = io.BytesIO()
+    for array in (np.array(["ab"]), np.zeros(2, "i2,f8"), np.arange(3)):
+        np.save(file, array)
+    file.seek(0)
+    for kind in ("string", "structured"):
+        with pytest.raises(tn.FormatError, match=kind):
+            tn.load(file)
+    assert tn.load(file).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("read", [tn.open, lambda path: tn.load(path, mmap=True)])
+def test_the_source_is_not_written_over(read, tmp_path):
+    tn.save(path := tmp_path / "x.safetensors", WEIGHTS)
+    before, weights = path.read_bytes(), read(path)
+    with open(path, "r+b") as file, pytest.raises(tn.FormatError, match="own source"):
+        tn.save(file, weights, metadata={"a": "b" * 100})
+    assert path.read_bytes() == before
+
+
+def test_files_that_are_for_text_or_would_block():
+    with tempfile.NamedTemporaryFile("w+") as file, pytest.raises(TypeError, match="binary"):
+        tn.load(file)
+    sender, receiver = socket.socketpair()
+    with sender, receiver, receiver.makefile("rb", buffering=0) as file:
+        receiver.setblocking(False)
+        sender.sendall(b"1,2\n" * 5)
+        with pytest.raises(tn.FormatError, match="would block"):
+            tn.load(file, format="csv")

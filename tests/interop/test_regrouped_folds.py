@@ -34,3 +34,15 @@ def test_they_give_numpys_results(rng, name, dtype, initial):
         assert_matches(ours.reduce(tensor(x)), theirs.reduce(x))
         assert_matches(ours.reduce(tensor(x[:, 0])), theirs.reduce(x[:, 0]))
         assert_matches(ours.accumulate(tensor(x)), theirs.accumulate(x))
+
+
+def test_a_masked_lcm_overflows_as_numpys_does():
+    x = np.arange(1, 31, dtype=np.int32)
+    want = np.lcm.reduce(x, initial=1, where=x > 0)
+    assert_matches(tn.lcm.reduce(tensor(x), initial=1, where=x > 0), want)
+
+
+def test_options_may_be_large_integers():
+    x = np.array([0.25, 0.75])
+    assert_matches(tn.select([tensor(x) > 0.5], [x], 10**20), np.array([1e20, 0.75]))
+    assert tn.isclose(tensor(x), 5, atol=10**20).all()

@@ -48,10 +48,6 @@ def _header_place(head: bytes) -> tuple[int, int]:
     return first, first + length
 
 
-def _code_of(descr: object) -> str:
-    return descr.lstrip("<>|=") if isinstance(descr, str) else "structured"
-
-
 def measure(take: Callable[[int], bytes]) -> tuple[bytes, int | None]:
     """Take an array's header from a stream, and return it with the bytes of its elements.
 
@@ -65,8 +61,12 @@ def measure(take: Callable[[int], bytes]) -> tuple[bytes, int | None]:
     if len(head) != start:
         return head, None
     descr, _, shape = _parse(head[first:])
-    dtype = _BY_CODE.get(_code_of(descr))
-    return head, None if dtype is None else _limits.count_elements(shape, UNNAMED) * dtype.itemsize
+    try:
+        dtype = np.lib.format.descr_to_dtype(descr)
+    except (TypeError, ValueError, SyntaxError):
+        return head, None
+    count = _limits.count_elements(shape, UNNAMED)
+    return head, None if dtype.hasobject else count * dtype.itemsize
 
 
 def read_array(span: Span, name: str) -> tuple[Entry, int]:
@@ -79,7 +79,7 @@ def read_array(span: Span, name: str) -> tuple[Entry, int]:
         raise Refusal(f"truncated in the header of {quote(name)}")
     descr, fortran, shape = _parse((head if start <= len(head) else span.head(start))[first:start])
     count, available = _limits.count_elements(shape, name), span.nbytes - start
-    code = _code_of(descr)
+    code = descr.lstrip("<>|=") if isinstance(descr, str) else "structured"
     dtype = _BY_CODE.get(code)
     if dtype is None:
         return Unreadable(span.source, name, _KINDS.get(code[:1], code), shape, available), 0
