@@ -111,7 +111,15 @@ def test_16_bit_operands_in_each_place(name, rng):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
 def test_inputs_that_lie_in_different_orders(dtype, rng):
     def f(a, b, c):
-        return a * b - c, (a * b).sum(), (a - c).max(0), (b + c).argmax(), (a + b).var(-1)
+        return (
+            a * b - c,
+            (a * b < 2).all(),
+            (a > c).any(),
+            (a * b).sum(),
+            (a - c).max(0),
+            (b + c).argmax(),
+            (a + b).var(-1),
+        )
 
     for _ in range(20):
         shape = rng.permutation([3, 17, 90])
@@ -140,6 +148,13 @@ def test_one_result_from_rows_that_are_broadcast(shape, dtype, rng):
         with described(*given):
             for got, want in zip(tn.fuse(f)(*given), f(*given), strict=True):
                 np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("place", [(0, 1), (99, 40)])
+def test_one_element_breaks_a_symmetry(place):
+    x = np.zeros((100, 100))
+    x[place] = 1
+    assert tn.fuse(lambda x: (x != x.T).any())(x) and not tn.fuse(lambda x: (x == x.T).all())(x)
 
 
 @pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF, 0x7FC0FFFF])

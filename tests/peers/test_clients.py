@@ -238,7 +238,7 @@ def test_pytorch_shares_memory_both_ways(rng, dtype):
     assert back.numpy().ctypes.data == theirs.data_ptr() and back.writable
 
 
-@pytest.mark.parametrize("index", [[2, 0], [[1]], [True, False, True], 1])
+@pytest.mark.parametrize("index", [[2, 0], [[1]], [True, False, True], 1, False])
 def test_a_pytorch_tensor_is_an_index(index):
     table = torch.arange(6.0).reshape(3, 2)
     ours, index = tn.array(table), torch.tensor(index)

@@ -336,9 +336,10 @@ static tn_status attend_all(attender *a, double nanoseconds) {
     const bool shares_spans = a->spans > 1 && items < 4 * threads && items % threads;
     const int64_t count = shares_spans ? items * a->spans : items;
     threads = (int)tn_min(threads, count);
-    lay_out_scratch(a, heads < threads);
+    const bool shares_copies = heads < threads;
+    lay_out_scratch(a, shares_copies);
     const int64_t parts_bytes = shares_spans ? count * part_bytes(a) : 0;
-    const int64_t copies_bytes = heads < threads ? heads * head_bytes(a) : 0;
+    const int64_t copies_bytes = shares_copies ? heads * head_bytes(a) : 0;
     tn_storage *shared = NULL;
     if (parts_bytes + copies_bytes)
         TN_TRY(tn_storage_new(&shared, (size_t)(parts_bytes + copies_bytes), NULL));

@@ -183,13 +183,13 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     return TN_OK;
 }
 
-static bool has_many_steps(const tn_program *program) {
-    int operations = 0, casts = 0;
-    for (int i = 0; i < program->step_count; i++) {
-        operations += program->steps[i].kind == TN_STEP_OP;
-        casts += program->steps[i].kind == TN_STEP_CAST;
-    }
-    return 2 * operations + casts > 3;
+/* Each copy must spare a few steps their narrow tiles. */
+static unsigned inputs_to_turn(const tn_program *program, const tn_tensor *output) {
+    enum { STEPS_FOR_A_COPY = 3 };
+    int steps = 0;
+    for (int i = 0; i < program->step_count; i++) steps += tn_step_arity(&program->steps[i]) > 0;
+    const unsigned inputs = steps < STEPS_FOR_A_COPY ? 0 : tn_inputs_to_turn(program, output);
+    return steps < STEPS_FOR_A_COPY * __builtin_popcount(inputs) ? 0 : inputs;
 }
 
 static TN_NOINLINE tn_status map_turned(const tn_program *program, unsigned inputs, int count,
@@ -205,7 +205,7 @@ tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *out
                      const int *results) {
     tn_status status;
     if (tn_cpu_map_flat(&status, program, count, outputs, results)) return status;
-    const unsigned crossing = has_many_steps(program) ? tn_inputs_to_turn(program, outputs[0]) : 0;
+    const unsigned crossing = inputs_to_turn(program, outputs[0]);
     return crossing ? map_turned(program, crossing, count, outputs, results)
                     : map_in_tiles(program, count, outputs, results);
 }

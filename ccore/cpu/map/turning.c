@@ -20,6 +20,10 @@ static int fastest_from_last(const tn_tensor *t) {
     return fastest;
 }
 
+int tn_fastest_axis(const tn_program *program, const tn_tensor *t) {
+    return program->ndim - 1 - fastest_from_last(t);
+}
+
 static bool is_long(const tn_tensor *t, int back) {
     return distance(t, back) < INT64_MAX && t->sizes[t->ndim - 1 - back] >= TN_SHORT_ROW;
 }

@@ -12,6 +12,9 @@ typedef struct {
     tn_tensor *copies[TN_MAX_OPERANDS];
 } tn_turned_program;
 
+/* Among the program's axes. */
+int tn_fastest_axis(const tn_program *program, const tn_tensor *t);
+
 /* The inputs that are worth copying into the order of `lead`, as a bit set. */
 unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead);
 

@@ -22,7 +22,6 @@
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
 enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
-enum { LONGEST_STACKED = 1024 };
 enum { LEAST_FOR_SHORT_SUMS = 64 }; /* Fewer terms would gain nothing for the accuracy they lose. */
 
 /* What one thread works in. */
@@ -331,13 +330,25 @@ static int largest_input(const tn_program *program) {
     return lead;
 }
 
+static bool is_better_stacked(const job *j, const tn_program *program) {
+    enum { LONGEST_STACKED = 1024, LONGEST_CROSSED = 8 };
+    const tn_iter *folded = &j->folded;
+    if (program->input_count < 2 || tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 ||
+        folded->sizes[0] > LONGEST_STACKED || folded->sizes[0] * folded->sizes[1] < 256)
+        return false;
+    /* An input that does not run along very short rows is quicker to read down them. */
+    for (int k = 0; folded->sizes[0] <= LONGEST_CROSSED && k < program->input_count; k++)
+        if (folded->strides[1][k] &&
+            folded->strides[0][k] != tn_itemsize(program->inputs[k]->dtype))
+            return false;
+    return true;
+}
+
 /* Rows run along the axis on which the largest input is faster, unless that one is short. Returns
  * whether they cross memory for that reason. */
 static bool choose_direction(job *j, const tn_program *program) {
     const int lead = largest_input(program);
-    j->cut = program->input_count > 1 && tn_iter_count(&j->kept, 0) == 1 && j->folded.ndim > 1 &&
-             j->folded.sizes[0] <= LONGEST_STACKED &&
-             j->folded.sizes[0] * j->folded.sizes[1] >= 256;
+    j->cut = is_better_stacked(j, program);
     j->along = true;
     if (j->cut) return false;
     if (j->kept.sizes[0] * j->folded.sizes[0] < 64) {
@@ -356,6 +367,12 @@ static bool choose_direction(job *j, const tn_program *program) {
     return crosses;
 }
 
+static bool is_any_or_all(const tn_program *program, int result, tn_fold fold, tn_dtype out_dtype) {
+    const tn_step *step = &program->steps[result];
+    return step->kind == TN_STEP_CAST && step->dtype == TN_UINT8 && out_dtype == TN_BOOL &&
+           program->steps[step->args[0]].dtype == TN_BOOL && !finds_position(fold);
+}
+
 /* A kernel takes the values before their last cast, if it can give the same result from them. */
 static void choose_kernel(job *j, const tn_program *program) {
     const tn_step *step = &program->steps[j->result];
@@ -368,8 +385,7 @@ static void choose_kernel(job *j, const tn_program *program) {
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);
         if (kernel && exact) j->kernel = kernel, j->result = step->args[0];
-    } else if (from == TN_BOOL && j->out_dtype == TN_BOOL && step->dtype == TN_UINT8 &&
-               !finds_position(j->fold)) {
+    } else if (is_any_or_all(program, j->result, j->fold, j->out_dtype)) {
         j->result = step->args[0];
         j->stops_early = true;
     } else if (from == TN_BOOL && step->dtype == TN_UINT8 && finds_position(j->fold) && j->along) {
@@ -514,8 +530,18 @@ static TN_NOINLINE tn_status reduce_several(const tn_program *program, int resul
                                             tn_fold fold, double divisor, tn_tensor *output) {
     const tn_tensor *lead = program->inputs[largest_input(program)];
     const unsigned crossing = tn_inputs_to_turn(program, lead);
-    if (!crossing) return reduce(program, result, axes, fold, divisor, output);
+    /* Tiles that run across the results span both axes, and can transpose. */
+    if (!crossing || !tn_has_axis(axes, tn_fastest_axis(program, lead)))
+        return reduce(program, result, axes, fold, divisor, output);
     tn_turned_program turned;
+    if (output->count == 1 && is_any_or_all(program, result, fold, output->dtype)) {
+        /* A corner often decides `any` or `all`, and then nothing is copied. */
+        turned.program = *program;
+        for (int d = 0; d < program->ndim; d++)
+            turned.program.sizes[d] = tn_min(program->sizes[d], 32);
+        TN_TRY(reduce(&turned.program, result, axes, fold, divisor, output));
+        if (*output->data == (fold == TN_FOLD_MAX)) return TN_OK;
+    }
     tn_status status = tn_turned_begin(&turned, program, crossing, lead);
     if (status == TN_OK) status = reduce(&turned.program, result, axes, fold, divisor, output);
     tn_turned_end(&turned);

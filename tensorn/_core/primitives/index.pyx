@@ -230,11 +230,13 @@ cdef inline bint is_integer_scalar(object key) noexcept:
     )
 
 
-# Other libraries' tensors have `__index__` whatever their shape.
+# Other libraries' tensors have `__index__` whatever their shape, and also if they are bools.
 cdef inline bint is_other_integer(object key) except -1:
     return (
         not isinstance(key, (cnp.ndarray, bool, np.bool_)) and hasattr(key, "__index__")
-        and (cnp.PyArray_IsAnyScalar(key) or not getattr(key, "ndim", 0))
+        and (cnp.PyArray_IsAnyScalar(key) or not (
+            getattr(key, "ndim", 0) or "bool" in str(getattr(key, "dtype", ""))
+        ))
     )
 
 

@@ -120,6 +120,7 @@ TN_INLINE void run_mixed(tn_op op, tn_dtype dtype, void *out, const void *const 
         FORM(TN_WIDE_RESULT | TN_WIDE_OPERAND(0))
         FORM(TN_WIDE_RESULT | TN_WIDE_OPERAND(1))
         FORM(TN_WIDE_OPERAND(1))
+#undef FORM
     default: mixed_turns(op, dtype, out, a, b, at, number, forms);
     }
     if (at < n)
