@@ -109,6 +109,9 @@ def isin(
     return asarray(_membership(wanted, known, invert))  # It is never a scalar, as in NumPy.
 
 
+_FEW, _MANY = 12, 4096  # So few values are quicker to compare with so many, one at a time.
+
+
 def _tested(test: Callable[..., Tensor], wanted: Tensor, least: int, *others: object) -> Tensor:
     blocks = blocks_of(wanted, least)
     if len(blocks) == 1:
@@ -132,6 +135,13 @@ def _is_flagged(wanted: Tensor, flags: Tensor, dtype: DType, low: int, invert: b
     return ~found if invert else found
 
 
+def _equals_any(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
+    found = wanted == known[0]
+    for each in known[1:]:
+        found |= wanted == each
+    return ~found if invert else found
+
+
 def _is_listed(wanted: Tensor, table: Tensor, invert: bool) -> Tensor:
     nearest = table[minimum(searchsorted(table, wanted), table.size - 1)]
     return nearest != wanted if invert else nearest == wanted
@@ -144,6 +154,8 @@ def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
     kind = kind_of(dtype)
     if kind == "f" and kind_of(wanted.dtype) in "iu" and kind_of(known.dtype) in "iu":
         return _tested(_is_exactly_in, wanted, 16 * known.size, known, invert)  # Not as float64.
+    if known.size <= _FEW and wanted.size >= _MANY and known.device.type == "cpu":
+        return _tested(_equals_any, wanted, 0, known.reshape(-1), invert)
     if kind in "iu" and known.device.type == "cpu":
         low, high = int(known.min()), int(known.max())
         # A flag for each value in the range is quicker.

@@ -208,6 +208,19 @@ def test_few_inputs_and_many_outputs_give_the_same_bits_on_any_threads(rng, rest
     assert len(results) == 1
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 4), (1, 5)])
+@pytest.mark.parametrize("stride", [(1, 1), (2, 2)])
+def test_a_batch_of_tiny_images(rng, size, stride):
+    operands = [random_values(rng, s, "float32") for s in ((7, 40, *size), (40, 40, 3, 3), (40,))]
+    options = {"stride": stride, "padding": (1, 1), "dilation": (1, 1), "groups": 1}
+    got = tn.conv2d(*map(tensor, operands), **options)
+    assert_sums(got, partial(conv2d, **options), operands, "float32")
+    options |= {"padding": (0, 1), "output_padding": (stride[0] - 1, 0)}
+    got = tn.conv_transpose2d(*map(tensor, operands), **options)
+    assert_sums(got, partial(conv_transpose2d, **options), operands, "float32")
+
+
 def test_a_wide_transposed_convolution(rng, backend):
     options = {"stride": (2, 2), "padding": (1, 1), "dilation": (1, 1), "groups": 2}
     options["output_padding"] = (0, 1)

@@ -148,3 +148,11 @@ def test_an_ignored_row_adds_nothing_whatever_made_its_logits(rng, wrap, padding
     of_w, of_v = tn.grad(wrap(loss), (0, 1))(w, v)
     np.testing.assert_allclose(host(of_w), rows.T @ errors @ v, atol=1e-12)
     np.testing.assert_allclose(host(of_v), errors.T @ rows @ w, atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 9])
+def test_a_matrix_times_a_batch(rng, columns):
+    w, x = rng.normal(size=(7, 6)), rng.normal(size=(2, 3, 6, columns))
+    g = rng.normal(size=(2, 3, 7, columns))
+    got = tn.grad(lambda w: ((w @ const(x)) * const(g)).sum())(const(w))
+    assert_matches(got, np.einsum("abik,abjk->ij", g, x), rtol=1e-12, atol=1e-12)

@@ -341,3 +341,22 @@ def test_picking_along_an_axis_whose_runs_lie_across_the_result(rng, dtype):
                 assert_matches(t, x)
                 with pytest.raises(IndexError):
                     t[..., np.append(picks, shape[-1])]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_picking_whole_matrices_in_any_layout(rng, dtype):
+    for _ in range(30):
+        shape = pick(rng, [(5, 40, 3), (4, 9, 8, 2), (6, 3, 2, 33)])
+        x = random_layout(rng, random_array(rng, shape, dtype))
+        key = pick(
+            rng, [rng.integers(-4, 4, 7), rng.random(shape[0]) < 0.5, rng.integers(4, size=(2, 1))]
+        )
+        t, want = tensor(x), np.array(x)
+        values = random_array(
+            rng, pick(rng, [(), (shape[-1],), (shape[-2], 1), x[key].shape]), dtype
+        )
+        with described(x, key, values):
+            assert_matches(t[key], want[key])
+            t[key] = want[key] = np.array(values, order="C")
+            assert_matches(t, want)

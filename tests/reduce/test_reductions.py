@@ -292,3 +292,13 @@ def test_the_first_true_and_the_first_false(rng, restore_threads, shape):
             for name in ("argmax", "argmin"):
                 for axis in (1, None):
                     assert_matches(getattr(tn, name)(any_bytes, axis), getattr(x, name)(axis))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "bfloat16", "float32", "float64"])
+def test_a_flat_position_among_short_rows(rng, dtype):
+    for _ in range(12):
+        x = random_array(rng, pick(rng, [(30_000, 3), (40, 70, 2), (3, 90, 37)]), dtype, True)
+        with described(x):
+            for name in ("argmax", "argmin"):
+                assert_matches(getattr(tn, name)(tensor(x, dtype)), getattr(precise(x), name)())

@@ -209,3 +209,18 @@ def test_isin_is_exact_across_signs():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         host(call())  # A GPU reports a bad index when it is waited for.
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float16", "bfloat16", "float32", "float64"])
+def test_the_usual_nan_keeps_its_bits(dtype):
+    x = rounded(np.array([2, np.nan, -1, np.nan]), dtype)
+    assert tn.sort(x).tobytes() == x[[2, 0, 1, 3]].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "complex128"])
+def test_many_elements_among_a_few(rng, dtype):
+    x = random_values(rng, (70, 71), dtype, True)
+    for count in (1, 3, 12):
+        known = rng.choice(x.ravel(), count)
+        for invert in (False, True):
+            assert_matches(tn.isin(x, known, invert=invert), np.isin(x, known, invert=invert))

@@ -284,6 +284,49 @@ static bool try_tiles(job *j, bool distinct) {
     return true;
 }
 
+/* Where the two fastest axes are not picked along, one offset serves a whole matrix. */
+static void move_slabs(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    job *j = context;
+    const tn_iter *iter = &j->iter;
+    const int64_t *cols = iter->strides[0], *rows = iter->strides[1];
+    tn_cursor outer;
+    tn_cursor_seek(&outer, iter, 2, begin);
+    for (int64_t offset; begin < end; begin++, tn_cursor_next(&outer, iter)) {
+        if (!read_offset(&offset, iter->data[OFFSETS] + outer.offset[OFFSETS], j->size, j->size)) {
+            j->wrong = true;
+            return;
+        }
+        const tn_block plain = {iter->data[PLAIN] + outer.offset[PLAIN], rows[PLAIN], cols[PLAIN]};
+        const tn_block picked = {iter->data[BASE] + outer.offset[BASE] + offset * j->stride,
+                                 rows[BASE], cols[BASE]};
+        tn_cpu_move(j->scatters ? picked : plain, j->scatters ? plain : picked, iter->sizes[1],
+                    iter->sizes[0], j->itemsize);
+    }
+}
+
+static bool try_slabs(job *j, bool distinct) {
+    const tn_iter *iter = &j->iter;
+    if (iter->ndim < 3 || iter->strides[0][OFFSETS] || iter->strides[1][OFFSETS] ||
+        iter->sizes[0] * iter->sizes[1] < 64)
+        return false;
+    const double nanoseconds = 0.1 * (double)(tn_iter_count(iter, 0) * j->itemsize);
+    tn_parallel_for(tn_iter_count(iter, 2),
+                    j->scatters && !distinct ? 1 : tn_threads_for(nanoseconds), move_slabs, j);
+    return true;
+}
+
+/* One value may be written in any order, so the axes that lead take that of the memory. */
+static void order_for_filling(tn_iter *iter) {
+    for (int d = 0; d < iter->ndim && !iter->strides[d][PLAIN] && !iter->strides[d][OFFSETS]; d++) {
+        int64_t *stride = &iter->strides[d][BASE];
+        if (*stride < 0) iter->data[BASE] += (iter->sizes[d] - 1) * *stride, *stride = -*stride;
+        int to = d;
+        while (to && iter->strides[to - 1][BASE] > *stride) to--;
+        tn_iter_move_axis(iter, to, d);
+    }
+}
+
 /* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
 static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
 
@@ -295,11 +338,13 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     tn_iter *iter = &j->iter;
     tn_iter_init(iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
                  (const tn_tensor *[]){plain, base, offsets});
+    if (j->scatters) order_for_filling(iter);
     tn_iter_merge(iter, 1);
     if (try_tiles(j, distinct)) return;
     const int64_t *steps = iter->strides[0];
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
                        steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
+    if (!joins && try_slabs(j, distinct)) return;
     const bool is_narrow = iter->ndim > 1 && steps[OFFSETS] && iter->sizes[0] <= 16 &&
                            !iter->strides[1][OFFSETS] && iter->sizes[1] >= 16 &&
                            !collides(iter->strides[1][BASE]) && !collides(iter->strides[1][PLAIN]);

@@ -333,9 +333,11 @@ static int largest_input(const tn_program *program) {
 static bool is_better_stacked(const job *j, const tn_program *program) {
     enum { LONGEST_STACKED = 1024, LONGEST_CROSSED = 8 };
     const tn_iter *folded = &j->folded;
-    if (program->input_count < 2 || tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 ||
-        folded->sizes[0] > LONGEST_STACKED || folded->sizes[0] * folded->sizes[1] < 256)
+    if (tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 || folded->sizes[0] > LONGEST_STACKED ||
+        folded->sizes[0] * folded->sizes[1] < 256)
         return false;
+    if (finds_position(j->fold)) return true;
+    if (program->input_count < 2) return false;
     /* An input that does not run along very short rows is quicker to read down them. */
     for (int k = 0; folded->sizes[0] <= LONGEST_CROSSED && k < program->input_count; k++)
         if (folded->strides[1][k] &&

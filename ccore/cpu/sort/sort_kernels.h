@@ -33,7 +33,7 @@ typedef struct {
 } tn_key_kernels;
 
 typedef struct {
-    /* Returns whether it met a negative zero or a NaN, whose bits no key keeps. */
+    /* Returns whether it met a negative zero or an unusual NaN, whose bits no key keeps. */
     bool (*encode)(void *keys, const void *elements, int64_t n, const tn_sort_format *format);
     void (*decode)(void *elements, const void *keys, int64_t n, const tn_sort_format *format);
     tn_key_kernels narrow, wide;

@@ -150,6 +150,10 @@ static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
 tn_status tn_convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
     const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
     if (windows->convolve_transposed) return windows->convolve_transposed(c);
+    /* From one pixel, each output has one tap. */
+    if (c->x->sizes[2] * c->x->sizes[3] == 1 && c->x->count >= 256 &&
+        c->weight->sizes[3] * c->weight->sizes[4] <= 64)
+        return convolve_phases(c, true);
     TN_TRY(turning_pays(c) ? convolve_turned(c) : convolve_sorted_phases(c));
     if (!tn_is_inexact(weight->dtype)) return TN_OK;
     bool finite = false;

@@ -89,13 +89,21 @@ TN_INLINE void copy_bytes(char *dst, const char *src, int64_t nbytes) {
     if (nbytes) tn_store_bytes(dst, tn_load_bytes(src, nbytes), nbytes);
 }
 
-TN_INLINE void fill(char *dst, const char *element, int64_t n, int size) {
+TN_INLINE vu64 repeated(const char *element, int size) {
     uint64_t words[2] = {0, 0};
     memcpy(words, element, (size_t)size);
+    if (size == 1) return (vu64)tn_splat_u8((uint8_t)words[0]);
+    if (size == 2) return (vu64)tn_splat_u16((uint16_t)words[0]);
+    if (size == 4) return (vu64)tn_splat_u32((uint32_t)words[0]);
+    if (size == 8) return tn_splat_u64(words[0]);
     vu64 pattern = {0};
-    if (size < 8) words[0] *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
 #pragma GCC unroll 8
-    for (int i = 0; i < TN_LANES(uint64_t); i++) pattern[i] = words[size == 16 && i % 2];
+    for (int i = 0; i < TN_LANES(uint64_t); i++) pattern[i] = words[i % 2];
+    return pattern;
+}
+
+TN_INLINE void fill(char *dst, const char *element, int64_t n, int size) {
+    const vu64 pattern = repeated(element, size);
     for (n *= size; n >= TN_VBYTES; n -= TN_VBYTES, dst += TN_VBYTES) tn_store_u64(dst, pattern);
     if (n) tn_store_bytes(dst, (vu8)pattern, n);
 }
@@ -175,13 +183,16 @@ TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int 
         transpose(dst, src, rows, cols, size);
         return;
     }
+    if (dense && !src.col_stride) {
+        for (int64_t r = 0; r < rows; r++)
+            fill(dst.data + r * dst.row_stride, src.data + r * src.row_stride, cols, size);
+        return;
+    }
     for (int64_t r = 0; r < rows; r++) {
         char *to = dst.data + r * dst.row_stride;
         const char *from = src.data + r * src.row_stride;
         if (dense && src.col_stride == size)
             copy_bytes(to, from, cols * size);
-        else if (dense && src.col_stride == 0)
-            fill(to, from, cols, size);
         else if (dense && src.col_stride == -size)
             reverse(to, from, cols, size);
         else if (dense)

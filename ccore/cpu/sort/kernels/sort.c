@@ -3,11 +3,14 @@
 #include "cpu/sort/sort_kernels.h"
 
 /* tn_key_of in the keys' own width, so that the loops vectorise well; and its inverse, except that
- * a key knows neither a zero's sign nor which NaN it was. */
+ * a key knows neither a zero's sign nor which NaN it was, and gives the usual ones. */
+
+static inline uint64_t usual_nan(tn_key_coding c) { return c.top + (c.top & -c.top) / 2; }
 
 #define CODERS(bytes, Element, Key)                                                               \
     static bool encode_##bytes(Key *keys, const Element *x, int64_t n, const tn_sort_format *f) { \
         const Key sign = (Key)f->coding.sign, top = (Key)f->coding.top, flip = (Key)f->flip;      \
+        const Key usual = (Key)usual_nan(f->coding);                                              \
         Key lossy = 0;                                                                            \
         if (bytes == 1 && f->coding.kind == TN_KIND_BOOL) {                                       \
             SIMD() for (int64_t i = 0; i < n; i++) keys[i] = (x[i] != 0) ^ flip;                  \
@@ -19,17 +22,20 @@
                 const Key negative = -(Key)(bits != magnitude);                                   \
                 const Key offset = (magnitude ^ negative) - negative;                             \
                 keys[i] = (sign + ((offset & ~nan) | ((top + 1) & nan))) ^ flip;                  \
-                lossy |= bits & -(Key)(magnitude - 1 >= top);                                     \
+                lossy |= bits & -(Key)(magnitude - 1 >= top) & -(Key)(bits != usual);             \
             }                                                                                     \
         }                                                                                         \
         return lossy;                                                                             \
     }                                                                                             \
     static void decode_##bytes(Element *x, const Key *keys, int64_t n, const tn_sort_format *f) { \
         const Key sign = (Key)f->coding.sign, flip = (Key)f->flip;                                \
-        const Key floats = -(Key)(f->coding.kind == TN_KIND_FLOAT);                               \
+        const Key floats = -(Key)(f->coding.kind == TN_KIND_FLOAT),                               \
+                  nan = (Key)tn_nan_key(f->coding);                                               \
+        const Key quieting = (Key)(usual_nan(f->coding) - f->coding.top - 1) & floats;            \
         SIMD() for (int64_t i = 0; i < n; i++) {                                                  \
             const Key key = keys[i] ^ flip, negative = -(Key)(key < sign) & floats;               \
-            x[i] = (Element)((((key - sign) ^ negative) - negative) | (sign & negative));         \
+            const Key offset = key - sign + (quieting & -(Key)(key == nan));                      \
+            x[i] = (Element)(((offset ^ negative) - negative) | (sign & negative));               \
         }                                                                                         \
     }
 #define PRAGMA(text) _Pragma(#text)

@@ -43,6 +43,8 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
     output = step.save(result, relu is not None)
     a_is_vector, b_is_vector, b_is_matrix = a.ndim == 1, b.ndim == 1, b.ndim <= 2
     by_columns = _is_by_columns(a), _is_by_columns(b)
+    # Summing over the batch takes copies, which should be smaller than a gradient for each item.
+    folds_batch = a.ndim == 2 < b.ndim and b.shape[-1] * sum(a.shape) < a.size
 
     def as_matrices(t: Tensor) -> Tensor:
         t = t[..., None] if b_is_vector else t
@@ -57,7 +59,10 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
         of_a = of_b = None
         if needs[0]:
             b = without_dead(right()[:, None] if b_is_vector else right(), live, -2)
-            of_a = _product(g, b.mT, scale, by_columns[0])
+            if folds_batch:
+                of_a = _product(as_rows(g.mT).mT, as_rows(b.mT), scale, by_columns[0])
+            else:
+                of_a = _product(g, b.mT, scale, by_columns[0])
         if needs[1]:
             a = without_dead(left()[None] if a_is_vector else left(), live, -1)
             if b_is_matrix:
