@@ -302,3 +302,13 @@ def test_a_flat_position_among_short_rows(rng, dtype):
         with described(x):
             for name in ("argmax", "argmin"):
                 assert_matches(getattr(tn, name)(tensor(x, dtype)), getattr(precise(x), name)())
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", ["sum", "max", "argmin", "any", "mean"])
+def test_many_results_of_permuted_axes(rng, name):
+    for _ in range(10):
+        x = rng.integers(-2, 3, (9, 20, 30, 3)).astype("float32").transpose(rng.permutation(4))
+        axis = int(rng.integers(4))
+        with described(x, axis):
+            assert_matches(getattr(tn, name)(x, axis), getattr(x, name)(axis), rtol=1e-6)

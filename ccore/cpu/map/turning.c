@@ -49,7 +49,7 @@ unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead) {
     return inputs;
 }
 
-static tn_status copy_in_order(tn_tensor **copy, const tn_tensor *t, const tn_tensor *lead) {
+tn_status tn_new_in_order(tn_tensor **out, const tn_tensor *t, const tn_tensor *lead) {
     int order[TN_MAX_DIMS];
     for (int axis = 0, last = t->ndim - 1; axis < t->ndim; axis++) {
         int at = axis;
@@ -57,13 +57,16 @@ static tn_status copy_in_order(tn_tensor **copy, const tn_tensor *t, const tn_te
             order[at] = order[at - 1];
         order[at] = axis;
     }
-    TN_TRY(tn_tensor_new_beside(copy, t, t->dtype, t->ndim, t->sizes, order));
+    return tn_tensor_new_beside(out, t, t->dtype, t->ndim, t->sizes, order);
+}
+
+tn_status tn_turn_into(tn_tensor *copy, const tn_tensor *t) {
     tn_program moving;
     moving.ndim = t->ndim, moving.step_count = moving.input_count = 1;
     tn_copy_sizes(moving.sizes, t->sizes, t->ndim);
     moving.inputs[0] = t;
     moving.steps[0] = (tn_step){.kind = TN_STEP_INPUT, .dtype = t->dtype};
-    return tn_cpu_map(&moving, 1, copy, &(int){0});
+    return tn_cpu_map(&moving, 1, &copy, &(int){0});
 }
 
 tn_status tn_turned_begin(tn_turned_program *turned, const tn_program *program, unsigned inputs,
@@ -73,7 +76,8 @@ tn_status tn_turned_begin(tn_turned_program *turned, const tn_program *program, 
         const tn_tensor **input = &turned->program.inputs[__builtin_ctz(inputs)];
         tn_tensor **copy = &turned->copies[turned->count++];
         *copy = NULL;
-        TN_TRY(copy_in_order(copy, *input, lead));
+        TN_TRY(tn_new_in_order(copy, *input, lead));
+        TN_TRY(tn_turn_into(*copy, *input));
         *input = *copy;
     }
     return TN_OK;

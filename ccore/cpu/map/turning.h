@@ -15,6 +15,12 @@ typedef struct {
 /* Among the program's axes. */
 int tn_fastest_axis(const tn_program *program, const tn_tensor *t);
 
+/* Uninitialised and like `t`, with its axes in the order of `lead`. */
+tn_status tn_new_in_order(tn_tensor **out, const tn_tensor *t, const tn_tensor *lead);
+
+/* Copies to a tensor of the same shape and dtype. */
+tn_status tn_turn_into(tn_tensor *copy, const tn_tensor *t);
+
 /* The inputs that are worth copying into the order of `lead`, as a bit set. */
 unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead);
 

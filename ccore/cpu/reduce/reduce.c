@@ -550,8 +550,25 @@ static TN_NOINLINE tn_status reduce_several(const tn_program *program, int resul
     return status;
 }
 
+/* Whether tiles would be narrow, because the results do not lie as the input's kept axes do. */
+static bool crosses_results(const tn_program *program, tn_axes axes, const tn_tensor *output) {
+    enum { LEAST_RESULTS = 1024, WIDE_TILE = 128 };
+    if (output->count < LEAST_RESULTS || program->input_count != 1) return false;
+    const int axis = tn_fastest_axis(program, program->inputs[0]);
+    return !tn_has_axis(axes, axis) && program->sizes[axis] < WIDE_TILE &&
+           axis != tn_fastest_axis(program, output);
+}
+
 tn_status tn_cpu_reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
                         double divisor, tn_tensor *output) {
-    return (program->input_count > 1 ? reduce_several : reduce)(program, result, axes, fold,
-                                                                divisor, output);
+    if (program->input_count > 1)
+        return reduce_several(program, result, axes, fold, divisor, output);
+    if (!crosses_results(program, axes, output))
+        return reduce(program, result, axes, fold, divisor, output);
+    tn_tensor *turned;
+    TN_TRY(tn_new_in_order(&turned, output, program->inputs[0]));
+    tn_status status = reduce(program, result, axes, fold, divisor, turned);
+    if (status == TN_OK) status = tn_turn_into(output, turned);
+    tn_tensor_release(turned);
+    return status;
 }
