@@ -136,6 +136,7 @@ def _is_flagged(wanted: Tensor, flags: Tensor, dtype: DType, low: int, invert: b
 
 
 def _equals_any(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
+    wanted = wanted.contiguous()
     found = wanted == known[0]
     for each in known[1:]:
         found |= wanted == each
@@ -154,7 +155,8 @@ def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
     kind = kind_of(dtype)
     if kind == "f" and kind_of(wanted.dtype) in "iu" and kind_of(known.dtype) in "iu":
         return _tested(_is_exactly_in, wanted, 16 * known.size, known, invert)  # Not as float64.
-    if known.size <= _FEW and wanted.size >= _MANY and known.device.type == "cpu":
+    few = _FEW // 3 if kind in "iu" else _FEW  # Integers have the flags below.
+    if known.size <= few and wanted.size >= _MANY and known.device.type == "cpu":
         return _tested(_equals_any, wanted, 0, known.reshape(-1), invert)
     if kind in "iu" and known.device.type == "cpu":
         low, high = int(known.min()), int(known.max())

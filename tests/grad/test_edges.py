@@ -156,3 +156,9 @@ def test_a_matrix_times_a_batch(rng, columns):
     g = rng.normal(size=(2, 3, 7, columns))
     got = tn.grad(lambda w: ((w @ const(x)) * const(g)).sum())(const(w))
     assert_matches(got, np.einsum("abik,abjk->ij", g, x), rtol=1e-12, atol=1e-12)
+    chosen = rng.random(g.shape) < 0.5
+    chosen[0, 0] = False
+    want = np.einsum("abik,abjk->ij", chosen, x)
+    x[0, 0, 0] = nan
+    got = tn.grad(lambda w: tn.where(chosen, w @ const(x), 0).sum())(const(w))
+    assert_matches(got, want, rtol=1e-12, atol=1e-12)

@@ -518,7 +518,7 @@ static bool lanes_pay(const tn_convolution *c) {
     if (last || (w->sizes[1] >= 16 && w->strides[1] == 1)) return pixels >= 32;
     if (w->sizes[1] < 16) return false;
     /* Each tiny image would take a pass over the weights, with most lanes idle. */
-    if (image <= 12 && y->sizes[0] >= 3) return true;
+    if (image <= 12 && y->sizes[0] >= 3 && !tn_is_pointwise(c)) return true;
     if (pixels < 128) return false;
     if (c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(w)) return true;
     const int64_t taps = w->sizes[3] * w->sizes[4];

@@ -336,8 +336,11 @@ static bool is_better_stacked(const job *j, const tn_program *program) {
     if (tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 || folded->sizes[0] > LONGEST_STACKED ||
         folded->sizes[0] * folded->sizes[1] < 256)
         return false;
+    if (program->input_count < 2)
+        return finds_position(j->fold) &&
+               (folded->sizes[0] < TN_SHORT_ROW ||
+                folded->strides[0][0] != tn_itemsize(program->inputs[0]->dtype));
     if (finds_position(j->fold)) return true;
-    if (program->input_count < 2) return false;
     /* An input that does not run along very short rows is quicker to read down them. */
     for (int k = 0; folded->sizes[0] <= LONGEST_CROSSED && k < program->input_count; k++)
         if (folded->strides[1][k] &&
@@ -443,8 +446,9 @@ static void plan_steps(job *j, const tn_program *program, bool crosses) {
     for (int k = 0; k < inputs; k++) layout[k] = tile_of(j, NULL, k);
     const int64_t rows = j->along && !j->cut ? j->kept.sizes[0] : j->folded.sizes[j->cut];
     const int64_t cols = (j->along ? &j->folded : &j->kept)->sizes[0];
-    /* The kernels take a row at a time, so only a step before them gains from packing. */
-    const bool packed = program->steps[j->result].kind != TN_STEP_INPUT &&
+    /* The kernels take a row at a time, so only a stack or a step before them gains from packing.
+     */
+    const bool packed = (j->cut || program->steps[j->result].kind != TN_STEP_INPUT) &&
                         tn_tile_packs(layout, inputs, rows, cols);
     tn_tile_prepare(&j->plan, program,
                     &(tn_tiling){.layout = layout,

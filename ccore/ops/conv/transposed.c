@@ -144,16 +144,19 @@ static tn_status sums_to_finite(bool *finite, const tn_tensor *t) {
     return TN_OK;
 }
 
+/* From one pixel, each output has one tap. A call for each pays with many images and channels. */
+static bool is_better_by_taps(const tn_convolution *c) {
+    const int64_t *x = c->x->sizes, *w = c->weight->sizes;
+    return x[2] * x[3] == 1 && x[0] >= 4 && w[1] >= 16 && w[2] >= 16 && w[3] * w[4] <= 64;
+}
+
 /* Phases multiply weights by zeros beyond the image, terms that a transposed convolution does not
  * have. They matter only if a weight is not finite, which shows in the weights and in the result,
  * so the smaller is searched. */
 tn_status tn_convolve_transposed(const tn_convolution *c, const tn_tensor *weight) {
     const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
     if (windows->convolve_transposed) return windows->convolve_transposed(c);
-    /* From one pixel, each output has one tap. */
-    if (c->x->sizes[2] * c->x->sizes[3] == 1 && c->x->count >= 256 &&
-        c->weight->sizes[3] * c->weight->sizes[4] <= 64)
-        return convolve_phases(c, true);
+    if (is_better_by_taps(c)) return convolve_phases(c, true);
     TN_TRY(turning_pays(c) ? convolve_turned(c) : convolve_sorted_phases(c));
     if (!tn_is_inexact(weight->dtype)) return TN_OK;
     bool finite = false;

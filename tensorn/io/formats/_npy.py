@@ -63,7 +63,7 @@ def measure(take: Callable[[int], bytes]) -> tuple[bytes, int | None]:
     descr, _, shape = _parse(head[first:])
     try:
         dtype = np.lib.format.descr_to_dtype(descr)
-    except (TypeError, ValueError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError, IndexError):
         return head, None
     count = _limits.count_elements(shape, UNNAMED)
     return head, None if dtype.hasobject else count * dtype.itemsize

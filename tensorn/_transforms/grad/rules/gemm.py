@@ -73,7 +73,8 @@ def _matmul(step: Step, a: Tensor, b: Tensor, op: str, dtype: Any, scale: Any, r
     def reach(live: Tensor) -> list[Any]:
         live = as_matrices(live)
         columns = (as_rows(live) if b_is_matrix else live).sum(-2, keepdims=True)
-        return shaped(live.sum(-1, keepdims=True), columns)
+        rows = as_rows(live.mT).sum(0)[:, None] if folds_batch else live.sum(-1, keepdims=True)
+        return shaped(rows, columns)
 
     step.guard(reach, NOT_FINITE, wants_live=True)
     return result, backward
