@@ -132,8 +132,8 @@ static tn_block tile_of(const job *j, char *data, int operand) {
     return j->along ? (tn_block){data, kept, folded} : (tn_block){data, folded, kept};
 }
 
-static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows, int64_t cols,
-                      int64_t position) {
+TN_INLINE void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t rows,
+                         int64_t cols, int64_t position) {
     const tn_fold_kernel kernel = j->kernel;
     if (value.col_stride || cols == 1) {
         kernel(acc, value.data, value.row_stride, rows, cols, position);
@@ -154,8 +154,8 @@ static void fold_tile(const job *j, tn_accumulators acc, tn_block value, int64_t
     }
 }
 
-static void fold_stack(const job *j, tn_accumulators acc, tn_block value, int64_t rows,
-                       int64_t cols, int64_t position) {
+static TN_NOINLINE void fold_stack(const job *j, tn_accumulators acc, tn_block value, int64_t rows,
+                                   int64_t cols, int64_t position) {
     if (value.row_stride == cols * value.col_stride) cols *= rows, rows = 1;
     for (int64_t r = 0; r < rows; r++, value.data += value.row_stride)
         fold_tile(j, acc, value, 1, cols, position + r * cols);
@@ -190,7 +190,10 @@ static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *
             tile->inputs[k].data = data[k] + outer.offset[k] + at * folded->strides[j->cut][k];
         if ((at += depth) == length) at = 0, tn_cursor_next(&outer, folded);
         tn_tile_run(tile, rows, cols);
-        (j->cut ? fold_stack : fold_tile)(j, acc, *tile->values[j->result], rows, cols, position);
+        if (j->cut)
+            fold_stack(j, acc, *tile->values[j->result], rows, cols, position);
+        else
+            fold_tile(j, acc, *tile->values[j->result], rows, cols, position);
         position += depth * each;
         if (j->stops_early && all_decided(j, acc.values, count)) {
             if (j->one_group && !(chunk && finds_position(j->fold)))
