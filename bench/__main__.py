@@ -10,6 +10,7 @@ The exit status is 1 if a result is wrong or a library fails, whatever the times
 """
 
 import argparse
+import os
 import signal
 import sys
 from contextlib import closing
@@ -110,6 +111,7 @@ def main() -> int:
         print("\n".join([*(case.key for case in cases), *studies]))
         return 0
 
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # It would hold every library to older kernels.
     if options.avx2:
         avx2_only.hold_children()
     run = results.start(options.device, options.odd)
