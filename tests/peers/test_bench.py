@@ -36,8 +36,10 @@ def test_runs_add_up_to_tables_and_a_chart(tmp_path: Path) -> None:
     assert list(results.by_group(run)["tiny"]) == ["add", "exp", "slice"]
     assert "tiny" in "".join(ElementTree.parse(chart).getroot().itertext())
 
-    page = document.rewrite(PAGE.read_text(), run)
-    assert f"| {run['rows']['tiny/exp']['ratio']:.2f} |" in page
+    name = f"{document.kind_of(run)} tiny".strip()  # The kind depends on this CPU.
+    page = document.rewrite(f"<!-- figures: {name} -->\n<!-- end -->", run)
+    (line,) = (line for line in page.splitlines() if line.startswith("| exp |"))
+    assert f"| {run['rows']['tiny/exp']['ratio']:.2f} |" in line
 
 
 def blocks_of(page: str) -> dict[str, str]:
