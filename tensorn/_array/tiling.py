@@ -8,7 +8,7 @@ from typing import Any
 from tensorn._array.blocks import LONG_RUN
 from tensorn._array.creation import arange
 from tensorn._array.dtypes import int64
-from tensorn._array.selection import as_integers, diff
+from tensorn._array.selection import as_integers, count_nonzero, diff
 from tensorn._array.shaping import along, broadcast_arrays, expand_dims
 from tensorn._core.arguments import as_axis, as_shape
 from tensorn._core.dispatch import asarray, concat
@@ -23,6 +23,7 @@ from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, Shape
 
 _FEW, _MOST_GATHERED = 4096, 65536  # Elements.
+_SPARSE = 8  # With so many counts to each that is not 0, it pays to drop the others first.
 
 
 def _stretched(t: Tensor, axis: int, count: int, at: int) -> Tensor:
@@ -41,7 +42,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
     if axis is None:
         t, axis = t.reshape(-1), 0
     axis = as_axis(axis, t.ndim, "repeat")
-    if (found := short.repeat(t, repeats, axis)) is not None:
+    may_be_sparse = type(repeats) is not int and t.ndim == 1 and t.size > _FEW
+    if not may_be_sparse and (found := short.repeat(t, repeats, axis)) is not None:
         return found
     if type(repeats) is int and 0 <= repeats < 2**31:
         return _stretched(t, axis, repeats, axis + 1)
@@ -51,6 +53,9 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {t.shape}"
         )
     if t.device.type == "cpu" and (t.size <= _MOST_GATHERED or t.size == counts.size):
+        if counts.size > _FEW and count_nonzero(counts) * _SPARSE <= counts.size:
+            used = flatnonzero(counts)
+            t, counts = t[along(axis, used)], counts[used]
         found = short.repeat(t.contiguous(), counts.contiguous(), axis)
         if found is not None:
             return found

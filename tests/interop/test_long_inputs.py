@@ -101,6 +101,19 @@ def test_many_repeats(rng):
     assert_matches(tn.repeat(x, counts), np.repeat(x, counts))
 
 
+@pytest.mark.parametrize("used", [0, 1, 2, 300])
+@pytest.mark.parametrize("shape", [(9001,), (9001, 3)])
+def test_repeats_that_are_mostly_zero(shape, used, rng):
+    x, counts = rng.random(shape), np.zeros(9001, "int64")
+    counts[rng.choice(9001, used, replace=False)] = rng.integers(1, 9, used)
+    assert_matches(tn.repeat(x, counts, 0), np.repeat(x, counts, 0))
+    got = tn.grad(lambda x: tn.repeat(x, counts, 0).sum())(tensor(x))
+    assert_matches(got, (counts + 0 * x.T).T)
+    counts[77] = -1
+    with pytest.raises(ValueError, match="must not be negative"):
+        tn.repeat(x, counts, 0)
+
+
 @pytest.mark.any_device
 @pytest.mark.parametrize("places", [[9, 5], [0, 0, -1], [100_000, 7, 100_000]])
 def test_a_few_insertions_in_a_long_axis(places, rng):
