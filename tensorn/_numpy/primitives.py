@@ -3,7 +3,7 @@
 On a GPU, and for an operand that is differentiated, their callers take the composition.
 """
 
-from tensorn._array.dtypes import float32, float64, int64
+from tensorn._array.dtypes import float32, float64, int64, uint64
 from tensorn._core.dispatch import Primitive
 from tensorn._core.operands import are_plain, kind_of
 from tensorn._core.primitives.writes import empty
@@ -13,8 +13,8 @@ from tensorn._typing import DType
 
 
 def can_fold(name: str, values: Tensor, *others: Tensor) -> bool:
-    dtype = values.dtype
-    fits = kind_of(dtype) in "if" or (kind_of(dtype) == "u" and dtype.itemsize < 8)
+    kind = kind_of(values.dtype)
+    fits = kind in "if" or (kind == "u" and (values.itemsize < 8 or name == "add"))
     return name in FOLDS and fits and are_plain(values, *others)
 
 
@@ -23,6 +23,8 @@ def _wide(t: Tensor) -> DType:
 
 
 def _dense(t: Tensor, dtype: DType) -> Tensor:
+    if t.dtype is uint64:  # Its sums wrap as those of int64 do.
+        t = t.view(int64)
     return t.astype(dtype, copy=False).contiguous()
 
 

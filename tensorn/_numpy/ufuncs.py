@@ -356,6 +356,11 @@ def reduceat(
     if can_fold(f.__name__, t, starts):
         totals = apply(FOLD_RUNS, (t.swapaxes(0, -1), starts), (f.__name__,)).swapaxes(0, -1)
         return delivered(totals.swapaxes(0, axis), out)
+    if f.__name__ == "add" and kind(t) == "c" and can_fold("add", t.real, starts):
+        totals = tn.empty((starts.size, *t.shape[1:]), t.dtype)
+        for part, into in (t.real, totals.real), (t.imag, totals.imag):
+            reduceat(f, part, starts, out=into)
+        return delivered(totals.swapaxes(0, axis), out)
     if ((starts < 0) | (starts >= len(t))).any():
         raise IndexError(f"{op}: an index is out of bounds for an axis of size {len(t)}")
     if 0 < starts.size * _LONG_RUN <= t.size:
