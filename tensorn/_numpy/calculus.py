@@ -20,6 +20,7 @@ from tensorn._typing import ArrayLike, Axes
 def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
     """The slope of the parabola through each point and its neighbours."""
     f, result = t.swapaxes(0, axis), tn.empty_like(t)
+    shares: tuple[Any, Any] = (0.5, 0.5)  # Of each outer gap, in the span of three samples.
     if type(spacing) not in NUMBERS and (spacing := inexact(among(spacing, f))).ndim:
         if spacing.shape != f.shape[:1]:
             raise ValueError(f"gradient: coordinates {spacing.shape} do not fit {len(f)} samples")
@@ -29,15 +30,25 @@ def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
         if t.device.type == "cpu" and even:
             return _derivative(t, axis, gaps[0].reshape(()), edge_order)
         slopes, spans = tn.diff(f, axis=0) / gaps, gaps[:-1] + gaps[1:]
-        middle = (slopes[:-1] * gaps[1:] + slopes[1:] * gaps[:-1]) / spans
-        if t.device.type != "cpu":  # Asking would wait for it.
+        before, after = gaps[:-1], gaps[1:]
+        middle = (slopes[:-1] * after + slopes[1:] * before) / spans
+        if t.device.type != "cpu" or tn.isnan(middle).any():  # A GPU is not waited for.
+            # An infinite sample is in both slopes, where it would cancel itself.
+            back, ahead = after / before, before / after
+            weighed = (f[2:] * ahead + f[1:-1] * (back - ahead) - f[:-2] * back) / spans
+            middle = tn.where(middle == middle, middle, weighed)
             middle = tn.where(even, (f[2:] - f[:-2]) / spans, middle)
-        first, last = slopes[:1], slopes[-1:]
+        starts, ends = slopes[:2], slopes[-2:]
+        if edge_order == 2:
+            shares = gaps[:1] / spans[:1], gaps[-1:] / spans[-1:]
     else:
         middle = (f[2:] - f[:-2]) / (2.0 * spacing)
-        first, last = (f[1:2] - f[:1]) / spacing, (f[-1:] - f[-2:-1]) / spacing
-    if edge_order == 2:  # A parabola's slopes at two points average to that of their chord.
-        first, last = 2 * first - middle[:1], 2 * last - middle[-1:]
+        n = edge_order
+        starts, ends = (f[1 : n + 1] - f[:n]) / spacing, (f[-n:] - f[-n - 1 : -1]) / spacing
+    first, last = starts[:1], ends[-1:]
+    if edge_order == 2:  # A chord has the parabola's slope halfway along it.
+        first = first + (first - starts[1:]) * shares[0]
+        last = last + (last - ends[:1]) * shares[1]
     tn.concat([first, middle, last], out=result.swapaxes(0, axis))
     return result
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from gradient_support import check_gradient
-from support import DEVICE, described, host, pick, tensor
+from support import DEVICE, assert_matches, described, host, pick, tensor
 
 import tensorn as tn
 from tensorn._core.dispatch import Tracer, apply, trace
@@ -76,6 +76,28 @@ def test_methods_of_ufuncs(rng, name):
             with np.errstate(all="ignore"):
                 theirs.at(want, places, x[1])
             np.testing.assert_allclose(got.numpy(), want, **tolerance)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_sums_of_complex_runs(rng, dtype):
+    x = (rng.integers(-99, 99, (3, 50)) + 1j * rng.integers(-99, 99, (3, 50))).astype(dtype)
+    x[1, 4] = complex(1, np.inf)
+    for axis, starts in [(1, [0, 3, 3, 40, 20]), (0, [1, 0]), (-1, np.zeros(0, int))]:
+        got, want = tn.add.reduceat(x, starts, axis), np.add.reduceat(x, starts, axis)
+        np.testing.assert_array_equal(got.numpy(), want, strict=True)
+
+
+@pytest.mark.once
+@pytest.mark.any_device
+@pytest.mark.parametrize("edge_order", [1, 2])
+@pytest.mark.parametrize("spacing", [0.5, [0, 2, 4, 6, 8, 10], [0, 1, 3, 7, 8, 13]], ids=str)
+def test_finite_differences_beside_an_infinity(rng, spacing, edge_order):
+    x = rng.standard_normal((12, 6))
+    x[range(12), [*range(6)] * 2] = [np.inf] * 6 + [-np.inf] * 6
+    want = np.gradient(x, spacing, axis=1, edge_order=edge_order)
+    got = tn.gradient(tensor(x), spacing, axis=1, edge_order=edge_order)
+    assert_matches(got, want, rtol=1e-9)
 
 
 @pytest.mark.once
