@@ -110,7 +110,7 @@ def test_pooling_of_long_rows(kernel, stride, padding, dtype, rng):
     maxima, indices = tn.max_pool2d(tensor(x), kernel, stride, padding, return_indices=True)
     assert_matches(maxima, cells.max(-1), dtype)
     assert_matches(
-        indices, np.take_along_axis(places, cells.argmax(-1)[..., None])[..., 0], "int64"
+        indices, np.take_along_axis(places, cells.argmax(-1)[..., None], -1)[..., 0], "int64"
     )
     x = rng.integers(-9, 9, x.shape).astype(dtype)
     means = tn.avg_pool2d(x, kernel, stride, padding, count_include_pad=False)
