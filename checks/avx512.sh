@@ -17,10 +17,11 @@ replace cpu/gemm/kernels/gemm_f32.c '__asm__("vdpbf16ps.*' \
     'sum = dot_pairs(sum, tn_splat_u32(pair), (vu32)y);'
 replace cpu/shared/isa.c 'tn_has_byte_dots = .*' '(void)dots, (void)supports_byte_dots;'
 replace cpu/simd/byte_dots.h '__asm__("vpdpbusd.*' '(void)x, (void)y;'
+replace cpu/quant/kernels/byte_lanes.h '__asm__("vpdpbusd.*' '(void)w, (void)x;'
 replace cpu/conv/kernels/lanes.c '__asm__("vdpbf16ps.*' \
     'sum = dot_pairs(sum, (vu32)x, (vu32)weight);'
 replace cpu/gemm/kernels/gemm_u32.c '__asm__("" : "+v"(sum));' ''
-replace cpu/gemm/kernels/gemm_lanes.h '__asm__("" : "+v"(x));' ''
+replace cpu/simd/simd.h '__asm__("" : "+v"(x));' ''
 
 step "Building"
 cd "$WORK/ccore"
