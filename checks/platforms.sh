@@ -43,9 +43,12 @@ for check in ${*:-clang aarch64 aarch64-python old-cpu}; do
                 CFLAGS="-I$system/usr/include/python3.11 -idirafter $system/usr/include" \
                 SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
                 "$PYTHON" setup.py --quiet build_ext --inplace
-            # With QEMU 7.2's matrix extension, OpenBLAS's own products are wrong.
-            export QEMU_CPU=max,sme=off
-            PYTHONPATH=$tree "$system/usr/bin/emulated" -m pytest --quiet -n "$JOBS" -m "not once"
+            # Vectors of 256 bits, as a Graviton 3 has. With QEMU's 512, OpenBLAS's generic kernels
+            # get syrk wrong, for NumPy too. The A64FX, which has 512, has kernels of its own.
+            tests=(env PYTHONPATH="$tree" "$system/usr/bin/emulated" -m pytest --quiet -n "$JOBS")
+            QEMU_CPU=max,sve256=on,sme=off "${tests[@]}" -m "not once"
+            step "OpenBLAS's products: aarch64 with the matrix extension"
+            QEMU_CPU=max,sve256=on "${tests[@]}" tests/gemm/test_backends.py -k "overwrite or split"
         )
         ;;
     old-cpu)

@@ -1,5 +1,6 @@
 """Choosing a back end, and OpenBLAS as a guest: its sizes, threads, forks and absence."""
 
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,6 +27,17 @@ def test_an_unknown_backend_changes_nothing():
     with pytest.raises(ValueError, match=r"'auto', 'native', 'openblas', not 'mkl'"):
         tn.set_backend("mkl")
     assert gemm.get_backend() == "auto"
+
+
+def test_dense_float32_products_overwrite_what_was_there(rng, restore_threads):
+    """These are what OpenBLAS has shortcuts for, on CPUs with Arm's matrix extension."""
+    tn.set_num_threads(1)
+    for backend, n in itertools.product(["auto", "openblas"], [8, 40, 131]):
+        a, b = rng.standard_normal((2, n, n), "float32")
+        for operands in (a, a.T), (a.T, a), (a, b):
+            out = tn.full((n, n), np.nan, tn.float32)
+            with tn.backend(backend), described(backend, *operands):
+                assert_sums(tn.matmul(*operands, out=out), np.matmul, operands, "float32")
 
 
 @pytest.mark.parametrize("limit", [1, 5, 40])

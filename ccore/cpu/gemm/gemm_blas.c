@@ -4,7 +4,7 @@
 
 #include "cpu/gemm/gemm.h"
 
-enum { ROW_MAJOR = 101, PLAIN = 111, TRANSPOSED = 112, UPPER = 121 };
+enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, PLAIN = 111, TRANSPOSED = 112, LOWER = 122 };
 
 typedef struct {
     const void *data;
@@ -66,11 +66,14 @@ static void multiply(const tn_blas *blas, tn_dtype compute, int m, int n, int k,
                      operand b, char *c, int c_stride, bool accumulate, bool symmetric) {
     const int64_t size = tn_itemsize(compute);
     if (m > 1 && k > 1) {
+        /* We ask for the transposed product by columns, which is the same memory. By rows, OpenBLAS
+         * 0.3.33 has float32 shortcuts for Arm's matrix extension, and syrk's is wrong. */
         if (symmetric)
-            CALL(syrk, ROW_MAJOR, UPPER, a.form, n, k, one, a.data, a.stride, beta, c, c_stride)
+            CALL(syrk, COLUMN_MAJOR, LOWER, a.form == PLAIN ? TRANSPOSED : PLAIN, n, k, one, a.data,
+                 a.stride, beta, c, c_stride)
         else
-            CALL(gemm, ROW_MAJOR, a.form, b.form, m, n, k, one, a.data, a.stride, b.data, b.stride,
-                 beta, c, c_stride)
+            CALL(gemm, COLUMN_MAJOR, b.form, a.form, n, m, k, one, b.data, b.stride, a.data,
+                 a.stride, beta, c, c_stride)
         return;
     }
     /* Some versions scale what was in c by a beta of 0, which keeps NaN. */
