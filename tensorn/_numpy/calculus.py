@@ -29,8 +29,8 @@ def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
         even = False if is_differentiated(gaps) else (gaps == gaps[0]).all()
         if t.device.type == "cpu" and even:
             return _derivative(t, axis, gaps[0].reshape(()), edge_order)
-        slopes, spans = tn.diff(f, axis=0) / gaps, gaps[:-1] + gaps[1:]
         before, after = gaps[:-1], gaps[1:]
+        slopes, spans = tn.diff(f, axis=0) / gaps, before + after
         middle = (slopes[:-1] * after + slopes[1:] * before) / spans
         if t.device.type != "cpu" or tn.isnan(middle).any():  # A GPU is not waited for.
             # An infinite sample is in both slopes, where it would cancel itself.
