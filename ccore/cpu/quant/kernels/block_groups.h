@@ -3,9 +3,7 @@
 #ifndef TN_CPU_BLOCK_GROUPS_H
 #define TN_CPU_BLOCK_GROUPS_H
 
-#include "cpu/quant/kernels/byte_lanes.h"
-
-#define UNROLLED _Pragma("GCC unroll 8")
+#include "cpu/quant/kernels/block_consumer.h"
 
 /* The name, the length of a group, the bits of an integer, its zero, and whether it has a minimum.
  */
@@ -20,21 +18,32 @@
     X(q5_k, 32, 5, 0, true)            \
     X(q6_k, 16, 6, 32, false)
 
+/* Lane i of q[j] is four of row i's integers, from 4 * j on. If the consumer takes them unturned,
+ * the 16 bytes of part i are instead those of row 4 * i + j % 4, from 16 * (j / 4) on. */
 typedef struct {
     vf32 scale, minimum;
     vu32 q[8];
 } weight_group;
 
-typedef struct consumer consumer;
 TN_INLINE void take_group(consumer *to, const weight_group *group);
 
+/* 16 bytes of each row, in the order that the consumer takes. */
+TN_INLINE void load_integers(const consumer *to, vu32 q[4], const char *p, int64_t stride) {
+    if (!to->unturned) {
+        load_words(q, p, stride);
+        return;
+    }
+    UNROLLED for (int j = 0; j < 4; j++) q[j] = (vu32)tn_load_parts(p + j * stride, 4 * stride);
+}
+
 /* Starts a 32-element block whose nibbles are `at` bytes in. Gives its first words as `head`. */
-TN_INLINE weight_group read_nibbles(vu32 head[4], const char *b, int64_t stride, int at) {
+TN_INLINE weight_group read_nibbles(const consumer *to, vu32 head[4], const char *b, int64_t stride,
+                                    int at) {
     weight_group group;
     vu32 words[4];
     load_words(head, b, stride);
-    load_words(words, b + at, stride);
-    group.scale = widen_halves(head[0]);
+    load_integers(to, words, b + at, stride);
+    group.scale = to->unturned && at == 2 ? load_halves(b, stride) : widen_halves(head[0]);
     group.minimum = widen_halves(head[0] >> 16);
     UNROLLED for (int j = 0; j < 8; j++) { group.q[j] = words[j % 4] >> 4 * (j / 4) & 0x0F0F0F0F; }
     return group;
@@ -51,26 +60,26 @@ TN_INLINE void add_fifth_bits(weight_group *group, const vu32 head[4], int at) {
 
 TN_INLINE void read_q4_0(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
-    const weight_group group = read_nibbles(head, b, stride, 2);
+    const weight_group group = read_nibbles(to, head, b, stride, 2);
     take_group(to, &group);
 }
 
 TN_INLINE void read_q4_1(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
-    const weight_group group = read_nibbles(head, b, stride, 4);
+    const weight_group group = read_nibbles(to, head, b, stride, 4);
     take_group(to, &group);
 }
 
 TN_INLINE void read_q5_0(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
-    weight_group group = read_nibbles(head, b, stride, 6);
+    weight_group group = read_nibbles(to, head, b, stride, 6);
     add_fifth_bits(&group, head, 2);
     take_group(to, &group);
 }
 
 TN_INLINE void read_q5_1(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
-    weight_group group = read_nibbles(head, b, stride, 8);
+    weight_group group = read_nibbles(to, head, b, stride, 8);
     add_fifth_bits(&group, head, 4);
     take_group(to, &group);
 }
@@ -80,21 +89,21 @@ TN_INLINE void read_iq4_nl(consumer *to, const char *b, int64_t stride) {
                                       1,    13,   25,  38,  53,  69,  89,  113};
     const vu8 table = tn_load_parts((const char *)levels, 0) ^ BYTE_ZERO;
     vu32 head[4];
-    weight_group group = read_nibbles(head, b, stride, 2);
+    weight_group group = read_nibbles(to, head, b, stride, 2);
     UNROLLED for (int j = 0; j < 8; j++) { group.q[j] = look_up(table, group.q[j]); }
     take_group(to, &group);
 }
 
-TN_INLINE void load_eight_words(vu32 words[8], const char *p, int64_t stride) {
-    load_words(words, p, stride);
-    load_words(words + 4, p + 16, stride);
+TN_INLINE void load_eight_words(const consumer *to, vu32 words[8], const char *p, int64_t stride) {
+    load_integers(to, words, p, stride);
+    load_integers(to, words + 4, p + 16, stride);
 }
 
 TN_INLINE void read_q8_0(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
     load_words(head, b, stride);
     weight_group group = {.scale = widen_halves(head[0])};
-    load_eight_words(group.q, b + 2, stride);
+    load_eight_words(to, group.q, b + 2, stride);
     UNROLLED for (int j = 0; j < 8; j++) { group.q[j] ^= 0x01010101u * BYTE_ZERO; }
     take_group(to, &group);
 }
@@ -105,7 +114,7 @@ TN_INLINE vf32 to_float(vi32 v) { return __builtin_convertvector(v, vf32); }
 TN_INLINE void read_nested(consumer *to, const char *b, int64_t stride, bool has_fifth) {
     vu32 head[4], fifth[8], words[8];
     load_words(head, b, stride);
-    if (has_fifth) load_eight_words(fifth, b + 16, stride);
+    if (has_fifth) load_eight_words(to, fifth, b + 16, stride);
     const vf32 scale = widen_halves(head[0]), minimum = -widen_halves(head[0] >> 16);
     vu32 scales = head[1] & 0x3F3F3F3F, minimums = head[2] & 0x3F3F3F3F;
 #pragma GCC unroll 1
@@ -114,7 +123,7 @@ TN_INLINE void read_nested(consumer *to, const char *b, int64_t stride, bool has
             scales = (head[3] & 0x0F0F0F0F) | (head[1] >> 2 & 0x30303030);
             minimums = (head[3] >> 4 & 0x0F0F0F0F) | (head[2] >> 2 & 0x30303030);
         }
-        load_eight_words(words, b + (has_fifth ? 48 : 16) + 32 * pair, stride);
+        load_eight_words(to, words, b + (has_fifth ? 48 : 16) + 32 * pair, stride);
         UNROLLED for (int high = 0; high < 2; high++, scales >>= 8, minimums >>= 8) {
             weight_group group = {.scale = scale * to_float((vi32)scales & 255),
                                   .minimum = minimum * to_float((vi32)minimums & 255)};
@@ -136,6 +145,17 @@ TN_INLINE void read_q5_k(consumer *to, const char *b, int64_t stride) {
     read_nested(to, b, stride, true);
 }
 
+/* Quarter j of half a q6_k block, from that quarter's bytes of nibbles and the half's top bits. */
+TN_INLINE vu32 join_six_bits(vu32 nibbles, vu32 tops, int j) {
+    const vu32 placed = j < 3 ? tops << (4 - 2 * j) : tops >> 2;
+    return (nibbles >> 4 * (j / 2) & 0x0F0F0F0F) | (placed & 0x30303030);
+}
+
+/* Byte g of the words `own`, which is signed, times the block's scale. */
+TN_INLINE vf32 scale_of_sixteen(vf32 scale, const vu32 *own, int g) {
+    return scale * to_float((vi32)(own[g / 4] << 8 * (3 - g % 4)) >> 24);
+}
+
 TN_INLINE void read_q6_k(consumer *to, const char *b, int64_t stride) {
     vu32 scales[4], tail[4], low[16], high[8];
     load_words(scales, b + 192, stride);
@@ -146,13 +166,9 @@ TN_INLINE void read_q6_k(consumer *to, const char *b, int64_t stride) {
         UNROLLED for (int g = 0; g < 8; g++) {
             if (g < 4) load_words(low + 4 * g, b + 64 * half + 16 * g, stride);
             if (g < 2) load_words(high + 4 * g, b + 128 + 32 * half + 16 * g, stride);
-            const vi32 own = (vi32)(scales[g / 4] << 8 * (3 - g % 4)) >> 24;
-            weight_group group = {.scale = scale * to_float(own)};
+            weight_group group = {.scale = scale_of_sixteen(scale, scales, g)};
             UNROLLED for (int j = 0; j < 4; j++) {
-                const vu32 tops = high[4 * (g % 2) + j];
-                const vu32 placed = g < 6 ? tops << (4 - g / 2 * 2) : tops >> 2;
-                group.q[j] =
-                    (low[4 * (g % 4) + j] >> 4 * (g / 4) & 0x0F0F0F0F) | (placed & 0x30303030);
+                group.q[j] = join_six_bits(low[4 * (g % 4) + j], high[4 * (g % 2) + j], g / 2);
             }
             take_group(to, &group);
         }

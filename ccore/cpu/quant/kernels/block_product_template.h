@@ -2,10 +2,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "cpu/quant/block_product_kernels.h"
-#include "cpu/quant/kernels/block_groups.h"
+#include "cpu/quant/kernels/lone_row.h"
 
-enum { LANES = TN_LANES(float), VECTORS = TN_PANEL_VECTORS };
+enum { VECTORS = TN_PANEL_VECTORS };
 
 #if TN_VBYTES == 64 || (HAS_DOTS && defined(__aarch64__))
 #define TILE_ROWS 6
@@ -21,11 +20,6 @@ enum {
 #include "quant/block_table.h"
 #undef TN_BLOCK_TYPE
 };
-
-/* An integer under 2^22 in size that is added to the bits of this float is added to its value.
- * Sums start from those bits, and so need no conversion. */
-#define ANCHOR 0x1.8p23f
-#define ANCHOR_BITS 0x4B400000
 
 /* Rounding x */
 
@@ -80,33 +74,7 @@ static void round_groups(char *rounded, int64_t stride, const float *x, int64_t 
     }
 }
 
-/* Arithmetic that both paths share */
-
-/* The scale has at most 19 bits, so this is exact. */
-TN_INLINE vf32 offset_of(vf32 scale) { return scale * -ANCHOR; }
-
-/* The scale times the integer in `anchored`, rounded once. */
-TN_INLINE vf32 scale_sum(vi32 anchored, vf32 scale, vf32 offset) {
-    return TN_HAS_FMA ? tn_fma_f32((vf32)anchored, scale, offset)
-                      : ((vf32)anchored - ANCHOR) * scale;
-}
-
-TN_INLINE const tn_rounded_group *rounded_at(const char *x, int index, int group) {
-    return (const tn_rounded_group *)(x + index * tn_rounded_bytes(group));
-}
-
 /* Reading blocks */
-
-struct consumer {
-    int group, bits;
-    bool has_minimum, multiplies;
-    char *column;  /* Where the next group goes, */
-    const char *x; /* or what it is multiplied by. */
-    int64_t rows;
-    vf32 *totals;
-    const char *ahead; /* What to fetch next, or NULL; */
-    int group_bytes;   /* and how much, for each group. */
-};
 
 TN_INLINE void store_group(consumer *to, const weight_group *group) {
     vf32 *vectors = (vf32 *)to->column;
@@ -119,16 +87,8 @@ TN_INLINE void store_group(consumer *to, const weight_group *group) {
     to->column += (TN_PANEL_INTEGERS + to->group / 4) * TN_VBYTES;
 }
 
-TN_INLINE void fetch_ahead(consumer *to) {
-    if (!to->ahead) return;
-    /* A block's lines all at once would be too many, and some would be dropped. */
-#pragma GCC unroll 16
-    for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, i);
-    to->ahead = (const char *)((uintptr_t)to->ahead + (uintptr_t)to->group_bytes);
-}
-
-TN_INLINE vf32 add_group(vf32 total, const consumer *to, const weight_group *group) {
-    const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
+TN_INLINE vi32 sum_turned(const consumer *to, const weight_group *group,
+                          const tn_rounded_group *x) {
     vi32 sum = tn_splat_i32(x->start);
 #if HAS_DOTS
     UNROLLED for (int j = 0; j < to->group / 4; j++) {
@@ -141,6 +101,12 @@ TN_INLINE vf32 add_group(vf32 total, const consumer *to, const weight_group *gro
         if ((j + 1) % pairs_that_fit(to->bits) == 0) sum = add_pairs(sum, pairs), pairs = (vi16){0};
     }
 #endif
+    return sum;
+}
+
+TN_INLINE vf32 add_group(vf32 total, const consumer *to, const weight_group *group) {
+    const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
+    const vi32 sum = to->unturned ? sum_unturned(to, group, x) : sum_turned(to, group, x);
     vf32 term = scale_sum(sum, group->scale, offset_of(group->scale));
     if (to->has_minimum) term = tn_fma_f32(group->minimum, tn_splat_f32(x->sum), term);
     return tn_fma_f32(term, tn_splat_f32(x->scale), total);
@@ -159,41 +125,6 @@ TN_INLINE void take_group(consumer *to, const weight_group *group) {
     } while (++total != to->totals + to->rows);
 }
 
-/* A block of q8_0 is one vector of AVX2. For a lone row of x, it is quicker to multiply it as it
- * lies and to transpose the products, which are being added up anyway. */
-#if TN_VBYTES == 32 && !HAS_DOTS
-TN_INLINE vi32 fold_words(vi32 a, vi32 b, int size) {
-    return (vi32)tn_zip((vu8)a, (vu8)b, size, false) + (vi32)tn_zip((vu8)a, (vu8)b, size, true);
-}
-
-TN_INLINE void read_alone_q8_0(consumer *to, const char *b, int64_t stride) {
-    const tn_rounded_group *x = rounded_at(to->x, 0, 32);
-    const vi8 bytes = tn_load_i8(x->q);
-    tn_halves scales = {0};
-    vi32 sums[LANES];
-    fetch_ahead(to);
-    UNROLLED for (int i = 0; i < LANES; i++) {
-        uint16_t scale;
-        memcpy(&scale, b + i * stride, sizeof scale);
-        scales[i] = scale;
-        const vu32 weights = (vu32)tn_held(tn_load_u8(b + i * stride + 2));
-        sums[i] = add_pairs((vi32){0}, multiply_pairs(weights, bytes, true));
-    }
-    UNROLLED for (int i = 0; i < 4; i++) sums[i] = fold_words(sums[2 * i], sums[2 * i + 1], 4);
-    const __m256i low = (__m256i)fold_words(sums[0], sums[1], 8);
-    const __m256i high = (__m256i)fold_words(sums[2], sums[3], 8);
-    const vi32 sum = (vi32)_mm256_blend_epi32(low, high, 0xF0) +
-                     (vi32)_mm256_permute2x128_si256(low, high, 0x21) + x->start;
-    const vf32 scale = tn_widen_f16(scales);
-    *to->totals =
-        tn_fma_f32(scale_sum(sum, scale, offset_of(scale)), tn_splat_f32(x->scale), *to->totals);
-    to->x += tn_rounded_bytes(32);
-}
-#define READ_ALONE(name) (TN_BLOCK_##name == TN_BLOCK_q8_0 ? read_alone_q8_0 : read_##name)
-#else
-#define READ_ALONE(name) read_##name
-#endif
-
 /* Into the second-level cache. */
 TN_INLINE void look_ahead(tn_lookahead *ahead) {
     enum { QUARTETS = VECTORS * LANES / 4 };
@@ -206,27 +137,28 @@ TN_INLINE void look_ahead(tn_lookahead *ahead) {
     }
 }
 
-#define READERS(name, length, width, zero, minimum)                                             \
-    static void unpack_##name(char *column, const char *blocks, int64_t stride, int64_t count,  \
-                              tn_lookahead *ahead) {                                            \
-        consumer to = {length, width, minimum, false, column, NULL, 0, NULL, NULL, 0};          \
-        for (; count--; blocks += BYTES_##name) {                                               \
-            for (int i = 0; i < ahead->pace * (ELEMENTS_##name / 32); i++) look_ahead(ahead);   \
-            read_##name(&to, blocks, stride);                                                   \
-        }                                                                                       \
-    }                                                                                           \
-    static void stream_##name(float *sums, const char *x, int64_t rows, const char *blocks,     \
-                              int64_t stride, int64_t count, const char *ahead) {               \
-        enum { EACH = LANES * BYTES_##name * length / ELEMENTS_##name };                        \
-        consumer to = {length, width, minimum, true, NULL, x, rows, (vf32 *)sums, ahead, EACH}; \
-        if (rows > 1 || length < 32) {                                                          \
-            for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);           \
-            return;                                                                             \
-        }                                                                                       \
-        vf32 total = *to.totals; /* Decoding has one row, whose total stays in a register. */   \
-        to.rows = 1, to.totals = &total;                                                        \
-        for (; count--; blocks += BYTES_##name) READ_ALONE(name)(&to, blocks, stride);          \
-        tn_store_f32(sums, total);                                                              \
+#define READERS(name, length, width, zero, minimum)                                            \
+    static void unpack_##name(char *column, const char *blocks, int64_t stride, int64_t count, \
+                              tn_lookahead *ahead) {                                           \
+        consumer to = {length, width, minimum, .column = column};                              \
+        for (; count--; blocks += BYTES_##name) {                                              \
+            for (int i = 0; i < ahead->pace * (ELEMENTS_##name / 32); i++) look_ahead(ahead);  \
+            read_##name(&to, blocks, stride);                                                  \
+        }                                                                                      \
+    }                                                                                          \
+    static void stream_##name(float *sums, const char *x, int64_t rows, const char *blocks,    \
+                              int64_t stride, int64_t count, const char *ahead) {              \
+        enum { EACH = LANES * BYTES_##name * length / ELEMENTS_##name };                       \
+        consumer to = {length, width, minimum,      true,  false, NULL,                        \
+                       x,      rows,  (vf32 *)sums, ahead, EACH};                              \
+        if (rows > 1 || (length < 32 && !TURNS_PRODUCTS)) {                                    \
+            for (; count--; blocks += BYTES_##name) read_##name(&to, blocks, stride);          \
+            return;                                                                            \
+        }                                                                                      \
+        vf32 total = *to.totals; /* Decoding has one row, whose total stays in a register. */  \
+        to.rows = 1, to.totals = &total, to.unturned = TURNS_PRODUCTS && width != 5;           \
+        for (; count--; blocks += BYTES_##name) READ_ALONE(name)(&to, blocks, stride);         \
+        tn_store_f32(sums, total);                                                             \
     }
 FORMATS(READERS)
 

@@ -40,6 +40,22 @@ TN_INLINE vf32 widen_halves(vu32 words) {
 #endif
 }
 
+/* Lane i is the float16 at p + i * stride. */
+TN_INLINE vf32 load_halves(const char *p, int64_t stride) {
+#ifdef TN_HAS_F16
+    tn_halves halves = {0};
+#else
+    vu16 halves = {0};
+#endif
+#pragma GCC unroll 16
+    for (int i = 0; i < TN_LANES(float); i++) {
+        uint16_t half;
+        memcpy(&half, p + i * stride, sizeof half);
+        halves[i] = half;
+    }
+    return tn_load_f16(&halves);
+}
+
 /* Each byte of `indices`, which is under 16, picks from its own 16 bytes of `table`. */
 TN_INLINE vu32 look_up(vu8 table, vu32 indices) {
 #if defined(__AVX2__)
