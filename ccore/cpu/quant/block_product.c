@@ -188,16 +188,16 @@ static void multiply_strips(void *context, int64_t begin, int64_t end, int slot)
     }
 }
 
-/* Intel's CPUs read memory fastest as many long streams, which they prefetch by themselves. So each
- * lane takes `spacing` neighbouring rows of weights in turn. AMD's follow too few streams for that:
- * there the lanes take neighbouring rows, and the kernel asks for the next ones. The first
- * `skipped` columns are not stored. */
+/* CPUs read memory fastest as several long streams, which they prefetch by themselves. So each lane
+ * takes `spacing` neighbouring rows of weights in turn. Where that would be too many streams, the
+ * lanes take neighbouring rows, and the kernel asks for the next ones. The first `skipped` columns
+ * are not stored. */
 static void stream_rows(const job *work, float *sums, int64_t col, int64_t spacing,
                         int64_t skipped) {
     const tn_gemm *gemm = &work->gemm;
     const int64_t lanes = work->kernels->lanes, cols = lanes * spacing;
     const int64_t count = gemm->k / work->type->elements;
-    const bool asks = tn_prefetcher.follows_few_streams && tn_isa_level > TN_ISA_BASELINE;
+    const bool asks = lanes >= tn_prefetcher.too_many_streams;
     const int64_t apart = asks ? 1 : spacing, step = asks ? lanes : 1;
     for (int64_t j = 0; j < spacing; j++) {
         _Alignas(64) float vectors[STREAMED_ROWS * MOST_LANES];

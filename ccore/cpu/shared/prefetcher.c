@@ -1,6 +1,8 @@
 #include "cpu/shared/prefetcher.h"
 
-tn_prefetcher_traits tn_prefetcher;
+#include <limits.h>
+
+tn_prefetcher_traits tn_prefetcher = {.too_many_streams = INT_MAX};
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -10,7 +12,8 @@ __attribute__((constructor)) static void identify(void) {
     unsigned eax, ebx, ecx, edx;
     if (!__get_cpuid(0, &eax, &ebx, &ecx, &edx) || ebx != signature_AMD_ebx) return;
     __cpuid(1, eax, ebx, ecx, edx);
-    tn_prefetcher.follows_few_streams = true;
-    tn_prefetcher.wants_every_line = (eax >> 8 & 15) + (eax >> 20 & 255) >= ZEN_5_FAMILY;
+    const bool from_zen_5 = (eax >> 8 & 15) + (eax >> 20 & 255) >= ZEN_5_FAMILY;
+    tn_prefetcher.too_many_streams = from_zen_5 ? 8 : 16;
+    tn_prefetcher.wants_every_line = from_zen_5;
 }
 #endif

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 
 typedef struct {
-    /* AMD's: a stream for each lane of a vector is too many, and halves the bandwidth. */
-    bool follows_few_streams;
+    /* So many streams at once, or more, lower the bandwidth. Fewer are faster than one. */
+    int too_many_streams;
     /* From Zen 5 on: asking for some lines of a stream halves its speed. Asking for all helps. */
     bool wants_every_line;
 } tn_prefetcher_traits;
