@@ -119,6 +119,22 @@ def test_a_few_rows_times_a_row_major_matrix(rng, dtype):
         check_matmul(random_values(rng, (rows, 141), dtype), b, dtype, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "complex64", "int8", "bool"])
+def test_a_vector_weighs_many_short_rows(rng, dtype):
+    for k, n in few([(256, 1023), (1031, 511), (9001, 61)]):
+        v, m = random_values(rng, (k,), dtype), random_values(rng, (k, n + 1), dtype)[:, 1:]
+        check_matmul(v, m, dtype, dtype)
+        check_matmul(m[::-1].T, v, dtype, dtype)
+
+
+def test_a_layer_of_short_rows_ends_once(rng):
+    shapes = [(1, 700), (700, 300), (300,), (1, 300)]
+    x, w, bias, r = operands = [random_values(rng, shape, "float32") for shape in shapes]
+    total = tensor(r.copy())
+    tn.linear(x, tensor(w).T, bias, activation="relu", residual=total, out=total)
+    assert_sums(total, lambda x, w, bias, r: x @ w + bias + r, operands, "float32", "relu")
+
+
 @pytest.mark.parametrize(("first", "second"), [("uint8", "float64"), ("bfloat16", "float32")])
 def test_many_short_rows_of_another_dtype(rng, first, second):
     for n, k in few([(1, 3), (3, 3), (16, 16), (5, 1), (7, 13)]):

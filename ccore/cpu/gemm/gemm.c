@@ -188,6 +188,9 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
 
 enum { CHUNK_DEPTH = 1 << 14, MOST_RUNS = 64, MOST_SUMS = 1 << 16, MOST_TOTALS = 1 << 20 };
 
+/* The longest row that is short, and about how many bytes and rows pay for a chunk of them. */
+enum { SHORT_ROW_BYTES = 8192, SHORT_ROWS_BYTES = 512 << 10, SHORT_ROWS_DEPTH = 128 };
+
 typedef struct {
     tn_gemm gemm;
     tn_gemm_plan plan;
@@ -291,8 +294,8 @@ static tn_status multiply_parts(splitting *s, int64_t count, const tn_blas *blas
 }
 
 /* No parts ask for much more scratch than the first, so only those are likely to fail. */
-static tn_status multiply_long(const tn_gemm *gemm, const tn_batch *batch, const tn_blas *blas,
-                               int threads) {
+static tn_status multiply_long(const tn_gemm *gemm, const tn_batch *batch, tn_cut chunks,
+                               const tn_blas *blas, int threads) {
     const int64_t rows = tn_min(gemm->m, tn_max(256, MOST_SUMS / gemm->n));
     const int64_t cols = tn_min(gemm->n, MOST_SUMS / rows);
     const int64_t across = tn_ceil_div(gemm->n, cols), each = tn_ceil_div(gemm->m, rows) * across;
@@ -300,8 +303,7 @@ static tn_status multiply_long(const tn_gemm *gemm, const tn_batch *batch, const
     s.wide = tn_is_complex(gemm->compute)   ? TN_COMPLEX128
              : tn_is_inexact(gemm->compute) ? TN_FLOAT64
                                             : TN_UINT64;
-    s.chunks = tn_cut_evenly(gemm->k, 64, CHUNK_DEPTH);
-    s.chunks.pieces = tn_round_up(s.chunks.pieces, 4);
+    s.chunks = chunks;
     const int64_t count = batch->count * each;
     const int64_t together = tn_min(tn_ceil_div(2 * threads, runs_for(&s, rows * cols)), count);
     tn_scratch parts;
@@ -325,6 +327,30 @@ static bool is_long(const tn_gemm *g, const tn_batch *batch) {
     const int64_t results = g->m * g->n;
     return g->k > 2 * CHUNK_DEPTH || (batch->count == 1 && results <= 1024 && g->k >= 2048 &&
                                       tn_min(g->m, g->n) > 1 && results * g->k >= 1 << 19);
+}
+
+/* Whether a vector weighs many short rows. Threads that took some columns each would fetch one
+ * another's too, and gain little. */
+static bool weighs_short_rows(const tn_gemm *g, const tn_batch *batch, int64_t *row_bytes) {
+    if (batch->count > 1 || (g->m > 1) == (g->n > 1) || g->k < 2 * SHORT_ROWS_DEPTH) return false;
+    const tn_matrix rows = g->m == 1 ? g->b : tn_transposed(g->a);
+    *row_bytes = g->m * g->n * tn_itemsize(rows.dtype);
+    return tn_has_rows(rows, g->m * g->n) && *row_bytes <= SHORT_ROW_BYTES &&
+           g->k >= SHORT_ROWS_BYTES / *row_bytes;
+}
+
+/* The chunks of a product's depth, of which most products have one. */
+static tn_cut cut_depth(const tn_gemm *g, const tn_batch *batch) {
+    int64_t row_bytes;
+    const bool by_rows = weighs_short_rows(g, batch, &row_bytes);
+    if (!by_rows && !is_long(g, batch)) return (tn_cut){.pieces = 1};
+    tn_cut chunks = tn_cut_evenly(g->k, by_rows ? 8 : 64, CHUNK_DEPTH);
+    if (by_rows) {
+        const int64_t depth = tn_max(SHORT_ROWS_BYTES / row_bytes, SHORT_ROWS_DEPTH);
+        chunks.pieces = tn_max(chunks.pieces, tn_min(g->k / depth, MOST_RUNS));
+    }
+    chunks.pieces = tn_round_up(chunks.pieces, 4);
+    return chunks;
 }
 
 /* An empty sum is the product of one column and one row of zeros. */
@@ -370,9 +396,10 @@ tn_status tn_cpu_gemm(const tn_gemm *gemm, const tn_batch *batch) {
     int threads = tn_threads_for(nanoseconds);
     const tn_blas *blas = tn_blas_for(gemm);
     if (blas) threads = tn_blas_enter(threads);
-    const tn_status status = is_long(gemm, batch) ? multiply_long(gemm, batch, blas, threads)
-                                                  : multiply_tiles(gemm, batch, blas, threads,
-                                                                   gemm->a.dtype == TN_BFLOAT16);
+    const tn_cut chunks = cut_depth(gemm, batch);
+    const tn_status status = chunks.pieces > 1 ? multiply_long(gemm, batch, chunks, blas, threads)
+                                               : multiply_tiles(gemm, batch, blas, threads,
+                                                                gemm->a.dtype == TN_BFLOAT16);
     if (blas) tn_blas_leave(threads);
     return status;
 }
