@@ -152,12 +152,16 @@ def _even_finder(edges: Tensor, elements: int) -> _Finder:
     scale = count / (high - low)
     if elements < 16 * count or not 0 < scale < math.inf:
         return partial(_places, edges=edges)
-    ends = tn.concat([edges[1:-1], tn.nextafter(edges[-1:], math.inf)])
+    edges = cast(edges, float64)
+    starts, ends = edges[:-1], tn.concat([edges[1:-1], tn.nextafter(edges[-1:], math.inf)])
 
-    def find(t: Tensor) -> Tensor:
-        guess = (cast(t, float64) - low).mul_(scale).clip(0, count - 1)
+    def find(part: Tensor) -> Tensor:
+        t = cast(part, float64).contiguous()
+        if (places := short.find_bins(t, starts, ends, scale)) is not None:
+            return places
+        guess = (t - low).mul_(scale).clip(0, count - 1)
         places = tn.where(guess == guess, guess, 0, out=guess).astype(int64)
-        return places.add_((t >= edges[places]).view("uint8") + (t >= ends[places]))
+        return places.add_((t >= starts[places]).view("uint8") + (t >= ends[places]))
 
     return find
 

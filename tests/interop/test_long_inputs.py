@@ -52,6 +52,17 @@ def test_blocks(call, rng):
     assert_matches(got, eval(call, {"xp": np} | arrays))
 
 
+@pytest.mark.any_device
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("count", "limits"), [(1, (0, 1)), (7, (0.1, 0.8)), (49, (-1e-3, 3e9))])
+def test_elements_at_and_beside_even_edges(count, limits, dtype):
+    edges = np.histogram_bin_edges(np.empty(0, dtype), count, limits)
+    near = [np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)]
+    odd = np.array([np.nan, np.inf, -np.inf, np.finfo(dtype).max], dtype)
+    x = np.tile(np.concatenate([*near, odd]), 16)
+    assert_matches(tn.histogram(tensor(x)[::-1], count, limits)[0], np.histogram(x, edges)[0])
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
 def test_bincount_refuses_a_negative_element(dtype):
     with pytest.raises(ValueError, match="negative, got -2"):

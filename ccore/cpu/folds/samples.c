@@ -71,6 +71,37 @@ void tn_cpu_interpolate(const tn_tensor *y, const tn_tensor *x, const tn_tensor 
                     interpolate_units, &j);
 }
 
+typedef struct {
+    int64_t *places;
+    const double *x, *starts, *ends;
+    double scale, first, last; /* Bins. A constant for the first would be tested by a branch. */
+} bins;
+
+/* Arithmetic comes within one bin, and the edges decide. */
+static void find_bins(void *context, int64_t begin, int64_t end, int slot) {
+    const bins j = *(const bins *)context;
+    const double low = j.starts[0];
+    (void)slot;
+    for (int64_t i = begin; i < end; i++) {
+        const double x = j.x[i], guess = (x - low) * j.scale;
+        const double above = guess > j.first ? guess : j.first;
+        const int64_t bin = (int64_t)(above < j.last ? above : j.last);
+        j.places[i] = bin + (x >= j.starts[bin]) + (x >= j.ends[bin]);
+    }
+}
+
+void tn_cpu_find_bins(const tn_tensor *places, const tn_tensor *x, const tn_tensor *starts,
+                      const tn_tensor *ends, double scale) {
+    bins j = {(int64_t *)places->data,
+              (const double *)x->data,
+              (const double *)starts->data,
+              (const double *)ends->data,
+              scale,
+              0,
+              (double)(ends->count - 1)};
+    tn_parallel_for(x->count, tn_threads_for_pass(8 * x->count, (double)x->count), find_bins, &j);
+}
+
 /* A short run is written as a whole one of FEW, which the next overwrites, and so takes no branch.
  */
 TN_INLINE void repeat_sized(char *to, const char *end, const char *from, int64_t outer, int64_t n,

@@ -25,6 +25,8 @@ from tensorn._core.shortcuts.folds cimport (
 cdef extern from "cpu/folds/samples.h" nogil:
     void tn_cpu_interpolate(const tn_tensor* y, const tn_tensor* x, const tn_tensor* knots,
                             const tn_tensor* values)
+    void tn_cpu_find_bins(const tn_tensor* places, const tn_tensor* x, const tn_tensor* starts,
+                          const tn_tensor* ends, double scale)
     void tn_cpu_repeat(const tn_tensor* y, const tn_tensor* x, int axis, const int64_t* counts,
                        int64_t count_step)
 
@@ -126,6 +128,19 @@ def interp(x, xp, fp, /):
     tn_cpu_interpolate(result.ptr, at, knots, values)
     restore_gil(gil)
     return as_result(result)
+
+
+def find_bins(x, starts, ends, double scale, /):
+    cdef const tn_tensor* t = plain_vector(x, TN_FLOAT64)
+    cdef const tn_tensor* lower = plain_vector(starts, TN_FLOAT64)
+    cdef const tn_tensor* upper = plain_vector(ends, TN_FLOAT64)
+    if t == NULL or lower == NULL or upper == NULL or lower.count != upper.count:
+        return None
+    cdef Handle places = fresh(TN_INT64, 1, t.sizes)
+    cdef PyThreadState* gil = release_gil(t.count)
+    tn_cpu_find_bins(places.ptr, t, lower, upper, scale)
+    restore_gil(gil)
+    return places
 
 
 # The counts are copied, so that no other thread can change them once they are summed.
