@@ -74,7 +74,8 @@ void tn_cpu_interpolate(const tn_tensor *y, const tn_tensor *x, const tn_tensor 
 typedef struct {
     int64_t *places;
     const double *x, *starts, *ends;
-    double scale, first, last; /* Bins. A constant for the first would be tested by a branch. */
+    double scale, first; /* The first bin. As a constant, it would be tested by a branch. */
+    int64_t last;
 } bins;
 
 /* Arithmetic comes within one bin, and the edges decide. */
@@ -85,7 +86,7 @@ static void find_bins(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t i = begin; i < end; i++) {
         const double x = j.x[i], guess = (x - low) * j.scale;
         const double above = guess > j.first ? guess : j.first;
-        const int64_t bin = (int64_t)(above < j.last ? above : j.last);
+        const int64_t bin = tn_min(TN_LIKELY(above < 0x1p62) ? (int64_t)above : j.last, j.last);
         j.places[i] = bin + (x >= j.starts[bin]) + (x >= j.ends[bin]);
     }
 }
@@ -98,7 +99,7 @@ void tn_cpu_find_bins(const tn_tensor *places, const tn_tensor *x, const tn_tens
               (const double *)ends->data,
               scale,
               0,
-              (double)(ends->count - 1)};
+              ends->count - 1};
     tn_parallel_for(x->count, tn_threads_for_pass(8 * x->count, (double)x->count), find_bins, &j);
 }
 
@@ -108,6 +109,14 @@ TN_INLINE void repeat_sized(char *to, const char *end, const char *from, int64_t
                             const int64_t *counts, int64_t count_step, int64_t size,
                             bool is_small) {
     enum { FEW = 4 };
+    if (is_small && !count_step && *counts == 2) {
+        for (; to != end; to += 2 * size, from += size) {
+            char item[16];
+            memcpy(item, from, (size_t)size);
+            memcpy(to, item, (size_t)size), memcpy(to + size, item, (size_t)size);
+        }
+        return;
+    }
     for (; outer; outer--)
         for (int64_t i = 0; i < n; i++, from += size) {
             const int64_t count = counts[i * count_step];
@@ -124,6 +133,10 @@ void tn_cpu_repeat(const tn_tensor *y, const tn_tensor *x, int axis, const int64
                    int64_t count_step) {
     int64_t outer = 1, size = tn_itemsize(x->dtype);
     const char *end = y->data + y->count * size;
+    if (!count_step && *counts == 1) {
+        memcpy(y->data, x->data, (size_t)(y->count * size));
+        return;
+    }
     for (int i = 0; i < axis; i++) outer *= x->sizes[i];
     for (int i = axis + 1; i < x->ndim; i++) size *= x->sizes[i];
 #define REPEAT(size, is_small) \

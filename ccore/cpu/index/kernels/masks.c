@@ -47,6 +47,31 @@ static int64_t offsets(int64_t *dst, int64_t room, const char *flags, int64_t st
     return found;
 }
 
+/* Masks of regions have long runs of true flags, which are quicker to move whole. */
+TN_INLINE bool has_long_runs(uint64_t bits) {
+    return __builtin_popcountll(bits) > 12 * __builtin_popcountll(bits & ~(bits << 1));
+}
+
+/* Clears the first run of bits, and returns its length. */
+TN_INLINE int64_t take_run(uint64_t *bits, int64_t *start) {
+    const uint64_t rest = *bits & (*bits + (*bits & -*bits));
+    const int64_t length = __builtin_popcountll(*bits ^ rest);
+    *start = __builtin_ctzll(*bits), *bits = rest;
+    return length;
+}
+
+/* The last vector may overlap the one before. Without `advances`, all come from the first. */
+TN_INLINE void move_run(char *dst, const char *src, int64_t nbytes, int64_t unit, bool advances) {
+    const int64_t last = nbytes - TN_VBYTES;
+    if (last < 0) {
+        for (int64_t i = 0; i < nbytes; i += unit) memcpy(dst + i, src + i, (size_t)unit);
+        return;
+    }
+    for (int64_t i = 0; i < last; i += TN_VBYTES)
+        tn_store_u8(dst + i, tn_load_u8(src + advances * i));
+    tn_store_u8(dst + last, tn_load_u8(src + advances * last));
+}
+
 /* `piece` is the size's highest bit: a longer item moves as two pieces that overlap. 0 for any. */
 TN_INLINE void move_item(char *dst, const char *src, int64_t size, int64_t piece) {
     memcpy(dst, src, (size_t)(piece ? piece : size));
@@ -87,11 +112,11 @@ TN_INLINE int64_t pick_sized(char *dst, int64_t room, const char *flags, int64_t
             found += __builtin_popcountll(bits);
             continue;
         }
-        if (!whole && bits == UINT64_MAX && room - found >= 64) {
-            memcpy(dst + found * size, src, (size_t)(64 * size));
-            found += 64;
-            continue;
-        }
+        if (!whole && has_long_runs(bits) && room - found >= 64)
+            for (int64_t start, length; bits; found += length) {
+                length = take_run(&bits, &start);
+                move_run(dst + found * size, src + start * size, length * size, size, true);
+            }
         for (; bits && found < room; bits &= bits - 1)
             move_item(dst + found++ * size, src + __builtin_ctzll(bits) * size, size, piece);
     }
@@ -118,15 +143,19 @@ static int64_t pick(char *dst, int64_t room, const char *flags, int64_t step, in
 
 TN_INLINE int64_t place_sized(char *dst, const char *flags, int64_t step, int64_t n,
                               const char *src, int64_t src_step, int64_t room, int64_t size) {
+    char repeated[TN_VBYTES];
+    for (int k = 0; !src_step && k < TN_VBYTES; k += size) memcpy(repeated + k, src, (size_t)size);
     int64_t found = 0;
     for (int64_t i = 0; i < n; i += 64, dst += 64 * size) {
         uint64_t bits = true_bits(flags + i * step, step, n - i);
-        if (bits == UINT64_MAX && room - found >= 64) {
-            if (src_step) memcpy(dst, src + found * size, (size_t)(64 * size));
-            for (int k = 0; !src_step && k < 64; k++) memcpy(dst + k * size, src, (size_t)size);
-            found += 64;
-            continue;
-        }
+        if (has_long_runs(bits) && room - found >= 64)
+            for (int64_t start, length; bits; found += length) {
+                length = take_run(&bits, &start);
+                if (src_step)
+                    move_run(dst + start * size, src + found * size, length * size, size, true);
+                else
+                    move_run(dst + start * size, repeated, length * size, size, false);
+            }
         for (; bits && found < room; bits &= bits - 1)
             memcpy(dst + __builtin_ctzll(bits) * size, src + found++ * src_step, (size_t)size);
     }
