@@ -226,10 +226,10 @@ static bool link_all(tn_chain *chain, const tn_step *steps, int count, const uin
     l.full = false;
     l.splits = splits && lead <= 0;
     chain->kernels = lead > 0 ? TN_ISA_PICK(tn_float64_links) : TN_ISA_PICK(tn_float32_links);
-    /* Behind a long computation the processor does not see the next loads. Otherwise one line in a
-     * turn keeps most ahead, and asking for all of them slows those by a quarter. */
-    const tn_link_code fetch = dear || tn_prefetcher.wants_every_line ? chain->kernels->fetch_all
-                                                                      : chain->kernels->fetch_first;
+    /* Behind a long computation the processor does not see the next loads. */
+    const tn_link_code fetch = dear || tn_prefetcher.fetching == TN_FETCH_ALL
+                                   ? chain->kernels->fetch_all
+                                   : chain->kernels->fetch_first;
 
     for (int i = count - 1; i >= 0; i--) {
         if (l.last_use[i] == NONE) continue;
@@ -244,7 +244,8 @@ static bool link_all(tn_chain *chain, const tn_step *steps, int count, const uin
         chain->outer++;
         if (!(roles[i] & TN_ROLE_LINKED)) l.home[i] = l.outer[i];
         if (roles[i] & TN_ROLE_STREAMS) chain->streamed = l.outer[i];
-        if (roles[i] & TN_ROLE_FETCHED) add_link(&l, fetch, 0, l.outer[i]);
+        if (roles[i] & TN_ROLE_FETCHED && tn_prefetcher.fetching != TN_FETCH_NONE)
+            add_link(&l, fetch, 0, l.outer[i]);
     }
 
     for (int i = 0; i < count; i++) {
