@@ -244,8 +244,7 @@ static bool link_all(tn_chain *chain, const tn_step *steps, int count, const uin
         chain->outer++;
         if (!(roles[i] & TN_ROLE_LINKED)) l.home[i] = l.outer[i];
         if (roles[i] & TN_ROLE_STREAMS) chain->streamed = l.outer[i];
-        if (roles[i] & TN_ROLE_FETCHED && tn_prefetcher.fetching != TN_FETCH_NONE)
-            add_link(&l, fetch, 0, l.outer[i]);
+        if (roles[i] & TN_ROLE_FETCHED) add_link(&l, fetch, 0, l.outer[i]);
     }
 
     for (int i = 0; i < count; i++) {

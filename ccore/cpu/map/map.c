@@ -2,6 +2,7 @@
 #include "core/parallel.h"
 #include "cpu/map/tile.h"
 #include "cpu/map/turning.h"
+#include "cpu/shared/prefetcher.h"
 #include "cpu/shared/programs.h"
 #include "cpu/shared/workspace.h"
 
@@ -105,6 +106,10 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
         room = tn_min(room, TRANSPOSE_BYTES / itemsize);
     else if (j->plan.widest || (j->streams && !j->plan.chained))
         room = tn_min(room, VALUE_BYTES / (j->plan.widest ? j->plan.widest : itemsize));
+    /* Where nothing is fetched ahead, reading and streaming overlap only if they take short turns.
+     */
+    if (j->streams && !j->plan.chained && !t->narrow && tn_prefetcher.fetching == TN_FETCH_NONE)
+        room = tn_min(room, VALUE_BYTES / 2 / itemsize);
     /* From memory, long runs of the result pay better than square tiles. */
     const int64_t square = footprint >= TN_MEMORY_BYTES ? tn_max(64 / itemsize, 16) : 64;
     const int64_t least_height =

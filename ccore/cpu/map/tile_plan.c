@@ -1,5 +1,6 @@
 /* Planning how a program runs on tiles: which steps are needed, how often, and in which buffer. */
 #include "cpu/map/tile.h"
+#include "cpu/shared/prefetcher.h"
 
 /* Inputs this large come from the last cache, or from memory. */
 enum { FETCH_FROM_BYTES = 8 << 20 };
@@ -123,7 +124,7 @@ static double classify(survey *s, const tn_step *steps, int i, const tn_tiling *
 }
 
 /* A chain saves passes over the cache, and hides memory's delay behind the work. Its calls to
- * loops are short, though, and the end of a row is dear. */
+ * loops are short, though, and the end of a row is dear. `far` inputs are worth fetching ahead. */
 static bool try_chain(tn_tile_plan *plan, survey *s, int count, const tn_tiling *t, bool far) {
     enum { LEAST_ELEMENTS = 4096, LEAST_RUN = 1024 };
     const int least_steps = t->streams || (far && t->cols >= TN_LONG_RUN) ? 1 : 2;
@@ -185,8 +186,9 @@ void tn_tile_prepare(tn_tile_plan *plan, const tn_program *program, const tn_til
     find_uses(&s, plan->steps, program, t);
     for (int i = 0; i < program->step_count; i++)
         if (s.last_use[i] != UNUSED) plan->cost += classify(&s, plan->steps, i, t);
-    const double read = t->onward ? (double)(t->rows * t->cols) * (double)s.bytes : 0;
-    const bool far = t->streams || read >= TN_MEMORY_BYTES;
+    const bool fetches = tn_prefetcher.fetching != TN_FETCH_NONE;
+    const double read = fetches && t->onward ? (double)(t->rows * t->cols) * (double)s.bytes : 0;
+    const bool far = (fetches && t->streams) || read >= TN_MEMORY_BYTES;
     plan->chained = try_chain(plan, &s, program->step_count, t, far);
     int bytes = place_values(plan, &s, program->step_count, t);
     if (plan->chained && bytes * TN_SHORT_ROW > TN_ARENA_BYTES - TN_CHAIN_SCRATCH_BYTES) {
