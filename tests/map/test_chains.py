@@ -31,6 +31,15 @@ def floats(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("operation", [tn.exp, tn.log])
+def test_turns_with_a_lone_rare_argument_or_none(operation, dtype, rng):
+    x = rng.uniform(0.01, 80, 16 * N).astype(dtype)
+    rare = [0, -1, np.nan, np.inf, -np.inf, 1e-40, 1e-310, 88.5, -100, 709.5, -740]
+    x[::257] = rng.choice(rare, x[::257].size)
+    assert_same_bits(tn.fuse(lambda x: -operation(x * 1))(x), -operation(tn.asarray(x)))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     "name", [name for name in ORACLES if result_dtype(name, ["float32"] * ORACLES[name].arity)]
 )

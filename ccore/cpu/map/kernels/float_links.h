@@ -42,8 +42,12 @@ TN_INLINE V operand(const char *p, int vector, bool one) {
     (TN_RULE_##rule == TN_RULE_COMPARE || TN_RULE_##rule == TN_RULE_TEST \
          ? (V)(form_##name(x, y, z) & (vu8)K(1))                         \
          : (V)form_##name(x, y, z))
+/* The plain ways of the other functions gain nothing on so many vectors. */
+#define TOOK_PLAIN(op) \
+    ((op == TN_OP_exp || op == TN_OP_log) && TRY_PLAIN(op, (vu8 *)v, (char *)v, TN_TURN_VECTORS))
 #define LINK_1(name, rule, k) \
-    LINK(link_##name##_##k, EACH_VECTOR(i) v[i] = APPLY(name, rule, v[i], K(0), K(0)))
+    LINK(link_##name##_##k,   \
+         if (!TOOK_PLAIN(TN_OP_##name)) EACH_VECTOR(i) v[i] = APPLY(name, rule, v[i], K(0), K(0)))
 #define LINK_2(name, rule, k)                                                           \
     LINK(                                                                               \
         link_##name##_##k, const char *p = PLACE(link->from[0]); EACH_VECTOR(i) {       \

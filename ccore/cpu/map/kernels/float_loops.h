@@ -15,7 +15,7 @@ TN_INLINE bool try_plain(tn_op op, vu8 *results, const char *p, int vectors) {
     if (op != TN_OP_exp && op != TN_OP_log && op != TN_OP_sin && op != TN_OP_cos) return false;
     const V least = K(sizeof(T) == 4 ? FLT_MIN : DBL_MIN);
     const V limit = K(op == TN_OP_exp ? F(exp_plain_limit) : F(angle_limit));
-    V x[4];
+    V x[8];
     vi32 extreme = tn_splat_i32(op == TN_OP_log ? INT32_MAX : 0);
     /* Sizes are compared as words. As one of those, infinity plus the least wraps round. */
     EACH(i, vectors) {
