@@ -196,6 +196,20 @@ def test_each_of_many_rows_gets_its_own_sum(rng: Generator, dtype: str) -> None:
     assert tn.isfinite(t.sum(1)).all()
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64", "float64", "complex128"])
+def test_every_part_of_a_long_row_counts_once(rng: Generator, dtype: str) -> None:
+    """Its quarters are read at once."""
+    x = rng.integers(1, 9, 140_003).astype(dtype)
+    assert_matches(tn.sum(x), x.sum(), rtol=0)
+    for place in (0, x.size - 1, *rng.integers(x.size, size=60)):
+        t = tn.array(x)
+        t[place] = 9
+        assert t.max() == 9
+        t[place] = 0
+        assert t.min() == 0
+
+
 @pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000)])
 def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
     x = rng.uniform(2e38, 3e38, shape).astype(np.float32)

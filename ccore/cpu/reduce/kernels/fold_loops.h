@@ -23,30 +23,48 @@
 #define ABSORB(a, v) COMBINE(a, TERM(v))
 #endif
 
+/* Of so many turns of CHAINS vectors. A turn's pairs of vectors are neighbours, or else come from
+ * the quarters of the whole. */
+TN_INLINE AV OWN(turns)(const IN *x, int64_t turns, bool by_quarters) {
+    const int64_t apart = (by_quarters ? turns : 1) * 2 * LANES;
+    const int64_t step = (by_quarters ? 2 : CHAINS) * LANES;
+    AV chains[CHAINS];
+#define AT_CHAIN(k) (x + (k) / 2 * apart + (k) % 2 * LANES)
+#pragma GCC unroll 8
+    for (int k = 0; k < CHAINS; k++)
+        chains[k] = ABSORB(ON_A(splat)(IDENTITY), LOAD(AT_CHAIN(k), LANES));
+    for (x += step; --turns; x += step)
+#pragma GCC unroll 8
+        for (int k = 0; k < CHAINS; k++) {
+            if (FETCH_AHEAD > 0 && !by_quarters && k * LANES * sizeof(IN) % 64 == 0)
+                tn_fetch(AT_CHAIN(k), FETCH_AHEAD);
+#ifdef ABSORB_TWO
+            if (k % 2)
+                chains[k] =
+                    ABSORB_TWO(chains[k], LOAD(AT_CHAIN(k - 1), LANES), LOAD(AT_CHAIN(k), LANES));
+#else
+            chains[k] = ABSORB(chains[k], LOAD(AT_CHAIN(k), LANES));
+#endif
+        }
+#undef AT_CHAIN
+    return COMBINE(COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3])),
+                   COMBINE(COMBINE(chains[4], chains[5]), COMBINE(chains[6], chains[7])));
+}
+
+static TN_NOINLINE AV OWN(quarters)(const IN *x, int64_t turns) {
+    return OWN(turns)(x, turns, true);
+}
+
 /* Folds a row into the first `parts` lanes, 1 or 2, to which its elements belong in turn. */
 TN_INLINE AV OWN(row)(const IN *x, int64_t n, int parts) {
     const AV identity = ON_A(splat)(IDENTITY);
     AV v = identity;
     int64_t i = 0;
     if (n >= CHAINS * LANES) {
-        AV chains[CHAINS];
-#pragma GCC unroll 8
-        for (int k = 0; k < CHAINS; k++) chains[k] = ABSORB(identity, LOAD(x + k * LANES, LANES));
-        for (i = CHAINS * LANES; i + CHAINS * LANES <= n; i += CHAINS * LANES)
-#pragma GCC unroll 8
-            for (int k = 0; k < CHAINS; k++) {
-                if (FETCH_AHEAD > 0 && k * LANES * sizeof(IN) % 64 == 0)
-                    tn_fetch(x + i + k * LANES, FETCH_AHEAD);
-#ifdef ABSORB_TWO
-                if (k % 2)
-                    chains[k] = ABSORB_TWO(chains[k], LOAD(x + i + (k - 1) * LANES, LANES),
-                                           LOAD(x + i + k * LANES, LANES));
-#else
-                chains[k] = ABSORB(chains[k], LOAD(x + i + k * LANES, LANES));
-#endif
-            }
-        v = COMBINE(COMBINE(COMBINE(chains[0], chains[1]), COMBINE(chains[2], chains[3])),
-                    COMBINE(COMBINE(chains[4], chains[5]), COMBINE(chains[6], chains[7])));
+        const int64_t turns = n / (CHAINS * LANES);
+        const bool is_long = TN_VBYTES == 32 && n * (int64_t)sizeof(IN) >= LONG_ROW_BYTES;
+        v = TN_UNLIKELY(is_long) ? OWN(quarters)(x, turns) : OWN(turns)(x, turns, false);
+        i = turns * CHAINS * LANES;
     }
     for (; i + LANES <= n; i += LANES) v = COMBINE(v, TERM(LOAD(x + i, LANES)));
     if (i < n)

@@ -10,6 +10,10 @@
 enum { ROWS_AT_ONCE = 8 };
 enum { CHAINS = 8 }; /* Along a row, they hide each other's latency. */
 
+/* Without AVX-512, memory serves four long streams a third faster than one. They are the quarters
+ * of a long row, or of many short ones. The cache does better with one. */
+enum { STREAMS = 4, LONG_ROW_BYTES = 32 << 10, MANY_ROWS_BYTES = 256 << 10 };
+
 /* The lanes after a row's end are never used, so they may be loaded from the rows below. Returns
  * how many rows at the bottom have less than `nbytes` of the block after them. */
 TN_INLINE int64_t spare_rows(int64_t row_stride, int64_t rows, int64_t nbytes) {

@@ -6,10 +6,6 @@
 
 enum { TREE = 8 };
 
-/* Without AVX-512, memory serves four long streams a third faster than one. They are the quarters
- * of a long row, or of many short ones. The cache does better with one. */
-enum { STREAMS = 4, LONG_ROW_BYTES = 32 << 10, MANY_ROWS_BYTES = 256 << 10 };
-
 TN_INLINE bool streams_rows(int64_t rows, int64_t row_bytes) {
     return TN_VBYTES < 64 && row_bytes < LONG_ROW_BYTES && rows * row_bytes >= MANY_ROWS_BYTES;
 }
