@@ -197,7 +197,8 @@ static void stream_rows(const job *work, float *sums, int64_t col, int64_t spaci
     const tn_gemm *gemm = &work->gemm;
     const int64_t lanes = work->kernels->lanes, cols = lanes * spacing;
     const int64_t count = gemm->k / work->type->elements;
-    const bool asks = lanes >= tn_prefetcher.too_many_streams;
+    /* Several rows of x are bound by arithmetic, and gain from asking at half as many streams. */
+    const bool asks = lanes >= tn_prefetcher.too_many_streams / (gemm->m > 1 ? 2 : 1);
     const int64_t apart = asks ? 1 : spacing, step = asks ? lanes : 1;
     for (int64_t j = 0; j < spacing; j++) {
         _Alignas(64) float vectors[STREAMED_ROWS * MOST_LANES];
