@@ -101,6 +101,26 @@ def test_finite_differences_beside_an_infinity(rng, spacing, edge_order):
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("size", [5, 2048, 70_001])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("add", "int64"), ("add", "float64"), ("maximum", "float32")]
+)
+def test_threads_share_many_places(rng, restore_threads, size, name, dtype):
+    places = rng.integers(-size, size, 400_003)
+    start, values = ((rng.standard_normal(n) * 1e9).astype(dtype) for n in (size, places.size))
+    for threads, x in [(1, values), (2, values[0]), (3, values), (7, values)]:
+        tn.set_num_threads(threads)
+        got, want = tn.array(start), start.copy()
+        getattr(tn, name).at(got, places, x)
+        getattr(np, name).at(want, places, x)
+        np.testing.assert_array_equal(got.numpy(), want)
+    places[[150_000, 390_000]] = -size - 1, size
+    with pytest.raises(IndexError, match=f"index {-size - 1} is out of bounds"):
+        getattr(tn, name).at(got, places, values)
+    np.testing.assert_array_equal(got.numpy(), want)
+
+
+@pytest.mark.once
 def test_an_index_out_of_bounds_writes_nothing():
     t = tn.zeros(4)
     for place in (4, -5):

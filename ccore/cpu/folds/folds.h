@@ -10,7 +10,8 @@
 typedef enum { TN_FOLD_SUM, TN_FOLD_MAXIMUM, TN_FOLD_MINIMUM } tn_fold_kind;
 
 /* Folds each value, or the only one, into the vector `totals` at its place; a negative place counts
- * from the end. It stops at a place that is outside, and returns how many it has done. */
+ * from the end. It returns how many places come before the first that is outside. If there is such
+ * a place, the totals are left in any state. */
 TN_PACKAGE_API int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor *totals,
                                       const tn_tensor *places, const tn_tensor *values);
 

@@ -17,11 +17,33 @@ TN_INLINE int64_t NAME(at)(const job *j, tn_fold_kind kind) {
         if (size > FETCHED_FROM && i + AHEAD < count)
             __builtin_prefetch(
                 (void *)((uintptr_t)totals + (uintptr_t)places[i + AHEAD] * sizeof(T)), 1);
-        if (TN_UNLIKELY((uint64_t)place >= (uint64_t)size)) {
-            if (place >= 0 || place < -size) return i;
-            place += size;
-        }
+        if (!is_inside(&place, size)) return i;
         totals[place] = NAME(step)(totals[place], *x, kind);
+    }
+    return count;
+}
+
+/* Only the totals in [low, high). A batch's own places are picked without a branch, and fetched. */
+TN_INLINE int64_t NAME(within)(const job *j, int64_t low, int64_t high, tn_fold_kind kind) {
+    T *totals = (T *)j->totals->data;
+    const T *x = (const T *)j->values->data;
+    const int64_t *places = (const int64_t *)j->places->data;
+    const int64_t size = j->totals->count, count = j->places->count, step = j->values->count > 1;
+    for (int64_t first = 0; first < count; first += BATCH) {
+        int64_t own[BATCH + AHEAD], n = 0;
+        T values[BATCH];
+        for (int64_t i = first, end = tn_min(first + BATCH, count); i < end; i++) {
+            int64_t place = places[i];
+            if (!is_inside(&place, size)) return i;
+            own[n] = place, values[n] = x[i * step];
+            n += (uint64_t)(place - low) < (uint64_t)(high - low);
+        }
+        for (int64_t k = 0; k < AHEAD; k++)
+            own[n + k] = low, __builtin_prefetch(totals + own[k], 1);
+        for (int64_t k = 0; k < n; k++) {
+            __builtin_prefetch(totals + own[k + AHEAD], 1);
+            totals[own[k]] = NAME(step)(totals[own[k]], values[k], kind);
+        }
     }
     return count;
 }
