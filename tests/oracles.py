@@ -1,5 +1,6 @@
 """For each row of the op table, the code of NumPy or SciPy that gives its answers."""
 
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -29,6 +30,10 @@ from support import (
 )
 
 from tensorn._core.primitives.map import row_function
+
+# Which zero the extreme of 0 and -0 is, C leaves open. NumPy's fmax and fmin vary with the CPU.
+EITHER_ZERO = {"maximum", "minimum", "clip", "relu", "sign"}
+EITHER_ZERO |= set() if platform.machine() == "x86_64" else {"fmax", "fmin"}
 
 Function = Callable[..., Any]
 
@@ -192,7 +197,7 @@ def check(name: str, got: tn.Tensor, arrays: Sequence[Any], dtype: str) -> None:
             inputs = [x if np.iscomplexobj(x) else np.asarray(x, np.float32) for x in inputs]
         want = np.asarray(oracle.answer(*inputs))
         assert_matches(got, want, dtype)
-        if want.dtype.kind == "f" and name not in ("maximum", "minimum", "clip", "relu", "sign"):
+        if want.dtype.kind == "f" and name not in EITHER_ZERO:
             zeros = want == 0
             assert (np.signbit(widened(host(got))) == np.signbit(want))[zeros].all(), "sign of 0"
         return
