@@ -192,6 +192,17 @@ def test_nan_and_infinity_reach_their_own_rows_and_columns_only(rng, dtype):
                 assert_matches(got, want, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_zero_times_nan_is_nan(dtype):
+    shapes = [(1, 700, 1), (4, 300, 1), (300, 4, 1), (1, 70, 37), (70, 1, 37), (1, 1, 600)]
+    for (m, n, k), order in itertools.product([*shapes, (3, 70, 5), (40, 50, 385)], "CF"):
+        a, b = np.zeros((m, k), dtype, order), np.zeros((k, n), dtype, order)
+        a[0, -1] = b[-1, -1] = np.nan
+        with described(m, n, k, order):
+            want = np.isnan((a[:, :, None] * b).sum(axis=1))
+            assert_matches(tn.isnan(tn.matmul(a, b)), want)
+
+
 @pytest.mark.parametrize("dtype", LOW)
 def test_low_precision_is_summed_in_float32_and_rounded_once(rng, dtype):
     for m, n, k in [(1, 1, 3000), (1, 40, 700), (40, 1, 700), (30, 70, 701)]:

@@ -120,9 +120,7 @@ static void map_first_buffer(void) {
 
 static bool open_library(void) {
 #define CBLAS(type, field, suffix) {"scipy_cblas_" #type #field suffix, &blas.type.field}
-#define CBLAS_ALL(type, ger_suffix)                                      \
-    CBLAS(type, gemm, ""), CBLAS(type, gemv, ""), CBLAS(type, syrk, ""), \
-        CBLAS(type, ger, ger_suffix)
+#define CBLAS_ALL(type) CBLAS(type, gemm, ""), CBLAS(type, gemv, ""), CBLAS(type, syrk, "")
 #define CONTROL(field)                        \
     {                                         \
         "scipy_openblas_" #field, &blas.field \
@@ -130,10 +128,18 @@ static bool open_library(void) {
     static const struct {
         const char *name;
         void *slot;
-    } symbols[] = {CBLAS_ALL(s, ""),        CBLAS_ALL(d, ""),       CBLAS_ALL(c, "u"),
-                   CBLAS_ALL(z, "u"),       CBLAS(s, dot, ""),      CBLAS(d, dot, ""),
-                   CBLAS(c, dot, "u_sub"),  CBLAS(z, dot, "u_sub"), CBLAS(s, axpy, ""),
-                   CBLAS(d, axpy, ""),      CONTROL(get_config),    CONTROL(get_num_threads),
+    } symbols[] = {CBLAS_ALL(s),
+                   CBLAS_ALL(d),
+                   CBLAS_ALL(c),
+                   CBLAS_ALL(z),
+                   CBLAS(s, dot, ""),
+                   CBLAS(d, dot, ""),
+                   CBLAS(c, dot, "u_sub"),
+                   CBLAS(z, dot, "u_sub"),
+                   CBLAS(s, axpy, ""),
+                   CBLAS(d, axpy, ""),
+                   CONTROL(get_config),
+                   CONTROL(get_num_threads),
                    CONTROL(set_num_threads)};
     library = path[0] ? open_on_one_cpu() : NULL;
     if (!library) {
@@ -219,6 +225,7 @@ tn_status tn_set_gemm_backend(tn_gemm_backend backend) {
 static bool is_faster(const tn_gemm *gemm) {
     const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
     const int64_t fewest = tn_min(gemm->m, gemm->n);
+    if (gemm->k == 1 && gemm->n >= 256) return false; /* It has one for long outer products. */
     if (tn_is_complex(gemm->compute) && fewest < 8) return work >= 512;
 #ifdef __x86_64__
     return false;

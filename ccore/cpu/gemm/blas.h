@@ -12,8 +12,7 @@
                  Scalar, void *, int);                                                             \
     void (*gemv)(int, int, int, int, Scalar, const void *, int, const void *, int, Scalar, void *, \
                  int);                                                                             \
-    void (*syrk)(int, int, int, int, int, Scalar, const void *, int, Scalar, void *, int);         \
-    void (*ger)(int, int, int, Scalar, const void *, int, const void *, int, void *, int)
+    void (*syrk)(int, int, int, int, int, Scalar, const void *, int, Scalar, void *, int)
 
 typedef struct {
     struct {

@@ -65,7 +65,7 @@ static int down(operand x) { return x.form == PLAIN ? x.stride : 1; }
 static void multiply(const tn_blas *blas, tn_dtype compute, int m, int n, int k, operand a,
                      operand b, char *c, int c_stride, bool accumulate, bool symmetric) {
     const int64_t size = tn_itemsize(compute);
-    if (m > 1 && k > 1) {
+    if (m > 1) { /* Even for a depth of 1: on Arm, ger skips zeros, and so loses their NaNs. */
         /* We ask for the transposed product by columns, which is the same memory. By rows, OpenBLAS
          * 0.3.33 has float32 shortcuts for Arm's matrix extension, and syrk's is wrong. */
         if (symmetric)
@@ -77,10 +77,8 @@ static void multiply(const tn_blas *blas, tn_dtype compute, int m, int n, int k,
         return;
     }
     /* Some versions scale what was in c by a beta of 0, which keeps NaN. */
-    for (int64_t i = 0; i < m && !accumulate; i++) memset(c + i * c_stride * size, 0, n * size);
-    if (m > 1)
-        CALL(ger, ROW_MAJOR, m, n, one, a.data, down(a), b.data, across(b), c, c_stride)
-    else if (n == 1 && compute == TN_FLOAT32)
+    if (!accumulate) memset(c, 0, n * size);
+    if (n == 1 && compute == TN_FLOAT32)
         *(float *)c += blas->s.dot(k, a.data, across(a), b.data, down(b));
     else if (n == 1 && compute == TN_FLOAT64)
         *(double *)c += blas->d.dot(k, a.data, across(a), b.data, down(b));
