@@ -9,8 +9,7 @@
 enum { FETCHED_FROM = 1 << 16, AHEAD = 32 };
 
 /* Threads share such totals out, and each reads all the places, so more than a few gain nothing.
- * Where integers are added to few totals, they share the places out, and each has its own totals.
- */
+ * Where integers are added to few totals, they share the places out, and each keeps totals. */
 enum { MOST_OWNERS = 4, BATCH = 512, MOST_OWN_TOTALS = 2048, LEAST_SHARED = 32768 };
 
 typedef struct {

@@ -106,8 +106,7 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
         room = tn_min(room, TRANSPOSE_BYTES / itemsize);
     else if (j->plan.widest || (j->streams && !j->plan.chained))
         room = tn_min(room, VALUE_BYTES / (j->plan.widest ? j->plan.widest : itemsize));
-    /* Where nothing is fetched ahead, reading and streaming overlap only if they take short turns.
-     */
+    /* With nothing fetched ahead, reading and streaming overlap only in short turns. */
     if (j->streams && !j->plan.chained && !t->narrow && tn_prefetcher.fetching == TN_FETCH_NONE)
         room = tn_min(room, VALUE_BYTES / 2 / itemsize);
     /* From memory, long runs of the result pay better than square tiles. */

@@ -4,10 +4,9 @@
 
 /* Which lines of a stream from memory are worth asking for. */
 typedef enum {
-    TN_FETCH_SOME, /* One in a few keeps the prefetcher ahead, and all would slow it by a quarter.
-                    */
+    TN_FETCH_SOME, /* One in a few keeps the hardware ahead; all slow it by a quarter. */
     TN_FETCH_ALL,  /* From Zen 5 on: asking for some halves a stream's speed. */
-    TN_FETCH_NONE /* Up to Zen 3: it does so there too, and asking for all gains nothing overall. */
+    TN_FETCH_NONE  /* Up to Zen 3: likewise, and asking for all gains nothing overall. */
 } tn_fetching;
 
 typedef struct {
