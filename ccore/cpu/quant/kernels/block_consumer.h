@@ -48,4 +48,12 @@ TN_INLINE const tn_rounded_group *rounded_at(const char *x, int index, int group
     return (const tn_rounded_group *)(x + index * tn_rounded_bytes(group));
 }
 
+/* The total with the term of x's next group, whose products and `start` add up to `sum`. */
+TN_INLINE vf32 add_term(vf32 total, const consumer *to, vi32 sum, vf32 scale, vf32 minimum) {
+    const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
+    vf32 term = scale_sum(sum, scale, offset_of(scale));
+    if (to->has_minimum) term = tn_fma_f32(minimum, tn_splat_f32(x->sum), term);
+    return tn_fma_f32(term, tn_splat_f32(x->scale), total);
+}
+
 #endif

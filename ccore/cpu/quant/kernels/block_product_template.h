@@ -107,9 +107,7 @@ TN_INLINE vi32 sum_turned(const consumer *to, const weight_group *group,
 TN_INLINE vf32 add_group(vf32 total, const consumer *to, const weight_group *group) {
     const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
     const vi32 sum = to->unturned ? sum_unturned(to, group, x) : sum_turned(to, group, x);
-    vf32 term = scale_sum(sum, group->scale, offset_of(group->scale));
-    if (to->has_minimum) term = tn_fma_f32(group->minimum, tn_splat_f32(x->sum), term);
-    return tn_fma_f32(term, tn_splat_f32(x->scale), total);
+    return add_term(total, to, sum, group->scale, group->minimum);
 }
 
 TN_INLINE void take_group(consumer *to, const weight_group *group) {

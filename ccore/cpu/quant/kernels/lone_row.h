@@ -53,9 +53,8 @@ TN_INLINE vi32 sum_unturned(const consumer *to, const weight_group *group,
 
 /* Adds the term of the next group, whose products add up to `sum`. */
 TN_INLINE void add_sum(consumer *to, vi32 sum, vf32 scale) {
-    const tn_rounded_group *x = rounded_at(to->x, 0, to->group);
-    const vf32 term = scale_sum(sum + x->start, scale, offset_of(scale));
-    *to->totals = tn_fma_f32(term, tn_splat_f32(x->scale), *to->totals);
+    sum += rounded_at(to->x, 0, to->group)->start;
+    *to->totals = add_term(*to->totals, to, sum, scale, (vf32){0});
     to->x += tn_rounded_bytes(to->group);
 }
 
