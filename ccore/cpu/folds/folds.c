@@ -15,7 +15,8 @@ enum { MOST_OWNERS = 4, BATCH = 512, MOST_OWN_TOTALS = 2048, LEAST_SHARED = 3276
 typedef struct {
     tn_fold_kind kind;
     const tn_tensor *totals, *places, *values;
-    int64_t length; /* Of a row; or the number of shares of the totals or the places. */
+    int64_t length; /* Of a row. */
+    int shares;     /* Of the totals, or of the places. */
     _Atomic int64_t done;
 } job;
 
@@ -55,9 +56,9 @@ static void stop_at(job *j, int64_t position) {
 
 static void fold_own_totals(void *context, int64_t begin, int64_t end, int slot) {
     job *j = context;
-    const int64_t size = j->totals->count, share = tn_ceil_div(size, j->length);
+    const int64_t size = j->totals->count, share = tn_ceil_div(size, j->shares);
     (void)slot;
-    stop_at(j, end - begin == j->length ? RUN(at, j)
+    stop_at(j, end - begin == j->shares ? RUN(at, j)
                                         : RUN(within, j, begin * share, tn_min(end * share, size)));
 }
 
@@ -69,7 +70,7 @@ static void add_own_places(void *context, int64_t begin, int64_t end, int slot) 
     uint64_t sums[MOST_OWN_TOTALS];
     (void)slot;
     memset(sums, 0, (size_t)size * sizeof *sums);
-    const int64_t count = j->places->count, share = tn_ceil_div(count, j->length);
+    const int64_t count = j->places->count, share = tn_ceil_div(count, j->shares);
     for (int64_t i = begin * share, last = tn_min(end * share, count); i < last; i++) {
         int64_t place = places[i];
         if (!is_inside(&place, size)) {
@@ -86,15 +87,14 @@ int64_t tn_cpu_fold_at(tn_fold_kind kind, const tn_tensor *totals, const tn_tens
                        const tn_tensor *values) {
     const int64_t size = totals->count, count = places->count;
     const int threads = count < LEAST_SHARED ? 1 : tn_threads_for((double)count);
-    job *j = &(job){kind, totals, places, values, tn_min(threads, MOST_OWNERS), count};
-    const int64_t adders = tn_min(threads, count / (64 * tn_max(size, 1)));
-    if (adders > 1 && kind == TN_FOLD_SUM && totals->dtype == TN_INT64 && size <= MOST_OWN_TOTALS) {
-        j->length = adders;
-        tn_parallel_for(adders, (int)adders, add_own_places, j);
-    } else if (threads > 1 && size > FETCHED_FROM)
-        tn_parallel_for(j->length, (int)j->length, fold_own_totals, j);
-    else
-        return RUN(at, j);
+    job *j = &(job){kind, totals, places, values, .shares = 1, .done = count};
+    const bool has_own_sums =
+        kind == TN_FOLD_SUM && totals->dtype == TN_INT64 && size <= MOST_OWN_TOTALS;
+    if (threads > 1 && has_own_sums)
+        j->shares = (int)tn_min(threads, count / (64 * tn_max(size, 1)));
+    if (size > FETCHED_FROM) j->shares = (int)tn_min(threads, MOST_OWNERS);
+    if (j->shares <= 1) return RUN(at, j);
+    tn_parallel_for(j->shares, j->shares, has_own_sums ? add_own_places : fold_own_totals, j);
     return j->done;
 }
 
@@ -106,7 +106,7 @@ static void fold_runs(void *context, int64_t begin, int64_t end, int slot) {
 
 void tn_cpu_fold_runs(tn_fold_kind kind, const tn_tensor *totals, const tn_tensor *starts,
                       const tn_tensor *values) {
-    job j = {kind, totals, starts, values, values->sizes[values->ndim - 1], 0};
+    job j = {kind, totals, starts, values, .length = values->sizes[values->ndim - 1]};
     const double work = 0.4 * (double)values->count + 4 * (double)totals->count;
     tn_parallel_for(totals->count, tn_threads_for(work), fold_runs, &j);
 }
@@ -118,7 +118,7 @@ static void fold_along(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 void tn_cpu_fold_along(tn_fold_kind kind, const tn_tensor *totals, const tn_tensor *values) {
-    job j = {kind, totals, NULL, values, values->sizes[values->ndim - 1], 0};
+    job j = {kind, totals, NULL, values, .length = values->sizes[values->ndim - 1]};
     if (!values->count) return;
     tn_parallel_for(values->count / j.length, tn_threads_for((double)values->count), fold_along,
                     &j);
