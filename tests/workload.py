@@ -112,6 +112,7 @@ tn.grad(lambda x: tn.interpolate(x, 9, mode="bicubic").max())(image)
 tn.grad(lambda x: abs(tn.stft(x, 6, window=b[0, :6])).sum())(a)
 tn.multinomial(a * a, 2, rng=0)
 tn.linalg.solve(a, b)
+tn.linalg.svd(tn.eye(1000, 9) + 1, False).U
 tn.fft.rfft(a)
 tn.Tensor([[1, 2.5], [3, 4]])
 tn.asarray(array[::2])

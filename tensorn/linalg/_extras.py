@@ -51,22 +51,28 @@ def cond(x: ArrayLike, p: float | str | None = None) -> Tensor:
     return delivered(tn.where(is_singular, math.inf, ratio))
 
 
-def _least_squares(a: Tensor, b: Tensor, rcond: float | None) -> tuple[Tensor, Tensor]:
-    """The solutions, and the singular values."""
-    shape, width = a.shape, a.shape[1]
-    if is_differentiated(a):  # Singular vectors have no gradient where values are equal.
-        return pinv(a, rtol=rcond) @ b, singular("lstsq", a, "N").S
-    is_plain = not is_differentiated(b) and b.shape[1] <= width <= len(a)
+def _least_squares(a: Tensor, b: Tensor, rcond: float | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The solutions in b's dtype; the singular values; and at full rank, what is left of b.
+
+    That may have been rotated, which keeps the lengths of its columns.
+    """
+    shape, width, left = a.shape, a.shape[1], None
+    is_plain = not (is_differentiated(a) or is_differentiated(b)) and b.shape[1] <= width <= len(a)
     if is_plain and a.size >= _LEAST_REDUCED and tn.isfinite(b).all():
         # The triangular factor of [a b] holds a square problem with the same answer.
-        r = qr(tn.concat([a.T, b.T]).T, "r")
-        a, b = r[:width, :width], r[:width, width:]
+        r = qr(tn.concat([a, b], 1), "r")
+        a, b, left = r[:width, :width], r[:width, width:], r[width:, width:]
         values = singular("lstsq", a, "N").S
         if all(significant(values, shape, each)[-1] for each in (rcond, None)):
-            return solve(a, b), values
-    u, values, vh = singular("lstsq", a, "S")
-    inverses = tn.where(significant(values, shape, rcond), 1 / values, 0)
-    return vh.conj().T @ (inverses[:, None] * (u.conj().T @ b)), values
+            return solve(a, b), values, left
+    a = cast(a, b.dtype)
+    if is_differentiated(a):  # Singular vectors have no gradient where values are equal.
+        x, values = pinv(a, rtol=rcond) @ b, singular("lstsq", a, "N").S
+    else:
+        u, values, vh = singular("lstsq", a, "S")
+        inverses = tn.where(significant(values, shape, rcond), 1 / values, 0)
+        x = vh.conj().T @ (inverses[:, None] * (u.conj().T @ b))
+    return x, values, a @ x - b if left is None else left
 
 
 def lstsq(
@@ -81,14 +87,14 @@ def lstsq(
     if matrix.ndim != 2 or given.ndim not in (1, 2) or len(given) != len(matrix):
         raise LinAlgError(f"lstsq: shapes {matrix.shape} and {given.shape} do not fit")
     dtype = tn.result_type(matrix, given)
-    matrix, given = (cast(t, tn.result_type(dtype, "float64")) for t in (matrix, given))
+    given = cast(given, tn.result_type(dtype, "float64"))
     columns = given[:, None] if given.ndim == 1 else given
     if rcond is not None and rcond < 0:
-        rcond = tn.finfo(matrix).eps / 2
-    x, values = _least_squares(matrix, columns, rcond)
+        rcond = tn.finfo(given).eps / 2
+    x, values, left = _least_squares(matrix, columns, rcond)
     rank, residuals = significant(values, matrix.shape, rcond).sum(dtype="int32"), values[:0]
     if len(matrix) > rank == matrix.shape[1]:
-        residuals = (abs(matrix @ x - columns) ** 2).sum(0)
+        residuals = (abs(left) ** 2).sum(0)
     real = tn.finfo(dtype).dtype
     x = cast(x[:, 0] if given.ndim == 1 else x, dtype)
     return x, residuals.astype(real), rank, cast(values, real)

@@ -15,11 +15,11 @@ from libc.string cimport memset
 from tensorn._core.arguments cimport check, dtype_object
 from tensorn._core.capi cimport (
     TN_COMPLEX128, TN_COMPLEX64, TN_DTYPE_COUNT_, TN_FLOAT32, TN_FLOAT64, TN_INT32, TN_REDUCE_PROD,
-    tn_clone, tn_copy, tn_dtype, tn_is_complex, tn_itemsize, tn_reduce, tn_tensor, tn_tensor_borrow,
-    tn_tensor_refresh,
+    tn_clone, tn_copy, tn_dtype, tn_is_complex, tn_itemsize, tn_reduce, tn_status, tn_tensor,
+    tn_tensor_borrow, tn_tensor_refresh,
 )
 from tensorn._core.dispatch cimport as_destination, at_hand, is_unwatched
-from tensorn._core.handle cimport Handle, as_result, wrap
+from tensorn._core.handle cimport Handle, as_result, readable, wrap
 from tensorn._core.primitives.writes cimport new_tensor
 
 
@@ -53,6 +53,16 @@ cdef extern from "cpu/lapack/lapack.h" nogil:
         int* infos
         bint upper
     void tn_lapack_stacked(const tn_small_matrices* stack, bint cholesky)
+
+
+cdef extern from "cpu/lapack/tall.h" nogil:
+    ctypedef struct tn_tall_plan:
+        int64_t chunks, blocks, block_size
+    tn_tall_plan tn_tall_cut(tn_dtype dtype, int64_t m, int n)
+    tn_status tn_tall_condense(const tn_tall_plan*, tn_tensor* stack, char* reflectors,
+                               const tn_tensor* tall)
+    tn_status tn_tall_expand(const tn_tall_plan*, tn_tensor* tall, char* reflectors,
+                             const tn_tensor* stack)
 
 
 cdef extern from "core/parallel.h" nogil:
@@ -269,6 +279,37 @@ def run(str op, str name, *arrays, str job="N", int64_t k=0):
             tn_parallel_for(count, threads, call_each, &batch)
         tn_blas_leave(threads)
     return infos
+
+
+def condense(str op, Handle x not None, bint keeps, /):
+    """Short matrices with the R of `x`, and if it `keeps` them, the reflectors for `expand`.
+
+    `x` is a stack of real matrices on the CPU, at least twice as tall as they are wide.
+    """
+    cdef const tn_tensor* tall = readable(x)
+    count, m, n = x.shape
+    cdef tn_tall_plan plan = tn_tall_cut(tall.dtype, m, n)
+    rows, blocks = n + plan.chunks * n, count * plan.chunks * plan.blocks if keeps else 0
+    cdef Handle stack = new_tensor(op, (count, rows, n), x.dtype, x.device, None, False)
+    cdef Handle kept = new_tensor(op, (blocks, plan.block_size), x.dtype, x.device, None, False)
+    cdef tn_status status
+    with nogil:
+        status = tn_tall_condense(&plan, stack.ptr, kept.ptr.data if keeps else NULL, tall)
+    check(status)
+    return stack, kept
+
+
+def expand(str op, Handle q not None, Handle reflectors not None, int64_t m, /):
+    """The Q or U of matrices of `m` rows, from that of what `condense` made of them."""
+    cdef const tn_tensor* stack = readable(q)
+    count, _, n = q.shape
+    cdef tn_tall_plan plan = tn_tall_cut(stack.dtype, m, n)
+    cdef Handle tall = new_tensor(op, (count, m, n), q.dtype, q.device, None, False)
+    cdef tn_status status
+    with nogil:
+        status = tn_tall_expand(&plan, tall.ptr, reflectors.ptr.data, stack)
+    check(status)
+    return tall
 
 
 # Short ways for one small real matrix. As those in _core/shortcuts do, they spare the primitive,

@@ -4,6 +4,8 @@ Each takes a stack of matrices in single or double precision. LAPACK's matrices 
 it is given `x.mT.clone()` to overwrite, and what it returns is the transpose of ours.
 """
 
+from collections.abc import Callable
+
 from numpy.linalg import LinAlgError
 
 from tensorn._array.creation import arange, eye
@@ -18,7 +20,7 @@ from tensorn._core.primitives.views import diagonal
 from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._typing import DType, Shape
-from tensorn.linalg._lapack import run as run_on_cpu, suits_tiles
+from tensorn.linalg._lapack import condense, expand, run as run_on_cpu, suits_tiles
 
 _NO_WORKSPACE = -1010
 
@@ -99,7 +101,37 @@ def _solve(a: Tensor, b: Tensor, op: str) -> Tensor:
     return solutions.mT
 
 
+def _is_worth_condensing(x: Tensor) -> bool:
+    """The wider a matrix, the better tiles do, and the taller it has to be."""
+    m, n = x.shape[-2:]
+    if x.size < 8000 or m * n < 1500 or m < n * (4 if n <= 100 else max(8, n // 32)):
+        return False
+    return x.device.type == "cpu" and kind_of(x.dtype) == "f"
+
+
+def _condensed(op: str, x: Tensor, keeps: bool) -> tuple[Tensor, Callable[[Tensor], Tensor]] | None:
+    """Short matrices with the R of tall ones, and what turns their Q or U into that of those.
+
+    Unless it `keeps` the reflectors, the latter has no columns. None if `x` is better left to
+    LAPACK, as it is if it has an infinity or a NaN, or one would arise.
+    """
+    if not _is_worth_condensing(x):
+        return None
+    *batch, m, n = x.shape
+    stack, reflectors = condense(op, x.reshape(-1, m, n), keeps)
+
+    def restored(q: Tensor) -> Tensor:
+        if not keeps:
+            return _new(x, (*batch, m, 0))
+        return expand(op, q.reshape(stack.shape), reflectors, m).reshape(x.shape)
+
+    return (stack.reshape(*batch, -1, n), restored) if isfinite(stack).all() else None
+
+
 def _qr(x: Tensor, mode: str) -> tuple[Tensor, Tensor]:
+    if mode != "complete" and (found := _condensed("qr", x, mode != "r")):
+        q, r = _qr(found[0], mode)
+        return found[1](q), r
     a = x.mT.clone()
     *batch, n, m = a.shape
     k = min(m, n)
@@ -121,6 +153,9 @@ def _svd(x: Tensor, op: str, job: str) -> tuple[Tensor, Tensor, Tensor]:
     if x.device.type == "cpu" and x.shape[-2] < x.shape[-1] and suits_tiles(*x.mT.shape[-2:]):
         v, values, uh = _svd(x.mT, op, job)  # Only a tall matrix is cut into tiles.
         return uh.mT.contiguous(), values, v.mT.contiguous()
+    if job != "A" and (found := _condensed(op, x, job == "S")):
+        u, values, vh = _svd(found[0], op, job)
+        return found[1](u), values, vh
     a = _finite(op, x.mT.clone())
     *batch, n, m = a.shape
     k = min(m, n)

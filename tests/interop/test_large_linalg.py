@@ -147,7 +147,7 @@ def test_svd(rng, dtype, shape, full, restore_threads):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(9, 4), (25, 25), (600, 53), (20, 600)])
+@pytest.mark.parametrize("shape", [(9, 4), (25, 25), (27, 25), (600, 53), (20, 600)])
 def test_least_squares(rng, dtype, shape, restore_threads):
     a, b = matrix(rng, shape, dtype), matrix(rng, (shape[0], 3), dtype)
     repeated = np.concatenate([a[:, :-1], a[:, :1]], 1)

@@ -79,11 +79,28 @@ int tn_lapack_tridiagonal(const tn_lapack *lapack, int n, char *diagonal, char *
 /* Matrices [first, first + count) of a stack, a vector of them at most. */
 typedef void (*tn_stack_kernel)(const tn_small_matrices *stack, int64_t first, int count);
 
+enum { TN_GROUP = 4 }; /* The reflectors that are applied to a column in one pass. */
+
+/* Some rows of a tall matrix, column-major, which become the vectors of n reflectors. */
+typedef struct {
+    char *vectors;
+    /* TN_GROUP numbers for each: its products with those before it in its group, then its factor.
+     */
+    char *couplings;
+    int n, height, stride; /* Zeros fill the height up to a multiple of four vectors. */
+    bool is_first;         /* Of its chunk. It then has n rows at least. */
+} tn_row_block;
+
 typedef struct {
     /* What columns [first, end) of a symmetric matrix's lower triangle, and their mirror image,
      * add to its product with x. It writes y from `first` on. For float32, then float64. */
     void (*symmetric[2])(char *y, tn_columns a, const char *x, int n, int first, int end);
     tn_stack_kernel solve[2], cholesky[2];
+    /* Folds a block into the dense n by n R of the blocks before it. */
+    void (*factor_block[2])(const tn_row_block *block, char *triangle);
+    /* Multiplies `count` columns of n rows, with zeros below them, by the block's Q. Its rows of
+     * the product go to `columns`, which lie as it does; the rest replaces `top`. */
+    void (*expand_block[2])(const tn_row_block *block, char *columns, char *top, int count);
     int floats; /* In a vector. */
 } tn_lapack_kernels;
 TN_ISA_DECLARE(tn_lapack_kernels, tn_lapacks);
