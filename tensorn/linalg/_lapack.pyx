@@ -81,7 +81,7 @@ cdef enum:
     LEAST_TALL = 10000  # or elements, with four times as many rows as columns.
     LEAST_SHARED = 32  # Rows, and right-hand sides, for which those are shared out.
     LEAST_DIVIDED = 100  # Rows, for which eigenvectors are found on several threads.
-    LEAST_REFLECTORS = 48  # Columns for which a tall QR gains from panels; twice that if complex.
+    LEAST_REFLECTORS = 32  # For which a QR gains from panels; three times that if complex.
     LEAST_STACKED = 8  # Matrices.
     MOST_REDUCED = 26000  # Beyond this, the size of the workspace is no 32-bit integer.
 
@@ -149,8 +149,10 @@ cdef bint is_tiled(const Batch* batch, tn_dtype dtype) except -1:
         return (LEAST_DIVIDED if batch.job == b"V" else LEAST_TILED) <= n <= MOST_REDUCED
     if batch.routine == GESDD:
         return suits_tiles(m, n)
+    if batch.routine in (GEQRF, ORGQR) and not tn_is_complex(dtype):
+        return min(m, n) >= LEAST_REFLECTORS and <int64_t>m * n >= LEAST_TALL
     if batch.routine in (GEQRF, ORGQR) and suits_tiles(m, n):
-        return n >= LEAST_REFLECTORS * (1 + tn_is_complex(dtype))
+        return n >= 3 * LEAST_REFLECTORS
     if batch.routine == GESV and min(n, batch.k) >= LEAST_SHARED:
         return True
     return batch.routine < GEEV_REAL and min(m, n) >= LEAST_TILED

@@ -64,7 +64,9 @@ def test_a_fault_in_any_panel_is_reported(place):
         ("float64", (333, 195), "complete"),
         ("complex64", (256, 256), "reduced"),
         ("complex128", (230, 193), "reduced"),
-        ("float32", (1001, 49), "reduced"),
+        ("float32", (1001, 49), "complete"),
+        ("float64", (101, 101), "reduced"),
+        ("float64", (33, 330), "reduced"),
         ("complex128", (400, 97), "complete"),
     ],
 )
@@ -75,6 +77,15 @@ def test_qr(rng, dtype, shape, mode, restore_threads):
     assert_close(q @ r, a)
     assert_close(r, np.linalg.qr(a, mode).R)
     assert_close(tn.linalg.qr(a, "r"), np.linalg.qr(a, "r"))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_qr_where_columns_need_no_reflection(rng, dtype):
+    a = matrix(rng, (200, 200), dtype).real.astype(dtype)
+    a[40:, :40] = 0
+    a[:40, :40] = np.triu(a[:40, :40]) * (np.arange(40) % 7 > 0)
+    for got, want in zip(tn.linalg.qr(a), np.linalg.qr(a), strict=True):
+        assert_close(got.numpy(), want)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@
 
 #include "core/dtype.h"
 
-enum { TN_LAPACK_ROUTINES = 20, TN_LAPACK_NO_MEMORY = -1010 };
+enum { TN_LAPACK_ROUTINES = 19, TN_LAPACK_NO_MEMORY = -1010 };
 
 typedef struct {
     tn_dtype dtype;

@@ -7,8 +7,8 @@
 
 bool tn_lapack_open(tn_lapack *lapack, tn_dtype dtype) {
     static const char *const names[TN_LAPACK_ROUTINES] = {
-        "gemm",  "trsm", "herk", "laswp", "getrf", "getrs", "potrf", "geqrt3", "larft", "larfb",
-        "laset", "axpy", "gemv", "larfg", "stedc", "bdsdc", "amax",  "dot",    "rot",   "laed4"};
+        "gemm", "trsm", "herk",  "laswp", "getrf", "getrs", "potrf", "geqrt3", "larfb", "laset",
+        "gemv", "axpy", "larfg", "stedc", "bdsdc", "amax",  "dot",   "rot",    "laed4"};
     const bool is_real = !tn_is_complex(dtype);
     const char letter = (is_real ? "sd" : "cz")[tn_real_dtype(dtype) == TN_FLOAT64];
     *lapack = (tn_lapack){.dtype = dtype, .threads = 1};

@@ -9,8 +9,8 @@
 
 /* clang-format off */
 typedef enum {
-    GEMM, TRSM, HERK, LASWP, GETRF, GETRS, POTRF, GEQRT3, LARFT, LARFB, LASET,
-    AXPY, GEMV, LARFG, STEDC, BDSDC, IAMAX, DOT, ROT, /* From this line on, for real dtypes only. */
+    GEMM, TRSM, HERK, LASWP, GETRF, GETRS, POTRF, GEQRT3, LARFB, LASET, GEMV,
+    AXPY, LARFG, STEDC, BDSDC, IAMAX, DOT, ROT, /* From this line on, for real dtypes only. */
     LAED4 /* Always in float64. */
 } tn_routine;
 /* clang-format on */
@@ -90,6 +90,22 @@ typedef struct {
     int n, height, stride; /* Zeros fill the height up to a multiple of four vectors. */
     bool is_first;         /* Of its chunk. It then has n rows at least. */
 } tn_row_block;
+
+/* A cache line between the columns keeps them in different sets of the cache. */
+static inline int tn_row_block_stride(int64_t itemsize, int64_t rows) {
+    return (int)((tn_round_up(rows * itemsize, 4 * 64) + 64) / itemsize);
+}
+
+/* In elements. */
+static inline int64_t tn_row_block_size(int64_t itemsize, int64_t rows, int64_t n) {
+    return n * tn_row_block_stride(itemsize, rows) + tn_round_up(n * TN_GROUP, 16);
+}
+
+static inline tn_row_block tn_row_block_at(char *data, int64_t itemsize, int64_t rows, int n,
+                                           bool is_first) {
+    const int stride = tn_row_block_stride(itemsize, rows), height = stride - (int)(64 / itemsize);
+    return (tn_row_block){data, data + itemsize * n * stride, n, height, stride, is_first};
+}
 
 typedef struct {
     /* What columns [first, end) of a symmetric matrix's lower triangle, and their mirror image,

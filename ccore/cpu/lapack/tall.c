@@ -11,7 +11,6 @@
 
 enum {
     COLUMN_BYTES = 2048, /* The seven columns that a kernel works on fit the first cache. */
-    HEIGHT_BYTES = 256,  /* Four of the widest vectors. */
     STRIP = 48           /* The columns of a product that are transposed together. */
 };
 
@@ -22,10 +21,8 @@ tn_tall_plan tn_tall_cut(tn_dtype dtype, int64_t m, int n) {
     while ((16 * plan.chunks * plan.chunks - 10) * n <= rows && 2 * plan.chunks * most <= rows)
         plan.chunks *= 2;
     plan.blocks = tn_min(tn_ceil_div(rows, plan.chunks * most), rows / plan.chunks / n);
-    const int64_t height = tn_ceil_div(rows, plan.chunks * plan.blocks);
-    plan.height = (int)tn_round_up(height, HEIGHT_BYTES / size);
-    plan.stride = plan.height + (int)(64 / size);
-    plan.block_size = (int64_t)n * plan.stride + tn_round_up(n * TN_GROUP, 16);
+    plan.height = (int)tn_ceil_div(rows, plan.chunks * plan.blocks);
+    plan.block_size = tn_row_block_size(size, plan.height, n);
     return plan;
 }
 
@@ -48,11 +45,6 @@ static int64_t first_row(const tn_tall_plan *p, int64_t block) {
     return p->n + block * (rows / blocks) + tn_min(block, rows % blocks);
 }
 
-static tn_row_block block_at(const tn_tall_plan *p, char *data, bool is_first) {
-    char *couplings = data + (int64_t)p->n * p->stride * tn_itemsize(p->dtype);
-    return (tn_row_block){data, couplings, p->n, p->height, p->stride, is_first};
-}
-
 static void condense_chunks(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
     const tn_tall_plan *p = j->plan;
@@ -64,12 +56,12 @@ static void condense_chunks(void *context, int64_t begin, int64_t end, int slot)
             const int64_t first = first_row(p, chunk * p->blocks + k);
             const int64_t rows = first_row(p, chunk * p->blocks + k + 1) - first;
             char *data = j->reflectors ? j->reflectors + (item * p->blocks + k) * bytes : own;
-            const tn_row_block block = block_at(p, data, !k);
-            tn_cpu_move((tn_block){data, size, p->stride * size}, rows_of(j->tall, matrix, first),
-                        rows, n, size);
+            const tn_row_block block = tn_row_block_at(data, size, p->height, p->n, !k);
+            tn_cpu_move((tn_block){data, size, block.stride * size},
+                        rows_of(j->tall, matrix, first), rows, n, size);
             for (int64_t c = 0; c < n; c++)
-                memset(data + (c * p->stride + rows) * size, 0,
-                       (size_t)((p->height - rows) * size));
+                memset(data + (c * block.stride + rows) * size, 0,
+                       (size_t)((block.height - rows) * size));
             TN_ISA_PICK(tn_lapacks)->factor_block[size == 8](&block, triangle);
         }
         tn_cpu_move(rows_of(j->stack, matrix, n + chunk * n), (tn_block){triangle, size, n * size},
@@ -91,14 +83,14 @@ static void expand_chunks(void *context, int64_t begin, int64_t end, int slot) {
         for (int64_t k = p->blocks - 1; k >= 0; k--) {
             const int64_t first = first_row(p, chunk * p->blocks + k);
             const int64_t rows = first_row(p, chunk * p->blocks + k + 1) - first;
-            const tn_row_block block =
-                block_at(p, j->reflectors + (item * p->blocks + k) * bytes, !k);
+            char *data = j->reflectors + (item * p->blocks + k) * bytes;
+            const tn_row_block block = tn_row_block_at(data, size, p->height, p->n, !k);
             tn_block to = rows_of(j->tall, matrix, first);
             for (int64_t c = 0; c < n; c += STRIP, to.data += STRIP * to.col_stride) {
                 const int count = (int)tn_min(STRIP, n - c);
                 TN_ISA_PICK(tn_lapacks)
                     ->expand_block[size == 8](&block, strip, top + c * n * size, count);
-                tn_cpu_move(to, (tn_block){strip, size, p->stride * size}, rows, count, size);
+                tn_cpu_move(to, (tn_block){strip, size, block.stride * size}, rows, count, size);
             }
         }
         if (!chunk)

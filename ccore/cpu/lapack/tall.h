@@ -13,7 +13,7 @@ typedef struct {
     int64_t m, chunks;
     int64_t blocks,
         block_size; /* How many there are in a chunk, and the elements that each keeps. */
-    int n, height, stride;
+    int n, height;
 } tn_tall_plan;
 
 /* For float32 or float64, and m >= 2 n > 0. */
