@@ -249,6 +249,38 @@ def test_transposed_layers_with_many_channels(rng, kernel, last):
         assert_matches(tn.conv_transpose2d(x, w, b, **options), want)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_transposed_layers_that_add_up_patches(rng, dtype):
+    """They have few outputs, or few pixels for their weights."""
+    for _ in few(range(20 if dtype == "float32" else 4)):
+        inputs, outputs = pick(rng, [(64, 1), (100, 3), (130, 40)])
+        stride, size = rng.integers(1, [[5, 9], [4, 6]])
+        kernel, extra = stride + rng.integers(0, 2 * stride + 1), rng.integers(0, stride)
+        padding = rng.integers(0, ((size - 1) * stride + kernel + extra + 1) // 2)
+        steps = {"stride": stride, "padding": padding, "output_padding": extra}
+        options = {name: tuple(value.tolist()) for name, value in steps.items()}
+        x = random_array(rng, (pick(rng, [1, 1, 3]), inputs, *size), dtype)
+        w, b = (random_values(rng, s, dtype) for s in ((inputs, outputs, *kernel), (outputs,)))
+        plain = partial(conv_transpose2d, **options, dilation=(1, 1), groups=1)
+        added = random_array(rng, plain(*map(precise, (x, w, b))).shape, dtype)
+        activation = pick(rng, [None, *ACTIVATIONS])
+        with described(x, w, options):
+            *given, residual = (tensor(each, dtype) for each in (x, w, b, added))
+            got = tn.conv_transpose2d(*given[:2], **options)
+            assert_sums(got, partial(plain, b=np.zeros(outputs)), (x, w), dtype)
+            got = tn.conv_transpose2d(*given, **options, activation=activation, residual=residual)
+            assert_sums(
+                got, lambda *o, f=plain: f(*o[:3]) + o[3], (x, w, b, added), dtype, activation
+            )
+
+
+@pytest.mark.cpu_only
+def test_the_patches_of_a_large_batch_are_added_a_few_images_at_a_time(rng):
+    x, w = (rng.integers(-9, 9, s).astype(np.float32) for s in ((5, 8, 60, 60), (8, 1, 16, 16)))
+    want = np.einsum("ncij,ckuv->nkiujv", x, w, optimize=True).reshape(5, 1, 960, 960)
+    assert_matches(tn.conv_transpose2d(x, w, stride=16, residual=want), 2 * want)
+
+
 @pytest.mark.cpu_only
 def test_a_large_batch_of_a_transposed_layer_is_its_images_one_by_one(rng):
     x, w = (rng.integers(-9, 9, s).astype(np.float32) for s in ((7, 16, 70, 70), (16, 32, 2, 2)))
