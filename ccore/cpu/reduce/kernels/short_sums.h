@@ -108,19 +108,23 @@ static void short_f32_across(tn_accumulators acc, const char *x, int64_t row_str
     const int64_t width = cols % LANES && cols < 4 * LANES ? 0 : cols / LANES * LANES;
     const int64_t height = width ? rows / TREE * TREE : 0;
     double *const values = acc.values;
-    for (int64_t r = 0; r < height; r += TREE) {
-        const char *band = x + r * row_stride;
+    /* Eight short rows side by side are no stream that the CPU sees. Four distant pairs are four.
+     */
+    const bool by_quarters = TN_VBYTES < 64 && row_stride <= 1024;
+    const int64_t apart = (by_quarters ? height / 4 : 2) * row_stride;
+    for (int64_t trees = 0; trees < height / TREE; trees++) {
+        const char *band = x + trees * (by_quarters ? 2 : TREE) * row_stride;
         int64_t c = 0;
         for (; c < width; c += LANES) {
-            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride, 2 * row_stride);
+            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride, apart);
             if (TN_UNLIKELY(tn_any_nan(sum - sum, sum))) break;
             double *low = values + c, *high = low + LANES / 2;
             tn_store_f64(low, tn_load_f64(low) + tn_widen_low(sum));
             tn_store_f64(high, tn_load_f64(high) + tn_widen_high(sum));
         }
-        if (c < width)
-            sum_f32_across((tn_accumulators){values + c, acc.extra}, band + c * SIZE, row_stride,
-                           TREE, width - c, position);
+        for (int pair = 0; c < width && pair < TREE / 2; pair++)
+            sum_f32_across((tn_accumulators){values + c, acc.extra}, band + pair * apart + c * SIZE,
+                           row_stride, 2, width - c, position);
     }
     if (width < cols && height)
         sum_f32_across((tn_accumulators){values + width, acc.extra}, x + width * SIZE, row_stride,
