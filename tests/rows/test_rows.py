@@ -229,6 +229,18 @@ def test_scans_across_blocks(shape: Shape, axis: int, dtype: str, rng: Generator
     assert_matches(tn.cumulative_sum(x, axis=axis, dtype=dtype, include_initial=True), want, dtype)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "bool", "uint8", "int32"])
+def test_scans_of_few_columns_are_strictly_in_order(dtype: str, rng: Generator) -> None:
+    wide = {"float32": "float64", "complex64": "complex128"}.get(dtype)
+    for slabs in (1, 2, 3, 4, 23):
+        for columns in range(1, 6):
+            x = random_values(rng, (slabs, 700, columns), dtype)
+            want = np.cumulative_sum(x, axis=1, dtype=wide, include_initial=True)
+            got = tn.cumulative_sum(tensor(x), axis=1, include_initial=True)
+            assert_matches(got, want.astype(dtype) if wide else want)
+
+
 @pytest.mark.parametrize("name", ["cumulative_sum", "cumulative_prod"])
 def test_the_standards_scans(name: str, rng: Generator) -> None:
     for _ in few(range(60)):

@@ -11,6 +11,7 @@ typedef struct {
     const tn_tensor *dst, *src;
     tn_slabs shape;
     int64_t skip; /* 1 if each slab of dst starts with a step that is not ours. */
+    bool product;
     tn_dtype wide;
     tn_scan_kernel kernel;
     int64_t room, tile, tiles; /* Elements in a block, columns in a tile, and tiles across. */
@@ -64,12 +65,82 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
-/* Sums of 64-bit integers along rows, for which the blocks would take longer than the adding. */
-static void add_words(const job *j, int64_t slab, int64_t first, int64_t end, uint64_t sum) {
-    const uint64_t *x = (const uint64_t *)source(j, slab, 0, 0);
-    uint64_t *y = (uint64_t *)target(j, slab, 0, 0);
+/* With few columns, the blocks would take longer than the arithmetic, and what follows does
+ * without. Each running value of floats waits for the one before it, so several lines are taken
+ * together. */
+enum { LINES = 4 };
+
+typedef struct {
+    const char *x;
+    char *y;
+    int64_t x_apart, y_apart, step, length; /* In floats. */
+} lines;
+
+TN_INLINE void scan_together(lines at, int count, bool single, bool product) {
+    double running[LINES];
 #pragma GCC unroll 4
-    for (int64_t i = first; i < end; i++) y[i] = sum += x[i];
+    for (int k = 0; k < count; k++) running[k] = product ? 1 : -0.0;
+    for (int64_t i = 0; i < at.length * at.step; i += at.step) {
+#pragma GCC unroll 4
+        for (int k = 0; k < count; k++) {
+            const int64_t from = i + k * at.x_apart, to = i + k * at.y_apart;
+            const double x = single ? ((const float *)at.x)[from] : ((const double *)at.x)[from];
+            running[k] = product ? running[k] * x : running[k] + x;
+            if (single)
+                ((float *)at.y)[to] = (float)running[k];
+            else
+                ((double *)at.y)[to] = running[k];
+        }
+    }
+}
+
+TN_INLINE void scan_slabs(const job *j, int64_t slab, int64_t end, bool single, bool product) {
+    const int64_t cols = j->shape.inner << tn_is_complex(j->dst->dtype), length = j->shape.length;
+    while (slab < end) {
+        const int count = (int)(cols > 1 ? cols : tn_min(end - slab, LINES));
+        const lines at = {source(j, slab, 0, 0),
+                          target(j, slab, 0, 0),
+                          cols > 1 ? 1 : length,
+                          cols > 1 ? 1 : length + j->skip,
+                          cols,
+                          length};
+        if (count == 1) scan_together(at, 1, single, product);
+        if (count == 2) scan_together(at, 2, single, product);
+        if (count == 3) scan_together(at, 3, single, product);
+        if (count == 4) scan_together(at, 4, single, product);
+        slab += cols > 1 ? 1 : count;
+    }
+}
+
+static void run_floats(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    const bool single = tn_real_dtype(j->dst->dtype) == TN_FLOAT32;
+    if (j->product)
+        single ? scan_slabs(j, begin, end, true, true) : scan_slabs(j, begin, end, false, true);
+    else
+        single ? scan_slabs(j, begin, end, true, false) : scan_slabs(j, begin, end, false, false);
+}
+
+static bool has_few_float_lines(const job *j) {
+    const tn_dtype dtype = j->dst->dtype, real = tn_real_dtype(dtype);
+    if (j->src->dtype != dtype || (real != TN_FLOAT32 && real != TN_FLOAT64)) return false;
+    return real == dtype ? j->shape.inner <= LINES : !j->product && j->shape.inner <= LINES / 2;
+}
+
+/* Sums along a row into 64-bit integers. */
+static void add_words(const job *j, int64_t slab, int64_t first, int64_t end, uint64_t sum) {
+    const char *x = source(j, slab, 0, 0);
+    uint64_t *y = (uint64_t *)target(j, slab, 0, 0);
+#define ADD_ALL(term) \
+    _Pragma("GCC unroll 4") for (int64_t i = first; i < end; i++) y[i] = sum += (uint64_t)(term)
+    switch (j->src->dtype) {
+    case TN_BOOL: ADD_ALL(x[i] != 0); break;
+    case TN_UINT8: ADD_ALL((uint8_t)x[i]); break;
+    case TN_INT32: ADD_ALL(((const int32_t *)x)[i]); break;
+    default: ADD_ALL(((const uint64_t *)x)[i]);
+    }
+#undef ADD_ALL
 }
 
 static void run_integers(void *context, int64_t begin, int64_t end, int slot) {
@@ -126,6 +197,7 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
              .src = src,
              .shape = shape,
              .skip = dst->sizes[axis] - shape.length,
+             .product = product,
              .wide = complex_  ? TN_COMPLEX128
                      : inexact ? TN_FLOAT64
                                : TN_UINT64,
@@ -134,8 +206,13 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
                                   : kernels->integer)[product]};
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
-    if (!product && shape.inner == 1 && is_word(src->dtype) && is_word(dst->dtype)) {
-        if (shape.outer == 1 && threads > 1 && shape.length >= LEAST_SHARED)
+    if (has_few_float_lines(&j)) {
+        tn_parallel_for(shape.outer, threads, run_floats, &j);
+        return TN_OK;
+    }
+    const bool widens = src->dtype == TN_BOOL || src->dtype == TN_UINT8 || src->dtype == TN_INT32;
+    if (!product && shape.inner == 1 && (widens || is_word(src->dtype)) && is_word(dst->dtype)) {
+        if (!widens && shape.outer == 1 && threads > 1 && shape.length >= LEAST_SHARED)
             share_row(&j, threads);
         else
             tn_parallel_for(shape.outer, threads, run_integers, &j);
