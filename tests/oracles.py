@@ -79,9 +79,9 @@ def to_hundredths(x: Array) -> Array:
     return np.where(np.isfinite(result), result, x)
 
 
-SCALED, ONES, FRACTION, EXPONENT, SHIFTED = (
+SCALED, ONES, FRACTION, EXPONENT, SHIFTED, NUMBER_OR = (
     row_function(__name__, name, "")
-    for name in ("round_scaled", "count_ones", "fraction", "exponent", "times_exp2")
+    for name in ("round_scaled", "count_ones", "fraction", "exponent", "times_exp2", "number_or")
 )
 EXACT = """add subtract multiply divide remainder negative positive abs sign square
     reciprocal maximum minimum copysign conj floor ceil trunc equal not_equal less less_equal
@@ -112,6 +112,12 @@ ORACLES = {
         1,
         typed_like=lambda x: np.hypot(x, -3.0),
         call=lambda x, **out: SHIFTED(x, -3.0, **out),
+    ),
+    "number_or": Oracle(
+        lambda x, y: np.where(x != x, y, x),
+        2,
+        typed_like=lambda x, y: np.sqrt(x) + np.sqrt(y),
+        call=NUMBER_OR,
     ),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),

@@ -1,5 +1,6 @@
 """Copies in which elements are repeated, rotated or masked."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -16,11 +17,11 @@ from tensorn._core.operands import among
 from tensorn._core.primitives.index import flatnonzero
 from tensorn._core.primitives.map import where
 from tensorn._core.primitives.rows import cumsum
-from tensorn._core.primitives.views import broadcast_to
-from tensorn._core.primitives.writes import zeros
+from tensorn._core.primitives.views import broadcast_to, strided
+from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
-from tensorn._typing import ArrayLike, Axes, Shape
+from tensorn._typing import ArrayLike, Axes, DeviceLike, Shape
 
 _FEW, _MOST_GATHERED = 4096, 65536  # Elements.
 _SPARSE = 8  # With so many counts to each that is not 0, it pays to drop the others first.
@@ -108,6 +109,20 @@ def _integers(value: Any) -> list[int]:
     return [operator.index(each) for each in (value if several else [value])]
 
 
+def _rolled_at_once(t: Tensor, shifts: list[int], axes: list[int]) -> Tensor:
+    """Each corner is copied to its place, where rolling one axis after another would copy all."""
+    moves = [[(slice(None), slice(None))]] * t.ndim
+    for steps, axis in zip(shifts, axes, strict=True):
+        cut = -steps % t.shape[axis]
+        start = t.shape[axis] - cut
+        moves[axis] = [(slice(start), slice(cut, None)), (slice(start, None), slice(cut))]
+    result = empty(t.shape, t.dtype, device=t.device)
+    for corner in itertools.product(*moves):
+        to, source = zip(*corner, strict=True)
+        result[to] = t[source]
+    return result
+
+
 def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:
     """Elements moved along some axes, or in row-major order; those that fall off come round."""
     t = asarray(x)
@@ -120,6 +135,8 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:
         axes *= len(shifts)
     if len(shifts) != len(axes):
         raise ValueError(f"roll: {len(shifts)} shifts do not fit {len(axes)} axes")
+    if 1 < len(set(axes)) == len(axes) < 4 and t.size > _MOST_GATHERED:
+        return _rolled_at_once(t, shifts, axes)
     for steps, each in zip(shifts, axes, strict=True):
         cut = -steps % max(t.shape[each], 1)
         t = concat([t[along(each, slice(cut, None))], t[along(each, slice(cut))]], each)
@@ -146,14 +163,20 @@ def meshgrid(
     )
 
 
+def triangle_mask(rows: int, cols: int, k: int, upper: bool, device: DeviceLike) -> Tensor:
+    """What `triu` or `tril` keeps, as a view of one bool for each diagonal."""
+    k = max(-rows - 1, min(operator.index(k), cols + 1))
+    diagonals = arange(-rows, cols + 1, device=device)
+    return strided((diagonals >= k if upper else diagonals <= k)[rows:], (rows, cols), (-1, 1))
+
+
 def _triangle(op: str, x: ArrayLike, k: int) -> Tensor:
     t = asarray(x)
     if t.ndim == 0:
         raise ValueError(f"{op}: a 0-d tensor has no triangle")
     rows, cols = (t.shape[-1], *t.shape)[-2:]  # A vector stands for each row of a square.
-    k = max(-rows - 1, min(operator.index(k), cols + 1))
-    edge, column = arange(k, k + rows, device=t.device)[:, None], arange(cols, device=t.device)
-    return where(column <= edge if op == "tril" else column >= edge, t, False)
+    kept = triangle_mask(rows, cols, k, op == "triu", t.device)
+    return where(kept.contiguous() if t.ndim > 2 else kept, t, False)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Tensor:

@@ -70,6 +70,11 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
     return results[0] if len(results) == 1 else results
 
 
+@tn.fuse
+def _area(right: Tensor, left: Tensor, widths: ArrayLike, axis: int) -> Tensor:
+    return tn.sum((right + left) * widths / 2.0, axis)
+
+
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
     """The integral by the trapezoid rule, of samples at `x`, or `dx` apart."""
     t = among(y, x, dx)
@@ -78,8 +83,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     if x is not None:
         x = among(x, t)
         dx = tn.diff(x[(..., *[None] * later)] if x.ndim == 1 else x, axis=-1 - later)
-    sums = t[along(axis, slice(1, None))] + t[along(axis, slice(-1))]
-    return tn.sum(sums * dx / 2.0, -1 - later)
+    return _area(t[along(axis, slice(1, None))], t[along(axis, slice(-1))], dx, -1 - later)
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Tensor:

@@ -7,10 +7,13 @@ import tensorn as tn
 from tensorn._array.dtypes import float32, float64
 from tensorn._core.arguments import as_axes
 from tensorn._core.operands import is_inexact, kind, result_type
+from tensorn._core.primitives.map import row_function
 from tensorn._core.tensor import Tensor
 from tensorn._typing import Axes
 
 NUMBERS = (bool, int, float, complex)
+
+number_or = row_function(__name__, "number_or", "")  # x, or y in place of a NaN.
 
 
 def inexact(t: Tensor) -> Tensor:

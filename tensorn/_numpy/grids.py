@@ -9,6 +9,7 @@ import tensorn as tn
 from tensorn._array.dtypes import float64, int64
 from tensorn._array.operands import gpu_of
 from tensorn._array.selection import as_integers
+from tensorn._array.tiling import triangle_mask
 from tensorn._core.arguments import as_shape
 from tensorn._core.operands import cast, kind, result_type, together, weakly_together
 from tensorn._core.tensor import Tensor
@@ -28,7 +29,8 @@ def tri(
     N: int, M: int | None = None, k: int = 0, dtype: DType = float, *, device: DeviceLike = None
 ) -> Tensor:
     """A matrix with ones on and below diagonal `k`."""
-    return tn.tril(tn.ones((N, N if M is None else M), dtype, device=device), k)
+    result = tn.empty((N, N if M is None else M), dtype, device=device)
+    return result.copy_(triangle_mask(len(result), result.shape[1], k, False, result.device))
 
 
 def diagflat(v: ArrayLike, k: int = 0) -> Tensor:

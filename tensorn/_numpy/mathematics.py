@@ -6,6 +6,7 @@ from typing import Any
 import tensorn as tn
 from tensorn._array.dtypes import float16, float64, int32, uint8
 from tensorn._array.operands import delivered
+from tensorn._core.handle import is_differentiated
 from tensorn._core.operands import (
     among,
     cast,
@@ -19,7 +20,7 @@ from tensorn._core.operands import (
 )
 from tensorn._core.primitives import map as table
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import at_least_single, inexact, real_only
+from tensorn._numpy.common import at_least_single, inexact, number_or, real_only
 from tensorn._numpy.ufuncs import ufunc
 from tensorn._typing import ArrayLike, Out
 
@@ -171,11 +172,22 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Tensor:
     return t.real if (abs(t.imag) < (tol * tn.finfo(t).eps if tol > 1 else tol)).all() else t
 
 
+@tn.fuse
+def _within_limits(t: Tensor, nan: float) -> Tensor:
+    most = tn.finfo(t).max
+    numbers: Tensor = number_or(t.clip(-most, most), nan)
+    return numbers
+
+
 def nan_to_num(
     x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
     """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
-    t = tn.array(among(x, nan, posinf, neginf)) if copy else tn.asarray(x)
+    t = among(x, nan, posinf, neginf) if copy else tn.asarray(x)
+    is_usual = copy and kind(t) == "f" and posinf is neginf is None and type(nan) in (int, float)
+    if is_usual and not is_differentiated(t):  # At a limit, `clip` would halve the gradient.
+        return delivered(_within_limits(t, nan))
+    t = tn.array(t) if copy else t
     if is_inexact(t):
         most = tn.finfo(t).max
         for part in (t.real, t.imag) if kind(t) == "c" else (t,):

@@ -1,5 +1,7 @@
 """Products that are other arrangements of `matmul` and `multiply`."""
 
+from collections.abc import Sequence
+
 import tensorn as tn
 from tensorn._array.operands import delivered
 from tensorn._core.operands import together
@@ -48,6 +50,12 @@ def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     return blocks.reshape([m * n for m, n in zip(x.shape, y.shape, strict=True)])
 
 
+@tn.fuse
+def crossed(u: Sequence[Tensor], v: Sequence[Tensor]) -> list[Tensor]:
+    """The three components of cross products, from those of the vectors."""
+    return [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+
+
 def cross(
     a: ArrayLike,
     b: ArrayLike,
@@ -63,8 +71,7 @@ def cross(
     u, v = list(tn.unstack(x, axis=axisa)), list(tn.unstack(y, axis=axisb))
     if not {len(u), len(v)} <= {2, 3}:
         raise ValueError(f"cross: the vectors have {len(u)} and {len(v)} elements, not 2 or 3")
-    last = u[0] * v[1] - u[1] * v[0]
     if len(u) == len(v) == 2:
-        return tn.asarray(last)
-    u, v = ([*parts, tn.zeros_like(parts[0])] for parts in (u, v))
-    return tn.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], last], axisc)
+        return tn.asarray(u[0] * v[1] - u[1] * v[0])
+    u, v = (parts if len(parts) == 3 else [*parts, tn.zeros_like(parts[0])] for parts in (u, v))
+    return tn.stack(crossed(u, v), axisc)

@@ -20,7 +20,7 @@ from tensorn._core.operands import (
     result_type,
 )
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import at_least_single, inexact, vector
+from tensorn._numpy.common import at_least_single, inexact, number_or, vector
 from tensorn._typing import ArrayLike, Axes, DType, Out
 
 Fold = Callable[..., Tensor]
@@ -123,7 +123,12 @@ def spread_where(
 
 
 def _without_nan(t: Tensor, filler: ArrayLike) -> Tensor:
-    return tn.where(tn.isnan(t), filler, t) if is_inexact(t) else t
+    return number_or(t, filler) if is_inexact(t) else t
+
+
+@tn.fuse
+def _fold_numbers(fold: Fold, t: Tensor, filler: float, *arguments: Any) -> Tensor:
+    return fold(_without_nan(t, filler), *arguments)
 
 
 def _numbers_in(op: str, t: Tensor, where: ArrayLike) -> Tensor:
@@ -141,7 +146,7 @@ def nansum(
 ) -> Tensor:
     """The sum, with NaN taken as 0."""
     t = among(a, out, initial, where)
-    return _without_nan(t, 0).sum(axis, dtype, out, keepdims, initial, where)
+    return _fold_numbers(Tensor.sum, t, 0, axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
@@ -155,7 +160,7 @@ def nanprod(
 ) -> Tensor:
     """The product, with NaN taken as 1."""
     t = among(a, out, initial, where)
-    return _without_nan(t, 1).prod(axis, dtype, out, keepdims, initial, where)
+    return _fold_numbers(Tensor.prod, t, 1, axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(
@@ -194,10 +199,9 @@ def _extreme(
         plain = fold(t, axis, None, keepdims, initial, where)
         if not tn.isnan(plain).any():
             return delivered(plain, out)
-    missing = tn.isnan(t)
-    result = fold(tn.where(missing, _beyond(t, sign), t), axis, None, keepdims, initial, where)
+    result = fold(number_or(t, _beyond(t, sign)), axis, None, keepdims, initial, where)
     if initial is None:
-        result = tn.where(missing.all(axis, keepdims=keepdims), math.nan, result)
+        result = tn.where(tn.isnan(t).all(axis, keepdims=keepdims), math.nan, result)
     return delivered(result, out)
 
 

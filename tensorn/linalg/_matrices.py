@@ -11,6 +11,7 @@ from tensorn._core.dispatch import Primitive, apply
 from tensorn._core.handle import is_differentiated
 from tensorn._core.operands import among, cast, kind_of, pair
 from tensorn._core.primitives import views
+from tensorn._numpy.products import crossed
 from tensorn._typing import ArrayLike, Axes, DType
 from tensorn.linalg._decompositions import (
     check_matrices,
@@ -25,8 +26,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     x, y = pair(x1, x2)
     if any(t.shape[as_axis(axis, t.ndim, "cross")] != 3 for t in (x, y)):
         raise ValueError(f"cross: axis {axis} of shapes {x.shape} and {y.shape} must have size 3")
-    a, b = tn.unstack(x, axis=axis), tn.unstack(y, axis=axis)
-    return tn.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+    return tn.stack(crossed(tn.unstack(x, axis=axis), tn.unstack(y, axis=axis)), axis)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:

@@ -59,6 +59,8 @@ EDGES = [
     ("x.min()", [7, nan, 1], [0, 1, 0]),
     ("tn.fmax(x, const([float('nan'), 5]))", [2, 2], [1, 0]),
     ("tn.fmin(3.0, x)", [float("nan"), 2], [0, 1]),
+    ("tn.nansum(x * const([3, 5]))", [2, nan], [3, 0]),
+    ("tn.nan_to_num(x)", [2, nan, float("inf")], [1, 0, 0]),
     ("tn.heaviside(const([0, 5]), x) + tn.heaviside(x, 1)", [2, 2], [1, 0]),
     ("tn.maximum(x, x[::-1]) * const([1, 3])", [2, 2], [2, 2]),
     ("tn.clip(x, 0, None) + tn.clip(x, None, 0)", [0], [1]),

@@ -53,6 +53,40 @@ def test_blocks(call, rng):
 
 
 @pytest.mark.any_device
+@pytest.mark.parametrize(
+    "call",
+    [
+        "xp.nansum(g)",
+        "xp.nansum(g, 1, 'float64', where=x > 0)",
+        "xp.nanprod(g * (x > 5), 2)",
+        "xp.nansum(g * 1j, (0, 2), keepdims=True)",
+        "xp.nan_to_num(g / x)",
+        "xp.nan_to_num((g / x).astype('float16').T, nan=7)",
+        "xp.trapezoid(x, dx=0.5, axis=0)",
+        "xp.trapezoid(x, x[::-1], axis=1)",
+        "xp.cross(x, x[::-1])",
+        "xp.linalg.cross(x.astype('int8'), x[:1].astype('int8'))",
+        "xp.roll(x, (5, -700, 0), (1, 0, 2))",
+        "xp.roll(x.T, (1, 2), (-1, -1))",
+        "xp.fft.ifftshift(x.T, (1, 2))",
+        "xp.triu(x[..., 0], -7)",
+    ],
+)
+def test_functions_that_make_one_pass(call, rng):
+    x = rng.integers(-9, 9, (201, 200, 3)).astype("float32")
+    arrays = {"x": x, "g": np.where(rng.random(x.shape) < 0.1, np.nan, x)}
+    with np.errstate(all="ignore"):
+        want = eval(call, {"xp": np} | arrays)
+    assert_matches(eval(call, {"xp": tn} | {k: tensor(v) for k, v in arrays.items()}), want)
+
+
+def test_the_gradient_of_a_long_roll(rng):
+    x, w = rng.random((2, 300, 301))
+    got = tn.grad(lambda x: (tn.roll(x, (7, -2), (0, 1)) * w).sum())(tensor(x))
+    assert_matches(got, np.roll(w, (-7, 2), (0, 1)))
+
+
+@pytest.mark.any_device
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("count", "limits"), [(1, (0, 1)), (7, (0.1, 0.8)), (49, (-1e-3, 3e9))])
 def test_elements_at_and_beside_even_edges(count, limits, dtype):

@@ -210,7 +210,7 @@ def test_every_part_of_a_long_row_counts_once(rng: Generator, dtype: str) -> Non
         assert t.min() == 0
 
 
-@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000)])
+@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000), (1001, 64)])
 def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
     x = rng.uniform(2e38, 3e38, shape).astype(np.float32)
     for axis in range(len(shape)):

@@ -18,7 +18,7 @@ static inline R F(imag)(C x) { return __imag__ x; }
 static inline R F(abs)(C x) { return LIBM(hypot)(__real__ x, __imag__ x); }
 static inline C F(conj)(C x) { return F(make)(__real__ x, -__imag__ x); }
 static inline C F(round)(C x) { return F(make)(LIBM(rint)(__real__ x), LIBM(rint)(__imag__ x)); }
-static inline C F(select)(bool condition, C x, C y) { return condition ? x : y; }
+static inline C F(select)(bool condition, C x, C y) { return (const C[]){y, x}[condition]; }
 static inline bool F(isinf)(C x) { return isinf(__real__ x) || isinf(__imag__ x); }
 static inline bool F(isfinite)(C x) { return isfinite(__real__ x) && isfinite(__imag__ x); }
 

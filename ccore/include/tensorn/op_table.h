@@ -159,4 +159,7 @@ TN_OP(fraction, 1, FLOAT, 2, NO, NO,
       DO(F(copysign)(F(select)(F(isinf)(x), K(0), x - F(trunc)(x)), x)), NO, "")
 TN_OP(exponent, 1, FLOAT, 2, NO, NO, DO(F(exponent)(x)), NO, "")
 TN_OP(times_exp2, 2, FLOAT, 2, NO, NO, DO(F(times_exp2)(x, y)), NO, "")
+
+/* x, or y in place of a NaN */
+TN_OP(number_or, 2, FLOAT, 1, NO, NO, DO(F(select)(x != x, y, x)), DO(F(select)(x != x, y, x)), "")
 /* clang-format on */

@@ -154,6 +154,7 @@ _SELECTING: dict[str, list[Formula | None]] = {
         lambda g, x, y: _share_of_numbers(g, x, y, _share(g, y, x)),
         lambda g, x, y: _share_of_numbers(g, y, x, _share(g, x, y)),
     ],
+    "number_or": [lambda g, x: where(x == x, g, 0), lambda g, x: where(x == x, 0, g)],
     "heaviside": [None, lambda g, x: where(x == 0, g, 0)],
     "clip": [
         lambda g, x, y, z: _share(_clipped(g, x, y, z), x, y),
