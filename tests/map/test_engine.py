@@ -26,6 +26,23 @@ def test_operands_repeated_along_rows_or_columns(cols, rng):
                 assert_array_equal(total(tn.asarray(x), tn.asarray(y)), (x * (y + 1)).sum(axis))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+def test_short_axes_inside_a_long_one(dtype, rng, restore_threads):
+    for _ in range(25):
+        short = rng.integers(1, [4, 7, 22])[rng.integers(2) :]
+        x = rng.integers(0, 9, (rng.integers(1, 4), rng.integers(100, 3000), *short)).astype(dtype)
+        cuts = [slice(None), slice(None, None, -1), slice(1)]
+        at = tuple(cuts[k] for k in rng.integers(3, size=x.ndim))
+        t = tn.asarray(before_a_hole(x))
+        tn.set_num_threads(int(rng.integers(1, 6)))
+        assert_array_equal(tn.broadcast_to(t[at], x.shape).clone(), np.broadcast_to(x[at], x.shape))
+        assert_array_equal(t + t[at], x + x[at])
+        assert_array_equal(t[:, 1:].mT.clone(), x[:, 1:].mT)
+        t[..., ::2] += t[at][..., ::2] * 2
+        x[..., ::2] += x[at][..., ::2] * 2
+        assert_array_equal(t, x)
+
+
 def test_results_too_large_for_the_cache(rng):
     x = any_bits(rng, (2049, 2051), "int32")
     y = any_bits(rng, (2051, 2049), "int32")

@@ -8,6 +8,7 @@
 
 /* Of one value in a tile: several fit in the first-level cache, and each call outlasts its cost. */
 enum { VALUE_BYTES = 4096, TRANSPOSE_BYTES = 16384 };
+enum { MOST_WOVEN = 64, WOVEN_BYTES = 16384 };
 
 typedef struct {
     tn_iter iter; /* The outputs, then the inputs. Tiles are cut from axes 0 and 1. */
@@ -17,6 +18,9 @@ typedef struct {
     tn_tile *tiles; /* By slot. */
     bool streams;
     int64_t height, width, down, across; /* A tile's size, and how many there are each way. */
+    /* Short axes from 2 on may lie within the rows in memory. This many tiles along them are done
+     * in turn, before the next ones down, so that each cache line is visited once. */
+    int64_t woven;
 } job;
 
 static void write_out(const job *j, tn_block to, tn_block from, int64_t rows, int64_t cols,
@@ -36,23 +40,34 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
     const tn_iter *iter = &j->iter;
     const int64_t *col_strides = iter->strides[0], *row_strides = iter->strides[1];
-    int64_t col = 0, row = 0;
-    if (begin) col = begin % j->across * j->width, row = begin / j->across % j->down * j->height;
+    int64_t col = 0, row = 0, slab = 0;
+    if (begin) {
+        col = begin % j->across * j->width, row = begin / j->across % j->down * j->height;
+        slab = begin / j->across / j->down;
+    }
     tn_cursor outer;
-    tn_cursor_seek(&outer, iter, 2, begin ? begin / j->across / j->down : 0);
+    tn_cursor_seek(&outer, iter, 2, slab * j->woven);
     tn_block blocks[TN_MAX_OPERANDS];
     tn_tile *tile = &j->tiles[slot];
     tn_tile_begin(tile, &j->plan, blocks + j->outputs, blocks);
 
-    for (int64_t left = end - begin; left; left--) {
+    for (int64_t left = (end - begin) * j->woven, turn = 0; left; left--) {
         const int64_t rows = tn_min(j->height, iter->sizes[1] - row);
         const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
         for (int k = 0; k < iter->operands; k++)
             blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_strides[k] +
                                        col * col_strides[k],
                                    row_strides[k], col_strides[k]};
-        if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
-        if (row == iter->sizes[1]) row = 0, tn_cursor_next(&outer, iter);
+        if (++turn < j->woven) {
+            tn_cursor_next(&outer, iter);
+        } else {
+            turn = 0;
+            if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
+            if (row == iter->sizes[1])
+                row = 0, slab++, tn_cursor_next(&outer, iter);
+            else if (j->woven > 1)
+                tn_cursor_seek(&outer, iter, 2, slab * j->woven);
+        }
         tn_tile_run(tile, rows, cols);
         for (int k = 0; k < j->outputs; k++) {
             const tn_block *value = tile->values[j->results[k]];
@@ -65,8 +80,9 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 /* Picks axis 1. If an operand runs faster along some other axis than along axis 0, it is that axis,
- * and the tiles are transposes; this returns true. A far longer axis beats one of tiny tiles. */
-static bool choose_rows(tn_iter *iter) {
+ * and the tiles are transposes; this returns true. A far longer axis beats one of tiny tiles, and
+ * the axes that it passes are woven in. */
+static bool choose_rows(tn_iter *iter, int64_t *woven) {
     int fastest = 0;
     for (int k = 0; k < iter->operands && !fastest; k++)
         for (int d = 1; d < iter->ndim; d++)
@@ -75,8 +91,13 @@ static bool choose_rows(tn_iter *iter) {
                 fastest = d;
     if (fastest) tn_iter_move_axis(iter, 1, fastest);
     const int64_t tiny = !fastest ? 64 : iter->sizes[1] < 8 ? 32 : 0;
-    for (int d = 2; d < iter->ndim && iter->sizes[0] * iter->sizes[1] < tiny; d++)
-        if (iter->sizes[d] > 8 * iter->sizes[1]) tn_iter_move_axis(iter, 1, d);
+    *woven = 1;
+    for (int d = 2; d < iter->ndim && iter->sizes[0] * iter->sizes[1] < tiny; d++) {
+        if (iter->sizes[d] <= 8 * iter->sizes[1]) continue;
+        tn_iter_move_axis(iter, 1, d);
+        const int64_t passed = tn_iter_count(iter, 2) / tn_iter_count(iter, d + 1);
+        *woven = passed <= MOST_WOVEN ? passed : 1;
+    }
     return fastest;
 }
 
@@ -109,6 +130,7 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
     /* With nothing fetched ahead, reading and streaming overlap only in short turns. */
     if (j->streams && !j->plan.chained && !t->narrow && tn_prefetcher.fetching == TN_FETCH_NONE)
         room = tn_min(room, VALUE_BYTES / 2 / itemsize);
+    if (j->woven > 1) room = tn_min(room, tn_max(WOVEN_BYTES / itemsize / j->woven, 64 * t->cols));
     /* From memory, long runs of the result pay better than square tiles. */
     const int64_t square = footprint >= TN_MEMORY_BYTES ? tn_max(64 / itemsize, 16) : 64;
     const int64_t least_height =
@@ -142,7 +164,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     run_forwards(iter);
     tn_iter_sort(iter);
     tn_iter_merge(iter, 2);
-    const bool transposes = choose_rows(iter);
+    const bool transposes = choose_rows(iter, &j.woven);
     const int64_t cols = iter->sizes[0], rows = iter->sizes[1];
 
     tn_block layout[TN_MAX_OPERANDS];
@@ -183,7 +205,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
         threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     }
     TN_TRY(tn_workspace((void **)&j.tiles, (size_t)threads * sizeof *j.tiles));
-    tn_parallel_for(j.across * j.down * tn_iter_count(iter, 2), threads, run_tiles, &j);
+    tn_parallel_for(j.across * j.down * (tn_iter_count(iter, 2) / j.woven), threads, run_tiles, &j);
     return TN_OK;
 }
 

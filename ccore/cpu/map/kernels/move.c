@@ -166,8 +166,7 @@ static inline tn_block flipped(tn_block b) {
 
 TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
     enum { SHORT = 8 };
-    if (cols > 1 && cols < SHORT && cols * size <= 64 && dst.col_stride == size &&
-        src.col_stride == size) {
+    if (cols > 1 && cols * size <= 64 && dst.col_stride == size && src.col_stride == size) {
         move_short_rows(dst, src, rows, cols * size);
         return;
     }
