@@ -91,6 +91,7 @@ def convolutions() -> Iterator[Case]:
         ("conv3d 3x3x3", (1, 32, 16, 28, 28), (32, 32, 3, 3, 3), "padding=1"),
         ("conv3d patches", (1, 3, 8, 224, 224), (384, 3, 2, 16, 16), "stride=(2, 16, 16)"),
         ("conv_transpose1d x8", (1, 256, 400), (256, 128, 16), "stride=8, padding=4"),
+        ("conv_transpose1d to a signal", (1, 1026, 200), (1026, 1, 1024), "stride=256"),
     ):
         yield layer(name, operands(x=x, w=w), f"{name.split()[0]}(x, w, {arguments})")
 

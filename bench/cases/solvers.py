@@ -30,6 +30,8 @@ def solvers() -> Iterator[Case]:
         )
     thin = operands("float64", a=(10_000, 100))
     yield row("svd 10000x100", thin, "xp.linalg.svd(a, False)[1]", tolerance=1e-3)
+    fit = operands("float64", a=(100_000, 20), b=(100_000, 1))
+    yield row("lstsq 100000x20", fit, "xp.linalg.lstsq(a, b)[0]")
     yield row("fft 2^20", operands("complex64", a=1 << 20), "xp.fft.fft(a)")
     yield row("rfft 3000 of 400", operands(a=(3000, 400)), "xp.fft.rfft(a)")
     yield row("rfft columns", operands(a=(1024, 1024)), "xp.fft.rfft(a, None, 0)")

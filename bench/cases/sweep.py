@@ -162,12 +162,17 @@ def utilities() -> Iterator[Case]:
     yield row("roll", square, "xp.roll(a, 1, 1)")
     yield row("tile", square, "xp.tile(a, (2, 2))")
     counts = operands(a=100_000) | {"n": Input((100_000,), "int64", below=5)}
+    short_rows = operands(a=(30_000, 8))
+    yield row(
+        "repeat short rows", short_rows, "xp.repeat(a, 4, 0)", torch="a.repeat_interleave(4, 0)"
+    )
     yield row("repeat by counts", counts, "xp.repeat(a, n)", torch="a.repeat_interleave(n)")
     places = square | {"i": Input((1000, 1000), "int64", below=900)}
     yield row("take_along_axis", places, "xp.take_along_axis(a, i, 1)", torch="a.gather(1, i)")
     labels = {name: Input((n,), "int64", below=10**5) for name, n in (("a", MILLION), ("b", 1000))}
     yield row("isin", labels, "xp.isin(a, b)")
     yield row("cumsum int64", operands("int64", a=MILLION), "xp.cumsum(a, 0)")
+    yield row("cumsum rows", {"a": Input((1000, 1000), positive=True)}, "xp.cumsum(a, 1)")
     yield row("topk of a tenth", operands(a=100_000), "xp.topk(a, 10_000)[0]", numpy=None)
     yield row("divide complex64", operands("complex64", a=MILLION, b=MILLION), "a / b")
     halves = {"a": Input((MILLION,), "bfloat16", positive=True)}
