@@ -1,6 +1,6 @@
 /* Condensing a tall real matrix of n columns into a short one with the same R, and so the same
  * singular values. Reflectors turn each chunk of its rows into a triangle. The first n rows stay as
- * they are, so that the signs in R, and in singular vectors, are those that LAPACK would give.
+ * they are, so that R has the signs that LAPACK would give it, where no pivot is zero.
  *
  * These are our own kernels, and need no gate. The cuts depend on the shape alone. */
 #ifndef TN_CPU_LAPACK_TALL_H
