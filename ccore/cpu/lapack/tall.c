@@ -45,6 +45,22 @@ static int64_t first_row(const tn_tall_plan *p, int64_t block) {
     return p->n + block * (rows / blocks) + tn_min(block, rows % blocks);
 }
 
+/* Block k of an item, which is one chunk of one matrix. */
+typedef struct {
+    tn_row_block block; /* Among the reflectors, or where those are not kept, at `own`. */
+    tn_block in_tall;
+    int64_t rows;
+} part;
+
+static part part_at(const job *j, int64_t item, int64_t k, char *own) {
+    const tn_tall_plan *p = j->plan;
+    const int64_t size = tn_itemsize(p->dtype), index = item % p->chunks * p->blocks + k;
+    const int64_t first = first_row(p, index), offset = (item * p->blocks + k) * p->block_size;
+    char *data = j->reflectors ? j->reflectors + offset * size : own;
+    return (part){tn_row_block_at(data, size, p->height, p->n, !k),
+                  rows_of(j->tall, item / p->chunks, first), first_row(p, index + 1) - first};
+}
+
 static void condense_chunks(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
     const tn_tall_plan *p = j->plan;
@@ -53,16 +69,13 @@ static void condense_chunks(void *context, int64_t begin, int64_t end, int slot)
     for (int64_t item = begin; item < end; item++) {
         const int64_t matrix = item / p->chunks, chunk = item % p->chunks;
         for (int64_t k = 0; k < p->blocks; k++) {
-            const int64_t first = first_row(p, chunk * p->blocks + k);
-            const int64_t rows = first_row(p, chunk * p->blocks + k + 1) - first;
-            char *data = j->reflectors ? j->reflectors + (item * p->blocks + k) * bytes : own;
-            const tn_row_block block = tn_row_block_at(data, size, p->height, p->n, !k);
-            tn_cpu_move((tn_block){data, size, block.stride * size},
-                        rows_of(j->tall, matrix, first), rows, n, size);
+            const part at = part_at(j, item, k, own);
+            const tn_block to = {at.block.vectors, size, at.block.stride * size};
+            tn_cpu_move(to, at.in_tall, at.rows, n, size);
             for (int64_t c = 0; c < n; c++)
-                memset(data + (c * block.stride + rows) * size, 0,
-                       (size_t)((block.height - rows) * size));
-            TN_ISA_PICK(tn_lapacks)->factor_block[size == 8](&block, triangle);
+                memset(to.data + c * to.col_stride + at.rows * size, 0,
+                       (size_t)((at.block.height - at.rows) * size));
+            TN_ISA_PICK(tn_lapacks)->factor_block[size == 8](&at.block, triangle);
         }
         tn_cpu_move(rows_of(j->stack, matrix, n + chunk * n), (tn_block){triangle, size, n * size},
                     n, n, size);
@@ -81,16 +94,14 @@ static void expand_chunks(void *context, int64_t begin, int64_t end, int slot) {
         tn_cpu_move((tn_block){top, size, n * size}, rows_of(j->stack, matrix, n + chunk * n), n, n,
                     size);
         for (int64_t k = p->blocks - 1; k >= 0; k--) {
-            const int64_t first = first_row(p, chunk * p->blocks + k);
-            const int64_t rows = first_row(p, chunk * p->blocks + k + 1) - first;
-            char *data = j->reflectors + (item * p->blocks + k) * bytes;
-            const tn_row_block block = tn_row_block_at(data, size, p->height, p->n, !k);
-            tn_block to = rows_of(j->tall, matrix, first);
+            const part at = part_at(j, item, k, NULL);
+            tn_block to = at.in_tall;
             for (int64_t c = 0; c < n; c += STRIP, to.data += STRIP * to.col_stride) {
                 const int count = (int)tn_min(STRIP, n - c);
                 TN_ISA_PICK(tn_lapacks)
-                    ->expand_block[size == 8](&block, strip, top + c * n * size, count);
-                tn_cpu_move(to, (tn_block){strip, size, block.stride * size}, rows, count, size);
+                    ->expand_block[size == 8](&at.block, strip, top + c * n * size, count);
+                tn_cpu_move(to, (tn_block){strip, size, at.block.stride * size}, at.rows, count,
+                            size);
             }
         }
         if (!chunk)

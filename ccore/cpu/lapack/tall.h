@@ -11,8 +11,8 @@
 typedef struct {
     tn_dtype dtype;
     int64_t m, chunks;
-    int64_t blocks,
-        block_size; /* How many there are in a chunk, and the elements that each keeps. */
+    int64_t blocks;     /* In a chunk. */
+    int64_t block_size; /* The elements that each keeps. */
     int n, height;
 } tn_tall_plan;
 

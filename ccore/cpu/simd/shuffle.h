@@ -52,6 +52,17 @@ TN_INLINE vu8 tn_upper_bytes(vu8 v, int count) {
 
 #define UNROLL _Pragma("GCC unroll 16")
 
+/* tn_lane_total_f32 and tn_lane_total_f64 add up a vector by halves. */
+#define TN_LANE_TOTAL(S, T)                                                           \
+    TN_INLINE T tn_lane_total_##S(v##S v) {                                           \
+        UNROLL for (int count = TN_VBYTES / 2; count >= (int)sizeof(T); count /= 2) { \
+            v += (v##S)tn_upper_bytes((vu8)v, count);                                 \
+        }                                                                             \
+        return v[0];                                                                  \
+    }
+TN_LANE_TOTAL(f32, float)
+TN_LANE_TOTAL(f64, double)
+
 /* Sets lane `i` of `out` to lane `index`, an expression in i, of x followed by y. `Mask` is the
  * integer vector of the same lanes. */
 #ifdef __clang__

@@ -2,13 +2,6 @@
  * cpu/simd/each_width.h. A reflector acts on the block's rows and on one row of `top`, where its
  * vector is 1. In a chunk's first block that row is the block's own, and `top` is NULL here. */
 
-TN_INLINE REAL FN(lane_sum)(VEC v) {
-    UNROLL for (int count = TN_VBYTES / 2; count >= (int)sizeof(REAL); count /= 2) {
-        v += (VEC)tn_upper_bytes((vu8)v, count);
-    }
-    return v[0];
-}
-
 /* The products of `count` vectors with `width` columns. A lone vector is taken in several parts. */
 TN_INLINE void FN(overlaps)(REAL (*sums)[WIDEST], const REAL *v, const REAL *c, int64_t stride,
                             int64_t height, int count, int width) {
@@ -26,7 +19,7 @@ TN_INLINE void FN(overlaps)(REAL (*sums)[WIDEST], const REAL *v, const REAL *c, 
     }
     UNROLL for (int k = 0; k < width; k++) {
         if (count == 1) dots[0][k] = (dots[0][k] + dots[1][k]) + (dots[2][k] + dots[3][k]);
-        UNROLL for (int g = 0; g < count; g++) sums[g][k] = FN(lane_sum)(dots[g][k]);
+        UNROLL for (int g = 0; g < count; g++) sums[g][k] = FN(lane_total)(dots[g][k]);
     }
 }
 

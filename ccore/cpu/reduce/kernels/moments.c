@@ -16,13 +16,6 @@ TN_INLINE void absorb(sums *s, vf64 difference) {
 
 TN_INLINE sums joined(sums a, sums b) { return (sums){a.sum + b.sum, a.squares + b.squares}; }
 
-TN_INLINE double total(vf64 v) {
-#pragma GCC unroll 3
-    for (int bytes = TN_VBYTES / 2; bytes >= 8; bytes /= 2)
-        v += (vf64)tn_upper_bytes((vu8)v, bytes);
-    return v[0];
-}
-
 TN_INLINE tn_moments centred(double first, double sum, double squares, double per_term) {
     return (tn_moments){first + sum * per_term, squares - sum * sum * per_term};
 }
@@ -41,7 +34,8 @@ static tn_moments along(const float *x, int64_t n) {
     for (; i + LANES <= n; i += LANES) absorb(&all, load_widened(x + i, LANES) - first);
     if (i < n)
         absorb(&all, (vf64)((vi8)(load_widened(x + i, n - i) - first) & first_bytes((n - i) * 8)));
-    return centred(first, total(all.sum), total(all.squares), 1 / (double)n);
+    return centred(first, tn_lane_total_f64(all.sum), tn_lane_total_f64(all.squares),
+                   1 / (double)n);
 }
 
 TN_INLINE void absorb_rows(sums *into, const float *top, const float *x, int64_t stride,
