@@ -3,6 +3,7 @@
 #include "ops/conv/transposed.h"
 #include "ops/conv/window.h"
 #include "ops/gemm/product_rules.h"
+#include "ops/rows/operands.h"
 
 enum { MOST_LAYERS = 16, LEAST_WEIGHTS = 32768 };
 enum { PATCH_BYTES = 16 << 20, MOST_PATCH_BYTES = 64 << 20 };
@@ -12,16 +13,17 @@ static int64_t layers_along(const tn_convolution *c, int axis) {
     return tn_ceil_div(c->weight->sizes[3 + axis], c->window.stride[axis]);
 }
 
-static double patch_bytes_of_image(const tn_convolution *c, const tn_tensor *weight) {
+static double patch_bytes_of_image(const tn_convolution *c) {
     const int64_t *x = c->x->sizes;
-    return (double)(x[2] * x[3] * tn_itemsize(c->compute)) * (double)(weight->count / x[1]);
+    return (double)(x[2] * x[3] * tn_itemsize(c->compute)) * (double)(c->weight->count / x[1]);
 }
 
-bool tn_overlap_add_pays(const tn_convolution *c, const tn_tensor *weight) {
+bool tn_overlap_add_pays(const tn_convolution *c) {
     const int64_t *w = c->weight->sizes, *stride = c->window.stride;
-    if (w[0] != 1 || !c->x->count || !weight->count || !weight->contiguous ||
+    if (w[0] != 1 || !c->x->count || !c->weight->count ||
+        !tn_fills_in_order(c->weight, (const int[]){0, 2, 1, 3, 4}) ||
         (c->compute != TN_FLOAT32 && c->compute != TN_FLOAT64) ||
-        patch_bytes_of_image(c, weight) > MOST_PATCH_BYTES ||
+        patch_bytes_of_image(c) > MOST_PATCH_BYTES ||
         layers_along(c, 0) * layers_along(c, 1) > MOST_LAYERS)
         return false;
     for (int axis = 0; axis < 2; axis++)
@@ -32,29 +34,36 @@ bool tn_overlap_add_pays(const tn_convolution *c, const tn_tensor *weight) {
      * shorter the stride, the more it costs to add a patch. */
     const int64_t inputs = w[2], outputs = w[1], pixels = c->x->count / inputs, run = stride[1];
     if (outputs <= 8) return inputs * run >= 32 * outputs && (run > 1 || inputs >= 64);
-    if (weight->count < LEAST_WEIGHTS) return false;
+    if (c->weight->count < LEAST_WEIGHTS) return false;
     if (run > 1 && w[3] == stride[0] && w[4] == run) return run >= 4 || pixels <= 4 * inputs;
     return (run > 1 ? 2 : 4) * pixels <= inputs * run;
 }
 
-/* (N, H, W, K kH kW) */
-static tn_status make_patches(tn_tensor **patches, const tn_convolution *c,
-                              const tn_tensor *weight) {
-    const int64_t *sizes = c->x->sizes;
+int64_t tn_overlap_add_images(const tn_convolution *c) {
+    return tn_max((int64_t)(PATCH_BYTES / patch_bytes_of_image(c)), 1);
+}
+
+/* Of a tensor without gaps. */
+static void borrow_matrix(tn_tensor *view, const tn_tensor *t, int64_t rows, bool by_rows) {
+    const int64_t cols = t->count / rows;
+    tn_tensor_borrow(view, t);
+    view->ndim = 2;
+    view->sizes[0] = rows, view->sizes[1] = cols;
+    view->strides[0] = by_rows ? cols : 1, view->strides[1] = by_rows ? 1 : rows;
+    tn_tensor_refresh(view);
+}
+
+/* (N H W, K kH kW) */
+static tn_status make_patches(tn_tensor **patches, const tn_convolution *c) {
+    const tn_tensor *images = c->x;
+    const int64_t *sizes = images->sizes;
+    const bool is_planar = sizes[0] == 1 && images->contiguous;
     tn_tensor x, w, *turned = NULL;
-    tn_tensor_borrow(&x, c->x);
-    if (sizes[0] > 1 || !x.contiguous) {
-        TN_TRY(tn_new_images(&turned, &x, x.dtype, sizes, 2, true));
-        x.data = turned->data, x.storage = turned->storage;
-    }
-    x.ndim = 2;
-    x.sizes[0] = x.count / sizes[1];
-    x.strides[0] = turned ? sizes[1] : 1, x.strides[1] = turned ? 1 : x.sizes[0];
-    tn_tensor_borrow(&w, weight);
-    w.ndim = 2;
-    w.sizes[1] = w.strides[0] = w.count / sizes[1], w.strides[1] = 1;
-    tn_tensor_refresh(&x);
-    tn_status status = turned ? tn_copy(turned, c->x) : TN_OK;
+    if (!is_planar && !tn_fills_in_order(images, (const int[]){0, 2, 3, 1}))
+        TN_TRY(tn_new_images(&turned, images, images->dtype, sizes, 2, true));
+    borrow_matrix(&x, turned ? turned : images, images->count / sizes[1], !is_planar);
+    borrow_matrix(&w, c->weight, sizes[1], true);
+    tn_status status = turned ? tn_copy(turned, images) : TN_OK;
     const tn_product_call call = {"conv_transpose", &x, &w, .options = {c->compute, 1}};
     if (status == TN_OK) status = tn_product(patches, &call);
     tn_tensor_release(turned);
@@ -117,14 +126,14 @@ static tn_status finish(const tn_convolution *c, const tn_tensor *sums) {
     return tn_copy(c->y, kept);
 }
 
-static tn_status overlap_add_some(const tn_convolution *c, const tn_tensor *weight) {
+tn_status tn_overlap_add(const tn_convolution *c) {
     const int64_t *w = c->weight->sizes, *stride = c->window.stride;
     int64_t sizes[4] = {c->y->sizes[0], c->y->sizes[1]};
     for (int axis = 0; axis < 2; axis++)
         sizes[2 + axis] = tn_max((c->x->sizes[2 + axis] - 1) * stride[axis] + w[3 + axis],
                                  c->window.padding[axis] + c->y->sizes[2 + axis]);
     tn_tensor *patches = NULL, *sums = NULL;
-    tn_status status = make_patches(&patches, c, weight);
+    tn_status status = make_patches(&patches, c);
     if (status == TN_OK) status = tn_tensor_new_beside(&sums, c->y, c->compute, 4, sizes, NULL);
     if (status == TN_OK) status = start_with_bias(sums, c->bias);
     for (int64_t u = 0; u < w[3]; u += stride[0])
@@ -134,19 +143,4 @@ static tn_status overlap_add_some(const tn_convolution *c, const tn_tensor *weig
     tn_tensor_release(patches);
     tn_tensor_release(sums);
     return status;
-}
-
-tn_status tn_overlap_add(const tn_convolution *whole, const tn_tensor *weight) {
-    const int64_t images = whole->y->sizes[0];
-    const int64_t each = tn_max((int64_t)(PATCH_BYTES / patch_bytes_of_image(whole, weight)), 1);
-    for (int64_t first = 0; first < images; first += each) {
-        const int64_t end = tn_min(first + each, images);
-        tn_tensor x, y, residual;
-        tn_convolution c = *whole;
-        c.x = tn_borrow_some(&x, whole->x, 0, first, end);
-        c.y = tn_borrow_some(&y, whole->y, 0, first, end);
-        c.residual = tn_borrow_some(&residual, whole->residual, 0, first, end);
-        TN_TRY(overlap_add_some(&c, weight));
-    }
-    return TN_OK;
 }

@@ -36,6 +36,17 @@ static int64_t end_of_block(const tn_convolution *c, int axis, int64_t begin, bo
     return end;
 }
 
+/* Places [first, end) along an axis of `t`, which may be NULL. */
+static tn_tensor *borrow_some(tn_tensor *view, const tn_tensor *t, int axis, int64_t first,
+                              int64_t end) {
+    if (!t) return NULL;
+    tn_tensor_borrow(view, t);
+    view->data += first * tn_byte_stride(t, axis);
+    view->sizes[axis] = end - first;
+    tn_tensor_refresh(view);
+    return view;
+}
+
 /* A phase in blocks, each without the taps that miss the image. Cuts from `axis` on. */
 static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) {
     if (axis != 0 && axis != 1) return tn_backend_of(c->y)->windows->convolve(c);
@@ -46,9 +57,9 @@ static tn_status convolve_blocks(const tn_convolution *c, int axis, bool exact) 
         const tap_range taps = taps_inside(c, axis, begin, end);
         tn_tensor y, weight, residual;
         tn_convolution block = *c;
-        block.y = tn_borrow_some(&y, c->y, 2 + axis, begin, end);
-        block.residual = tn_borrow_some(&residual, c->residual, 2 + axis, begin, end);
-        block.weight = tn_borrow_some(&weight, c->weight, 3 + axis, taps.first, taps.end);
+        block.y = borrow_some(&y, c->y, 2 + axis, begin, end);
+        block.residual = borrow_some(&residual, c->residual, 2 + axis, begin, end);
+        block.weight = borrow_some(&weight, c->weight, 3 + axis, taps.first, taps.end);
         block.window.padding[axis] -= begin + taps.first * c->window.dilation[axis];
         TN_TRY(convolve_blocks(&block, axis + 1, exact));
     }
@@ -97,29 +108,40 @@ static bool turning_pays(const tn_convolution *c) {
            !tn_channels_are_last(c->y) && bytes_of_image(c) <= MOST_TURNED_BYTES;
 }
 
-static tn_status convolve_some_turned(const tn_convolution *whole, int64_t first, int64_t end) {
-    tn_tensor x, y, residual, *turned = NULL;
-    tn_convolution c = *whole;
-    tn_borrow_some(&x, whole->x, 0, first, end);
-    tn_borrow_some(&y, whole->y, 0, first, end);
-    c.residual = tn_borrow_some(&residual, whole->residual, 0, first, end);
-    TN_TRY(tn_new_images(&c.y, &y, y.dtype, y.sizes, 2, true));
-    tn_status status = tn_new_images(&turned, &x, x.dtype, x.sizes, 2, true);
+static tn_status convolve_some_turned(const tn_convolution *some) {
+    const tn_tensor *x = some->x, *y = some->y;
+    tn_tensor *turned = NULL;
+    tn_convolution c = *some;
+    TN_TRY(tn_new_images(&c.y, y, y->dtype, y->sizes, 2, true));
+    tn_status status = tn_new_images(&turned, x, x->dtype, x->sizes, 2, true);
     c.x = turned;
-    if (status == TN_OK) status = tn_copy(turned, &x);
+    if (status == TN_OK) status = tn_copy(turned, x);
     if (status == TN_OK) status = convolve_sorted_phases(&c);
-    if (status == TN_OK) status = tn_copy(&y, c.y);
+    if (status == TN_OK) status = tn_copy(some->y, c.y);
     tn_tensor_release(turned);
     tn_tensor_release(c.y);
     return status;
 }
 
+static tn_status in_batches(const tn_convolution *whole, int64_t each,
+                            tn_status (*convolve)(const tn_convolution *some)) {
+    const int64_t images = whole->y->sizes[0];
+    for (int64_t first = 0; first < images; first += each) {
+        const int64_t end = tn_min(first + each, images);
+        tn_tensor x, y, residual;
+        tn_convolution some = *whole;
+        some.x = borrow_some(&x, whole->x, 0, first, end);
+        some.y = borrow_some(&y, whole->y, 0, first, end);
+        some.residual = borrow_some(&residual, whole->residual, 0, first, end);
+        TN_TRY(convolve(&some));
+    }
+    return TN_OK;
+}
+
 static tn_status convolve_turned(const tn_convolution *c) {
     const int64_t images = c->y->sizes[0];
     const int64_t each = tn_ceil_div(images, tn_ceil_div(images * bytes_of_image(c), TURNED_BYTES));
-    for (int64_t first = 0; first < images; first += each)
-        TN_TRY(convolve_some_turned(c, first, tn_min(first + each, images)));
-    return TN_OK;
+    return in_batches(c, each, convolve_some_turned);
 }
 
 /* For a CPU tensor. Finite values whose sum overflows also give false. */
@@ -146,7 +168,7 @@ tn_status tn_convolve_transposed(const tn_convolution *c, const tn_tensor *weigh
     const struct tn_conv_backend *windows = tn_backend_of(c->y)->windows;
     if (windows->convolve_transposed) return windows->convolve_transposed(c);
     if (is_better_by_taps(c)) return convolve_phases(c, true);
-    if (tn_overlap_add_pays(c, weight)) return tn_overlap_add(c, weight);
+    if (tn_overlap_add_pays(c)) return in_batches(c, tn_overlap_add_images(c), tn_overlap_add);
     TN_TRY(turning_pays(c) ? convolve_turned(c) : convolve_sorted_phases(c));
     if (!tn_is_inexact(weight->dtype)) return TN_OK;
     bool finite = false;
