@@ -17,6 +17,12 @@ TN_PACKAGE_API int tn_threads_for(double nanoseconds);
  * passes over a tensor share it alike, unless the work pays for the moving too. */
 int tn_threads_for_pass(int64_t nbytes, double nanoseconds);
 
+/* A count of pieces, from this one up, that the usual numbers of threads share evenly. It is for
+ * cuts that decide a result's bits, and so must not follow the thread count. */
+static inline int64_t tn_shareable(int64_t pieces) {
+    return pieces <= 2 ? pieces : tn_round_up(pieces, 4);
+}
+
 /* Does items [begin, end). `slot`, under the thread count asked for, is this thread's alone for the
  * whole loop: use it to index scratch memory. A body cannot fail, so allocate before the loop. */
 typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int slot);

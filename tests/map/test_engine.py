@@ -43,6 +43,21 @@ def test_short_axes_inside_a_long_one(dtype, rng, restore_threads):
         assert_array_equal(t, x)
 
 
+def test_threads_shares_end_anywhere_in_a_tile(rng, restore_threads):
+    for _ in range(40):
+        slabs, rows = rng.integers(1, 4), int(2 ** rng.uniform(0, 13))
+        x = rng.integers(0, 9, (slabs, rows, rng.integers(60_000, 90_000) // rows), np.int32)
+        t, total = tn.asarray(before_a_hole(x)), tn.zeros(x.shape, "float32")
+        tn.set_num_threads(int(rng.integers(2, 8)))
+        for at in np.s_[:, :1], np.s_[..., :1], np.s_[..., ::-1]:
+            total += t[at]  # An element that is visited twice is added twice.
+        assert_array_equal(total, x[:, :1] + x[..., :1] + x[..., ::-1])
+        assert_array_equal(t.mT.clone(), x.mT)
+        for axis in range(3):
+            assert_array_equal(t.sum(axis), x.sum(axis))
+            assert_array_equal(t.argmax(axis), x.argmax(axis))
+
+
 def test_results_too_large_for_the_cache(rng):
     x = any_bits(rng, (2049, 2051), "int32")
     y = any_bits(rng, (2051, 2049), "int32")

@@ -17,7 +17,11 @@ typedef struct {
     const int *results;
     tn_tile *tiles; /* By slot. */
     bool streams;
-    int64_t height, width, down, across; /* A tile's size, and how many there are each way. */
+    int64_t height, width; /* A tile's size. */
+    /* Tiles follow each other in lines, along axis `onward`. Threads share the lines by the grain,
+     * which is finer than a tile, and each cuts tiles from its own share. */
+    int onward;
+    int64_t grain, grains_in_line, lines_in_slab;
     /* Short axes from 2 on may lie within the rows in memory. This many tiles along them are done
      * in turn, before the next ones down, so that each cache line is visited once. */
     int64_t woven;
@@ -42,8 +46,9 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const int64_t *col_strides = iter->strides[0], *row_strides = iter->strides[1];
     int64_t col = 0, row = 0, slab = 0;
     if (begin) {
-        col = begin % j->across * j->width, row = begin / j->across % j->down * j->height;
-        slab = begin / j->across / j->down;
+        const int64_t line = begin / j->grains_in_line, at = begin % j->grains_in_line * j->grain;
+        col = j->onward ? 0 : at, row = j->onward ? at : line % j->lines_in_slab * j->height;
+        slab = line / j->lines_in_slab;
     }
     tn_cursor outer;
     tn_cursor_seek(&outer, iter, 2, slab * j->woven);
@@ -51,9 +56,12 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     tn_tile *tile = &j->tiles[slot];
     tn_tile_begin(tile, &j->plan, blocks + j->outputs, blocks);
 
-    for (int64_t left = (end - begin) * j->woven, turn = 0; left; left--) {
-        const int64_t rows = tn_min(j->height, iter->sizes[1] - row);
-        const int64_t cols = tn_min(j->width, iter->sizes[0] - col);
+    const int64_t padding = j->grains_in_line * j->grain - iter->sizes[j->onward];
+    for (int64_t left = (end - begin) * j->grain, turn = 0; left;) {
+        int64_t rows = tn_min(j->height, iter->sizes[1] - row);
+        int64_t cols = tn_min(j->width, iter->sizes[0] - col);
+        const int64_t length =
+            j->onward ? (rows = tn_min(rows, left)) : (cols = tn_min(cols, left));
         for (int k = 0; k < iter->operands; k++)
             blocks[k] = (tn_block){iter->data[k] + outer.offset[k] + row * row_strides[k] +
                                        col * col_strides[k],
@@ -63,6 +71,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         } else {
             turn = 0;
             if ((col += cols) == iter->sizes[0]) col = 0, row += rows;
+            left -= length + ((j->onward ? row == iter->sizes[1] : !col) ? padding : 0);
             if (row == iter->sizes[1])
                 row = 0, slab++, tn_cursor_next(&outer, iter);
             else if (j->woven > 1)
@@ -137,9 +146,22 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
         t->narrow && !t->packed ? tn_min(t->rows, tn_min(square, room / 16)) : 1;
     j->width = tn_even_piece(t->cols, tn_max(room / tn_max(least_height, 1), 1));
     j->height = tn_even_piece(t->rows, room / j->width);
-    j->across = tn_ceil_div(t->cols, j->width);
-    j->down = tn_ceil_div(t->rows, j->height);
     return threads;
+}
+
+/* Returns how many grains there are in all. */
+static int64_t cut_grains(job *j, int threads) {
+    enum { LEAST_PER_THREAD = 32 };
+    const tn_iter *iter = &j->iter;
+    j->onward = j->width == iter->sizes[0] && j->height > 1;
+    j->lines_in_slab = j->onward ? 1 : tn_ceil_div(iter->sizes[1], j->height);
+    const int64_t lines = j->lines_in_slab * (tn_iter_count(iter, 2) / j->woven);
+    const int64_t length = iter->sizes[j->onward];
+    j->grain = TN_LONGEST_TURN;
+    while (threads > 1 && j->grain > 1 && j->grain * LEAST_PER_THREAD * threads > lines * length)
+        j->grain /= 2;
+    j->grains_in_line = tn_ceil_div(length, j->grain);
+    return lines * j->grains_in_line;
 }
 
 /* Whether a chain would often do a part of a turn. Among streamed stores that costs a microsecond,
@@ -205,7 +227,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
         threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     }
     TN_TRY(tn_workspace((void **)&j.tiles, (size_t)threads * sizeof *j.tiles));
-    tn_parallel_for(j.across * j.down * (tn_iter_count(iter, 2) / j.woven), threads, run_tiles, &j);
+    tn_parallel_for(cut_grains(&j, threads), threads, run_tiles, &j);
     return TN_OK;
 }
 

@@ -416,6 +416,12 @@ static void shorten_sums(job *j, tn_dtype values) {
     if (kernel) j->kernel = kernel, j->keeps_up = tn_itemsize(values) >= 4;
 }
 
+static void count_tiles(job *j) {
+    j->groups_in_axis = tn_ceil_div(j->kept.sizes[0], j->width);
+    j->tiles_in_axis = tn_ceil_div(j->folded.sizes[j->cut], j->depth);
+    j->tiles = j->tiles_in_axis * tn_iter_count(&j->folded, j->cut + 1);
+}
+
 static void choose_tiles(job *j, bool crosses) {
     const int64_t kept = j->kept.sizes[0], folded = j->folded.sizes[0];
     const int64_t widest = tn_min(TN_FOLD_WIDTH, VALUE_BYTES / tn_itemsize(j->acc_dtype));
@@ -438,9 +444,34 @@ static void choose_tiles(job *j, bool crosses) {
         const int64_t deepest = finds_position(j->fold) ? 0 : LEAST_ITEM_ELEMENTS / j->width;
         j->depth = tn_min(folded, tn_min(tn_max(deepest & ~7, TN_FOLD_HEIGHT), room / j->width));
     }
-    j->groups_in_axis = tn_ceil_div(kept, j->width);
-    j->tiles_in_axis = tn_ceil_div(j->folded.sizes[j->cut], j->depth);
-    j->tiles = j->tiles_in_axis * tn_iter_count(&j->folded, j->cut + 1);
+    count_tiles(j);
+}
+
+/* A few chunks are made alike, and as many as threads can share. */
+static void choose_chunks(job *j, int64_t groups, int64_t terms) {
+    const int64_t worthwhile =
+        tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j->width));
+    const int64_t most = MOST_CHUNKS / groups;
+    j->chunks = tn_max(1, tn_min(tn_min(most, j->tiles), worthwhile));
+    if (j->chunks == 1) return;
+    j->chunks = tn_shareable(j->chunks) <= most ? tn_shareable(j->chunks) : j->chunks & ~1;
+    if (!j->along && j->tiles == j->tiles_in_axis && j->depth >= TN_FOLD_HEIGHT) {
+        const int64_t depth = tn_ceil_div(terms, tn_round_up(j->tiles, j->chunks));
+        j->depth = tn_min(j->depth, tn_round_up(depth, 8));
+        count_tiles(j);
+    }
+    j->chunks = tn_min(j->chunks, j->tiles);
+}
+
+/* A row that is folded whole gives the same bits in any group, so these groups can suit the
+ * threads. Returns how many there are. */
+static int64_t even_out_groups(job *j, int threads) {
+    const int64_t runs = tn_iter_count(&j->kept, 1);
+    if (threads > 1 && j->along && runs < 4 * threads) {
+        j->width = tn_ceil_div(j->kept.sizes[0], tn_round_up(j->groups_in_axis, threads));
+        count_tiles(j);
+    }
+    return j->groups_in_axis * runs;
 }
 
 static void plan_steps(job *j, const tn_program *program, bool crosses) {
@@ -500,9 +531,7 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
 
     const int64_t groups = j.groups_in_axis * tn_iter_count(&j.kept, 1),
                   terms = tn_iter_count(&j.folded, 0);
-    const int64_t worthwhile =
-        tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j.width));
-    j.chunks = tn_max(1, tn_min(tn_min(MOST_CHUNKS / groups, j.tiles), worthwhile));
+    choose_chunks(&j, groups, terms);
     const int64_t count = output->count * terms;
     const double each = j.plan.cost + (double)tn_itemsize(dtype) / 96;
     const int threads = tn_threads_for_pass(tn_pass_bytes(program, count, 1), (double)count * each);
@@ -519,7 +548,7 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
         j.chunks = chunks, j.tiles = tiles;
     }
     if (j.chunks == 1) {
-        tn_parallel_for(groups, threads, fold_items, &j);
+        tn_parallel_for(even_out_groups(&j, threads), threads, fold_items, &j);
         return TN_OK;
     }
 

@@ -94,7 +94,11 @@ tn_status tn_cpu_variance(bool *done, const tn_tensor *x, tn_axes axes, tn_sprea
     j.width = tn_round_up(tn_ceil_div(j.inner, tn_ceil_div(j.inner, TN_MOMENT_WIDTH)), 16);
     j.strips = tn_ceil_div(j.inner, j.width);
     const int64_t shared = j.inner == 1 ? 1 : tn_ceil_div(LEAST_ITEMS, outer * j.strips);
-    j.chunk = tn_min(tn_round_up(tn_ceil_div(j.terms, shared), LEAST_CHUNK), TN_MOMENT_TERMS);
+    const int64_t longest =
+        tn_min(tn_round_up(tn_ceil_div(j.terms, shared), LEAST_CHUNK), TN_MOMENT_TERMS);
+    const int64_t fewest = tn_ceil_div(j.terms, longest);
+    const int64_t chunks = outer * j.strips < LEAST_ITEMS ? tn_shareable(fewest) : fewest;
+    j.chunk = tn_round_up(tn_ceil_div(j.terms, chunks), j.inner == 1 ? 64 : 8);
     j.chunks = tn_ceil_div(j.terms, j.chunk);
 
     tn_scratch scratch;

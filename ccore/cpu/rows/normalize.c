@@ -154,8 +154,10 @@ static int64_t plan_stages(job *j) {
     j->width = inner * j->fold;
     j->tile = tn_even_part(j->width, CHUNK_COLS, 16);
     j->tiles = tn_ceil_div(j->width, j->tile);
-    j->chunk = tn_even_part(j->shape.length / j->fold, CHUNK_ROWS, TN_COLUMN_STEP);
-    j->chunks = tn_ceil_div(j->shape.length / j->fold, j->chunk);
+    const int64_t rows = j->shape.length / j->fold;
+    const int64_t chunks = tn_shareable(tn_ceil_div(rows, CHUNK_ROWS));
+    j->chunk = tn_even_part(rows, tn_ceil_div(rows, chunks), TN_COLUMN_STEP);
+    j->chunks = tn_ceil_div(rows, j->chunk);
     j->slot_count = TN_COLUMN_STEP * j->tile;
     return j->shape.outer * j->chunks * j->tiles;
 }
