@@ -96,6 +96,8 @@ CASES = {
     "atan2": Case(tn.atan2, np.arctan2, 2, -10, 10, arity=2),
     "hypot": Case(tn.hypot, np.hypot, 1.5, -10, 10, arity=2),
     "pow": Case(tn.pow, np.power, 1, -150, 150, arity=2),
+    "x**-2": Case(lambda x: x**-2, lambda x: np.float_power(x, -2), 1, -100, 100),
+    "x**-0.5": Case(lambda x: x**-0.5, lambda x: np.float_power(x, -0.5), 1, 0, 100),
     "logaddexp": Case(tn.logaddexp, np.logaddexp, 2, -100, 100, arity=2, least=1),
 }
 
@@ -115,7 +117,7 @@ NVIDIA_BOUNDS = {
     "acosh": (4, 3),
     "atanh": (3, 2),
     "hypot": (3, 2),
-    "pow": (4, 2),
+    **dict.fromkeys(["pow", "x**-2", "x**-0.5"], (4, 2)),
 }
 
 

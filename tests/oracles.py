@@ -79,6 +79,12 @@ def to_hundredths(x: Array) -> Array:
     return np.where(np.isfinite(result), result, x)
 
 
+def negative_power(name, exponent):
+    return real_function(
+        lambda x: np.float_power(x, exponent), call=row_function(__name__, name, "")
+    )
+
+
 SCALED, ONES, FRACTION, EXPONENT, SHIFTED, NUMBER_OR = (
     row_function(__name__, name, "")
     for name in ("round_scaled", "count_ones", "fraction", "exponent", "times_exp2", "number_or")
@@ -119,6 +125,8 @@ ORACLES = {
         typed_like=lambda x, y: np.sqrt(x) + np.sqrt(y),
         call=NUMBER_OR,
     ),
+    "inverse_root": negative_power("inverse_root", -0.5),
+    "inverse_square": negative_power("inverse_square", -2),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
     "erf": real_function(scipy.special.erf),

@@ -81,6 +81,9 @@ template <typename T> struct RealMath : Ordered<T> {
     static TN_DEVICE bool isfinite(T x) { return abs(x) < TN_INFINITY; }
     static TN_DEVICE bool signbit(T x) { return copysign(1, x) < 0; }
 
+    static TN_DEVICE T inverse_square(T x) { return pow(x, -2); }
+    static TN_DEVICE T inverse_root(T x) { return pow(x, -0.5); }
+
     static TN_DEVICE T times_exp2(T x, T n) {
         return ::ldexp(x, int(n > 4096 ? 4096 : n > -4096 ? n : -4096));
     }

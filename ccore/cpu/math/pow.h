@@ -57,6 +57,29 @@ TN_INLINE VEC FN(pow)(VEC x, VEC y) {
     return result;
 }
 
+static TN_NOINLINE __attribute__((unused)) VEC FN(patch_power)(VEC result, MASK rare, VEC x,
+                                                               REAL y) {
+    return SELECT(rare, FN(pow)(x, NUM(y)), result);
+}
+
+/* x^-2 and x^-0.5. Method: the plain formulas, corrected by what each of their steps rounded away,
+ * and `pow` where a correction would leave the range. Error: 1. */
+TN_INLINE VEC FN(inverse_square)(VEC x) {
+    const REAL far = BY_WIDTH(0x1p50f, 0x1p480);
+    const VEC r = 1 / x, square = r * r, missed = FN(residual)(-r, x, NUM(1));
+    const VEC result = square + FMA(square + square, missed, FN(residual)(r, r, -square));
+    const MASK rare = (FN(abs)(x) < 1 / far) | (FN(abs)(x) > far);
+    return TN_LIKELY(!tn_any((vi8)rare)) ? result : FN(patch_power)(result, rare, x, -2);
+}
+
+TN_INLINE VEC FN(inverse_root)(VEC x) {
+    const REAL far = BY_WIDTH(0x1p100f, 0x1p960);
+    const VEC root = FN(sqrt)(x), r = 1 / root, excess = FN(residual)(root, root, -x) * r;
+    const VEC result = FMA(r, FMA(excess, r * (REAL)0.5, FN(residual)(-r, root, NUM(1))), r);
+    const MASK rare = (FN(abs)(x) < 1 / far) | (FN(abs)(x) > far);
+    return TN_LIKELY(!tn_any((vi8)rare)) ? result : FN(patch_power)(result, rare, x, -0.5);
+}
+
 /* Method: the plain formula, and libm where a square would leave the range. Error: 1.5. */
 TN_INLINE VEC FN(hypot)(VEC x, VEC y) {
     const VEC sum = FMA(x, x, y * y), root = FN(sqrt)(sum);

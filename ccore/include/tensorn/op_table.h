@@ -162,4 +162,8 @@ TN_OP(times_exp2, 2, FLOAT, 2, NO, NO, DO(F(times_exp2)(x, y)), NO, "")
 
 /* x, or y in place of a NaN */
 TN_OP(number_or, 2, FLOAT, 1, NO, NO, DO(F(select)(x != x, y, x)), DO(F(select)(x != x, y, x)), "")
+
+/* x ** -2 and x ** -0.5 */
+TN_OP(inverse_square, 1, FLOAT, 3, NO, NO, DO(F(inverse_square)(x)), NO, "")
+TN_OP(inverse_root, 1, FLOAT, 4, NO, NO, DO(F(inverse_root)(x)), NO, "")
 /* clang-format on */

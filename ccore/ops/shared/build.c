@@ -182,6 +182,8 @@ static int simple_power(tn_program *p, int base, const tn_operand *exponent) {
     if (power == 3)
         return tn_step_op(p, TN_OP_multiply, tn_step_op(p, TN_OP_square, base, 0, 0), base, 0);
     if (power == -1) return tn_step_op(p, TN_OP_reciprocal, base, 0, 0);
+    if ((power == -2 || power == -0.5) && tn_kind_of(p->steps[base].dtype) == TN_KIND_FLOAT)
+        return tn_step_op(p, power == -2 ? TN_OP_inverse_square : TN_OP_inverse_root, base, 0, 0);
     return power == 0.5 ? tn_step_op(p, TN_OP_sqrt, base, 0, 0) : -1;
 }
 

@@ -198,6 +198,8 @@ _SINGULAR: dict[str, list[Formula | None]] = {
     "reciprocal": [lambda g, r: -g * r * r],
     "sqrt": [lambda g, r: g / (2 * r)],
     "rsqrt": [lambda g, r: -0.5 * g * r * r * r],
+    "inverse_root": [lambda g, r: -0.5 * g * r * r * r],
+    "inverse_square": [lambda g, x, r: -2 * g * r / x],
     "exp": [lambda g, r: g * r],
     "exp2": [lambda g, r: g * r * math.log(2)],
     "cbrt": [lambda g, r: g / (3 * r * r)],
