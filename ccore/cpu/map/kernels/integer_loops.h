@@ -21,9 +21,38 @@ TN_INLINE V F(abs)(V x) { return F(select)(F(is_negative)(x), F(subtract)(K(0), 
 TN_INLINE V F(sign)(V x) { return (V)(F(is_negative)(x) | ((M)(x != 0) & 1)); }
 TN_INLINE V F(reciprocal)(V x) { return x & (V)(F(abs)(x) == 1); }
 
-TN_INLINE V F(shift_left)(V x, V y) { return (V)((U)x << ((U)y & (BITS - 1))) & (V)((U)y < BITS); }
+/* By one count, under BITS. Bytes move in pairs, and then lose what came from their neighbours. */
+TN_INLINE V F(shifted_by)(bool left, V x, int count) {
+#if BITS == 8
+    if (left) return (V)((U)((vu16)x << count) & (uint8_t)(0xFF << count));
+    const uint8_t sign = SIGNED ? 0x80 >> count : 0;
+    return (V)((((U)((vu16)x >> count) & (uint8_t)(0xFF >> count)) ^ sign) - sign);
+#else
+    return left ? (V)((U)x << count) : x >> count;
+#endif
+}
+
+/* By each lane's count, modulo BITS. Without an instruction for it, by each of its bits in turn. */
+TN_INLINE V F(shifted)(bool left, V x, V y) {
+    if (BITS >= LEAST_SHIFTED_BITS)
+        return left ? (V)((U)x << ((U)y & (BITS - 1))) : x >> (y & (BITS - 1));
+#pragma GCC unroll 6
+    for (int count = 1; count < BITS; count *= 2)
+        x = F(select)((M)((y & (T)count) == 0), x, F(shifted_by)(left, x, count));
+    return x;
+}
+
+TN_INLINE V F(shift_left)(V x, V y) { return F(shifted)(true, x, y) & (V)((U)y < BITS); }
 TN_INLINE V F(shift_right)(V x, V y) {
-    return F(select)((M)((U)y < BITS), x >> (y & (BITS - 1)), (V)F(is_negative)(x));
+    return F(select)((M)((U)y < BITS), F(shifted)(false, x, y), (V)F(is_negative)(x));
+}
+
+TN_INLINE bool F(shift_by_one)(bool left, T *out, const T *x, T count, int64_t n) {
+    if ((uint64_t)count >= BITS) return false;
+    for (; n >= TN_LANES(T); n -= TN_LANES(T), x += TN_LANES(T), out += TN_LANES(T))
+        F(store)(out, F(shifted_by)(left, F(load)(x), (int)count));
+    if (n) F(store_first)(out, F(shifted_by)(left, F(load_first)(x, n), (int)count), n);
+    return true;
 }
 
 static TN_NOINLINE __attribute__((unused)) V F(divide_by_lanes)(V x, V y) {
@@ -86,6 +115,14 @@ TN_INLINE bool F(divide_by_one)(bool remainder, T *out, const T *x, T y, int64_t
         F(store)(out, F(divided_by)(remainder, F(load)(x), y, &d, &half));
     if (n) F(store_first)(out, F(divided_by)(remainder, F(load_first)(x, n), y, &d, &half), n);
     return true;
+}
+
+/* The operations that have a quicker way where y is one number. */
+TN_INLINE bool F(try_by_one)(tn_op op, T *out, const T *x, const T *y, int64_t n) {
+    if (op == TN_OP_floor_divide || op == TN_OP_remainder)
+        return F(divide_by_one)(op == TN_OP_remainder, out, x, *y, n);
+    return (op == TN_OP_bitwise_left_shift || op == TN_OP_bitwise_right_shift) &&
+           F(shift_by_one)(op == TN_OP_bitwise_left_shift, out, x, *y, n);
 }
 
 /* The remainder with the sign of x. */

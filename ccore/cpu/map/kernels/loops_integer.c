@@ -1,10 +1,17 @@
 /* The op table for bool and the integers. */
-#define TRY_WHOLE(op, out, in, n, uniform)                                  \
-    ((op == TN_OP_floor_divide || op == TN_OP_remainder) && uniform == 2 && \
-     F(divide_by_one)(op == TN_OP_remainder, out, in[0], *(const T *)in[1], n))
+#define TRY_WHOLE(op, out, in, n, uniform) (uniform == 2 && F(try_by_one)(op, out, in[0], in[1], n))
 
 #include "cpu/map/kernels/divisors.h"
 #include "cpu/map/kernels/vector_loop.h"
+
+/* The narrowest lanes that are best left to the compiler to shift, each by its own count. */
+#if defined(__AVX512F__)
+enum { LEAST_SHIFTED_BITS = 16 };
+#elif defined(__SSE2__)
+enum { LEAST_SHIFTED_BITS = 32 };
+#else
+enum { LEAST_SHIFTED_BITS = 8 };
+#endif
 
 /* The floor of a quotient of int64 values under 2^50 in size, which float64 finds exactly. */
 TN_INLINE vu64 divide_small(vu64 x, vu64 y) {
