@@ -318,6 +318,21 @@ def test_a_flat_position_among_short_rows(rng, dtype):
                 assert_matches(getattr(tn, name)(tensor(x, dtype)), getattr(precise(x), name)())
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "f4", "f8", "c8", "c16"])
+def test_the_middle_axis_of_many_small_slabs(rng, dtype):
+    for _ in range(12):
+        shape = rng.integers(30, 300), *(int(2 ** rng.uniform(1, 7.1)) for _ in range(2))
+        whole = rng.integers(-2, 3, shape).astype(dtype)
+        at = pick(rng, [np.s_[:], np.s_[::-1], np.s_[:, ::-1], np.s_[..., 1:]])
+        x, t = whole[at], tensor(whole)[at]
+        for name in ("sum", "mean", "any", "min", "argmax"):
+            want = getattr(x, name)(1)
+            with described(x, name):
+                assert_matches(getattr(tn, name)(t, 1), want, rtol=1e-3 * (name == "mean"))
+        out = tn.empty(x.shape[::-2], x.dtype).T
+        assert_matches(tn.max(t, 1, out=out), x.max(1))
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["sum", "max", "argmin", "any", "mean"])
 def test_many_results_of_permuted_axes(rng, name):

@@ -9,49 +9,18 @@
  * With one result and short rows, a tile is instead a stack of whole rows: it spans two folded
  * axes. */
 #include <math.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "core/parallel.h"
 #include "cpu/map/cast.h"
-#include "cpu/map/tile.h"
 #include "cpu/map/turning.h"
-#include "cpu/reduce/folds.h"
+#include "cpu/reduce/job.h"
 #include "cpu/shared/programs.h"
 #include "cpu/shared/workspace.h"
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
-enum { VALUE_BYTES = 8 * TN_FOLD_WIDTH, TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
+enum { TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
 enum { LEAST_FOR_SHORT_SUMS = 64 }; /* Fewer terms would gain nothing for the accuracy they lose. */
-
-/* What one thread works in. */
-typedef struct {
-    tn_tile tile;
-    _Alignas(64) char values[VALUE_BYTES], extra[8 * TN_FOLD_WIDTH];
-} workspace;
-
-typedef struct {
-    tn_iter kept, folded; /* The inputs, then the output. Tiles are cut from axis 0 of each. */
-    tn_tile_plan plan;
-    int result;
-    tn_fold fold;
-    tn_fold_kernel kernel;
-    tn_dtype acc_dtype, out_dtype;
-    double divisor, identity[2];
-    bool along;       /* Whether rows run along the folded axis. */
-    bool stops_early; /* It folds bools, and the first to differ from the identity decides. */
-    bool one_group;
-    int cut;             /* The folded axis that `depth` is along: 1 for stacks, and otherwise 0. */
-    bool keeps_up;       /* Whether the kernel is as fast as the cache. */
-    atomic_bool decided; /* For the one group. */
-    int64_t width, depth; /* A tile's size along the kept axis and the folded one. */
-    int64_t groups_in_axis, tiles_in_axis, tiles, chunks;
-    char *partials; /* For each group and chunk: `width` values, then their positions. */
-    int64_t partial_bytes;
-    workspace *spaces; /* By slot. */
-} job;
-
-static bool finds_position(tn_fold fold) { return fold >= TN_FOLD_ARGMIN; }
 
 static tn_fold_kernel kernel_of(tn_fold fold, tn_dtype dtype, bool along) {
     tn_folder folder = TN_ISA_PICK(tn_folds)->of[dtype][fold];
@@ -76,42 +45,10 @@ static void set_identity(job *j) {
     }
 }
 
-static void fill(void *dst, const void *element, int64_t count, int64_t size) {
-    tn_cpu_move((tn_block){dst, 0, size}, (tn_block){(char *)element, 0, 0}, 1, count, size);
-}
-
-/* How many float64 sums keep their rounding errors, among so many accumulators. */
-static int64_t compensated(const job *j, int64_t count) {
-    if (j->fold > TN_FOLD_SQUARES || !tn_is_inexact(j->acc_dtype)) return 0;
-    return tn_is_complex(j->acc_dtype) ? 2 * count : count;
-}
-
-static void start(const job *j, tn_accumulators acc, int64_t count, int64_t position) {
-    const int64_t size = tn_itemsize(j->acc_dtype), extra = finds_position(j->fold) ? position : 0;
-    const int64_t extras = finds_position(j->fold) ? count : compensated(j, count);
-    fill(acc.values, j->identity, tn_round_up(count * size, 64) >> __builtin_ctzll((uint64_t)size),
-         size);
-    if (extras) fill(acc.extra, &extra, tn_round_up(extras, 8), 8);
-}
-
-/* Gives float64 sums back what they dropped. Past an infinity that is NaN, and is left out. */
-static void settle(const job *j, tn_accumulators acc, int64_t count) {
-    double *values = acc.values;
-    const double *errors = acc.extra;
-    count = compensated(j, count);
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) values[i] += errors[i] == errors[i] ? errors[i] : 0;
-}
-
 static void store(const job *j, char *out, tn_accumulators acc, int64_t count) {
-    if (j->divisor != 1)
-        tn_cpu_loop(TN_OP_divide, TN_FLOAT64)(acc.values, (const void *[]){acc.values, &j->divisor},
-                                              count * tn_itemsize(j->acc_dtype) / 8, 2);
-    const tn_dtype dtype = finds_position(j->fold) ? TN_INT64 : j->acc_dtype;
     const tn_block to = {
         out, 0, count == 1 ? tn_itemsize(j->out_dtype) : j->kept.strides[0][j->kept.operands - 1]};
-    const tn_block from = {finds_position(j->fold) ? acc.extra : acc.values, 0, tn_itemsize(dtype)};
-    tn_cpu_convert(to, j->out_dtype, from, dtype, 1, count);
+    store_rows(j, to, acc, count, 1, count);
 }
 
 /* Each operand's address at a group's first result; returns how many results it has. */
@@ -147,9 +84,8 @@ TN_INLINE void fold_tile(const job *j, tn_accumulators acc, tn_block value, int6
         fill(piece, value.data + r * value.row_stride, tn_min(cols, PIECE), size);
         for (int64_t c = 0; c < cols; c += PIECE) {
             const int64_t at = j->along ? r : c;
-            const tn_accumulators part = {(char *)acc.values + at * tn_itemsize(j->acc_dtype),
-                                          (int64_t *)acc.extra + tn_max(at, compensated(j, at))};
-            kernel(part, piece, 0, 1, tn_min(PIECE, cols - c), position + (j->along ? c : r));
+            kernel(accumulators_from(j, acc, at), piece, 0, 1, tn_min(PIECE, cols - c),
+                   position + (j->along ? c : r));
         }
     }
 }
@@ -495,6 +431,20 @@ static void plan_steps(job *j, const tn_program *program, bool crosses) {
                                  .results = &j->result});
 }
 
+/* Only where the kernel takes the input's own values, with no step before it. */
+static TN_NOINLINE bool suits_slabs(job *j, const tn_program *program) {
+    const int result = j->result;
+    j->along = false;
+    choose_kernel(j, program);
+    const tn_step *step = &program->steps[j->result];
+    if (step->kind != TN_STEP_INPUT) {
+        j->result = result, j->stops_early = false;
+        return false;
+    }
+    shorten_sums(j, step->dtype);
+    return true;
+}
+
 static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_fold fold,
                         double divisor, tn_tensor *output) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
@@ -521,6 +471,8 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.divisor = divisor;
     set_identity(&j);
 
+    if (tn_is_small_slabs(&j, program) && suits_slabs(&j, program))
+        return tn_fold_slabs(&j, tn_itemsize(program->inputs[0]->dtype));
     const bool crosses = choose_direction(&j, program);
     choose_kernel(&j, program);
     shorten_sums(&j, program->steps[j.result].dtype);

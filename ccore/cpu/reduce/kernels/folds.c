@@ -356,8 +356,8 @@ const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
         [TN_COMPLEX128] = {FOLDER(sum_c128), {squares_c128_along, NULL}},
     },
     {
-        [TN_FLOAT16] = {{short_f16_along, NULL}},
-        [TN_BFLOAT16] = {{short_bf16_along, NULL}},
+        [TN_FLOAT16] = {FOLDER(short_f16)},
+        [TN_BFLOAT16] = {FOLDER(short_bf16)},
         [TN_FLOAT32] = {FOLDER(short_f32), {short_squares_along, NULL}},
         [TN_COMPLEX64] = {FOLDER(short_c64)},
     }};

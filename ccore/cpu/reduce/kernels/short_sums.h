@@ -17,14 +17,18 @@ TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
     return dtype == TN_BFLOAT16 ? (vf32)(bits << 16) + (vf32)(bits & 0xFFFF0000) : (vf32)bits;
 }
 
+/* A tree's leaves are as above, or the squares of those, or have a column in each lane. */
+typedef enum { PLAIN, SQUARED, ACROSS } leaves;
+
 /* The leaves are in pairs, `stride` apart within each. */
-TN_INLINE vf32 tree(tn_dtype dtype, bool squares, const char *p, int64_t stride,
+TN_INLINE vf32 tree(tn_dtype dtype, leaves kind, const char *p, int64_t stride,
                     int64_t pair_stride) {
     vf32 pairs[TREE / 2];
 #pragma GCC unroll 4
     for (int k = 0; k < TREE / 2; k++, p += pair_stride) {
-        const vf32 a = leaf(dtype, p), b = leaf(dtype, p + stride);
-        pairs[k] = squares ? tn_fma_f32(a, a, b * b) : a + b;
+        const vf32 a = kind == ACROSS ? tn_load_as(dtype, p) : leaf(dtype, p);
+        const vf32 b = kind == ACROSS ? tn_load_as(dtype, p + stride) : leaf(dtype, p + stride);
+        pairs[k] = kind == SQUARED ? tn_fma_f32(a, a, b * b) : a + b;
     }
     return (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
 }
@@ -40,11 +44,12 @@ TN_INLINE void add_tree(wide_sums *sums, vf32 sum) {
 /* Of `count` rows, which are `apart` bytes from one another. */
 TN_INLINE void sum_trees(wide_sums *out, int count, tn_dtype dtype, bool squares, const char *x,
                          int64_t apart, int64_t trees) {
+    const leaves kind = squares ? SQUARED : PLAIN;
     wide_sums sums[STREAMS] = {0};
     if (count == 1 && TN_VBYTES < 64 && trees * TREE * TN_VBYTES >= LONG_ROW_BYTES) {
         const int64_t quarter = trees * TREE / STREAMS * TN_VBYTES;
         for (; trees; trees--, x += 2 * TN_VBYTES)
-            add_tree(sums, tree(dtype, squares, x, TN_VBYTES, quarter));
+            add_tree(sums, tree(dtype, kind, x, TN_VBYTES, quarter));
     }
     for (; trees; trees--, x += TREE * TN_VBYTES) {
 #pragma GCC unroll 8
@@ -52,7 +57,7 @@ TN_INLINE void sum_trees(wide_sums *out, int count, tn_dtype dtype, bool squares
             tn_fetch(x + line, FETCH_AHEAD);
 #pragma GCC unroll 4
         for (int k = 0; k < count; k++)
-            add_tree(sums + k, tree(dtype, squares, x + k * apart, TN_VBYTES, 2 * TN_VBYTES));
+            add_tree(sums + k, tree(dtype, kind, x + k * apart, TN_VBYTES, 2 * TN_VBYTES));
     }
 #pragma GCC unroll 4
     for (int k = 0; k < count; k++) out[k] = sums[k];
@@ -101,9 +106,10 @@ SHORT_ALONG(short_f32, sum_f32, float, TN_FLOAT32, false, 1)
 SHORT_ALONG(short_c64, sum_f32, float, TN_FLOAT32, false, 2)
 SHORT_ALONG(short_squares, squares_f32, float, TN_FLOAT32, true, 1)
 
-static void short_f32_across(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
-                             int64_t cols, int64_t position) {
-    enum { LANES = TN_LANES(float), SIZE = sizeof(float) };
+TN_INLINE void short_across(tn_dtype dtype, tn_fold_kernel wide, tn_accumulators acc, const char *x,
+                            int64_t row_stride, int64_t rows, int64_t cols, int64_t position) {
+    enum { LANES = TN_LANES(float) };
+    const int64_t size = tn_itemsize(dtype);
     /* The last columns take a second pass, which costs too much where they are much of a row. */
     const int64_t width = cols % LANES && cols < 4 * LANES ? 0 : cols / LANES * LANES;
     const int64_t height = width ? rows / TREE * TREE : 0;
@@ -116,22 +122,31 @@ static void short_f32_across(tn_accumulators acc, const char *x, int64_t row_str
         const char *band = x + trees * (by_quarters ? 2 : TREE) * row_stride;
         int64_t c = 0;
         for (; c < width; c += LANES) {
-            const vf32 sum = tree(TN_FLOAT32, false, band + c * SIZE, row_stride, apart);
+            const vf32 sum = tree(dtype, ACROSS, band + c * size, row_stride, apart);
             if (TN_UNLIKELY(tn_any_nan(sum - sum, sum))) break;
             double *low = values + c, *high = low + LANES / 2;
             tn_store_f64(low, tn_load_f64(low) + tn_widen_low(sum));
             tn_store_f64(high, tn_load_f64(high) + tn_widen_high(sum));
         }
         for (int pair = 0; c < width && pair < TREE / 2; pair++)
-            sum_f32_across((tn_accumulators){values + c, acc.extra}, band + pair * apart + c * SIZE,
-                           row_stride, 2, width - c, position);
+            wide((tn_accumulators){values + c, acc.extra}, band + pair * apart + c * size,
+                 row_stride, 2, width - c, position);
     }
     if (width < cols && height)
-        sum_f32_across((tn_accumulators){values + width, acc.extra}, x + width * SIZE, row_stride,
-                       height, cols - width, position);
+        wide((tn_accumulators){values + width, acc.extra}, x + width * size, row_stride, height,
+             cols - width, position);
     if (height < rows)
-        sum_f32_across(acc, x + height * row_stride, row_stride, rows - height, cols, position);
+        wide(acc, x + height * row_stride, row_stride, rows - height, cols, position);
 }
+
+#define SHORT_ACROSS(S, dtype)                                                             \
+    static void short_##S##_across(tn_accumulators acc, const char *x, int64_t row_stride, \
+                                   int64_t rows, int64_t cols, int64_t position) {         \
+        short_across(dtype, sum_##S##_across, acc, x, row_stride, rows, cols, position);   \
+    }
+SHORT_ACROSS(f16, TN_FLOAT16)
+SHORT_ACROSS(bf16, TN_BFLOAT16)
+SHORT_ACROSS(f32, TN_FLOAT32)
 
 static void short_c64_across(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows,
                              int64_t cols, int64_t position) {
