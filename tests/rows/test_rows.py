@@ -291,6 +291,18 @@ def test_topk_is_a_stable_sort_from_the_top(dtype: str, rng: Generator) -> None:
             assert_matches(values, np.take_along_axis(x, order, axis), dtype)
 
 
+@pytest.mark.parametrize("dtype", REALS)
+def test_topk_of_many_short_rows(dtype: str, rng: Generator) -> None:
+    for shape, axis in ((301, 4), 1), ((9, 64), 1), ((5, 77), 0), ((3, 33, 41), 1):
+        x = rng.choice(random_array(rng, (12,), dtype, extremes=True), shape)
+        ascending = np.argsort(np.flip(widened(x), axis), axis, stable=True)
+        for k in range(1, 5):
+            order = np.take(shape[axis] - 1 - np.flip(ascending, axis), np.arange(k), axis)
+            values, indices = tn.topk(tensor(x, dtype), k, axis)
+            assert_matches(indices, order, "int64")
+            assert_matches(values, np.take_along_axis(x, order, axis), dtype)
+
+
 @pytest.mark.parametrize("dtype", ["int64", "float32", "uint8"])
 @pytest.mark.parametrize(("n", "k"), [(90, 1), (1500, 4), (5000, 100), (70_001, 1300)])
 def test_topk_of_rows_that_rise(n: int, k: int, dtype: str, rng: Generator) -> None:

@@ -45,6 +45,11 @@ typedef struct {
  * it. */
 typedef void (*tn_scan_kernel)(void *block, int64_t slabs, int64_t rows, int64_t cols);
 
+enum { TN_RANKED_COLUMNS = 32, TN_MOST_RANKED = 4 };
+typedef struct {
+    int64_t of[TN_RANKED_COLUMNS];
+} tn_key_row;
+
 typedef struct {
     tn_normalize_kernels f32, f64;
     tn_scan_kernel integer[2], real[2], complex_[2]; /* Sum and product, of 64-bit parts. */
@@ -52,6 +57,10 @@ typedef struct {
     void (*to_keys)(int64_t *block, int64_t n, tn_dtype dtype);
     /* The position of the first key above `bar`, or n. */
     int64_t (*first_above)(const int64_t *keys, int64_t n, int64_t bar);
+    /* Ranks the first `count` columns of so many rows of keys. Row s of `places` gets the row of
+     * each one's greatest key but s, for s < k. Of equal keys, the first is the greater. */
+    void (*rank_columns)(tn_key_row *places, const tn_key_row *keys, int64_t rows, int64_t count,
+                         int64_t k);
 } tn_row_kernels;
 
 TN_ISA_DECLARE(tn_row_kernels, tn_rows);

@@ -1,11 +1,12 @@
 /* The k largest elements of each row. A heap holds the best so far, with the worst at its root, and
  * a vector scan passes over the elements that do not beat that one. In a row that rises nearly all
- * do, so such a row is read in a scattered order instead. */
+ * do, so such a row is read in a scattered order instead. Short rows are ranked side by side. */
 #include <math.h>
+#include <string.h>
 
 #include "cpu/rows/drivers.h"
 
-enum { BLOCK = 1024, LEAST_PIECE = 32 };
+enum { BLOCK = 1024, LEAST_PIECE = 32, SHORT_ROW = 64 };
 
 typedef struct {
     int64_t key, index;
@@ -32,9 +33,12 @@ static inline void sift_down(entry *heap, int64_t n, int64_t at, entry e) {
     heap[at] = e;
 }
 
+static tn_dtype wide_dtype(tn_dtype dtype) {
+    return tn_is_inexact(dtype) ? TN_FLOAT64 : dtype == TN_UINT64 ? dtype : TN_INT64;
+}
+
 static void load_keys(int64_t *keys, const job *j, const char *row, int64_t first, int64_t n) {
-    const tn_dtype dtype = j->src->dtype;
-    const tn_dtype wide = tn_is_inexact(dtype) ? TN_FLOAT64 : dtype == TN_UINT64 ? dtype : TN_INT64;
+    const tn_dtype dtype = j->src->dtype, wide = wide_dtype(dtype);
     const int64_t inner = j->shape.inner;
     tn_cast_runs(keys, wide, 1, row + first * inner * tn_itemsize(dtype), dtype, inner, n, 1);
     if (wide != TN_INT64) TN_ISA_PICK(tn_rows)->to_keys(keys, n, wide);
@@ -105,6 +109,40 @@ static void select_row(const job *j, entry *heap, const char *row) {
     }
 }
 
+/* Element `index` of a row becomes result number `at`. */
+TN_INLINE void give(const job *j, int64_t at, const char *row, int64_t index, int64_t size) {
+    const char *from = row + index * j->shape.inner * size;
+    char *to = j->values->data + at * size;
+    ((int64_t *)j->indices->data)[at] = index;
+    size == 4   ? memcpy(to, from, 4)
+    : size == 8 ? memcpy(to, from, 8)
+    : size == 2 ? memcpy(to, from, 2)
+                : memcpy(to, from, 1);
+}
+
+static void run_short_rows(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    const tn_row_kernels *kernels = TN_ISA_PICK(tn_rows);
+    const tn_dtype dtype = j->src->dtype, wide = wide_dtype(dtype);
+    const int64_t length = j->shape.length, inner = j->shape.inner, size = tn_itemsize(dtype);
+    const int64_t apart = inner == 1 ? length * size : size, results_apart = inner == 1 ? j->k : 1;
+    _Alignas(64) tn_key_row keys[SHORT_ROW], places[TN_MOST_RANKED];
+    memset(keys, 0, (size_t)length * sizeof *keys);
+    for (int64_t item = begin, count; item < end; item += count) {
+        const int64_t slab = item / inner, column = item % inner;
+        count = tn_min(tn_min(end - item, TN_RANKED_COLUMNS), inner == 1 ? end : inner - column);
+        char *first = j->src->data + (slab * length * inner + column) * size;
+        tn_cpu_convert((tn_block){(char *)keys, sizeof *keys, 8}, wide,
+                       (tn_block){first, inner * size, apart}, dtype, length, count);
+        if (wide != TN_INT64) kernels->to_keys((int64_t *)keys, length * TN_RANKED_COLUMNS, wide);
+        kernels->rank_columns(places, keys, length, count, j->k);
+        for (int64_t s = 0; s < j->k; s++)
+            for (int64_t c = 0, at = (slab * j->k + s) * inner + column; c < count; c++)
+                give(j, at + c * results_apart, first + c * apart, places[s].of[c], size);
+    }
+}
+
 static void run_rows(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
     entry *heap = j->heaps + slot * j->heap_size;
@@ -113,11 +151,8 @@ static void run_rows(void *context, int64_t begin, int64_t end, int slot) {
         const int64_t slab = item / inner, column = item % inner;
         const char *row = j->src->data + (slab * j->shape.length * inner + column) * size;
         select_row(j, heap, row);
-        for (int64_t i = 0, at = slab * j->k * inner + column; i < j->k; i++, at += inner) {
-            const char *value = row + heap[i].index * inner * size;
-            ((int64_t *)j->indices->data)[at] = heap[i].index;
-            for (int64_t b = 0; b < size; b++) j->values->data[at * size + b] = value[b];
-        }
+        for (int64_t i = 0, at = slab * j->k * inner + column; i < j->k; i++, at += inner)
+            give(j, at, row, heap[i].index, size);
     }
 }
 
@@ -128,6 +163,12 @@ tn_status tn_cpu_topk(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
              .shape = tn_slabs_of(src, axis),
              .k = tn_slabs_of(values, axis).length};
     const int64_t rows = j.shape.outer * j.shape.inner;
+    const int64_t side_by_side = j.shape.inner == 1 ? rows : j.shape.inner;
+    if (j.shape.length <= SHORT_ROW && j.k <= TN_MOST_RANKED && side_by_side >= 8) {
+        const double nanoseconds = (double)src->count * (0.5 + 0.3 * (double)j.k);
+        tn_parallel_for(rows, tn_threads_for(nanoseconds), run_short_rows, &j);
+        return TN_OK;
+    }
     const int threads =
         tn_threads_for_items(rows, (double)src->count * 0.4 + (double)values->count * 40);
     j.heap_size = tn_round_up(j.k, 8); /* No two threads share a cache line. */

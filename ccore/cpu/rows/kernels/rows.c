@@ -71,6 +71,33 @@ static int64_t first_above(const int64_t *keys, int64_t n, int64_t bar) {
     return i;
 }
 
+/* An insertion sort without branches, with a column in each lane. It keeps the best `k`. */
+TN_INLINE void rank_lanes(tn_key_row *places, const tn_key_row *keys, int64_t rows, int64_t c,
+                          int k) {
+    vi64 best[TN_MOST_RANKED] = {0}, where[TN_MOST_RANKED] = {0};
+    for (int64_t r = 0; r < rows; r++) {
+        vi64 key = tn_load_i64(keys[r].of + c), row = tn_splat_i64(r), moves = {0};
+#pragma GCC unroll 4
+        for (int s = 0; s < k; s++) {
+            moves |= (key > best[s]) | -(int64_t)(r == s);
+            const vi64 former = best[s], former_row = where[s];
+            best[s] = tn_select_i64(moves, key, former), key = tn_select_i64(moves, former, key);
+            where[s] = tn_select_i64(moves, row, former_row);
+            row = tn_select_i64(moves, former_row, row);
+        }
+    }
+#pragma GCC unroll 4
+    for (int s = 0; s < k; s++) tn_store_i64(places[s].of + c, where[s]);
+}
+
+static void rank_columns(tn_key_row *places, const tn_key_row *keys, int64_t rows, int64_t count,
+                         int64_t k) {
+    for (int64_t c = 0; c < count; c += TN_LANES(int64_t))
+        k == 1   ? rank_lanes(places, keys, rows, c, 1)
+        : k == 2 ? rank_lanes(places, keys, rows, c, 2)
+                 : rank_lanes(places, keys, rows, c, TN_MOST_RANKED);
+}
+
 #define NORMALIZE(S)                                                        \
     {tn_normalize_slabs_##S, tn_softmax_columns_##S, tn_softmax_absorb_##S, \
      tn_softmax_finish_##S,  tn_summarize_rows_##S,  tn_scaled_exp_##S}
@@ -83,4 +110,5 @@ const tn_row_kernels TN_ISA_NAME(tn_rows) = {
     .complex_ = {sum_complex, multiply_complex},
     .to_keys = to_keys,
     .first_above = first_above,
+    .rank_columns = rank_columns,
 };
