@@ -26,6 +26,7 @@ typedef struct {
     bool along;       /* Whether rows run along the folded axis. */
     bool stops_early; /* It folds bools, and the first to differ from the identity decides. */
     bool one_group;
+    bool keeps_errors;   /* Whether a sum's rounding errors lie beside it. */
     int cut;             /* The folded axis that `depth` is along: 1 for stacks, and otherwise 0. */
     bool keeps_up;       /* Whether the kernel is as fast as the cache. */
     atomic_bool decided; /* For the one group. */
@@ -44,7 +45,7 @@ static inline void fill(void *dst, const void *element, int64_t count, int64_t s
 
 /* How many float64 sums keep their rounding errors, among so many accumulators. */
 static inline int64_t compensated(const job *j, int64_t count) {
-    if (j->fold > TN_FOLD_SQUARES || !tn_is_inexact(j->acc_dtype)) return 0;
+    if (!j->keeps_errors) return 0;
     return tn_is_complex(j->acc_dtype) ? 2 * count : count;
 }
 

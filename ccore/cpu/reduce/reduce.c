@@ -352,6 +352,11 @@ static void shorten_sums(job *j, tn_dtype values) {
     if (kernel) j->kernel = kernel, j->keeps_up = tn_itemsize(values) >= 4;
 }
 
+/* With no partial sums to join, only the kernels of float64 values have rounding errors to keep. */
+static void spare_errors(job *j, tn_dtype values) {
+    j->keeps_errors &= tn_real_dtype(values) == TN_FLOAT64;
+}
+
 static void count_tiles(job *j) {
     j->groups_in_axis = tn_ceil_div(j->kept.sizes[0], j->width);
     j->tiles_in_axis = tn_ceil_div(j->folded.sizes[j->cut], j->depth);
@@ -442,6 +447,7 @@ static TN_NOINLINE bool suits_slabs(job *j, const tn_program *program) {
         return false;
     }
     shorten_sums(j, step->dtype);
+    spare_errors(j, step->dtype);
     return true;
 }
 
@@ -467,6 +473,7 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
     j.acc_dtype = fold == TN_FOLD_SQUARES || (fold == TN_FOLD_SUM && dtype == TN_FLOAT32)
                       ? TN_FLOAT64
                       : dtype;
+    j.keeps_errors = fold <= TN_FOLD_SQUARES && tn_is_inexact(j.acc_dtype);
     j.out_dtype = output->dtype;
     j.divisor = divisor;
     set_identity(&j);
@@ -500,6 +507,7 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
         j.chunks = chunks, j.tiles = tiles;
     }
     if (j.chunks == 1) {
+        spare_errors(&j, program->steps[j.result].dtype);
         tn_parallel_for(even_out_groups(&j, threads), threads, fold_items, &j);
         return TN_OK;
     }

@@ -131,15 +131,13 @@ static void OWN(across)(tn_accumulators acc, const char *x, int64_t row_stride, 
     const int64_t spare = spare_rows(row_stride, rows, (-cols & (LANES - 1)) * (int64_t)sizeof(IN));
     for (int64_t r = 0; r < rows; r += ROWS_AT_ONCE) {
         const char *band = x + r * row_stride;
-        const int64_t end = r + ROWS_AT_ONCE > rows           ? 0
-                            : r + ROWS_AT_ONCE > rows - spare ? cols - LANES + 1
-                                                              : cols;
+        const int64_t count = tn_min(rows - r, ROWS_AT_ONCE);
+        const int64_t end = r + count > rows - spare ? cols - LANES + 1 : cols;
         int64_t c = 0;
-        for (; c < end; c += LANES)
+        for (; count == ROWS_AT_ONCE && c < end; c += LANES)
             OWN(columns)(acc, band, row_stride, ROWS_AT_ONCE, c, LANES, true);
-        for (; c < cols; c += LANES)
-            OWN(columns)(acc, band, row_stride, tn_min(rows - r, ROWS_AT_ONCE), c,
-                         tn_min(cols - c, LANES), false);
+        for (; c < end; c += LANES) OWN(columns)(acc, band, row_stride, count, c, LANES, false);
+        if (c < cols) OWN(columns)(acc, band, row_stride, count, c, cols - c, false);
     }
 }
 
