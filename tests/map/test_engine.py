@@ -58,6 +58,32 @@ def test_threads_shares_end_anywhere_in_a_tile(rng, restore_threads):
             assert_array_equal(t.argmax(axis), x.argmax(axis))
 
 
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_shifts_by_every_count(dtype, rng):
+    x = before_a_hole(any_bits(rng, 301, dtype))
+    counts = np.arange(-3, 8 * x.itemsize + 3).astype(dtype)
+    for shift in np.left_shift, np.right_shift:
+        ours = getattr(tn, shift.__name__)
+        for y in rng.choice(counts, x.size), *counts:
+            assert_array_equal(ours(x, y), shift(x, y), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
+def test_indices_of_their_own_for_short_rows(dtype, rng):
+    for rows, cols, picks in (9001, 2, 2), (5003, 7, 16), (5003, 40, 3), (3, 5, 4):
+        x = rng.integers(0, 99, (rows, cols)).astype(dtype)
+        index = rng.integers(-cols, cols, (rows, picks))
+        for view, at in (x, index), (x[:, ::-1], index[:, ::-1]), (np.asfortranarray(x), index):
+            assert_array_equal(tn.take_along_axis(view, at, 1), np.take_along_axis(view, at, 1))
+        t, values = tn.Tensor(x), rng.integers(0, 99, index.shape).astype(dtype)
+        tn.put_along_axis(t, index, values, 1)
+        np.put_along_axis(x, index, values, 1)
+        assert_array_equal(t, x)
+        index[-1, -1] = cols
+        with pytest.raises(IndexError, match=f"{cols}"):
+            tn.take_along_axis(x, index, 1)
+
+
 def test_results_too_large_for_the_cache(rng):
     x = any_bits(rng, (2049, 2051), "int32")
     y = any_bits(rng, (2051, 2049), "int32")

@@ -196,6 +196,41 @@ static void move_columns(job *j, char *const *at, int64_t n) {
         }
 }
 
+/* If `dense`, it is a gather within contiguous rows. */
+TN_INLINE void pick_in_rows(job *j, char *const *at, int64_t n, int64_t piece, bool dense) {
+    const bool scatters = !dense && j->scatters;
+    const int64_t *down = j->iter.strides[0], *along = j->column_steps;
+    const int64_t plain_step = dense ? piece : along[PLAIN], base_step = dense ? 0 : along[BASE];
+    const int64_t offset_step = dense ? 8 : along[OFFSETS], stride = dense ? piece : j->stride;
+    const int64_t columns = j->columns, size = j->size;
+    for (int64_t r = 0; r < n; r++) {
+        char *plain = at[PLAIN] + r * down[PLAIN], *base = at[BASE] + r * down[BASE];
+        const char *offsets = at[OFFSETS] + r * down[OFFSETS];
+        for (int64_t c = 0, offset; c < columns; c++) {
+            if (!read_offset(&offset, offsets + c * offset_step, true, size)) {
+                j->wrong = true;
+                return;
+            }
+            char *own = plain + c * plain_step, *picked = base + c * base_step + offset * stride;
+            memcpy(scatters ? picked : own, scatters ? own : picked, (size_t)piece);
+        }
+    }
+}
+
+/* Short rows that each have their own indices. */
+static void move_short_rows(job *j, char *const *at, int64_t n) {
+    const int64_t *along = j->column_steps, size = j->itemsize;
+    const bool dense = !j->scatters && along[PLAIN] == size && !along[BASE] &&
+                       along[OFFSETS] == 8 && j->stride == size;
+    switch (size) {
+    case 1: pick_in_rows(j, at, n, 1, false); break;
+    case 2: pick_in_rows(j, at, n, 2, false); break;
+    case 4: dense ? pick_in_rows(j, at, n, 4, true) : pick_in_rows(j, at, n, 4, false); break;
+    case 8: dense ? pick_in_rows(j, at, n, 8, true) : pick_in_rows(j, at, n, 8, false); break;
+    default: pick_in_rows(j, at, n, 16, false);
+    }
+}
+
 /* Units [begin, end), in row-major order. */
 static void move_range(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
@@ -213,7 +248,10 @@ static void move_range(void *context, int64_t begin, int64_t end, int slot) {
             __builtin_prefetch(
                 (const void *)((uintptr_t)at[BASE] + (uintptr_t)(iter->strides[1][BASE] + i)), 0,
                 2);
-        j->columns > 1 ? move_columns(j, at, n) : move_run(j, at, n);
+        if (j->columns == 1)
+            move_run(j, at, n);
+        else
+            (iter->strides[0][OFFSETS] ? move_short_rows : move_columns)(j, at, n);
         begin += n;
     }
 }
@@ -330,6 +368,17 @@ static void order_for_filling(tn_iter *iter) {
 /* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
 static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
 
+/* Whether axis 0 is best left to move_columns or move_short_rows. */
+static bool has_short_rows(const job *j) {
+    const tn_iter *iter = &j->iter;
+    if (iter->ndim < 2 || !iter->strides[0][OFFSETS]) return false;
+    const int64_t *down = iter->strides[1];
+    if (down[OFFSETS])
+        return j->size && iter->sizes[0] <= 16 && tn_abs(j->size * j->stride) < FAR_BYTES;
+    return iter->sizes[0] <= 16 && iter->sizes[1] >= 16 && !collides(down[BASE]) &&
+           !collides(down[PLAIN]);
+}
+
 /* The caller has set `stride`, `size` and `scatters`. */
 static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
                      const tn_tensor *offsets, bool distinct) {
@@ -345,9 +394,7 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
                        steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
     if (!joins && try_slabs(j, distinct)) return;
-    const bool is_narrow = iter->ndim > 1 && steps[OFFSETS] && iter->sizes[0] <= 16 &&
-                           !iter->strides[1][OFFSETS] && iter->sizes[1] >= 16 &&
-                           !collides(iter->strides[1][BASE]) && !collides(iter->strides[1][PLAIN]);
+    const bool is_narrow = has_short_rows(j);
     j->columns = is_narrow ? iter->sizes[0] : 1;
     memcpy(j->column_steps, steps, sizeof j->column_steps);
     if (joins) j->unit *= iter->sizes[0];
@@ -358,10 +405,10 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     const int64_t units = tn_iter_count(iter, 0);
     const int64_t reach = j->size ? tn_abs(j->size * j->stride) : (int64_t)base->storage->nbytes;
     j->far = reach >= FAR_BYTES && !steps[BASE] && !distinct;
-    const bool by_rows = j->size && j->stride > 0 && steps[OFFSETS] && iter->ndim > 1;
+    const bool by_rows = j->size && j->stride > 0 && steps[OFFSETS] && iter->ndim > 1 && !is_narrow;
     j->next_bytes = by_rows && !j->far && reach <= 32 * iter->sizes[0] ? reach : 0;
     const double each = (steps[OFFSETS] || iter->sizes[0] < 8) + (double)j->unit / 32 +
-                        0.3 * (double)(j->columns - 1);
+                        (steps[OFFSETS] ? 1 : 0.3) * (double)(j->columns - 1);
     /* Where a scatter's offsets may repeat, one thread does all, so that the last wins. */
     tn_parallel_for(units, j->scatters && !distinct ? 1 : tn_threads_for((double)units * each),
                     move_range, j);

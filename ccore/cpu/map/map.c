@@ -121,14 +121,22 @@ static void run_forwards(tn_iter *iter) {
     }
 }
 
+/* For each element of the first output, with the gaps that share its cache lines. Whatever fills
+ * those gaps, as the other pieces of a join do, is then shared among the threads alike. */
+static int64_t bytes_touched(const tn_iter *iter, int64_t itemsize) {
+    const int64_t cols = iter->sizes[0], step = tn_min(iter->strides[0][0], 64);
+    if (iter->sizes[1] == 1 || cols >= 64) return tn_max(step, itemsize);
+    return tn_max(tn_min(iter->strides[1][0], cols * step + 128) / cols, itemsize);
+}
+
 /* Plans the steps and sizes the tiles. Returns the number of threads. */
 static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, const tn_tensor *output,
                      int64_t footprint) {
     const int64_t itemsize = tn_itemsize(output->dtype);
     tn_tile_prepare(&j->plan, program, t);
-    const int threads =
-        tn_threads_for_pass(tn_pass_bytes(program, output->count, itemsize),
-                            (double)output->count * (j->plan.cost + tn_access_cost(itemsize)));
+    const int threads = tn_threads_for_pass(
+        tn_pass_bytes(program, output->count, bytes_touched(&j->iter, itemsize)),
+        (double)output->count * (j->plan.cost + tn_access_cost(itemsize)));
     int64_t room = j->plan.capacity;
     if (threads > 1) room = tn_min(room, tn_max(output->count / (8 * threads), 256));
     if (t->packed) room = tn_min(room, 2 * VALUE_BYTES / itemsize);
@@ -174,6 +182,23 @@ static bool is_ragged(const job *j) {
     return !j->plan.packed && cols < TN_LONG_RUN && (cols % TN_LONGEST_TURN || row_stride % 64);
 }
 
+/* Whether a lone operation is quicker in a block loop than with its operands copied into packs. */
+static bool goes_by_blocks(const tn_program *program, int result, const tn_block *layout,
+                           int64_t cols) {
+    const tn_step *step = &program->steps[result];
+    const int64_t size = tn_itemsize(step->dtype);
+    if (cols * size < 32 || step->kind != TN_STEP_OP || !tn_cpu_block_loop(step->op, step->dtype) ||
+        tn_step_arity(&program->steps[step->args[0]]) ||
+        tn_step_arity(&program->steps[step->args[1]]))
+        return false;
+    bool copies = false;
+    for (const tn_block *b = layout; b <= layout + program->input_count; b++) {
+        if (b->col_stride && b->col_stride != size) return false;
+        copies |= b->row_stride && b->row_stride != cols * b->col_stride;
+    }
+    return copies;
+}
+
 static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
                                           tn_tensor *const *outputs, const int *results) {
     const tn_tensor *operands[TN_MAX_OPERANDS];
@@ -196,7 +221,8 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
         layout[k] = (tn_block){NULL, iter->strides[1][k], iter->strides[0][k]};
         footprint += operands[k]->count * tn_itemsize(operands[k]->dtype);
     }
-    const bool packed = tn_tile_packs(layout, total_operands, rows, cols);
+    const bool packed = tn_tile_packs(layout, total_operands, rows, cols) &&
+                        !(count == 1 && goes_by_blocks(program, results[0], layout, cols));
     unsigned in_place = 0;
     /* A result that would push itself out of the cache goes round it, which also saves reading
      * each line before it is written. */
