@@ -10,6 +10,9 @@ enum {
     LONG_ROW = 1 << 17, /* A longer row would leave the cache between passes. */
     CHUNK_ROWS = 512,   /* Of a softmax in stages: the rows and columns of an item. */
     CHUNK_COLS = 1024,
+    LEAST_TURNED_BYTES = 20, /* Rows of such a size are transposed, so many at a time. */
+    MOST_TURNED_BYTES = 128,
+    TURNED_ROWS = 64,
 };
 
 typedef struct {
@@ -52,6 +55,23 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int slot) {
         j->kernels->slabs(wide, wide, part, j->how,
                           &(tn_lead){(int64_t)((uintptr_t)dst - at), (int64_t)(next - at)});
         tn_cpu_cast(dst, j->dtype, wide, TN_FLOAT32, part.outer * size);
+    }
+}
+
+/* A softmax of short rows, with one in each lane. */
+static void run_turned_rows(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const job *j = context;
+    _Alignas(64) double turned[MOST_TURNED_BYTES / 8 * TURNED_ROWS];
+    const int64_t n = j->shape.length, size = tn_itemsize(j->dtype), wide = tn_itemsize(j->compute);
+    for (int64_t i = begin; i < end; i += TURNED_ROWS) {
+        const int64_t count = tn_min(TURNED_ROWS, end - i);
+        const tn_block held = {(char *)turned, TURNED_ROWS * wide, wide};
+        tn_cpu_convert(held, j->compute, (tn_block){element(j, j->src, i * n), size, n * size},
+                       j->dtype, n, count);
+        j->kernels->columns(turned, turned, n, count, TURNED_ROWS, j->log);
+        tn_cpu_convert((tn_block){element(j, j->dst, i * n), n * size, size}, j->dtype,
+                       (tn_block){held.data, wide, held.row_stride}, j->compute, count, n);
     }
 }
 
@@ -176,12 +196,16 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
              .log = how->kind == TN_LOG_SOFTMAX};
 
     const int64_t size = shape.length * shape.inner;
+    const int64_t row_bytes = shape.length * tn_itemsize(j.compute);
     int64_t items = shape.outer;
     tn_parallel_body body = run_slabs;
     j.slot_count = tn_max(size, BATCH);
     if (softmax && shape.length > (shape.inner == 1 ? LONG_ROW : TN_SHORT_COLUMN)) {
         body = run_absorb;
         items = plan_stages(&j);
+    } else if (softmax && shape.inner == 1 && row_bytes >= LEAST_TURNED_BYTES &&
+               row_bytes <= MOST_TURNED_BYTES) {
+        body = run_turned_rows;
     } else if (shape.inner > 1 && size > BATCH) {
         body = run_tiles;
         j.tile = tn_even_part(shape.inner, tn_min(TILE / shape.length, 1024), 16);
