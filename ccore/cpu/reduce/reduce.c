@@ -20,6 +20,7 @@
 
 enum { MOST_CHUNKS = TN_FOLD_HEIGHT, LEAST_ITEM_ELEMENTS = 16384, LONGEST_ROW = 8192 };
 enum { TILE_BYTES = 16384, FETCHED_TILE_BYTES = 4096 };
+enum { LONGEST_PACKED = 128 }; /* Shorter rows of a stack are copied together, and folded as one. */
 enum { LEAST_FOR_SHORT_SUMS = 64 }; /* Fewer terms would gain nothing for the accuracy they lose. */
 
 static tn_fold_kernel kernel_of(tn_fold fold, tn_dtype dtype, bool along) {
@@ -275,9 +276,10 @@ static bool is_better_stacked(const job *j, const tn_program *program) {
     if (tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 || folded->sizes[0] > LONGEST_STACKED ||
         folded->sizes[0] * folded->sizes[1] < 256)
         return false;
+    if (program->input_count < 2 && !finds_position(j->fold))
+        return folded->sizes[0] < LONGEST_PACKED;
     if (program->input_count < 2)
-        return finds_position(j->fold) &&
-               (folded->sizes[0] < TN_SHORT_ROW ||
+        return (folded->sizes[0] < TN_SHORT_ROW ||
                 folded->strides[0][0] != tn_itemsize(program->inputs[0]->dtype));
     if (finds_position(j->fold)) return true;
     /* An input that does not run along very short rows is quicker to read down them. */
@@ -424,7 +426,8 @@ static void plan_steps(job *j, const tn_program *program, bool crosses) {
     /* The kernels take a row at a time, so only a stack or a step before them gains from packing.
      */
     const bool packed = (j->cut || program->steps[j->result].kind != TN_STEP_INPUT) &&
-                        tn_tile_packs(layout, inputs, rows, cols);
+                        (tn_tile_packs(layout, inputs, rows, cols) ||
+                         (j->cut && inputs == 1 && cols < LONGEST_PACKED));
     tn_tile_prepare(&j->plan, program,
                     &(tn_tiling){.layout = layout,
                                  .rows = rows,
