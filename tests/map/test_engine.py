@@ -89,6 +89,10 @@ def test_results_too_large_for_the_cache(rng):
     y = any_bits(rng, (2051, 2049), "int32")
     assert_array_equal(tn.asarray(x) + tn.asarray(y).T, x + y.T)
     assert_array_equal(tn.asarray(x) + x[0], x + x[0])
+    x = np.tile(x[:, :2048], (2, 1))  # Some CPUs stream only from this size.
+    assert_array_equal(tn.asarray(x) + x[0], x + x[0])
+    f = x.astype("float32")[:, 1:]
+    assert_array_equal(tn.fuse(lambda a: a * 3 + 1)(tn.asarray(f)), f * 3 + 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

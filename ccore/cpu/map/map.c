@@ -182,6 +182,26 @@ static bool is_ragged(const job *j) {
     return !j->plan.packed && cols < TN_LONG_RUN && (cols % TN_LONGEST_TURN || row_stride % 64);
 }
 
+static int count_steps(const tn_program *program) {
+    int steps = 0;
+    for (int i = 0; i < program->step_count; i++) steps += tn_step_arity(&program->steps[i]) > 0;
+    return steps;
+}
+
+/* A result that would push itself out of the cache goes round it, which also saves reading each
+ * line before it is written. Up to Zen 3 such stores are slow. Unless the pass transposes, or
+ * copies a piece of a join, they pay only from twice the size, and not for one operation on ragged
+ * rows. */
+static bool pays_to_stream(const tn_program *program, const tn_tensor *output, int64_t footprint,
+                           int64_t cols, bool transposes) {
+    if (footprint < TN_MEMORY_BYTES) return false;
+    const int steps = count_steps(program);
+    if (tn_prefetcher.fetching != TN_FETCH_NONE || transposes || (!steps && !output->contiguous))
+        return true;
+    return footprint >= 2 * TN_MEMORY_BYTES &&
+           (steps > 1 || cols >= TN_LONG_RUN || cols * tn_itemsize(output->dtype) % 64 == 0);
+}
+
 /* Whether a lone operation is quicker in a block loop than with its operands copied into packs. */
 static bool goes_by_blocks(const tn_program *program, int result, const tn_block *layout,
                            int64_t cols) {
@@ -224,9 +244,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols) &&
                         !(count == 1 && goes_by_blocks(program, results[0], layout, cols));
     unsigned in_place = 0;
-    /* A result that would push itself out of the cache goes round it, which also saves reading
-     * each line before it is written. */
-    j.streams = footprint >= TN_MEMORY_BYTES;
+    j.streams = pays_to_stream(program, outputs[0], footprint, cols, transposes);
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
             j.streams &= operands[k]->data != outputs[0]->data;
@@ -260,8 +278,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
 /* Each copy must spare a few steps their narrow tiles. */
 static unsigned inputs_to_turn(const tn_program *program, const tn_tensor *output) {
     enum { STEPS_FOR_A_COPY = 3 };
-    int steps = 0;
-    for (int i = 0; i < program->step_count; i++) steps += tn_step_arity(&program->steps[i]) > 0;
+    const int steps = count_steps(program);
     const unsigned inputs = steps < STEPS_FOR_A_COPY ? 0 : tn_inputs_to_turn(program, output);
     return steps < STEPS_FOR_A_COPY * __builtin_popcount(inputs) ? 0 : inputs;
 }
