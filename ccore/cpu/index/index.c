@@ -368,6 +368,17 @@ static void order_for_filling(tn_iter *iter) {
 /* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
 static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
 
+/* Where a few picks and the next axis together fit in a cache line, a long axis that is not picked
+ * along takes the place of that one. */
+static void lengthen_rows(tn_iter *iter, int64_t itemsize) {
+    if (iter->ndim < 3 || !iter->strides[0][OFFSETS] || iter->strides[1][OFFSETS] ||
+        iter->sizes[0] * iter->sizes[1] * itemsize > 64)
+        return;
+    for (int d = 2; d < iter->ndim; d++)
+        if (!iter->strides[d][OFFSETS] && iter->sizes[d] > 8 * iter->sizes[1])
+            tn_iter_move_axis(iter, 1, d);
+}
+
 /* Whether axis 0 is best left to move_columns or move_short_rows. */
 static bool has_short_rows(const job *j) {
     const tn_iter *iter = &j->iter;
@@ -394,6 +405,7 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
                        steps[BASE] == j->itemsize && iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
     if (!joins && try_slabs(j, distinct)) return;
+    lengthen_rows(iter, j->itemsize);
     const bool is_narrow = has_short_rows(j);
     j->columns = is_narrow ? iter->sizes[0] : 1;
     memcpy(j->column_steps, steps, sizeof j->column_steps);

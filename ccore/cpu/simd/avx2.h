@@ -38,10 +38,13 @@ TN_INLINE __m256i tn_first_words(int64_t nbytes) {
     return (__m256i)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int32_t)nbytes);
 }
 TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
-    if (n % 4 == 0) return (vu8)_mm256_maskload_epi32(p, tn_first_words(n));
-    vu8 v = {0};
-    memcpy(&v, p, (size_t)n);
-    return v;
+    const __m256i whole = tn_first_words(n & -4), words = _mm256_maskload_epi32(p, whole);
+    if (n % 4 == 0) return (vu8)words;
+    /* The last one to three bytes. Through memory, the vector's load would wait for their stores. */
+    const uint8_t *rest = (const uint8_t *)p + (n & -4);
+    const int middle = (n & 3) / 2, last = (n & 3) - 1;
+    const int word = rest[0] | rest[middle] << 8 * middle | rest[last] << 8 * last;
+    return (vu8)(words | (_mm256_set1_epi32(word) & (tn_first_words(n) ^ whole)));
 }
 /* Masked stores are slow on AMD's CPUs. */
 TN_INLINE void tn_store_bytes(void *p, vu8 v, int64_t n) {

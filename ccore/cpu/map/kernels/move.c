@@ -82,11 +82,15 @@ TN_INLINE void copy_bytes(char *dst, const char *src, int64_t nbytes) {
         copy_many_bytes(dst, src, nbytes);
         return;
     }
-    for (; nbytes >= TN_VBYTES; nbytes -= TN_VBYTES, dst += TN_VBYTES, src += TN_VBYTES) {
-        tn_store_u8(dst, tn_load_u8(src));
+    const int64_t last = nbytes - TN_VBYTES; /* That vector overlaps the one before. */
+    for (int64_t i = 0; i < last; i += TN_VBYTES) {
+        tn_store_u8(dst + i, tn_load_u8(src + i));
         TN_KEEP_LOOP();
     }
-    if (nbytes) tn_store_bytes(dst, tn_load_bytes(src, nbytes), nbytes);
+    if (last >= 0)
+        tn_store_u8(dst + last, tn_load_u8(src + last));
+    else if (nbytes)
+        tn_store_bytes(dst, tn_load_bytes(src, nbytes), nbytes);
 }
 
 TN_INLINE vu64 repeated(const char *element, int size) {
@@ -104,8 +108,12 @@ TN_INLINE vu64 repeated(const char *element, int size) {
 
 TN_INLINE void fill(char *dst, const char *element, int64_t n, int size) {
     const vu64 pattern = repeated(element, size);
-    for (n *= size; n >= TN_VBYTES; n -= TN_VBYTES, dst += TN_VBYTES) tn_store_u64(dst, pattern);
-    if (n) tn_store_bytes(dst, (vu8)pattern, n);
+    const int64_t last = n * size - TN_VBYTES;
+    for (int64_t i = 0; i < last; i += TN_VBYTES) tn_store_u64(dst + i, pattern);
+    if (last >= 0)
+        tn_store_u64(dst + last, pattern);
+    else
+        tn_store_bytes(dst, (vu8)pattern, n * size);
 }
 
 /* Writes 16 / size rows of one vector each, from a source that is contiguous down its columns. Each
