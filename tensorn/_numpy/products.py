@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorn as tn
 from tensorn._array.operands import delivered
-from tensorn._core.operands import together
+from tensorn._core.operands import kind, together
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Out
 
@@ -17,10 +17,15 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return x @ y if y.ndim == 1 else tn.tensordot(x, y, (-1, -1))
 
 
+@tn.fuse
+def _sum_with_conjugate(x: Tensor, y: Tensor) -> Tensor:
+    return tn.sum(tn.conj(x) * y)
+
+
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The sum of `conj(a) * b` over all elements."""
-    x, y = together(a, b)
-    return x.reshape(-1).conj() @ y.reshape(-1)
+    x, y = (t.reshape(-1) for t in together(a, b))
+    return _sum_with_conjugate(x, y) if kind(x) == "c" and x.size == y.size else x @ y
 
 
 def _checked(op: str, matrix: Tensor, vector: Tensor) -> None:
