@@ -151,6 +151,14 @@ def layers() -> Iterator[Case]:
             torch=f"F.{call}",
             tolerance=1e-4 if dtype == "float32" else 2e-2,
         )
+    yield row(
+        "depthwise, channels-last",
+        operands(x=(4, 56, 56, 144), w=(144, 1, 3, 3)),
+        "xp.conv2d(a, w, padding=1, groups=144)",
+        numpy=None,
+        torch="F.conv2d(a, w, padding=1, groups=144)",
+        setup="a = xp.moveaxis(x, -1, 1)",
+    )
     for m, k in ((3, 100_000), (16, 10_000)):
         yield row(f"matmul, {m} long rows", operands(a=(m, k), b=(k, m)), "a @ b", tolerance=1e-3)
     tiny = operands("bfloat16", a=(20_000, 4, 4), b=(20_000, 4, 4))

@@ -151,6 +151,25 @@ def test_larger_packs_give_the_same_bits_on_any_threads(rng, restore_threads, x,
     assert_sums(got, partial(conv2d, **options), (x, w), "float32", roundings=32)
 
 
+@pytest.mark.parametrize("channels", [4, 15, 32, 91, 150])
+def test_depthwise_with_channels_last(rng, channels):
+    for _ in few(range(10)):
+        kernel, size = pair(rng, [1, 2, 3, 3, 5]), (pick(rng, [9, 14]), pick(rng, [9, 23, 140]))
+        options = {"padding": pair(rng, [0, 1, 2, 11]), "groups": channels}
+        options |= {"stride": pair(rng, [1, 1, 2, 3]), "dilation": pair(rng, [1, 1, 2])}
+        shapes = (2, channels, *size), (channels, 1, *kernel), (channels,)
+        x, w, b = (random_values(rng, shape, "float32") for shape in shapes)
+        r = channels_last(random_values(rng, conv2d(x, w, **options).shape, "float32"))
+        x = pick(rng, [channels_last(x), channels_last(x)[:, :, ::-1, ::-1]])
+        activation = pick(rng, [None, "relu", "gelu"])
+        with described(x, w, options, activation):
+            got = tn.conv2d(tensor(x), w, b, **options, activation=activation, residual=r)
+            assert_sums(got, with_residual(conv2d, options), (x, w, b, r), "float32", activation)
+            w[-1, 0, 0, 0] = np.inf  # It meets the padding's zeros.
+            got = tn.conv2d(tensor(x), w, **options)
+            assert_matches(tn.isnan(got), np.isnan(conv2d(x, w, **options)))
+
+
 def test_a_pack_keeps_infinities_and_tiny_numbers(rng):
     x = np.abs(random_values(rng, (2, 32, 12, 13), "int8")).astype(np.float32) + 1
     w = np.abs(random_values(rng, (32, 32, 3, 3), "int8")).astype(np.float32) + 1

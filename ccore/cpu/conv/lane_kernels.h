@@ -36,6 +36,18 @@ typedef struct {
 
 typedef void (*tn_lane_tile)(const tn_lane_sums *sums, int64_t first_pixel);
 
+/* Depthwise: some evenly spaced pixels whose windows have the same taps within the image. For each,
+ * y = the sum over those taps + bias + residual, and then relu if asked, in all its channels. */
+typedef struct {
+    const char *x, *weights;     /* At the first of those taps. */
+    const char *bias, *residual; /* The latter may be NULL. */
+    char *y;
+    int64_t pixels, x_step, y_step, residual_step;
+    int64_t rows, cols, down, across; /* The taps, and their distances in x. */
+    int64_t weights_down, panel_bytes, channels;
+    bool relu;
+} tn_lane_run;
+
 /* One tile of Winograd's results, of which (rows, cols) pixels are stored. */
 typedef struct {
     tn_block y, residual; /* The latter's data may be NULL. */
@@ -58,6 +70,7 @@ typedef struct {
     int64_t lanes, panel;
     /* By pixels - 1 and vectors - 1. Where one is NULL, the next that has more pixels serves. */
     tn_lane_tile tiles[TN_LANE_FORMS][TN_LANE_PIXELS][TN_LANE_VECTORS];
+    void (*depthwise_run)(const tn_lane_run *run);
 } tn_lane_kernels;
 TN_ISA_DECLARE(tn_lane_kernels, tn_lanes);
 

@@ -321,8 +321,8 @@ tn_status tn_lanes_convolve(bool *done, const tn_convolution *c) {
     j.c = *c;
     j.lanes = TN_ISA_PICK(tn_lanes)->lanes;
     j.panel = TN_ISA_PICK(tn_lanes)->panel;
-    *done = false;
-    if (!choose_form(&j)) return TN_OK;
+    TN_TRY(tn_lanes_convolve_depthwise(done, c));
+    if (*done || !choose_form(&j)) return TN_OK;
     j.strips = tn_ceil_div(c->y->sizes[1], j.strip);
     join_rows(&j);
     if (j.form == TN_LANES_SHARED && c->x->dtype == TN_BFLOAT16 && tn_filters_pair_up(c->weight)) {

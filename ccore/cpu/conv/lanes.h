@@ -77,6 +77,7 @@ static inline bool tn_lanes_can_finish(const tn_convolution *c) {
 
 /* Each leaves *done false if it does not apply, or meets numbers that it would get wrong. */
 tn_status tn_lanes_convolve(bool *done, const tn_convolution *c);
+tn_status tn_lanes_convolve_depthwise(bool *done, const tn_convolution *c);
 tn_status tn_lanes_convolve_by_tiles(bool *done, const tn_convolution *c);
 
 #endif

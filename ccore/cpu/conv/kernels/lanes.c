@@ -112,6 +112,65 @@ TN_INLINE void tile(tn_lane_form form, int rows, int vectors, const tn_lane_sums
     finish(rows, vectors, sums, t, first);
 }
 
+TN_INLINE vf32 load_lanes(const char *p, int64_t some) {
+    return some == LANES ? tn_load_f32(p) : tn_load_first_f32(p, some);
+}
+
+/* So many pixels of a run by so many vectors of channels, each of which has `some` lanes. */
+TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t channel,
+                        int vectors, int64_t some) {
+    const int64_t at = channel * SIZE, step = r->x_step;
+    const char *x = r->x + first * step + at;
+    const char *w = r->weights + at / PANEL_BYTES * r->panel_bytes + at % PANEL_BYTES;
+    vf32 sums[4][4];
+    UNROLL for (int i = 0; i < pixels; i++) {
+        UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vf32){0};
+    }
+    for (int64_t row = r->rows; row; row--, x += r->down, w += r->weights_down) {
+        const char *tap = x;
+        for (int64_t k = 0; k < r->cols; k++, tap += r->across) {
+            UNROLL for (int j = 0; j < vectors; j++) {
+                const vf32 weight = tn_load_f32(w + j / VECTORS * r->panel_bytes + k * PANEL_BYTES +
+                                                j % VECTORS * TN_VBYTES);
+                UNROLL for (int i = 0; i < pixels; i++) {
+                    sums[i][j] = tn_fma_f32(load_lanes(tap + i * step + j * TN_VBYTES, some),
+                                            weight, sums[i][j]);
+                }
+            }
+        }
+    }
+    const vf32 least = tn_splat_f32(r->relu ? 0 : -__builtin_inff());
+    const char *const bias = r->bias + at, *const residual = r->residual;
+    char *const y = r->y + at;
+    const int64_t y_step = r->y_step, residual_step = r->residual_step;
+    UNROLL for (int i = 0; i < pixels; i++) {
+        UNROLL for (int j = 0; j < vectors; j++) {
+            vf32 sum = sums[i][j] + tn_load_f32(bias + j * TN_VBYTES);
+            if (residual)
+                sum +=
+                    load_lanes(residual + (first + i) * residual_step + at + j * TN_VBYTES, some);
+            char *to = y + (first + i) * y_step + j * TN_VBYTES;
+            some == LANES ? tn_store_f32(to, tn_max_f32(least, sum))
+                          : tn_store_first_f32(to, tn_max_f32(least, sum), some);
+        }
+    }
+}
+
+TN_INLINE void run_pixels(const tn_lane_run *r, int64_t first, int pixels) {
+    int64_t c = 0;
+    for (; pixels == 1 && c + 4 * LANES <= r->channels; c += 4 * LANES)
+        run_tile(r, first, 1, c, 4, LANES);
+    for (; c + 2 * LANES <= r->channels; c += 2 * LANES) run_tile(r, first, pixels, c, 2, LANES);
+    if (c + LANES <= r->channels) run_tile(r, first, pixels, c, 1, LANES), c += LANES;
+    if (c < r->channels) run_tile(r, first, pixels, c, 1, (r->channels - c) % LANES);
+}
+
+static void depthwise_run(const tn_lane_run *r) {
+    int64_t first = 0;
+    for (; first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4);
+    for (; first < r->pixels; first++) run_pixels(r, first, 1);
+}
+
 #if TN_VBYTES == 64
 #define PAIRED_TILES(X) EACH_WIDTH(X, PAIRED, 6)
 #else
@@ -133,4 +192,5 @@ TN_INLINE void tile(tn_lane_form form, int rows, int vectors, const tn_lane_sums
 
 EACH_TILE(DEFINE_TILE)
 
-const tn_lane_kernels TN_ISA_NAME(tn_lanes) = {LANES, PANEL_BYTES / SIZE, {EACH_TILE(LIST_TILE)}};
+const tn_lane_kernels TN_ISA_NAME(tn_lanes) = {
+    LANES, PANEL_BYTES / SIZE, {EACH_TILE(LIST_TILE)}, depthwise_run};
