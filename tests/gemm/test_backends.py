@@ -86,7 +86,7 @@ def test_threads_that_share_the_parts_of_long_sums(rng, restore_threads):
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_skinny_complex_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
-    for m, n, k in [(17, 2, 1000), (1, 1003, 517), (1003, 1, 517), (7, 333, 700)]:
+    for m, n, k in [(17, 2, 1000), (1, 1003, 517), (1003, 1, 517), (7, 333, 700), (13, 333, 90)]:
         a, b = random_values(rng, (m, k), dtype), random_values(rng, (n, k), dtype)
         results = set()
         for threads in (1, 2, 3, 7):

@@ -220,13 +220,17 @@ tn_status tn_set_gemm_backend(tn_gemm_backend backend) {
     return TN_OK;
 }
 
-/* The native GEMM has no skinny methods for complex numbers. Where it has no kernels for the CPU's
- * widest vectors, which is on all but x86-64, it also leaves large real products to OpenBLAS. */
+/* The native GEMM has no skinny methods for complex numbers, and few rows do not repay its packing
+ * of b. But OpenBLAS takes a lock for each product of matrices, which threads would fight over in a
+ * stack of small ones. Where the native GEMM has no kernels for the CPU's widest vectors, which is
+ * on all but x86-64, it also leaves large real products to OpenBLAS. */
 static bool is_faster(const tn_gemm *gemm) {
     const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
     const int64_t fewest = tn_min(gemm->m, gemm->n);
     if (gemm->k == 1 && gemm->n >= 256) return false; /* It has one for long outer products. */
-    if (tn_is_complex(gemm->compute) && fewest < 8) return work >= 512;
+    if (tn_is_complex(gemm->compute) && fewest == 1) return work >= 512;
+    if (tn_is_complex(gemm->compute) && (fewest < 4 || gemm->m < tn_min(gemm->n, TN_SKINNY)))
+        return work >= 4096;
 #ifdef __x86_64__
     return false;
 #else

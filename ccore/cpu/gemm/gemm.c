@@ -171,7 +171,7 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     }
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
-    const int shares = blas && tn_min(m, n) < 8 ? shares_by_shape(gemm, batch) : threads;
+    const int shares = blas && tn_min(m, n) < TN_SKINNY ? shares_by_shape(gemm, batch) : threads;
     if (shares > 1 && !t.symmetric) cut_for_threads(&t.down, &t.across, batch->count, shares);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
