@@ -118,8 +118,11 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
 
 /* Cuts finer, so that the slowest thread ends soonest. Each tile pays for reading its own rows of a
  * and columns of b, as if it were a little larger. The end of a row costs more: the processor
- * fetches past it, and takes lines that another thread is writing. */
-static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t count, int threads) {
+ * fetches past it, and takes lines that another thread is writing. That is worth more columns, the
+ * less depth each has. */
+static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t depth, int64_t count,
+                            int threads) {
+    const double row_end = (double)tn_max(48, 4000 / (depth + 8));
     const int64_t least_down = down->pieces, least_across = across->pieces;
     double best = 0;
     for (int64_t d = least_down; d <= tn_min(down->units, least_down * threads); d += least_down) {
@@ -128,7 +131,7 @@ static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t count, int thr
         const double rows = (double)tn_ceil_div(down->units, d) * (double)down->step;
         const double cols = rounds > 2 ? (double)across->length / (double)a
                                        : (double)(tn_ceil_div(across->units, a) * across->step);
-        const double time = (double)rounds * (rows + 12) * (cols + 48);
+        const double time = (double)rounds * (rows + 12) * (cols + row_end);
         if (best == 0 || time < best) best = time, down->pieces = d, across->pieces = a;
     }
 }
@@ -172,7 +175,8 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
     const int shares = blas && tn_min(m, n) < TN_SKINNY ? shares_by_shape(gemm, batch) : threads;
-    if (shares > 1 && !t.symmetric) cut_for_threads(&t.down, &t.across, batch->count, shares);
+    if (shares > 1 && !t.symmetric)
+        cut_for_threads(&t.down, &t.across, gemm->k, batch->count, shares);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
     TN_TRY(tn_scratch_begin(&t.scratch, tn_gemm_scratch_bytes(&t.plan), threads));

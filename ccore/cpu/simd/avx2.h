@@ -40,7 +40,8 @@ TN_INLINE __m256i tn_first_words(int64_t nbytes) {
 TN_INLINE vu8 tn_load_bytes(const void *p, int64_t n) {
     const __m256i whole = tn_first_words(n & -4), words = _mm256_maskload_epi32(p, whole);
     if (n % 4 == 0) return (vu8)words;
-    /* The last one to three bytes. Through memory, the vector's load would wait for their stores. */
+    /* The last one to three bytes. Through memory, the vector's load would wait for their stores.
+     */
     const uint8_t *rest = (const uint8_t *)p + (n & -4);
     const int middle = (n & 3) / 2, last = (n & 3) - 1;
     const int word = rest[0] | rest[middle] << 8 * middle | rest[last] << 8 * last;
