@@ -37,6 +37,11 @@ def layouts() -> Iterator[Case]:
     yield row("(N, 20) + row", operands(a=(50_000, 20), b=20), "a + b")
     yield row("(N, 20) sum 1", operands(a=(50_000, 20)), "a.sum(1)")
     yield row("(N, 20) sum 0", operands(a=(50_000, 20)), "a.sum(0)")
+    yield row("(N, 20) - column", operands(a=(50_000, 20), b=(50_000, 1)), "a - b")
+    yield row("(N, 20) view's max", operands(a=(50_000, 21)), "a[:, 1:].max()")
+    yield row("(N, 4, 8) sum 1", operands(a=(30_000, 4, 8)), "a.sum(1)")
+    yield row("(3, N) sum 0", operands(a=(3, n)), "a.sum(0)")
+    yield row("(N, 8) topk", operands(a=(50_000, 8)), "xp.topk(a, 2)[1]", numpy=None)
 
     image = {"a": Input((720, 1280, 3), "uint8")}
     yield row(
@@ -101,6 +106,8 @@ def dtypes() -> Iterator[Case]:
     yield row("clip", floats, "xp.clip(a, -1, 1)")
     yield row("power 2", floats, "a ** 2")
     yield row("power 1.5", {"a": Input((MILLION,), positive=True)}, "a ** 1.5")
+    yield row("power -0.5", {"a": Input((MILLION,), positive=True)}, "a ** -0.5")
+    yield row(">> 4 uint8", operands("uint8", a=MILLION), "a >> 4")
     yield row("float32 + float64", operands(a=MILLION) | operands("float64", b=MILLION), "a + b")
     pair = operands("complex64", a=MILLION, b=MILLION)
     yield row("multiply complex64", pair, "a * b")
@@ -159,6 +166,7 @@ def layers() -> Iterator[Case]:
         torch="F.conv2d(a, w, padding=1, groups=144)",
         setup="a = xp.moveaxis(x, -1, 1)",
     )
+    yield row("matmul, depth 8", operands(a=(128, 8), b=(8, 1024)), "a @ b")
     for m, k in ((3, 100_000), (16, 10_000)):
         yield row(f"matmul, {m} long rows", operands(a=(m, k), b=(k, m)), "a @ b", tolerance=1e-3)
     tiny = operands("bfloat16", a=(20_000, 4, 4), b=(20_000, 4, 4))
