@@ -247,8 +247,11 @@ static void run_team(int64_t count, int threads, bool one_by_one, tn_parallel_bo
     int64_t began = now();
     const int size = team_pays(c, began) ? team_size(c, &began) : 1;
     if (size == 1) {
+        /* The cuts stay, so that whether the team is awake does not decide which code runs. */
+        const loop alone = {.body = body, .context = context, .count = count};
+        const int parts = one_by_one ? 1 : threads;
         c->inside_body = true;
-        body(context, 0, count, 0);
+        for (int part = 0; part < parts; part++) run_part(&alone, part, parts, 0);
         c->inside_body = false;
         return;
     }

@@ -9,7 +9,7 @@ TN_PACKAGE_API bool tn_has_openmp(void);
 
 /* How many threads pay for work that takes one thread about this long. 1 inside a parallel body.
  * The loops that follow remember the figure: where the threads are asleep, or are losing their
- * cores to other work, a short one is done in one call on the calling thread. */
+ * cores to other work, the calling thread does all the shares of a short one. */
 TN_PACKAGE_API int tn_threads_for(double nanoseconds);
 
 /* Likewise for a pass from end to end over operands, the largest of which has so many bytes. Moving
