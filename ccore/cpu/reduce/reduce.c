@@ -3,8 +3,8 @@
  * A tile spans one kept axis and one folded axis, and its rows run along whichever suits memory. A
  * group is the results that a tile's kept side covers. Where groups are too few to share out, the
  * folded range is cut into chunks, whose partial results are folded in order at the end. Tiles and
- * chunks depend on the shape and strides alone, so the bits do not depend on the threads. Only
- * bools, whose results no cut can change, are cut by the thread count.
+ * chunks depend on the shape and strides alone, so the bits do not depend on the threads. The
+ * thread count decides only cuts that can change no result: of bools, and between whole rows.
  *
  * With one result and short rows, a tile is instead a stack of whole rows: it spans two folded
  * axes. */
@@ -276,11 +276,11 @@ static bool is_better_stacked(const job *j, const tn_program *program) {
     if (tn_iter_count(&j->kept, 0) > 1 || folded->ndim < 2 || folded->sizes[0] > LONGEST_STACKED ||
         folded->sizes[0] * folded->sizes[1] < 256)
         return false;
-    if (program->input_count < 2 && !finds_position(j->fold))
-        return folded->sizes[0] < LONGEST_PACKED;
-    if (program->input_count < 2)
-        return (folded->sizes[0] < TN_SHORT_ROW ||
-                folded->strides[0][0] != tn_itemsize(program->inputs[0]->dtype));
+    if (program->input_count < 2) {
+        if (!finds_position(j->fold)) return folded->sizes[0] < LONGEST_PACKED;
+        return folded->sizes[0] < TN_SHORT_ROW ||
+               folded->strides[0][0] != tn_itemsize(program->inputs[0]->dtype);
+    }
     if (finds_position(j->fold)) return true;
     /* An input that does not run along very short rows is quicker to read down them. */
     for (int k = 0; folded->sizes[0] <= LONGEST_CROSSED && k < program->input_count; k++)

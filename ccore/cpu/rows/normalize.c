@@ -219,7 +219,8 @@ tn_status tn_cpu_normalize(tn_tensor *dst, const tn_tensor *src, const tn_normal
 
     const int64_t state =
         tn_round_up(shape.outer * j.chunks * j.width * tn_itemsize(j.compute), 64);
-    const int64_t scratch = tn_is_narrow(j.dtype) ? threads * slot_bytes(&j) : 0;
+    const int64_t scratch =
+        tn_is_narrow(j.dtype) && body != run_turned_rows ? threads * slot_bytes(&j) : 0;
     tn_storage *memory = NULL;
     if (state || scratch) {
         TN_TRY(tn_storage_new(&memory, (size_t)(2 * state + scratch), NULL));

@@ -162,6 +162,7 @@ TN_INLINE void run_pixels(const tn_lane_run *r, int64_t first, int pixels) {
         run_tile(r, first, 1, c, 4, LANES);
     for (; c + 2 * LANES <= r->channels; c += 2 * LANES) run_tile(r, first, pixels, c, 2, LANES);
     if (c + LANES <= r->channels) run_tile(r, first, pixels, c, 1, LANES), c += LANES;
+    /* The remainder tells the compiler that this vector is not whole. */
     if (c < r->channels) run_tile(r, first, pixels, c, 1, (r->channels - c) % LANES);
 }
 

@@ -6,6 +6,8 @@
 
 enum { TREE = 8 };
 
+/* Never long rows, which alone are added in another order: a row's bits must not depend on how many
+ * it is folded with. */
 TN_INLINE bool streams_rows(int64_t rows, int64_t row_bytes) {
     return TN_VBYTES < 64 && row_bytes < LONG_ROW_BYTES && rows * row_bytes >= MANY_ROWS_BYTES;
 }
