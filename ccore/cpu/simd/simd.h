@@ -58,23 +58,34 @@ typedef uint64_t vu64 __attribute__((vector_size(TN_VBYTES)));
 #endif
 
 /* For each type: tn_splat_f32(x), tn_load_f32(p), tn_store_f32(p, v), their tn_load_first_f32(p, n)
- * and tn_store_first_f32(p, v, n) for a tail, and tn_select_f32(mask, if_set, if_clear). */
-#define TN_VECTOR_BASICS(S, T, M)                                             \
-    TN_INLINE v##S tn_splat_##S(T x) { return x - (v##S){0}; }                \
-    TN_INLINE v##S tn_load_##S(const void *p) {                               \
-        v##S v;                                                               \
-        memcpy(&v, p, sizeof v);                                              \
-        return v;                                                             \
-    }                                                                         \
-    TN_INLINE void tn_store_##S(void *p, v##S v) { memcpy(p, &v, sizeof v); } \
-    TN_INLINE v##S tn_load_first_##S(const void *p, int64_t n) {              \
-        return (v##S)tn_load_bytes(p, n * (int64_t)sizeof(T));                \
-    }                                                                         \
-    TN_INLINE void tn_store_first_##S(void *p, v##S v, int64_t n) {           \
-        tn_store_bytes(p, (vu8)v, n * (int64_t)sizeof(T));                    \
-    }                                                                         \
-    TN_INLINE v##S tn_select_##S(M mask, v##S a, v##S b) {                    \
-        return (v##S)TN_BLEND(mask, (M)a, (M)b);                              \
+ * and tn_store_first_f32(p, v, n) for a tail, and tn_select_f32(mask, if_set, if_clear).
+ * tn_load_some_f32 and tn_store_some_f32 take n elements, or a whole vector if there are that many.
+ */
+#define TN_VECTOR_BASICS(S, T, M)                                                      \
+    TN_INLINE v##S tn_splat_##S(T x) { return x - (v##S){0}; }                         \
+    TN_INLINE v##S tn_load_##S(const void *p) {                                        \
+        v##S v;                                                                        \
+        memcpy(&v, p, sizeof v);                                                       \
+        return v;                                                                      \
+    }                                                                                  \
+    TN_INLINE void tn_store_##S(void *p, v##S v) { memcpy(p, &v, sizeof v); }          \
+    TN_INLINE v##S tn_load_first_##S(const void *p, int64_t n) {                       \
+        return (v##S)tn_load_bytes(p, n * (int64_t)sizeof(T));                         \
+    }                                                                                  \
+    TN_INLINE void tn_store_first_##S(void *p, v##S v, int64_t n) {                    \
+        tn_store_bytes(p, (vu8)v, n * (int64_t)sizeof(T));                             \
+    }                                                                                  \
+    TN_INLINE v##S tn_load_some_##S(const void *p, int64_t n) {                        \
+        return TN_LIKELY(n >= TN_LANES(T)) ? tn_load_##S(p) : tn_load_first_##S(p, n); \
+    }                                                                                  \
+    TN_INLINE void tn_store_some_##S(void *p, v##S v, int64_t n) {                     \
+        if (TN_LIKELY(n >= TN_LANES(T)))                                               \
+            tn_store_##S(p, v);                                                        \
+        else                                                                           \
+            tn_store_first_##S(p, v, n);                                               \
+    }                                                                                  \
+    TN_INLINE v##S tn_select_##S(M mask, v##S a, v##S b) {                             \
+        return (v##S)TN_BLEND(mask, (M)a, (M)b);                                       \
     }
 
 TN_VECTOR_BASICS(f32, float, vi32)

@@ -112,10 +112,6 @@ TN_INLINE void tile(tn_lane_form form, int rows, int vectors, const tn_lane_sums
     finish(rows, vectors, sums, t, first);
 }
 
-TN_INLINE vf32 load_lanes(const char *p, int64_t some) {
-    return some == LANES ? tn_load_f32(p) : tn_load_first_f32(p, some);
-}
-
 /* So many pixels of a run by so many vectors of channels, each of which has `some` lanes. */
 TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t channel,
                         int vectors, int64_t some) {
@@ -133,7 +129,7 @@ TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t
                 const vf32 weight = tn_load_f32(w + j / VECTORS * r->panel_bytes + k * PANEL_BYTES +
                                                 j % VECTORS * TN_VBYTES);
                 UNROLL for (int i = 0; i < pixels; i++) {
-                    sums[i][j] = tn_fma_f32(load_lanes(tap + i * step + j * TN_VBYTES, some),
+                    sums[i][j] = tn_fma_f32(tn_load_some_f32(tap + i * step + j * TN_VBYTES, some),
                                             weight, sums[i][j]);
                 }
             }
@@ -147,11 +143,10 @@ TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t
         UNROLL for (int j = 0; j < vectors; j++) {
             vf32 sum = sums[i][j] + tn_load_f32(bias + j * TN_VBYTES);
             if (residual)
-                sum +=
-                    load_lanes(residual + (first + i) * residual_step + at + j * TN_VBYTES, some);
+                sum += tn_load_some_f32(residual + (first + i) * residual_step + at + j * TN_VBYTES,
+                                        some);
             char *to = y + (first + i) * y_step + j * TN_VBYTES;
-            some == LANES ? tn_store_f32(to, tn_max_f32(least, sum))
-                          : tn_store_first_f32(to, tn_max_f32(least, sum), some);
+            tn_store_some_f32(to, tn_max_f32(least, sum), some);
         }
     }
 }

@@ -11,16 +11,13 @@ TN_INLINE V quad_step(V sum, vu8 a, vu8 b) {
 #endif
 }
 
-TN_INLINE vu8 quad_load(const char *p, int64_t nbytes) {
-    return nbytes >= TN_VBYTES ? tn_load_u8(p) : tn_load_bytes(p, nbytes);
-}
-
 TN_INLINE void quad_steps(int rows, V sums[][DOT_COLS], const tn_gemm_block *block, const char *a,
                           const char *const *b, int64_t p, int64_t nbytes) {
     vu8 x[QUAD_ROWS];
-    UNROLL for (int i = 0; i < rows; i++) x[i] = quad_load(a + i * block->a.row_stride + p, nbytes);
+    UNROLL for (int i = 0; i < rows; i++) x[i] =
+        tn_load_some_u8(a + i * block->a.row_stride + p, nbytes);
     UNROLL for (int j = 0; j < DOT_COLS; j++) {
-        const vu8 y = quad_load(b[j] + p, nbytes);
+        const vu8 y = tn_load_some_u8(b[j] + p, nbytes);
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = quad_step(sums[i][j], x[i], y);
     }
 }
@@ -50,7 +47,7 @@ static void quad_dots(const tn_gemm_block *block) {
         const char *a = block->a.data + i * block->a.row_stride;
         V sums = {0};
         for (int64_t p = 0; p < block->depth; p += TN_VBYTES)
-            sums = quad_step(sums, quad_load(a + p, block->depth - p), (vu8){0});
+            sums = quad_step(sums, tn_load_some_u8(a + p, block->depth - p), (vu8){0});
         UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
             sums = fold(sums, sums, distance);
         }

@@ -19,8 +19,7 @@ typedef struct {
 } source;
 
 TN_INLINE vu8 take(const source *s, int vector, int64_t nbytes) {
-    const char *p = s->next + vector * TN_VBYTES;
-    return nbytes == TN_VBYTES ? tn_load_u8(p) : tn_load_bytes(p, nbytes);
+    return tn_load_some_u8(s->next + vector * TN_VBYTES, nbytes);
 }
 
 /* How many vectors one turn of a loop takes: cheap ones share its overhead, and the long chains of

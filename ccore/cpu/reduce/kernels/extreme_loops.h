@@ -24,7 +24,7 @@ TN_INLINE V EXTREME(_of_three)(V best, V x, V y) {
 #define A S
 #define AT T
 #define IN T
-#define LOAD(p, n) (V) load_some(p, (n) * (int64_t)sizeof(T))
+#define LOAD(p, n) (V) tn_load_some_u8(p, (n) * (int64_t)sizeof(T))
 #define COMBINE ON_SIDE(imum_)
 #define IDENTITY WORST
 #define COMPENSATED 0
@@ -56,7 +56,7 @@ TN_INLINE int64_t EXTREME(_find)(const T *x, int64_t n, T best, bool nan) {
         break;
     }
     for (; !bits && i < n; i += bits ? 0 : LANES) {
-        const V v = (V)load_some(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T));
+        const V v = (V)tn_load_some_u8(x + i, tn_min(n - i, LANES) * (int64_t)sizeof(T));
         bits = tn_mask_bits(EXTREME(_matches)(v, best, nan));
     }
     /* It is missing only if another thread has just changed the elements. */
@@ -103,7 +103,7 @@ TN_INLINE void EXTREME(_arg_band)(T *values, M *winners, const char *x, int64_t 
     M winner = top ? *winners : (M){0}, row = (M){0} + (int8_t)top;
 #pragma GCC unroll 8
     for (int64_t r = 0; r < count; r++) {
-        const V v = (V)load_some(x + (top + r) * row_stride, nbytes);
+        const V v = (V)tn_load_some_u8(x + (top + r) * row_stride, nbytes);
         const M improves = EXTREME(_improves)(best, v);
         best = F(select)(improves, v, best);
         row += 1;

@@ -22,10 +22,6 @@ TN_INLINE int64_t spare_rows(int64_t row_stride, int64_t rows, int64_t nbytes) {
 
 #define is_nan(x) isnan((double)(x))
 
-TN_INLINE vu8 load_some(const void *p, int64_t nbytes) {
-    return nbytes == TN_VBYTES ? tn_load_u8(p) : tn_load_bytes(p, nbytes);
-}
-
 /* Of float16 or bfloat16. */
 TN_INLINE vf64 load_halves(tn_dtype dtype, const uint16_t *p, int64_t n) {
 #if defined(__AVX512F__)
@@ -49,8 +45,8 @@ TN_INLINE vf64 load_halves(tn_dtype dtype, const uint16_t *p, int64_t n) {
 TN_INLINE vf64 squared(vf64 x) { return x * x; }
 TN_INLINE vf64 plus_square(vf64 sum, vf64 x) { return tn_fma_f64(x, x, sum); }
 
-#define LOAD_F64(p, n) (vf64) load_some(p, (n) * 8)
-#define LOAD_U64(p, n) (vu64) load_some(p, (n) * 8)
+#define LOAD_F64(p, n) (vf64) tn_load_some_u8(p, (n) * 8)
+#define LOAD_U64(p, n) (vu64) tn_load_some_u8(p, (n) * 8)
 /* Multiplying by 1 changes no bit, and leaves the adders free for the conversions. */
 #define PLUS_BY_FMA(a, v) (TN_HAS_FMA ? tn_fma_f64(v, tn_splat_f64(1), a) : (a) + (v))
 #define PLUS(a, b) ((a) + (b))
@@ -313,7 +309,7 @@ TN_INLINE int64_t find_bool(const char *x, int64_t n, bool wanted) {
         if (tn_any(wanted ? (a | b) != 0 : tn_minimum_u8(a, b) == 0)) break;
     }
     for (; i < n; i += TN_VBYTES) {
-        const vu8 v = n - i < TN_VBYTES ? tn_load_bytes(x + i, n - i) : tn_load_u8(x + i);
+        const vu8 v = tn_load_some_u8(x + i, n - i);
         const uint64_t found = tn_mask_bits(wanted ? v != 0 : v == 0);
         if (found) return tn_min(i + __builtin_ctzll(found), n);
     }

@@ -32,18 +32,6 @@ TN_INLINE void FN(fold_two)(double *of_a, double *of_b, VEC a, VEC b) {
     *of_a += v[0], *of_b += v[LANES / 2];
 }
 
-/* n elements, or a whole vector if there are that many. */
-TN_INLINE VEC FN(load_some)(const REAL *p, int64_t n) {
-    return TN_LIKELY(n >= LANES) ? FN(load)(p) : FN(load_first)(p, n);
-}
-
-TN_INLINE void FN(store_some)(REAL *p, VEC v, int64_t n) {
-    if (TN_LIKELY(n >= LANES))
-        FN(store)(p, v);
-    else
-        FN(store_first)(p, v, n);
-}
-
 /* As many whole slabs as fit in one vector, whose first `used` lanes they fill. A fold along the
  * axis is a running one in doubling steps, whose last value each lane then fetches. */
 typedef struct {
