@@ -274,6 +274,15 @@ def test_scans_accumulate_widely() -> None:
     assert tn.cumsum(tn.asarray([2**24, 1, 1], dtype=tn.float32), out=tn.empty(3))[1] == 2**24 + 1
 
 
+def check_topk(x: Any, k: int, axis: int, dtype: str) -> None:
+    ascending = np.argsort(np.flip(widened(x), axis), axis, stable=True)
+    order = np.take(x.shape[axis] - 1 - np.flip(ascending, axis), np.arange(k), axis)
+    with described(x, k, axis):
+        values, indices = tn.topk(tensor(x, dtype), k, axis)
+        assert_matches(indices, order, "int64")
+        assert_matches(values, np.take_along_axis(x, order, axis), dtype)
+
+
 @pytest.mark.parametrize("dtype", REALS)
 def test_topk_is_a_stable_sort_from_the_top(dtype: str, rng: Generator) -> None:
     for shape in few(
@@ -283,24 +292,15 @@ def test_topk_is_a_stable_sort_from_the_top(dtype: str, rng: Generator) -> None:
         axis = int(rng.integers(-x.ndim, x.ndim))
         n = shape[axis]
         k = int(pick(rng, [n, min(n, 1), rng.integers(n + 1), n // 50]))
-        with described(x, k, axis):
-            ascending = np.argsort(np.flip(widened(x), axis), axis, stable=True)
-            order = np.take(n - 1 - np.flip(ascending, axis), np.arange(k), axis)
-            values, indices = tn.topk(tensor(x, dtype), k, axis)
-            assert_matches(indices, order, "int64")
-            assert_matches(values, np.take_along_axis(x, order, axis), dtype)
+        check_topk(x, k, axis, dtype)
 
 
 @pytest.mark.parametrize("dtype", REALS)
 def test_topk_of_many_short_rows(dtype: str, rng: Generator) -> None:
     for shape, axis in ((301, 4), 1), ((9, 64), 1), ((5, 77), 0), ((3, 33, 41), 1):
         x = rng.choice(random_array(rng, (12,), dtype, extremes=True), shape)
-        ascending = np.argsort(np.flip(widened(x), axis), axis, stable=True)
         for k in range(1, 5):
-            order = np.take(shape[axis] - 1 - np.flip(ascending, axis), np.arange(k), axis)
-            values, indices = tn.topk(tensor(x, dtype), k, axis)
-            assert_matches(indices, order, "int64")
-            assert_matches(values, np.take_along_axis(x, order, axis), dtype)
+            check_topk(x, k, axis, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["int64", "float32", "uint8"])
