@@ -73,6 +73,18 @@ void tn_iter_merge(tn_iter *iter, int least) {
     iter->ndim = kept;
 }
 
+void tn_iter_narrow(tn_iter *part, const tn_iter *whole, int axis, int64_t first, int64_t length) {
+    part->ndim = 0, part->operands = whole->operands;
+    for (int k = 0; k < whole->operands; k++)
+        part->data[k] = whole->data[k] + first * whole->strides[axis][k];
+    for (int d = 0; d < whole->ndim; d++) {
+        if (d == axis && length == 1) continue;
+        tn_copy_sizes(part->strides[part->ndim], whole->strides[d], whole->operands);
+        part->sizes[part->ndim++] = d == axis ? length : whole->sizes[d];
+    }
+    tn_iter_merge(part, 1);
+}
+
 void tn_cursor_seek(tn_cursor *cursor, const tn_iter *iter, int first, int64_t position) {
     cursor->first = first;
     for (int k = 0; k < iter->operands; k++) {

@@ -30,6 +30,9 @@ void tn_iter_merge(tn_iter *iter, int least);
 /* Makes axis `from` axis `to`, shifting those between. */
 void tn_iter_move_axis(tn_iter *iter, int to, int from);
 
+/* Makes `part` the walk of `length` steps of one axis of `whole`, from `first` on. */
+void tn_iter_narrow(tn_iter *part, const tn_iter *whole, int axis, int64_t first, int64_t length);
+
 /* The product of the sizes from axis `first` on. */
 static inline int64_t tn_iter_count(const tn_iter *iter, int first) {
     int64_t count = 1;

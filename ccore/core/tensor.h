@@ -135,6 +135,24 @@ static inline void tn_remove_axis(tn_tensor *view, int axis) {
     }
 }
 
+/* t's axes, from the slowest to the fastest. */
+static inline void tn_find_order(int *order, const tn_tensor *t) {
+    for (int axis = 0; axis < t->ndim; axis++) {
+        int place = axis;
+        for (; place && tn_abs(t->strides[order[place - 1]]) < tn_abs(t->strides[axis]); place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+}
+
+/* Borrows t with its axes in that order. */
+static inline void tn_borrow_in_order(tn_tensor *view, const tn_tensor *t, const int *order) {
+    tn_tensor_borrow(view, t);
+    for (int i = 0; i < t->ndim; i++)
+        view->sizes[i] = t->sizes[order[i]], view->strides[i] = t->strides[order[i]];
+    tn_tensor_refresh(view);
+}
+
 /* Whether a and b have a byte in common, and whether two elements of t do. Both answer true for the
  * rare strides that would take long to decide. */
 TN_PACKAGE_API bool tn_tensors_overlap(const tn_tensor *a, const tn_tensor *b);

@@ -190,6 +190,49 @@ def test_the_last_write_to_a_repeated_position_stays() -> None:
     assert t.tolist() == [1, 1, 0]
 
 
+def laid_out(rng: Generator, x: Array) -> Array:
+    return pick(rng, [np.array, np.asfortranarray, lambda a: random_layout(rng, a)])(x)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("shape", [(9000, 3), (700, 150), (30, 5000), (40, 50, 130)])
+def test_threads_keep_the_last_of_repeated_writes(rng: Generator, shape: Shape, dtype: str) -> None:
+    for threads in (1, 2, 3, 7) * 3:
+        tn.set_num_threads(threads)
+        x, axis = laid_out(rng, random_values(rng, shape, dtype)), rng.integers(len(shape))
+        picks = rng.integers(-shape[axis], shape[axis], shape[axis] + 2)
+        lead = (slice(None),) * axis
+        key = (*lead, picks.astype(pick(rng, ["int64", "int64", "int32"])))
+        full = x[key].shape
+        values = laid_out(rng, random_values(rng, pick(rng, [full, full, (), full[-1:]]), dtype))
+        want = x.copy()
+        for k, place in enumerate(picks):
+            want[(*lead, place)] = np.broadcast_to(values, full)[(*lead, k)]
+        with described(x, axis, values, threads):
+            t = tensor(x)
+            t[key] = tensor(values)
+            assert_matches(t, want)
+            with pytest.raises(IndexError):
+                t[(*lead, np.append(picks, shape[axis]))] = 1
+            assert_matches(t, want)
+
+
+@pytest.mark.parametrize("dtype", BY_ITEMSIZE)
+def test_masks_write_to_any_layout(rng: Generator, dtype: str) -> None:
+    for _ in few(range(20)):
+        shape = pick(rng, [(301, 203), (3000, 5), (7, 1, 90), (900, 1), (4, 70, 3)])
+        x = laid_out(rng, random_values(rng, (*shape[:-1], shape[-1] + 2), dtype))
+        columns = (..., pick(rng, [slice(2, None), slice(None), slice(None, None, -1)]))
+        mask = laid_out(rng, rng.random(x[columns].shape) < pick(rng, [0.1, 0.99]))
+        value = pick(rng, [1, random_values(rng, (mask.sum(),), dtype)])
+        with described(x, columns, mask):
+            t, want = tensor(x), x.copy()
+            t[columns][mask] = want[columns][mask] = value
+            assert_matches(t, want)
+
+
 @pytest.mark.parametrize("key", [1, (1, slice(None)), [1], [False, True]], ids=str)
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "complex64"])
 def test_assigned_values_are_broadcast_and_cast(key: Any, dtype: str) -> None:

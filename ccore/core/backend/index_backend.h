@@ -43,8 +43,9 @@ struct tn_index_backend {
                 int64_t stride);
     /* dst = src[mask], for a row-major src whose first axes are the mask's. */
     void (*compress)(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask);
-    /* dst[mask] = values, for a row-major dst of the mask's shape. The values are row-major and of
-     * its dtype: one, or one for each true element. Neither they nor the mask overlap dst. */
+    /* dst[mask] = values, for a dst of the mask's shape whose rows are contiguous. The values are
+     * row-major and of its dtype: one, or one for each true element. Neither they nor the mask
+     * overlap dst. */
     void (*place)(tn_tensor *dst, const tn_tensor *mask, const tn_tensor *values);
 
     /* For each offset in turn, adds its values to the elements at &base + offset. Equal offsets

@@ -1,4 +1,4 @@
-/* Gather, scatter, and turning indices into offsets. */
+/* Gather and scatter. */
 #include <stdatomic.h>
 #include <string.h>
 
@@ -6,65 +6,13 @@
 #include "core/iter.h"
 #include "core/parallel.h"
 #include "cpu/index/masks.h"
+#include "cpu/index/offsets.h"
 #include "cpu/index/sums.h"
 #include "cpu/map/move.h"
 
-typedef struct {
-    const int64_t *indices;
-    int64_t *offsets, size, stride; /* Without offsets, the indices are only checked. */
-    _Atomic int64_t first_wrong;
-} index_job;
-
-/* Passes over whole blocks of indices that are right and not negative, and copies them if there is
- * somewhere to. Returns where it stopped. */
-TN_INLINE int64_t pass_plain(int64_t *copy, const int64_t *indices, int64_t i, int64_t end,
-                             int64_t size) {
-    enum { BLOCK = 64 };
-    for (; i + BLOCK <= end; i += BLOCK) {
-        uint64_t signs = 0;
-#pragma omp simd reduction(| : signs)
-        for (int64_t k = i; k < i + BLOCK; k++) {
-            const int64_t index = indices[k];
-            signs |= (uint64_t)index | ((uint64_t)size - 1 - (uint64_t)index);
-            if (copy) copy[k] = index;
-        }
-        if (signs >> 63) break;
-    }
-    return i;
-}
-
-static void scale_indices(void *context, int64_t begin, int64_t end, int slot) {
-    (void)slot;
-    index_job *j = context;
-    const int64_t *indices = j->indices, size = j->size, stride = j->stride;
-    int64_t *offsets = j->offsets, i = begin;
-    if (!offsets)
-        i = pass_plain(NULL, indices, i, end, size);
-    else if (stride == 1)
-        i = pass_plain(offsets, indices, i, end, size);
-    while (!offsets && i < end && (uint64_t)indices[i] + (uint64_t)size < 2 * (uint64_t)size) i++;
-    for (; offsets && i < end; i++) {
-        const int64_t index = indices[i] < 0 ? indices[i] + size : indices[i];
-        if (TN_UNLIKELY((uint64_t)index >= (uint64_t)size)) break;
-        offsets[i] = index * stride;
-    }
-    for (int64_t first = j->first_wrong; i < end && i < first;)
-        if (atomic_compare_exchange_weak(&j->first_wrong, &first, i)) break;
-}
-
-static tn_status index_offsets(tn_tensor *offsets, const tn_tensor *indices, int axis, int64_t size,
-                               int64_t stride) {
-    const int64_t count = indices->count;
-    index_job j = {(const int64_t *)indices->data, (int64_t *)offsets->data, size, stride, count};
-    tn_parallel_for(count, tn_threads_for(0.6 * (double)count), scale_indices, &j);
-    if (j.first_wrong == count) return TN_OK;
-    int64_t wrong = j.indices[j.first_wrong];
-    if (wrong >= -size && wrong < size) wrong = size; /* Another thread has changed it meanwhile. */
-    return tn_check_index(&wrong, axis, size);
-}
-
 enum { PLAIN, BASE, OFFSETS };
 enum { LONGEST_UNIT = 16384, FETCH_AHEAD = 64, FAR_BYTES = 1 << 20, BAND = 256 };
+enum { REPEATED_BYTES = 4096 };
 
 typedef struct {
     tn_iter iter;
@@ -72,6 +20,7 @@ typedef struct {
     int64_t unit;   /* The bytes that move together: an element, or a contiguous row. */
     int64_t stride; /* The bytes that an offset counts. */
     int64_t size;   /* If the offsets are indices that have yet to be checked: of their axis. */
+    int64_t reach;  /* How many bytes apart the picked units may lie. */
     atomic_bool wrong;
     bool scatters;
     bool far; /* Whether the picked units are too far apart to stay in the cache. */
@@ -390,16 +339,63 @@ static bool has_short_rows(const job *j) {
            !collides(down[PLAIN]);
 }
 
-/* The caller has set `stride`, `size` and `scatters`. */
-static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
-                     const tn_tensor *offsets, bool distinct) {
-    j->unit = j->itemsize = tn_itemsize(base->dtype);
-    atomic_init(&j->wrong, false);
+/* One value that fills short rows is repeated in `row`, so that each of them moves as a unit. */
+static void repeat_value(job *j, char *row) {
     tn_iter *iter = &j->iter;
-    tn_iter_init(iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
-                 (const tn_tensor *[]){plain, base, offsets});
-    if (j->scatters) order_for_filling(iter);
-    tn_iter_merge(iter, 1);
+    int64_t *steps = iter->strides[0];
+    if (iter->ndim < 2 || steps[OFFSETS] || steps[BASE] != j->itemsize ||
+        iter->sizes[0] * j->itemsize > REPEATED_BYTES)
+        return;
+    for (int d = 0; d < iter->ndim; d++)
+        if (iter->strides[d][PLAIN]) return;
+    tn_cpu_move((tn_block){row, 0, j->itemsize}, (tn_block){iter->data[PLAIN], 0, 0}, 1,
+                iter->sizes[0], j->itemsize);
+    iter->data[PLAIN] = row, steps[PLAIN] = j->itemsize;
+}
+
+/* In a column-major destination, each column takes all its picks while it is in the cache. */
+static void scatter_by_columns(job *j) {
+    tn_iter *iter = &j->iter;
+    if (iter->ndim > 1 && !iter->strides[0][OFFSETS] && iter->strides[1][OFFSETS] &&
+        tn_abs(iter->strides[0][BASE]) >= j->reach && iter->sizes[1] >= 16 &&
+        tn_abs(iter->strides[1][PLAIN]) <= 64 && (j->reach >= TILE_BYTES || iter->sizes[0] <= 16))
+        tn_iter_move_axis(iter, 0, 1);
+}
+
+/* Where a scatter's offsets may repeat, the last must win. So threads share the destination, not
+ * the offsets: an axis that is not picked along, or for long units the picked one. They are slower
+ * than one thread unless each has whole pages, or units that outlast a mispredicted branch. */
+enum { LEAST_PART_BYTES = 8192, LEAST_OWNED_UNIT = 512 };
+
+typedef struct {
+    job *whole;
+    int axis;
+    int64_t parts;
+} sharing;
+
+/* Reads all the indices, and writes the units that fall in these parts of their axis. */
+static void scatter_within(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const sharing *s = context;
+    job *j = s->whole;
+    begin = j->size * begin / s->parts, end = j->size * end / s->parts;
+    char *const *at = j->iter.data;
+    const int64_t *steps = j->iter.strides[0];
+    for (int64_t i = 0, offset; i < j->iter.sizes[0]; i++) {
+        if (!read_offset(&offset, at[OFFSETS] + i * steps[OFFSETS], true, j->size)) {
+            j->wrong = true;
+            return;
+        }
+        if ((uint64_t)(offset - begin) < (uint64_t)(end - begin))
+            memcpy(at[BASE] + i * steps[BASE] + offset * j->stride, at[PLAIN] + i * steps[PLAIN],
+                   (size_t)j->unit);
+    }
+}
+
+static void walk(job *j, bool distinct) {
+    tn_iter *iter = &j->iter;
+    _Alignas(64) char repeated[REPEATED_BYTES];
+    if (j->scatters) repeat_value(j, repeated), scatter_by_columns(j);
     if (try_tiles(j, distinct)) return;
     const int64_t *steps = iter->strides[0];
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
@@ -415,15 +411,60 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
         iter->ndim--;
     }
     const int64_t units = tn_iter_count(iter, 0);
-    const int64_t reach = j->size ? tn_abs(j->size * j->stride) : (int64_t)base->storage->nbytes;
-    j->far = reach >= FAR_BYTES && !steps[BASE] && !distinct;
+    j->far = j->reach >= FAR_BYTES && !steps[BASE] && !distinct;
     const bool by_rows = j->size && j->stride > 0 && steps[OFFSETS] && iter->ndim > 1 && !is_narrow;
-    j->next_bytes = by_rows && !j->far && reach <= 32 * iter->sizes[0] ? reach : 0;
+    j->next_bytes = by_rows && !j->far && j->reach <= 32 * iter->sizes[0] ? j->reach : 0;
     const double each = (steps[OFFSETS] || iter->sizes[0] < 8) + (double)j->unit / 32 +
                         (steps[OFFSETS] ? 1 : 0.3) * (double)(j->columns - 1);
-    /* Where a scatter's offsets may repeat, one thread does all, so that the last wins. */
-    tn_parallel_for(units, j->scatters && !distinct ? 1 : tn_threads_for((double)units * each),
-                    move_range, j);
+    const bool in_order = j->scatters && !distinct;
+    const bool by_owners = in_order && j->size && iter->ndim == 1 && j->unit >= LEAST_OWNED_UNIT;
+    const int threads = in_order && !by_owners ? 1 : tn_threads_for((double)units * each);
+    if (by_owners && threads > 1)
+        tn_parallel_for(threads, threads, scatter_within, &(sharing){j, 0, threads});
+    else
+        tn_parallel_for(units, threads, move_range, j);
+}
+
+static void scatter_parts(void *context, int64_t begin, int64_t end, int slot) {
+    (void)slot;
+    const sharing *s = context;
+    const job *whole = s->whole;
+    job j;
+    j.itemsize = j.unit = whole->itemsize, j.stride = whole->stride, j.size = whole->size;
+    j.reach = whole->reach, j.scatters = true;
+    atomic_init(&j.wrong, false);
+    const int64_t size = whole->iter.sizes[s->axis], first = size * begin / s->parts;
+    tn_iter_narrow(&j.iter, &whole->iter, s->axis, first, size * end / s->parts - first);
+    walk(&j, false);
+    if (j.wrong) s->whole->wrong = true;
+}
+
+static bool try_sharing(job *j) {
+    const tn_iter *iter = &j->iter;
+    sharing s = {j, 0, 0};
+    for (int d = 1; d < iter->ndim; d++)
+        if (tn_abs(iter->strides[d][BASE]) > tn_abs(iter->strides[s.axis][BASE])) s.axis = d;
+    const int64_t size = iter->sizes[s.axis], stride = tn_abs(iter->strides[s.axis][BASE]);
+    if (size * stride < 2 * LEAST_PART_BYTES) return false;
+    const int threads = tn_threads_for((double)tn_iter_count(iter, 0) *
+                                       (iter->strides[0][OFFSETS] ? 1 : (double)j->itemsize / 64));
+    s.parts = tn_min(tn_min(size, size * stride / LEAST_PART_BYTES), threads);
+    if (s.parts < 2) return false;
+    tn_parallel_for(s.parts, threads, scatter_parts, &s);
+    return true;
+}
+
+/* The caller has set `stride`, `size` and `scatters`. */
+static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
+                     const tn_tensor *offsets, bool distinct) {
+    j->unit = j->itemsize = tn_itemsize(base->dtype);
+    j->reach = j->size ? tn_abs(j->size * j->stride) : (int64_t)base->storage->nbytes;
+    atomic_init(&j->wrong, false);
+    tn_iter_init(&j->iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
+                 (const tn_tensor *[]){plain, base, offsets});
+    if (j->scatters) order_for_filling(&j->iter);
+    tn_iter_merge(&j->iter, 1);
+    if (!j->scatters || distinct || !try_sharing(j)) walk(j, distinct);
 }
 
 static tn_status gather(tn_tensor *dst, const tn_tensor *base, const tn_tensor *offsets) {
@@ -452,10 +493,7 @@ static tn_status scatter(tn_tensor *base, const tn_tensor *offsets, const tn_ten
 
 static bool put(tn_tensor *base, const tn_tensor *indices, const tn_tensor *values, int64_t size,
                 int64_t stride) {
-    const int64_t count = indices->count;
-    index_job check = {(const int64_t *)indices->data, NULL, size, stride, count};
-    tn_parallel_for(count, tn_threads_for(0.3 * (double)count), scale_indices, &check);
-    if (check.first_wrong != count) return false;
+    if (!tn_cpu_indices_fit(indices, size)) return false;
     job j;
     j.stride = stride * tn_itemsize(base->dtype), j.size = size, j.scatters = true;
     transfer(&j, values, base, indices, false);
@@ -463,5 +501,5 @@ static bool put(tn_tensor *base, const tn_tensor *indices, const tn_tensor *valu
 }
 
 const struct tn_index_backend tn_cpu_indexing = {
-    index_offsets, tn_cpu_mask_offsets, gather, scatter, take, put, tn_cpu_compress,
-    tn_cpu_place,  tn_cpu_scatter_add,  false};
+    tn_cpu_index_offsets, tn_cpu_mask_offsets, gather, scatter, take, put, tn_cpu_compress,
+    tn_cpu_place,         tn_cpu_scatter_add,  false};

@@ -95,19 +95,15 @@ tn_status tn_cpu_mask_offsets(tn_tensor *offsets, const tn_tensor *mask, const i
     return TN_OK;
 }
 
-static void scan_row_major(job *j, const tn_tensor *mask, int64_t count) {
-    int64_t strides[TN_MAX_DIMS], stride = 1;
-    for (int i = mask->ndim - 1; i >= 0; stride *= mask->sizes[i--]) strides[i] = stride;
-    scan(j, mask, strides, count);
-}
-
 void tn_cpu_compress(tn_tensor *dst, const tn_tensor *src, const tn_tensor *mask) {
     job j;
     j.dst = dst->data;
     j.src = src->data;
     j.places = j.repeats = false;
     j.size = src->count / mask->count * tn_itemsize(src->dtype);
-    scan_row_major(&j, mask, dst->sizes[0]);
+    int64_t strides[TN_MAX_DIMS], stride = 1;
+    for (int i = mask->ndim - 1; i >= 0; stride *= mask->sizes[i--]) strides[i] = stride;
+    scan(&j, mask, strides, dst->sizes[0]);
 }
 
 void tn_cpu_place(tn_tensor *dst, const tn_tensor *mask, const tn_tensor *values) {
@@ -117,5 +113,5 @@ void tn_cpu_place(tn_tensor *dst, const tn_tensor *mask, const tn_tensor *values
     j.places = true;
     j.repeats = values->count == 1;
     j.size = tn_itemsize(dst->dtype);
-    scan_row_major(&j, mask, j.repeats ? mask->count / 2 : values->count);
+    scan(&j, mask, dst->strides, j.repeats ? mask->count / 2 : values->count);
 }

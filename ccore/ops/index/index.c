@@ -363,18 +363,33 @@ static TN_NOINLINE bool set_without_offsets(tn_tensor *target, int count,
     return done;
 }
 
-/* Likewise for a mask over a whole row-major tensor. */
+static bool has_contiguous_rows(const tn_tensor *t) {
+    int axis = t->ndim - 1;
+    while (axis >= 0 && t->sizes[axis] == 1) axis--;
+    return axis < 0 || t->strides[axis] == 1;
+}
+
+/* Likewise for a mask over a whole tensor. */
 static TN_NOINLINE bool place_by_mask(tn_tensor *target, const tn_tensor *mask, tn_operand value) {
     const struct tn_index_backend *backend = tn_backend_of(target)->indexing;
     const tn_tensor *given = value.tensor;
     int64_t count;
-    if (!(backend->place && target->contiguous && target->count && mask->ndim &&
+    if (!(backend->place && target->count && mask->ndim &&
           tn_has_shape(mask, target->ndim, target->sizes) && !tn_tensors_overlap(target, mask) &&
           tn_check_writable("assignment", target) == TN_OK))
         return false;
     if (given && (given->ndim > 1 || !given->count ||
                   !tn_device_equal(given->storage->device, target->storage->device)))
         return false;
+    tn_tensor turned[2];
+    if (!target->contiguous && (!given || given->count == 1)) { /* Then any order will do. */
+        int order[TN_MAX_DIMS];
+        tn_find_order(order, target);
+        tn_borrow_in_order(&turned[0], target, order);
+        tn_borrow_in_order(&turned[1], mask, order);
+        target = &turned[0], mask = &turned[1];
+    }
+    if (!has_contiguous_rows(target)) return false;
     if (given && given->count > 1 && (count_true(&count, mask) != TN_OK || count != given->count))
         return false;
     tn_tensor *copy = NULL;

@@ -46,21 +46,11 @@ static tn_status check_parameter(const tn_stepped *s, const tn_optimizer *how) {
     return check_state(s, how);
 }
 
-/* t's axes, from the slowest to the fastest. */
-static void find_order(int *order, const tn_tensor *t) {
-    for (int axis = 0; axis < t->ndim; axis++) {
-        int place = axis;
-        for (; place && tn_abs(t->strides[order[place - 1]]) < tn_abs(t->strides[axis]); place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
-    }
-}
-
 /* Puts a copy in the place of each tensor that will not do as it is, also on failure. */
 static tn_status prepare(tn_update *update, const tn_stepped *s, const tn_optimizer *how) {
     const tn_tensor *parameter = s->tensors[TN_PARAMETER];
     int order[TN_MAX_DIMS];
-    find_order(order, parameter);
+    tn_find_order(order, parameter);
     for (int role = 0; role < TN_ROLES; role++) {
         tn_tensor *t = update->tensors[role] = s->tensors[role];
         if (!t) continue;
