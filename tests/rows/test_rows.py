@@ -229,6 +229,15 @@ def test_scans_across_blocks(shape: Shape, axis: int, dtype: str, rng: Generator
     assert_matches(tn.cumulative_sum(x, axis=axis, dtype=dtype, include_initial=True), want, dtype)
 
 
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0), (0, 2, 1)])
+def test_a_scan_keeps_the_layout_of_a_transposed_tensor(order: Shape, rng: Generator) -> None:
+    x = random_values(rng, (7, 30, 5), "int32")
+    for axis in range(3):
+        got, want = tn.cumsum(tensor(x).transpose(order), axis), x.transpose(order).cumsum(axis)
+        assert_matches(got, want)
+        assert got.strides == want.strides
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "bool", "uint8", "int32"])
 def test_scans_of_few_columns_are_strictly_in_order(dtype: str, rng: Generator) -> None:

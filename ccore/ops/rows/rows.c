@@ -93,9 +93,11 @@ tn_status tn_rms_norm(tn_tensor **dst, const tn_tensor *src, const tn_tensor *we
 static tn_status run_scan(tn_tensor *result, const tn_tensor *src, int axis, bool product) {
     if (src->count == 0) return TN_OK;
     const bool holds = tn_dtype_promote(src->dtype, result->dtype) == result->dtype;
+    const struct tn_row_backend *rows = tn_backend_of(src)->rows;
+    if (holds && src->contiguous) return rows->scan(result, src, axis, product);
     tn_tensor *input;
-    TN_TRY(tn_arrange(&input, src, holds ? src->dtype : result->dtype));
-    const tn_status status = tn_backend_of(src)->rows->scan(result, input, axis, product);
+    TN_TRY(tn_clone_as(&input, src, holds ? src->dtype : result->dtype));
+    const tn_status status = rows->scan(result, input, axis, product);
     tn_tensor_release(input);
     return status;
 }
@@ -108,6 +110,19 @@ static tn_status fill_first_step(const tn_tensor *result, int axis, int64_t valu
     return tn_fill(&first, tn_operand_int(value));
 }
 
+/* Of a permutation of a row-major tensor. The result has the same layout, so that neither is
+ * transposed. */
+static tn_status scan_in_order(tn_tensor **dst, const tn_tensor *src, const int *order, int axis,
+                               tn_dtype dtype, bool product) {
+    tn_tensor *result, from, to;
+    TN_TRY(tn_tensor_new_beside(&result, src, dtype, src->ndim, src->sizes, order));
+    tn_borrow_in_order(&from, src, order);
+    tn_borrow_in_order(&to, result, order);
+    int place = 0;
+    while (order[place] != axis) place++;
+    return tn_result_end(dst, result, run_scan(&to, &from, place, product));
+}
+
 static tn_status scan(tn_tensor **dst, const tn_tensor *src, int axis, tn_dtype dtype,
                       bool include_initial, bool product) {
     const char *op = product ? "cumprod" : "cumsum";
@@ -115,6 +130,12 @@ static tn_status scan(tn_tensor **dst, const tn_tensor *src, int axis, tn_dtype 
     if (dtype == TN_DTYPE_AUTO)
         dtype = *dst ? tn_dtype_promote(src->dtype, (*dst)->dtype) : tn_sum_dtype(src->dtype);
     if (!tn_dtype_is_valid(dtype)) return tn_fail(TN_ERR_TYPE, "%s: %d is no dtype", op, dtype);
+    if (!src->contiguous && !*dst && !include_initial) {
+        int order[TN_MAX_DIMS];
+        tn_find_order(order, src);
+        if (tn_fills_in_order(src, order))
+            return scan_in_order(dst, src, order, axis, dtype, product);
+    }
 
     const int ndim = src->ndim ? src->ndim : 1;
     int64_t sizes[TN_MAX_DIMS];
