@@ -64,6 +64,7 @@ def test_native_bits_do_not_depend_on_threads(rng, restore_threads, dtype):
     calls = [(tn.gram, values(300, 70)), (tn.matmul, values(5, 70, 90), values(5, 90, 50))]
     for m, n, k in sizes:
         calls += [(tn.matmul, values(m, k), values(k, n)), (tn.linear, values(m, k), values(n, k))]
+    calls += [(tn.matmul, values(30_011, k), values(k)) for k in (3, 21)]
     calls += [(tn.conv2d, values(1, 80, 20, 23), values(50, 80, 3, 3))]
     if dtype != "complex128":
         calls += [(tn.attention, *(values(3, 150, 40) for _ in "qkv"))]

@@ -49,6 +49,7 @@ LARGE = [
     (300, 7, 300),
     (70, 5000, 1),
     (3000, 3, 3),
+    (4, 777, 5),
     (1, 1, 40_001),
     (2, 3, 70_001),
 ]
@@ -127,6 +128,17 @@ def test_a_vector_weighs_many_short_rows(rng, dtype):
         check_matmul(m[::-1].T, v, dtype, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_vector_weighs_each_of_many_short_rows(rng, dtype):
+    for k in few(range(2, 50)):
+        wide = random_values(rng, (pick(rng, [47, 260, 2051]), k + 1), dtype)
+        wide[:, -1] = np.nan  # Between the rows.
+        m, other = wide[:, :-1], pick(rng, [dtype, "float16"])
+        v = random_array(rng, (k,), other)
+        check_matmul(m, v, dtype, other)
+        check_matmul(v, m[::-1].T, other, dtype)
+
+
 def test_a_layer_of_short_rows_ends_once(rng):
     shapes = [(1, 700), (700, 300), (300,), (1, 300)]
     x, w, bias, r = operands = [random_values(rng, shape, "float32") for shape in shapes]
@@ -144,7 +156,9 @@ def test_many_short_rows_of_another_dtype(rng, first, second):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("bfloat16",) * 2, ("int8",) * 2, ("bool",) * 2, ("float16", "float64")]
+    ("first", "second"),
+    [(dtype, dtype) for dtype in ("bfloat16", "int8", "bool", *COMPLEX)]
+    + [("float16", "float64"), ("float32", "complex64")],
 )
 def test_stacks_of_tiny_products_in_other_dtypes(rng, first, second):
     for m, n, k in few([(3, 3, 3), (4, 1, 4), (1, 5, 2), (2, 3, 1), (16, 16, 16), (1, 1, 7)]):

@@ -60,11 +60,15 @@ typedef struct {
     /* As `panels`, with taps. Only for floats. */
     tn_gemm_kernel tapped;
     /* For a short depth; a and b have any strides. It never accumulates. */
-    tn_gemm_kernel small;
+    tn_gemm_kernel small, small_complex;
 
     /* These read b once, in place, and are indexed by its dtype; NULL where there is no kernel. The
      * rows of a are contiguous. `dots` takes contiguous columns of b, `axpys` contiguous rows. */
     tn_gemm_kernel dots[TN_DTYPE_COUNT_], axpys[TN_DTYPE_COUNT_];
+
+    /* As `dots`, for one row and so little depth that adding up the lanes is much of the work. It
+     * never accumulates. Only for floats. */
+    tn_gemm_kernel short_dots;
 
     /* As `panels`, for 4 rows or some more, and whole panels. It reads
      * contiguous rows of b once, in place, and fetches ahead. Indexed likewise; only for floats. */
@@ -124,6 +128,11 @@ static inline const tn_gemm_kernels *tn_gemm_kernels_for(tn_dtype compute) {
     case TN_UINT32: return TN_ISA_PICK(tn_gemm_u32);
     default: return TN_ISA_PICK(tn_gemm_u64);
     }
+}
+
+static inline tn_gemm_kernel tn_gemm_small_kernel(tn_dtype compute) {
+    const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
+    return tn_is_complex(compute) ? kernels->small_complex : kernels->small;
 }
 
 #endif

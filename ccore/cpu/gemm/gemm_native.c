@@ -293,6 +293,20 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     if (plan->copy_a) plan->a_bytes = g->m * tn_padded_stride(plan->depth * size);
 }
 
+static void by_short_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
+    const tn_block a =
+        plan->copy_a ? converted(space->a, g->a, g->compute, 1, g->k) : tn_block_of(g->a);
+    plan->kernels->short_dots(
+        &(tn_gemm_block){1, g->n, g->k, a, tn_block_of(g->b), .c = space->sums.data});
+    tn_gemm_finish(g, space->sums, 0, 0, 1, g->n);
+}
+
+static void plan_short_dots(tn_gemm_plan *plan, const tn_gemm *g) {
+    plan_skinny(plan, g, true);
+    plan->method = by_short_dots;
+    plan->col_step = 16;
+}
+
 /* The most rows for which dot products beat packing: adding up lanes costs less the deeper they
  * are. */
 static int64_t most_dot_rows(int64_t k) { return k >= 256 ? 24 : k >= 64 ? 8 : k > 16 ? 3 : 0; }
@@ -309,8 +323,8 @@ static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spac
     }
     const tn_block b =
         plan->copy_b ? converted(space->b, g->b, g->compute, g->k, g->n) : tn_block_of(g->b);
-    plan->kernels->small(&(tn_gemm_block){g->m, g->n, g->k, a, b, .c = space->sums.data,
-                                          .c_stride = space->sums.row_stride});
+    tn_gemm_small_kernel(g->compute)(&(tn_gemm_block){g->m, g->n, g->k, a, b, .c = space->sums.data,
+                                                      .c_stride = space->sums.row_stride});
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
 
@@ -319,12 +333,12 @@ static void plan_small(tn_gemm_plan *plan, const tn_gemm *g) {
     plan->copy_a = !tn_reads_as(g->a.dtype, g->compute);
     plan->copy_b = !tn_reads_as(g->b.dtype, g->compute);
     if (!plan->copy_a && !plan->copy_b && !plan->copy_c && !tn_gemm_has_epilogue(g))
-        plan->direct = plan->kernels->small;
+        plan->direct = tn_gemm_small_kernel(g->compute);
     const int64_t row_bytes = g->k * tn_itemsize(g->compute);
     plan->rows = tn_min(g->m, plan->copy_a ? SLAB_BYTES / row_bytes / 4 * 4 : 1024);
     if (plan->copy_a) plan->a_bytes = tn_round_up(plan->rows * row_bytes, 64);
-    if (plan->copy_b) plan->b_bytes = g->k * tn_padded_stride(g->n * tn_itemsize(g->compute));
-    plan->cols = g->n;
+    plan->cols = tn_min(g->n, 256);
+    if (plan->copy_b) plan->b_bytes = g->k * tn_padded_stride(plan->cols * tn_itemsize(g->compute));
     plan->row_step = 4;
     plan->col_step = TN_GEMM_SMALL;
 }
@@ -365,7 +379,7 @@ static void plan_outer(tn_gemm_plan *plan, const tn_gemm *g) {
 
 /* Choosing */
 
-typedef enum { SMALL, OUTER, DOTS, AXPYS, STREAMED, PACKED } kind;
+typedef enum { SMALL, OUTER, SHORT_DOTS, DOTS, AXPYS, STREAMED, PACKED } kind;
 
 /* Whether the columns of a are contiguous, as in x^T y, and fill AVX-512's vectors better than the
  * short rows of b do. The sum must be deep enough to pay for transposing the result. */
@@ -376,14 +390,29 @@ static bool fills_lanes_flipped(const tn_gemm *g) {
            tn_round_up(g->n, lanes) * g->m > tn_round_up(g->m, lanes) * g->n;
 }
 
+/* Whether a vector weighs each of many short rows, which can be read in place. */
+static bool has_short_dots(const tn_gemm *g) {
+    const int64_t many = g->m * g->n;
+    const tn_matrix rows = g->m > 1 ? g->a : tn_transposed(g->b);
+    return tn_min(g->m, g->n) == 1 && many >= 16 && many * g->k >= 512 && g->k > 1 &&
+           g->k * tn_itemsize(g->compute) <= 192 && tn_kind_of(g->compute) == TN_KIND_FLOAT &&
+           tn_reads_as(rows.dtype, g->compute) && tn_has_rows(rows, g->k);
+}
+
+static bool is_small(const tn_gemm *g) {
+    if (g->k > TN_GEMM_SMALL) return false;
+    if (g->m <= 64 && g->n <= TN_GEMM_SMALL) return true;
+    if (tn_is_complex(g->compute)) return g->m <= 4 || g->n == 1 || tn_max(g->n, g->k) <= 4;
+    return g->n <= TN_GEMM_SMALL && (g->n > 4 || tn_has_rows(g->a, g->k));
+}
+
 static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
     *flipped = false;
     const bool c_runs_down = tn_runs_down(g->c, g->m, g->n);
     if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
-    if (real && g->k <= TN_GEMM_SMALL && g->n <= TN_GEMM_SMALL &&
-        (g->m <= 64 || g->n > 4 || tn_has_rows(g->a, g->k)))
-        return SMALL;
+    if (has_short_dots(g)) return *flipped = g->m > 1, SHORT_DOTS;
+    if (is_small(g)) return SMALL;
     if (real) {
         /* The longer side streams. Of two vectors, the narrower is widened as it is read. */
         *flipped =
@@ -421,6 +450,7 @@ void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *b
     else
         switch (method) {
         case SMALL: plan_small(plan, gemm); break;
+        case SHORT_DOTS: plan_short_dots(plan, gemm); break;
         case OUTER: plan_outer(plan, gemm); break;
         case STREAMED: plan_streamed(plan, gemm); break;
         case PACKED: plan_packed(plan, gemm); break;

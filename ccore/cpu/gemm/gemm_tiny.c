@@ -33,7 +33,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int slot) {
     const int64_t length = j->batch->axes[j->batch->ndim - 1].size;
     const int64_t *steps = j->batch->axes[j->batch->ndim - 1].strides;
     const int64_t most = BUFFER_BYTES / size / tn_max(m * n, tn_max(m, n) * k);
-    const tn_gemm_kernel small = tn_gemm_kernels_for(compute)->small;
+    const tn_gemm_kernel small = tn_gemm_small_kernel(compute);
     _Alignas(64) char a[BUFFER_BYTES], b[BUFFER_BYTES], c[BUFFER_BYTES];
     (void)slot;
     for (int64_t count; begin < end; begin += count) {
@@ -54,8 +54,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int slot) {
 bool tn_gemm_try_tiny(const tn_gemm *g, const tn_batch *batch, int threads) {
     const tn_dtype compute = g->compute;
     if (!batch->ndim || batch->axes[batch->ndim - 1].size < LEAST_STACKED ||
-        tn_max(tn_max(g->m, g->n), g->k) > TN_GEMM_SMALL || tn_is_complex(compute) ||
-        tn_gemm_has_epilogue(g))
+        tn_max(tn_max(g->m, g->n), g->k) > TN_GEMM_SMALL || tn_gemm_has_epilogue(g))
         return false;
     if (tn_reads_as(g->a.dtype, compute) && tn_reads_as(g->b.dtype, compute) &&
         tn_writes_as(g->c.dtype, compute))

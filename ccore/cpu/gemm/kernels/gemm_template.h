@@ -350,37 +350,56 @@ static void quads(const tn_gemm_block *block) {
 
 /* Small products */
 
-TN_INLINE void small_rows(int rows, const tn_gemm_block *block, const V *b, const char *a, char *c,
-                          int64_t cols) {
-    V sums[4] = {{0}};
-    for (int64_t p = 0; p < block->depth; p++, a += block->a.col_stride) {
-        UNROLL for (int i = 0; i < rows; i++) {
-            sums[i] = multiply_add(broadcast(a + i * block->a.row_stride), b[p], sums[i]);
-        }
-    }
-    UNROLL for (int i = 0; i < rows; i++) store_some(c + i * block->c_stride, sums[i], cols);
+/* x + i y, for vectors of complex numbers. */
+TN_INLINE V add_turned(V x, V y) {
+    V swapped = y, signs = y;
+    TN_PICK_LANES(swapped, MASK, y, y, i ^ 1);
+    UNROLL for (int i = 0; i < LANES; i++) signs[i] = i % 2 ? 1 : (T)-1;
+    return multiply_add(swapped, signs, x);
 }
 
-static void small(const tn_gemm_block *block) {
+/* A complex number has 2 `parts`, and those of a each weigh the rows of b. */
+TN_INLINE void small_rows(int rows, int parts, const tn_gemm_block *block, const V *b,
+                          const char *a, char *c, int64_t lanes) {
+    V sums[4][2] = {{{0}}};
+    for (int64_t p = 0; p < block->depth; p++, a += block->a.col_stride) {
+        UNROLL for (int i = 0; i < rows; i++) {
+            UNROLL for (int q = 0; q < parts; q++) {
+                const V x = broadcast(a + i * block->a.row_stride + q * SIZE);
+                sums[i][q] = multiply_add(x, b[p], sums[i][q]);
+            }
+        }
+    }
+    UNROLL for (int i = 0; i < rows; i++, c += block->c_stride)
+        store_some(c, parts == 2 ? add_turned(sums[i][0], sums[i][1]) : sums[i][0], lanes);
+}
+
+TN_INLINE void small_of(int parts, const tn_gemm_block *block) {
     const tn_block a = block->a, b = block->b;
-    for (int64_t j = 0; j < block->cols; j += LANES) {
-        const int64_t cols = tn_min(block->cols - j, LANES);
+    const bool dense = b.col_stride == parts * SIZE || block->cols == 1;
+    for (int64_t j = 0; j < block->cols * parts; j += LANES) {
+        const int64_t lanes = tn_min(block->cols * parts - j, LANES);
         V rows[TN_GEMM_SMALL];
         for (int64_t p = 0; p < block->depth; p++) {
-            const char *from = b.data + p * b.row_stride + j * b.col_stride;
-            rows[p] = b.col_stride == SIZE ? load_some(from, cols) : (V){0};
-            if (b.col_stride != SIZE)
-                for (int64_t q = 0; q < cols; q++)
-                    rows[p][q] = *(const T *)(from + q * b.col_stride);
+            const char *from = b.data + p * b.row_stride + j / parts * b.col_stride;
+            rows[p] = dense ? load_some(from, lanes) : (V){0};
+            for (int64_t q = 0; !dense && q < lanes; q++)
+                rows[p][q] = ((const T *)(from + q / parts * b.col_stride))[q % parts];
         }
+        const char *from = a.data;
         char *c = block->c + j * SIZE;
-        int64_t i = 0;
-        for (; i + 4 <= block->rows; i += 4)
-            small_rows(4, block, rows, a.data + i * a.row_stride, c + i * block->c_stride, cols);
-        for (; i < block->rows; i++)
-            small_rows(1, block, rows, a.data + i * a.row_stride, c + i * block->c_stride, cols);
+        int64_t left = block->rows;
+        for (; left >= 4; left -= 4, from += 4 * a.row_stride, c += 4 * block->c_stride)
+            small_rows(4, parts, block, rows, from, c, lanes);
+        for (; left; left--, from += a.row_stride, c += block->c_stride)
+            small_rows(1, parts, block, rows, from, c, lanes);
     }
 }
+
+static void small(const tn_gemm_block *block) { small_of(1, block); }
+#if IS_FLOAT
+static void small_complex(const tn_gemm_block *block) { small_of(2, block); }
+#endif
 
 /* Dot products: each lane sums its own share of the depth, and the lanes are added at the end. */
 
@@ -509,6 +528,44 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
         }
     }
 }
+
+#if IS_FLOAT
+/* A lane for each column. Past the last of `cols`, that one is taken again. */
+TN_INLINE V short_dot_tile(const char *a, const char *b, int64_t b_col, int64_t depth,
+                           int64_t cols) {
+    V sums[LANES];
+    UNROLL for (int j = 0; j < LANES; j++) sums[j] = (V){0};
+    for (; depth >= LANES; depth -= LANES, a += TN_VBYTES, b += TN_VBYTES) {
+        const V x = F(load)(a);
+        UNROLL for (int j = 0; j < LANES; j++) {
+            sums[j] = multiply_add(x, F(load)(b + tn_min(j, cols - 1) * b_col), sums[j]);
+        }
+    }
+    if (depth) {
+        const V x = F(load_first)(a, depth);
+        UNROLL for (int j = 0; j < LANES; j++) {
+            sums[j] =
+                multiply_add(x, F(load_first)(b + tn_min(j, cols - 1) * b_col, depth), sums[j]);
+        }
+    }
+    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        UNROLL for (int j = 0; j < LANES / 2; j++) {
+            if (j < LANES >> (round + 1)) sums[j] = fold(sums[2 * j], sums[2 * j + 1], 1 << round);
+        }
+    }
+    return sums[0];
+}
+
+static void short_dots(const tn_gemm_block *block) {
+    const int64_t b_col = block->b.col_stride, depth = block->depth;
+    const char *a = block->a.data, *b = block->b.data;
+    char *c = block->c;
+    int64_t left = block->cols;
+    for (; left >= LANES; left -= LANES, b += LANES * b_col, c += TN_VBYTES)
+        F(store)(c, short_dot_tile(a, b, b_col, depth, LANES));
+    if (left) store_some(c, short_dot_tile(a, b, b_col, depth, left), left);
+}
+#endif
 
 #ifdef HAS_QUADS
 #include "cpu/gemm/kernels/gemm_quad_dots.h"
@@ -776,6 +833,8 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .prepacked = prepacked_many,
     .prepacked_few = {LIST_EAGER(own, DTYPE) NARROW_FLOATS(LIST_EAGER)},
     .tapped = tapped,
+    .small_complex = small_complex,
+    .short_dots = short_dots,
     .axpy = axpy,
 #endif
 #ifdef HAS_PAIRS
