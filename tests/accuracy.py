@@ -99,6 +99,7 @@ CASES = {
     "x**-2": Case(lambda x: x**-2, lambda x: np.float_power(x, -2), 1, -100, 100),
     "x**-0.5": Case(lambda x: x**-0.5, lambda x: np.float_power(x, -0.5), 1, 0, 100),
     "logaddexp": Case(tn.logaddexp, np.logaddexp, 2, -100, 100, arity=2, least=1),
+    "logaddexp2": Case(tn.logaddexp2, np.logaddexp2, 2, -100, 100, arity=2, least=1),
 }
 
 # A GPU uses NVIDIA's functions. These are the bounds that the CUDA programming guide gives, in ULP

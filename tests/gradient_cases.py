@@ -72,6 +72,7 @@ tn.maximum(a, b); tn.minimum(a, b); a.clip(-0.5, 0.5); tn.clip(a, b, c); a.clip(
 2 % p | (0 * p + 2) % p; a // p * a | tn.floor(a / p) * a; tn.floor(a) * a; tn.round(a) * a
 tn.fmod(a, p); tn.modf(a)[0] | tn.frac(a); tn.ldexp(a, 3) | a * 8; tn.frexp(a)[0]
 tn.fmax(a, b); tn.fmin(a, b); tn.deg2rad(a); tn.rad2deg(a); tn.fabs(a) | tn.abs(a)
+tn.logaddexp2(a, b); tn.nextafter(a, b)
 tn.copysign(a, b); tn.logaddexp(a, b); tn.atan2(a, b); tn.hypot(a, b); tn.erf(a); tn.relu(a)
 tn.sigmoid(a); tn.silu(a) | F.silu(a); tn.gelu(a) | F.gelu(a); tn.elu(a, 0.7) | F.elu(a, 0.7)
 tn.gelu(a, "tanh") | F.gelu(a, approximate="tanh"); tn.leaky_relu(a) | F.leaky_relu(a)

@@ -110,6 +110,12 @@ template <typename T> struct RealMath : Ordered<T> {
         return Ordered<T>::maximum(x, y) + log1p(exp(x == y ? 0 : -abs(x - y)));
     }
 
+    static TN_DEVICE T logaddexp2(T x, T y) {
+        return Ordered<T>::maximum(x, y) +
+               log1p(exp2(x == y ? 0 : -abs(x - y))) * T(1.4426950408889634);
+    }
+    static TN_DEVICE T neighbour(T x, T y) { return ::nextafter(x, y); }
+
     // From exp(-|x|), which cannot overflow and keeps the negative tail.
     static TN_DEVICE T sigmoid(T x) {
         const T e = exp(-abs(x));

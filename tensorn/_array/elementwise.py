@@ -27,6 +27,7 @@ from tensorn._core.primitives.map import (
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType, Out
 
+_neighbour = row_function(__name__, "neighbour", "")
 _round_scaled = row_function(__name__, "round_scaled", "")
 
 
@@ -80,6 +81,9 @@ def _next_after(x1: ArrayLike, x2: ArrayLike, out: Out) -> Tensor:
         dtype = result_type(dtype, float16)
     device = next((each.device for each in operands if isinstance(each, Tensor)), None)
     x, y = (asarray(v, dtype, device=None if isinstance(v, Tensor) else device) for v in operands)
+    if dtype is float32 or dtype is float64:
+        found: Tensor = _neighbour(x, y, out)
+        return found
     # Neighbouring magnitudes have neighbouring bit patterns.
     bits, unit = x.view(f"int{8 * x.itemsize}"), 1 << 13 if dtype is tf32 else 1
     stepped = where((x < y) == (x > 0), bits + unit, bits - unit).view(dtype)

@@ -38,6 +38,7 @@ heaviside = table.row_function(
     __name__, "heaviside", "0 where x is negative, y where it is 0, and 1 where it is positive."
 )
 lcm = table.row_function(__name__, "lcm", "The least common multiple of two integers.")
+logaddexp2 = table.row_function(__name__, "logaddexp2", "log2(2 ** x + 2 ** y), without overflow.")
 rad2deg = table.row_function(__name__, "rad2deg", "Radians as degrees.")
 radians, degrees = deg2rad, rad2deg
 _count_ones, _exponent, _fraction, _times_exp2 = (
@@ -116,14 +117,6 @@ def float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
     a, b = weakly_together(x, y)
     dtype = result_type(a, b, float64)
     return tn.pow(*(cast(each, dtype) if type(each) is Tensor else each + 0.0 for each in (a, b)))
-
-
-@ufunc(2)
-def logaddexp2(x: ArrayLike, y: ArrayLike) -> Tensor:
-    """log2(2 ** x + 2 ** y), without overflow."""
-    a, b = _reals("logaddexp2", x, y)
-    wide = [cast(t, float64) * math.log(2) for t in (a, b)]
-    return cast(tn.logaddexp(wide[0], wide[1]) / math.log(2), a.dtype)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:

@@ -163,7 +163,7 @@ def test_wrong_calls(source, error, message):
         *("memoryview(x)", "x.view('int64').view('float64')", "(x * 1).apply_(math.sin)"),
         *("tn.matmul(x, x, scale=x[0])", "tn.layer_norm(x, eps=x[0])", "np.float64(x[0])"),
         *("math.exp(x[0] * float(1)) * x", "pickle.loads(pickle.dumps(x))", "x.serialize()"),
-        "tn.checkpoint(lambda x: tn.nextafter(x, 9.0))(x)",
+        "tn.checkpoint(lambda x: tn.nextafter(x.astype('float16'), 9.0))(x)",
     ],
 )
 def test_a_gradient_is_never_silently_lost(source):

@@ -109,6 +109,14 @@ TN_INLINE VEC FN(times_exp2)(VEC x, VEC n) {
                                          : FN(patch_pair)(result, rare, FN(far_scaled), x, n);
 }
 
+/* Neighbouring magnitudes have neighbouring bit patterns. */
+TN_INLINE VEC FN(neighbour)(VEC x, VEC y) {
+    const VEC from = SELECT(x == 0, FN(copysign)(x, y), x);
+    const BITS inwards = (BITS)((x > 0) & (y < x)) | (BITS)((x < 0) & (y > x));
+    const VEC next = (VEC)((BITS)from + (inwards | 1));
+    return SELECT((x < y) | (x > y), next, SELECT(x == y, y, x + y));
+}
+
 /* Method: |x| = 8^q m, with m in [1, 8). A guess at m^(-1/3), good to 2%, is refined by a series,
  * and the root that it gives by a step of Newton's method on an exact residual. Error: 1. */
 TN_INLINE VEC FN(cbrt)(VEC x) {

@@ -166,4 +166,8 @@ TN_OP(number_or, 2, FLOAT, 1, NO, NO, DO(F(select)(x != x, y, x)), DO(F(select)(
 /* x ** -2 and x ** -0.5 */
 TN_OP(inverse_square, 1, FLOAT, 3, NO, NO, DO(F(inverse_square)(x)), NO, "")
 TN_OP(inverse_root, 1, FLOAT, 4, NO, NO, DO(F(inverse_root)(x)), NO, "")
+
+TN_OP(logaddexp2, 2, FLOAT, 10, NO, NO, DO(F(logaddexp2)(x, y)), NO, "")
+/* nextafter, in the dtype of the arithmetic */
+TN_OP(neighbour, 2, FLOAT, 2, NO, NO, DO(F(neighbour)(x, y)), NO, "")
 /* clang-format on */

@@ -94,8 +94,8 @@ def _clip_high(g: Tensor, x: Any, y: Any, z: Any) -> Tensor:
     return _share(g, maximum(x if Tensor in (type(x), type(y)) else _like(x, g), y), z)
 
 
-def _log_add_exp(g: Tensor, x: Tensor, y: Any) -> Tensor:
-    return g * sigmoid(where(isinf(x) & (x == y), 0, x - y))
+def _gap(x: Tensor, y: Any) -> Tensor:
+    return where(isinf(x) & (x == y), 0, x - y)
 
 
 def _over(value: Tensor, length: Tensor) -> Tensor:
@@ -139,6 +139,7 @@ _LINEAR: dict[str, list[Formula | None]] = {
     "real": [lambda g: g],
     "imag": [lambda g: g * -1j],
     "fraction": [lambda g: g],
+    "neighbour": [lambda g: g, None],
     "deg2rad": [lambda g: g * (math.pi / 180)],
     "rad2deg": [lambda g: g * (180 / math.pi)],
 }
@@ -177,7 +178,11 @@ _SMOOTH: dict[str, list[Formula | None]] = {
     "tanh": [lambda g, r: g * (1 - r * r)],
     "asinh": [lambda g, x: g * rsqrt(x * x + 1) if _is_complex(x) else g / hypot(x, 1)],
     "erf": [lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi))],
-    "logaddexp": [_log_add_exp, lambda g, x, y: _log_add_exp(g, y, x)],
+    "logaddexp": [lambda g, x, y: g * sigmoid(_gap(x, y)), lambda g, x, y: g * sigmoid(_gap(y, x))],
+    "logaddexp2": [
+        lambda g, x, y: g * sigmoid(_gap(x, y) * math.log(2)),
+        lambda g, x, y: g * sigmoid(_gap(y, x) * math.log(2)),
+    ],
     "leaky_relu": [lambda g, x, y: where(x > 0, g, g * y), lambda g, x: where(x > 0, 0, g * x)],
     "elu": [
         lambda g, x, y: where(x > 0, g, g * y * exp(x)),
