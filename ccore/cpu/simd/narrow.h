@@ -106,20 +106,42 @@ TN_INLINE vu32 tn_bias_for_rounding(vf32 v, int dropped) {
     return tn_select_u32(v != v, (vu32)v | 0x400000, tn_bias_number(v, dropped));
 }
 
+#if TN_VBYTES == 32
+/* Rounds two vectors at once, from the halves of their lanes. A tie is first lowered where the
+ * half that is kept is even. */
+TN_INLINE __m256i tn_round_halves(__m256i kept, __m256i dropped) {
+    const vu16 up = (vu16)TN_X86(subs_epu16, dropped, ~(vu16)kept & 1) >> 15;
+    return (__m256i)((vu16)kept + up);
+}
+#endif
+
 /* Two vectors as one of bfloat16. */
 TN_INLINE vi16 tn_encode_bf16_pair(vf32 low, vf32 high) {
-    vu32 a = tn_bias_number(low, 16), b = tn_bias_number(high, 16);
     if (TN_UNLIKELY(tn_any_nan(low, high)))
-        a = tn_bias_for_rounding(low, 16), b = tn_bias_for_rounding(high, 16);
-    return tn_high_halves(a, b);
+        return tn_high_halves(tn_bias_for_rounding(low, 16), tn_bias_for_rounding(high, 16));
+#if TN_VBYTES == 32
+    const __m256i apart = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    const __m256i a = _mm256_shuffle_epi8((__m256i)low, apart);
+    const __m256i b = _mm256_shuffle_epi8((__m256i)high, apart);
+    return (vi16)_mm256_permute4x64_epi64(
+        tn_round_halves(_mm256_unpackhi_epi64(a, b), _mm256_unpacklo_epi64(a, b)), 0xD8);
+#else
+    return tn_high_halves(tn_bias_number(low, 16), tn_bias_number(high, 16));
+#endif
 }
 
 /* Likewise, as its even and its odd lanes. A NaN needs care only if it may have low bits set. */
 TN_INLINE vu32 tn_join_bf16(vf32 even, vf32 odd, bool any_nan) {
-    vu32 a = tn_bias_number(even, 16), b = tn_bias_number(odd, 16);
     if (any_nan && TN_UNLIKELY(tn_any_nan(even, odd)))
-        a = tn_bias_for_rounding(even, 16), b = tn_bias_for_rounding(odd, 16);
-    return a >> 16 | (b & 0xFFFF0000);
+        return tn_bias_for_rounding(even, 16) >> 16 | (tn_bias_for_rounding(odd, 16) & 0xFFFF0000);
+#if TN_VBYTES == 32
+    return (vu32)tn_round_halves(
+        _mm256_blend_epi16((__m256i)((vu32)even >> 16), (__m256i)odd, 0xAA),
+        _mm256_blend_epi16((__m256i)even, (__m256i)((vu32)odd << 16), 0xAA));
+#else
+    return tn_bias_number(even, 16) >> 16 | (tn_bias_number(odd, 16) & 0xFFFF0000);
+#endif
 }
 
 TN_INLINE vf32 tn_load_bf16(const void *p) { return (vf32)(tn_load_extend_16(p) << 16); }
