@@ -677,7 +677,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return to_numpy(self)
 
     def to_numpy(self):
-        """The same as `numpy`, under the name that Matplotlib looks for."""
+        """The same as `numpy`, under the name that Matplotlib and pandas look for."""
         return to_numpy(self)
 
     def tolist(self):
@@ -758,6 +758,12 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
     @property
     def __pandas_priority__(self):  # Above a frame's, so that pandas leaves us the operator.
         return 5000 if is_beyond_numpy(self) else None
+
+    # By this mark pandas knows a wrapper of an array, which it opens with `to_numpy`. Unmarked, a
+    # mask would be taken for the positions 0 and 1.
+    @property
+    def _typ(self):
+        return "npy_extension" if self.ptr.ndim and not is_beyond_numpy(self) else None
 
     @property
     def __array_interface__(self):

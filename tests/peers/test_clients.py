@@ -92,12 +92,23 @@ def on_both(rng, code):
     df.a + v; v + df.a; df * x[0]; df.a * v[0]; df @ x.T; df.a > v; df.iloc[u]; df.loc[u]
     df.a.where(y > 0); df.mask(x > 0); df.a.isin(x[:5, 0]); df.reindex(u); df.a.repeat(y)
     pd.Series(pd.qcut(v, 2)); pd.get_dummies(y); pd.crosstab(y, v > 0); df.a.fillna(v[0])
+    df[v > 0]; df.loc[v > 0, "a"]; df.iloc[v > 0]; df.a.iloc[y == 1]; df.iloc[:, x[0] > 0]
+    df.iloc[v > 0, 0]; df[x > 0]; pd.Series(df.index[v > 0]); pd.Series(pd.unique(y))
     """),
 )
 def test_pandas(rng, code):
     got, want = on_both(rng, code)
     is_frame = isinstance(want, pd.DataFrame)
     (pd.testing.assert_frame_equal if is_frame else pd.testing.assert_series_equal)(got, want)
+
+
+def test_pandas_assigns_through_a_mask():
+    mask = np.array([False, False, True, True])
+    frames = [pd.DataFrame(np.ones((4, 2)), columns=["a", "b"]) for _ in range(2)]
+    for df, key in zip(frames, (tn.array(mask), mask), strict=True):
+        df.loc[key] = 2.0
+        df.loc[~key, "b"] = 3.0
+    pd.testing.assert_frame_equal(*frames)
 
 
 @pytest.mark.parametrize(
