@@ -72,6 +72,10 @@ a.var(axis=1)
 a.argmax(axis=0)
 tn.logsumexp(a, axis=1)
 tn.cumsum(i, axis=0)
+tn.cumprod(a.T, 0, "int32")
+((t := a.clone().T).__setitem__(a > 0, 1), t)[1]
+tn.nextafter(a, b) + tn.logaddexp2(a, h)
+tn.tile(a, (20, 1)) @ h[0]
 tn.softmax(h, axis=0)
 tn.layer_norm(a, h[0], b[1])
 tn.rms_norm(a, b[0])

@@ -22,6 +22,7 @@ def layouts() -> Iterator[Case]:
     points = operands(a=(n, 3))
     yield row("(N, 3) + row", operands(a=(n, 3), b=3), "a + b")
     yield row("(N, 3) * column", operands(a=(n, 3), b=(n, 1)), "a * b")
+    yield row("(N, 16) @ vector", operands(a=(100_000, 16), b=16), "a @ b")
     yield row("(N, 3) column", points, "a[:, 0] * a[:, 1]")
     yield row("(N, 3) transposed", points, "a.T.contiguous()", numpy="a.T.copy()")
     yield row("(3, N) transposed", operands(a=(3, n)), "a.T.contiguous()", numpy="a.T.copy()")
@@ -129,6 +130,9 @@ def indexing() -> Iterator[Case]:
         )
     columns = operands(a=(1000, 1000)) | {"i": Input((500,), "int64", below=900)}
     yield row("columns", columns, "a[:, i]", numpy=("a[:, i]", "a.take(i, 1)"))
+    yield row("scatter columns", columns, "a.__setitem__((..., i), 1)", writes="a")
+    rows = operands(a=(300_000, 3)) | {"i": Input((100_000,), "int64", below=250_000)}
+    yield row("scatter rows of 3", rows, "a.__setitem__(i, 1)", writes="a")
     pairs = operands(a=(1000, 1000)) | {k: Input((MILLION,), "int64", below=900) for k in "ij"}
     yield row("pairs", pairs, "a[i, j]")
     yield row("mask, half true", values | flags, "a[m]")
@@ -171,6 +175,8 @@ def layers() -> Iterator[Case]:
         yield row(f"matmul, {m} long rows", operands(a=(m, k), b=(k, m)), "a @ b", tolerance=1e-3)
     tiny = operands("bfloat16", a=(20_000, 4, 4), b=(20_000, 4, 4))
     yield row("matmul, 4x4 bfloat16", tiny, "a @ b", numpy=None, tolerance=2e-2)
+    tiny = operands("complex64", a=(20_000, 2, 2), b=(20_000, 2, 2))
+    yield row("matmul, 2x2 complex64", tiny, "a @ b")
 
 
 def utilities() -> Iterator[Case]:

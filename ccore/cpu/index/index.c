@@ -12,7 +12,6 @@
 
 enum { PLAIN, BASE, OFFSETS };
 enum { LONGEST_UNIT = 16384, FETCH_AHEAD = 64, FAR_BYTES = 1 << 20, BAND = 256 };
-enum { REPEATED_BYTES = 4096 };
 
 typedef struct {
     tn_iter iter;
@@ -344,7 +343,7 @@ static void repeat_value(job *j, char *row) {
     tn_iter *iter = &j->iter;
     int64_t *steps = iter->strides[0];
     if (iter->ndim < 2 || steps[OFFSETS] || steps[BASE] != j->itemsize ||
-        iter->sizes[0] * j->itemsize > REPEATED_BYTES)
+        iter->sizes[0] * j->itemsize > LONGEST_UNIT)
         return;
     for (int d = 0; d < iter->ndim; d++)
         if (iter->strides[d][PLAIN]) return;
@@ -394,7 +393,7 @@ static void scatter_within(void *context, int64_t begin, int64_t end, int slot) 
 
 static void walk(job *j, bool distinct) {
     tn_iter *iter = &j->iter;
-    _Alignas(64) char repeated[REPEATED_BYTES];
+    _Alignas(64) char repeated[LONGEST_UNIT];
     if (j->scatters) repeat_value(j, repeated), scatter_by_columns(j);
     if (try_tiles(j, distinct)) return;
     const int64_t *steps = iter->strides[0];
