@@ -313,6 +313,17 @@ static void order_for_filling(tn_iter *iter) {
     }
 }
 
+/* A scatter may take an axis that is not picked along at any point. One whose runs are contiguous
+ * on both sides, or are filled, goes first. */
+static void lead_with_runs(tn_iter *iter, int64_t itemsize) {
+    for (int d = 1; d < iter->ndim; d++) {
+        const int64_t *steps = iter->strides[d];
+        if (steps[BASE] == itemsize && !steps[OFFSETS] && iter->sizes[d] >= 16 &&
+            (!steps[PLAIN] || steps[PLAIN] == itemsize))
+            tn_iter_move_axis(iter, 0, d);
+    }
+}
+
 /* Whether a band's rows would fall into so few sets of the cache that they evict one another. */
 static bool collides(int64_t row_stride) { return row_stride && row_stride % 256 == 0; }
 
@@ -461,7 +472,7 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
     atomic_init(&j->wrong, false);
     tn_iter_init(&j->iter, base->ndim, base->sizes, TN_ALL_AXES, 3,
                  (const tn_tensor *[]){plain, base, offsets});
-    if (j->scatters) order_for_filling(&j->iter);
+    if (j->scatters) lead_with_runs(&j->iter, j->itemsize), order_for_filling(&j->iter);
     tn_iter_merge(&j->iter, 1);
     if (!j->scatters || distinct || !try_sharing(j)) walk(j, distinct);
 }
