@@ -760,7 +760,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return 5000 if is_beyond_numpy(self) else None
 
     # By this mark pandas knows a wrapper of an array, which it opens with `to_numpy`. Unmarked, a
-    # mask would be taken for the positions 0 and 1.
+    # mask would be taken for the positions 0 and 1, and `df.where` would misplace a matrix.
     @property
     def _typ(self):
         return "npy_extension" if self.ptr.ndim and not is_beyond_numpy(self) else None

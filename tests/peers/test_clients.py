@@ -93,7 +93,8 @@ def on_both(rng, code):
     df.a.where(y > 0); df.mask(x > 0); df.a.isin(x[:5, 0]); df.reindex(u); df.a.repeat(y)
     pd.Series(pd.qcut(v, 2)); pd.get_dummies(y); pd.crosstab(y, v > 0); df.a.fillna(v[0])
     df[v > 0]; df.loc[v > 0, "a"]; df.iloc[v > 0]; df.a.iloc[y == 1]; df.iloc[:, x[0] > 0]
-    df.iloc[v > 0, 0]; df[x > 0]; pd.Series(df.index[v > 0]); pd.Series(pd.unique(y))
+    df.iloc[v > 0, 0]; pd.Series(df.index[v > 0]); pd.Series(pd.unique(y))
+    df[x > 0]; df.where(df > 0, -x); df[["a"]].where(df[["a"]] > 0, x[:, 1:2])
     """),
 )
 def test_pandas(rng, code):
