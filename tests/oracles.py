@@ -129,7 +129,7 @@ ORACLES = {
     "inverse_square": negative_power("inverse_square", -2),
     "logaddexp": numpy("logaddexp", ulps=8, absolute=True),
     "logaddexp2": numpy("logaddexp2", ulps=8, absolute=True),
-    "neighbour": Oracle(np.nextafter, 2, call=row_function(__name__, "neighbour", "")),
+    "nextafter": Oracle(np.nextafter, 2, call=row_function(__name__, "nextafter", "")),
     "rsqrt": Oracle(lambda x: 1 / np.sqrt(x), 1, ulps=4),
     "erf": real_function(scipy.special.erf),
     "relu": Oracle(lambda x: np.maximum(x, x.dtype.type(0)), 1, typed_like=np.floor),

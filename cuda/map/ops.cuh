@@ -111,10 +111,10 @@ template <typename T> struct RealMath : Ordered<T> {
     }
 
     static TN_DEVICE T logaddexp2(T x, T y) {
-        return Ordered<T>::maximum(x, y) +
-               log1p(exp2(x == y ? 0 : -abs(x - y))) * T(1.4426950408889634);
+        if (x == y) return x + 1;
+        return Ordered<T>::maximum(x, y) + log1p(exp2(-abs(x - y))) * T(1.4426950408889634);
     }
-    static TN_DEVICE T neighbour(T x, T y) { return ::nextafter(x, y); }
+    static TN_DEVICE T nextafter(T x, T y) { return ::nextafter(x, y); }
 
     // From exp(-|x|), which cannot overflow and keeps the negative tail.
     static TN_DEVICE T sigmoid(T x) {

@@ -27,7 +27,7 @@ from tensorn._core.primitives.map import (
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, DType, Out
 
-_neighbour = row_function(__name__, "neighbour", "")
+_neighbour = row_function(__name__, "nextafter", "")
 _round_scaled = row_function(__name__, "round_scaled", "")
 
 

@@ -80,6 +80,12 @@ def test_nextafter(rng, dtype):
         assert_matches(tn.nextafter(x, y), np.nextafter(x, y))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logaddexp2_of_equal_operands_is_exact(dtype):
+    x = np.arange(-20, 20, dtype=dtype) / 2
+    assert_matches(tn.logaddexp2(tn.array(x), x), np.logaddexp2(x, x))
+
+
 def test_nextafter_of_numbers_and_tf32():
     assert tn.nextafter(tn.ones(1, tn.tf32), 2).tolist() == [1 + 2**-10]
     assert_matches(tn.nextafter(np.ones(2, "float32"), 0), np.nextafter(np.ones(2, "float32"), 0))
@@ -123,6 +129,7 @@ def test_namespace():
         (lambda t: tn.nonzero(t[0, 0]), ValueError, "0-d"),
         (lambda t: tn.meshgrid(t, indexing="yx"), ValueError, "indexing must be"),
         (lambda t: tn.nextafter(t, 1j), TypeError, "real numbers"),
+        (lambda t: tn.nextafter(tn.ones(2), tn.ones(3)), ValueError, "nextafter: shapes"),
     ],
 )
 def test_errors(call, error, message):

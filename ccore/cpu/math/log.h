@@ -106,8 +106,8 @@ TN_INLINE VEC FN(logaddexp)(VEC x, VEC y) {
     return FN(max)(x, y) + FN(log1p)(FN(exp_negative)(gap));
 }
 
-/* Likewise. */
+/* Likewise. The product is rounded before the sum, so that equal operands gain exactly 1. */
 TN_INLINE VEC FN(logaddexp2)(VEC x, VEC y) {
     const VEC gap = SELECT(x == y, NUM(0), -FN(abs)(x - y));
-    return FMA(FN(log1p)(FN(exp2)(gap)), NUM(1.4426950408889634), FN(max)(x, y));
+    return FN(max)(x, y) + FN(log1p)(FN(exp2)(gap)) * NUM(1.4426950408889634);
 }

@@ -110,7 +110,7 @@ TN_INLINE VEC FN(times_exp2)(VEC x, VEC n) {
 }
 
 /* Neighbouring magnitudes have neighbouring bit patterns. */
-TN_INLINE VEC FN(neighbour)(VEC x, VEC y) {
+TN_INLINE VEC FN(nextafter)(VEC x, VEC y) {
     const VEC from = SELECT(x == 0, FN(copysign)(x, y), x);
     const BITS inwards = (BITS)((x > 0) & (y < x)) | (BITS)((x < 0) & (y > x));
     const VEC next = (VEC)((BITS)from + (inwards | 1));

@@ -168,6 +168,6 @@ TN_OP(inverse_square, 1, FLOAT, 3, NO, NO, DO(F(inverse_square)(x)), NO, "")
 TN_OP(inverse_root, 1, FLOAT, 4, NO, NO, DO(F(inverse_root)(x)), NO, "")
 
 TN_OP(logaddexp2, 2, FLOAT, 10, NO, NO, DO(F(logaddexp2)(x, y)), NO, "")
-/* nextafter, in the dtype of the arithmetic */
-TN_OP(neighbour, 2, FLOAT, 2, NO, NO, DO(F(neighbour)(x, y)), NO, "")
+/* For low precision this is a step of float32, so the Python function has another way for it. */
+TN_OP(nextafter, 2, FLOAT, 2, NO, NO, DO(F(nextafter)(x, y)), NO, "")
 /* clang-format on */

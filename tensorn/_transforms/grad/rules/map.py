@@ -139,7 +139,7 @@ _LINEAR: dict[str, list[Formula | None]] = {
     "real": [lambda g: g],
     "imag": [lambda g: g * -1j],
     "fraction": [lambda g: g],
-    "neighbour": [lambda g: g, None],
+    "nextafter": [lambda g: g, None],
     "deg2rad": [lambda g: g * (math.pi / 180)],
     "rad2deg": [lambda g: g * (180 / math.pi)],
 }
