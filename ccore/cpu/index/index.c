@@ -349,22 +349,8 @@ static bool has_short_rows(const job *j) {
            !collides(down[PLAIN]);
 }
 
-/* One value that fills short rows is repeated in `row`, so that each of them moves as a unit. */
-static void repeat_value(job *j, char *row) {
-    tn_iter *iter = &j->iter;
-    int64_t *steps = iter->strides[0];
-    if (iter->ndim < 2 || steps[OFFSETS] || steps[BASE] != j->itemsize ||
-        iter->sizes[0] * j->itemsize > LONGEST_UNIT)
-        return;
-    for (int d = 0; d < iter->ndim; d++)
-        if (iter->strides[d][PLAIN]) return;
-    tn_cpu_move((tn_block){row, 0, j->itemsize}, (tn_block){iter->data[PLAIN], 0, 0}, 1,
-                iter->sizes[0], j->itemsize);
-    iter->data[PLAIN] = row, steps[PLAIN] = j->itemsize;
-}
-
 /* In a column-major destination, each column takes all its picks while it is in the cache. */
-static void scatter_by_columns(job *j) {
+static void lead_with_picks(job *j) {
     tn_iter *iter = &j->iter;
     if (iter->ndim > 1 && !iter->strides[0][OFFSETS] && iter->strides[1][OFFSETS] &&
         tn_abs(iter->strides[0][BASE]) >= j->reach && iter->sizes[1] >= 16 &&
@@ -404,8 +390,6 @@ static void scatter_within(void *context, int64_t begin, int64_t end, int slot) 
 
 static void walk(job *j, bool distinct) {
     tn_iter *iter = &j->iter;
-    _Alignas(64) char repeated[LONGEST_UNIT];
-    if (j->scatters) repeat_value(j, repeated), scatter_by_columns(j);
     if (try_tiles(j, distinct)) return;
     const int64_t *steps = iter->strides[0];
     const bool joins = iter->ndim > 1 && !steps[OFFSETS] && steps[PLAIN] == j->itemsize &&
@@ -435,6 +419,29 @@ static void walk(job *j, bool distinct) {
         tn_parallel_for(units, threads, move_range, j);
 }
 
+static bool fills_rows(const job *j) {
+    const tn_iter *iter = &j->iter;
+    for (int d = 0; d < iter->ndim; d++)
+        if (iter->strides[d][PLAIN]) return false;
+    return iter->ndim > 1 && !iter->strides[0][OFFSETS] && iter->strides[0][BASE] == j->itemsize &&
+           iter->sizes[0] * j->itemsize <= LONGEST_UNIT;
+}
+
+/* The one value is repeated, so that each row moves as a unit. */
+static TN_NOINLINE void fill_rows(job *j, bool distinct) {
+    _Alignas(64) char row[LONGEST_UNIT];
+    tn_iter *iter = &j->iter;
+    tn_cpu_move((tn_block){row, 0, j->itemsize}, (tn_block){iter->data[PLAIN], 0, 0}, 1,
+                iter->sizes[0], j->itemsize);
+    iter->data[PLAIN] = row, iter->strides[0][PLAIN] = j->itemsize;
+    walk(j, distinct);
+}
+
+static void walk_scatter(job *j, bool distinct) {
+    lead_with_picks(j);
+    (fills_rows(j) ? fill_rows : walk)(j, distinct);
+}
+
 static void scatter_parts(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const sharing *s = context;
@@ -445,7 +452,7 @@ static void scatter_parts(void *context, int64_t begin, int64_t end, int slot) {
     atomic_init(&j.wrong, false);
     const int64_t size = whole->iter.sizes[s->axis], first = size * begin / s->parts;
     tn_iter_narrow(&j.iter, &whole->iter, s->axis, first, size * end / s->parts - first);
-    walk(&j, false);
+    walk_scatter(&j, false);
     if (j.wrong) s->whole->wrong = true;
 }
 
@@ -474,7 +481,10 @@ static void transfer(job *j, const tn_tensor *plain, const tn_tensor *base,
                  (const tn_tensor *[]){plain, base, offsets});
     if (j->scatters) lead_with_runs(&j->iter, j->itemsize), order_for_filling(&j->iter);
     tn_iter_merge(&j->iter, 1);
-    if (!j->scatters || distinct || !try_sharing(j)) walk(j, distinct);
+    if (!j->scatters)
+        walk(j, distinct);
+    else if (distinct || !try_sharing(j))
+        walk_scatter(j, distinct);
 }
 
 static tn_status gather(tn_tensor *dst, const tn_tensor *base, const tn_tensor *offsets) {
