@@ -47,27 +47,23 @@ _count_ones, _exponent, _fraction, _times_exp2 = (
 )
 
 
-def _floats(*values: ArrayLike) -> list[Tensor]:
-    """The operands in the least float dtype that holds them, as ufuncs choose it."""
-    operands = weakly_together(*values)
-    dtype = result_type(*operands)
+def _float(x: ArrayLike) -> Tensor:
+    """The operand in the least float dtype that holds it, as ufuncs choose it."""
+    (operand,) = weakly_together(x)
+    dtype = result_type(operand)
     return in_common_dtype(
-        *operands, dtype=dtype if kind_of(dtype) in "fc" else result_type(dtype, float16)
-    )
-
-
-def _reals(op: str, *values: ArrayLike) -> list[Tensor]:
-    return [real_only(op, t) for t in _floats(*values)]
+        operand, dtype=dtype if kind_of(dtype) in "fc" else result_type(dtype, float16)
+    )[0]
 
 
 def _real(op: str, x: ArrayLike) -> Tensor:
-    return x if type(x) is Tensor and kind(x) == "f" else _reals(op, x)[0]
+    return x if type(x) is Tensor and kind(x) == "f" else real_only(op, _float(x))
 
 
 @ufunc(1)
 def rint(x: ArrayLike) -> Tensor:
     """The nearest whole number as a float, with ties to even."""
-    return table.rint(_floats(x)[0])
+    return table.rint(_float(x))
 
 
 @ufunc(1, 2)

@@ -228,7 +228,7 @@ static bool is_faster(const tn_gemm *gemm) {
     const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
     const int64_t fewest = tn_min(gemm->m, gemm->n);
     if (gemm->k == 1 && gemm->n >= 256) return false; /* It has one for long outer products. */
-    if (gemm->k <= 4 && gemm->n <= 4) return false;
+    if (gemm->k <= 4 && gemm->n <= 4) return false;   /* And one for any number of such rows. */
     if (tn_is_complex(gemm->compute) && fewest == 1) return work >= 512;
     if (tn_is_complex(gemm->compute) && (fewest < 4 || gemm->m < tn_min(gemm->n, TN_SKINNY)))
         return work >= 4096;

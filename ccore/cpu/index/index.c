@@ -313,8 +313,8 @@ static void order_for_filling(tn_iter *iter) {
     }
 }
 
-/* A scatter may take an axis that is not picked along at any point. One whose runs are contiguous
- * on both sides, or are filled, goes first. */
+/* Only the order of the picked axes decides which write is the last. Of the others, one whose runs
+ * are contiguous on both sides, or are filled, goes first. */
 static void lead_with_runs(tn_iter *iter, int64_t itemsize) {
     for (int d = 1; d < iter->ndim; d++) {
         const int64_t *steps = iter->strides[d];
@@ -343,8 +343,7 @@ static bool has_short_rows(const job *j) {
     const tn_iter *iter = &j->iter;
     if (iter->ndim < 2 || !iter->strides[0][OFFSETS]) return false;
     const int64_t *down = iter->strides[1];
-    if (down[OFFSETS])
-        return j->size && iter->sizes[0] <= 16 && tn_abs(j->size * j->stride) < FAR_BYTES;
+    if (down[OFFSETS]) return j->size && iter->sizes[0] <= 16 && j->reach < FAR_BYTES;
     return iter->sizes[0] <= 16 && iter->sizes[1] >= 16 && !collides(down[BASE]) &&
            !collides(down[PLAIN]);
 }
