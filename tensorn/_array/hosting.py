@@ -1,6 +1,10 @@
 """Running one of NumPy's functions on tensors: the one place where NumPy gets to compute."""
 
+import operator
+import sys
 from collections.abc import Callable
+from datetime import timedelta
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,6 +13,20 @@ from tensorn._core.dispatch import asarray
 from tensorn._core.handle import is_differentiated, is_scalar
 from tensorn._core.tensor import Tensor
 from tensorn._typing import DeviceLike
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "pow": operator.pow,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
 
 
 def unwrapped(name: str, value: Any, is_written: bool = False) -> Any:
@@ -103,3 +121,18 @@ def left_to_owner(name: str, /, *operands: Any, **options: Any) -> Any:
     }
     result = getattr(np, name)(*unwrapped(name, operands), **given)
     return result if options.get("out") is None else options["out"]
+
+
+def is_unheld(value: Any) -> bool:
+    """Whether what is no operand of ours is one of NumPy's, as a date or a fraction is."""
+    return type(value) is np.ndarray or isinstance(value, Number | timedelta | np.datetime64)
+
+
+def operate_in_numpy(name: str, x: Any, y: Any) -> Any:
+    """NumPy's operator on a tensor and such a value or a sparse matrix; else NotImplemented."""
+    other = y if type(x) is Tensor else x
+    sparse = sys.modules.get("scipy.sparse")
+    is_numpys = is_unheld(other) or (sparse is not None and sparse.issparse(other))
+    if not is_numpys or name not in _OPERATORS or is_beyond_numpy((x, y)):
+        return NotImplemented
+    return wrapped(quietly(_OPERATORS[name], *unwrapped(name, (x, y))))

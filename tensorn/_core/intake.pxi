@@ -297,7 +297,8 @@ cdef Handle import_values(object data, tn_dtype code):
         array = np.array(data)
     if code_of_numpy(array.descr) == TN_DTYPE_AUTO and (dtype is None or data is None):
         for item in array.flat:
-            if not isinstance(item, (int, float, complex, np.number, np.bool_, Handle)):
+            is_number = isinstance(item, (int, float, complex, np.number, np.bool_, Handle))
+            if not is_number or isinstance(item, np.timedelta64):  # NumPy calls that an integer.
                 raise TypeError(f"asarray: elements must be numbers, got {type(item).__name__}")
         raise OverflowError("asarray: an integer is too large for 64 bits; give a float dtype")
     if dtype is not None and array.descr != dtype:

@@ -80,13 +80,21 @@ cdef inline bint is_special_array(object array) except -1:
     )
 
 
+# Whether an array is of dates, durations or objects.
+cdef inline bint is_unheld_array(object array) noexcept:
+    return cnp.PyArray_TYPE(array) in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA, cnp.NPY_OBJECT)
+
+
 # Operators leave other types their turn.
 cdef inline bint is_operand(object value) except -1:
     return (
         is_tensor(value)
         or isinstance(value, (float, int, complex, list, tuple))
-        or cnp.PyArray_Check(value) and not is_special_array(value)
-        or cnp.PyArray_IsAnyScalar(value) and not isinstance(value, (str, bytes))
+        or cnp.PyArray_Check(value) and not (is_special_array(value) or is_unheld_array(value))
+        or cnp.PyArray_IsAnyScalar(value) and not (
+            isinstance(value, (str, bytes))
+            or cnp.is_datetime64_object(value) or cnp.is_timedelta64_object(value)
+        )
         or type(value) is range
     )
 
@@ -111,7 +119,7 @@ cdef object binary(tn_op op, object x, object y):
     if element != NULL:
         return wrap_scalar(element)
     if not (is_operand(x) and is_operand(y) or takes_bare_values(x, y)):
-        return NotImplemented
+        return above.operate_in_numpy(tn_op_infos[<int>op].name.decode(), x, y)
     cdef PyObject* out = temporary_among(op, <PyObject*>x, <PyObject*>y)
     return elementwise(op, x, y, None, <object>out)
 
@@ -120,7 +128,10 @@ cdef object binary(tn_op op, object x, object y):
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
         return binary(op, t, other)
-    if is_operand(other) or cnp.PyArray_Check(other) or is_from_pandas(other):
+    if (
+        is_operand(other) or cnp.PyArray_Check(other) or is_from_pandas(other)
+        or above.is_unheld(other)
+    ):
         return elementwise(op, t, other, None, t)
     return NotImplemented
 

@@ -1,5 +1,9 @@
 """NumPy's functions, given tensors, against the same functions given arrays."""
 
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from support import assert_matches
@@ -178,3 +182,30 @@ def test_numpy_gives_a_0d_tensor_an_axis(function):
 def test_extensions_show_only_their_own_names():
     for module in (tn.fft, tn.linalg):
         assert not {"np", "Tensor", "asarray"} & set(dir(module))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "k * second", "second * k", "k[1] * second", "day + k", "k + day", "k > second",
+        "k == second", "k / 2 * seconds", "np.multiply(k, second)", "k[2] * timedelta(1)",
+        "timedelta(1) / k[2]", "k * Fraction(1, 3)", "Fraction(1, 3) - k[2]", "Decimal(3) * k[2]",
+        "k < Fraction(3, 2)", "k ** objects", "k % objects", "k // objects", "k >= objects",
+    ],
+)  # fmt: skip
+def test_operators_leave_dates_and_fractions_to_numpy(code):
+    names = {"np": np, "timedelta": timedelta, "Fraction": Fraction, "Decimal": Decimal}
+    names |= {"second": np.timedelta64(1, "s"), "seconds": np.array([2, 4, 6], "m8[s]")}
+    names |= {"day": np.datetime64("2020-02-28"), "objects": np.array([1, 2, 100], object)}
+    got, want = (eval(code, {**names, "k": xp.arange(3)}) for xp in (tn, np))
+    np.testing.assert_array_equal(np.asarray(got), np.asarray(want), strict=True)
+
+
+@pytest.mark.parametrize("other", [np.timedelta64(1, "ns"), np.datetime64("2020"), Fraction(1, 2)])
+def test_a_tensor_refuses_to_hold_a_date_or_a_fraction(other):
+    t = tn.arange(3)
+    with pytest.raises(TypeError, match=f"must be numbers, got {type(other).__name__}"):
+        t += other
+    with pytest.raises(TypeError, match=f"must be numbers, got {type(other).__name__}"):
+        tn.asarray([other])
+    assert t.tolist() == [0, 1, 2]

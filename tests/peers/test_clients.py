@@ -10,7 +10,7 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
-from scipy import integrate, interpolate, optimize, signal, stats
+from scipy import integrate, interpolate, optimize, signal, sparse, stats
 from sklearn import cluster, linear_model, metrics, model_selection, preprocessing
 from support import DTYPES, assert_matches, random_values, run_python, widened
 
@@ -78,7 +78,7 @@ def on_both(rng, code):
     x = rng.standard_normal((30, 3))
     arrays = {"x": x, "v": x @ [1, 2, 3], "y": np.arange(30) % 3, "u": rng.permutation(30)}
     libraries = (cluster, linear_model, metrics, model_selection, preprocessing)
-    libraries += (integrate, interpolate, optimize, signal, stats)
+    libraries += (integrate, interpolate, optimize, signal, sparse, stats)
     names = {"np": np, "pd": pd, **{each.__name__.split(".")[1]: each for each in libraries}}
     for make in (tn.array, np.array):
         frame = pd.DataFrame(x, columns=["a", "b", "c"], copy=True)
@@ -203,6 +203,22 @@ def test_scikit_learn_without_the_array_api(rng, code):
 )
 def test_scipy_without_the_array_api(rng, code):
     np.testing.assert_allclose(*on_both(rng, code), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["csr_array", "coo_matrix"])
+@pytest.mark.parametrize(
+    "code",
+    plain_calls("""
+    A + x; x + A; x - A; A - x; A / v[0]; v[0] * A; A * x[0]; A / x; A > x; x <= A
+    A > v[0]; A @ x[0]; v @ A; x == A
+    """),
+)
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_arithmetic_with_a_sparse_matrix(rng, code, kind):
+    got, want = on_both(rng, code.replace("A", f"sparse.{kind}(df.values.clip(0))"))
+    assert sparse.issparse(got) == sparse.issparse(want)
+    np.testing.assert_array_equal(*(m.toarray() if sparse.issparse(m) else m for m in (got, want)))
 
 
 def test_scipy():
