@@ -67,7 +67,7 @@ cdef extern from "numpy/arrayobject.h":
     bint PyArray_CheckAnyScalarExact(object value)
 
 
-cdef object NUMBER = np.number
+cdef object NUMBER = np.number, DATE = np.datetime64, DURATION = np.timedelta64
 # How the names of devices start, other libraries' too, which tells them from those of dtypes.
 cdef tuple DEVICE_STARTS = ("cp", "cu", "gp", "mp", "xp")
 
@@ -80,23 +80,21 @@ cdef inline bint is_special_array(object array) except -1:
     )
 
 
-# Whether an array is of dates, durations or objects.
-cdef inline bint is_unheld_array(object array) noexcept:
-    return cnp.PyArray_TYPE(array) in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA, cnp.NPY_OBJECT)
+cdef bint is_rarer_operand(object value) except -1:
+    if cnp.PyArray_Check(value):
+        if cnp.PyArray_TYPE(value) in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA, cnp.NPY_OBJECT):
+            return False
+        return not is_special_array(value)
+    if isinstance(value, (float, int, complex, list, tuple)) or type(value) is range:
+        return True
+    if type(value) is DATE or type(value) is DURATION:
+        return False
+    return cnp.PyArray_IsAnyScalar(value) and not isinstance(value, (str, bytes))
 
 
 # Operators leave other types their turn.
 cdef inline bint is_operand(object value) except -1:
-    return (
-        is_tensor(value)
-        or isinstance(value, (float, int, complex, list, tuple))
-        or cnp.PyArray_Check(value) and not (is_special_array(value) or is_unheld_array(value))
-        or cnp.PyArray_IsAnyScalar(value) and not (
-            isinstance(value, (str, bytes))
-            or cnp.is_datetime64_object(value) or cnp.is_timedelta64_object(value)
-        )
-        or type(value) is range
-    )
+    return is_tensor(value) or type(value) is float or type(value) is int or is_rarer_operand(value)
 
 
 cdef bint is_from_pandas(object value) except -1:
@@ -114,12 +112,16 @@ cdef bint takes_bare_values(object x, object y) except -1:
     return is_beyond_numpy(y) and is_from_pandas(x)
 
 
+cdef object left_to_others(int op, object x, object y):
+    return above.operate_in_numpy(tn_op_infos[op].name.decode(), x, y)
+
+
 cdef object binary(tn_op op, object x, object y):
     cdef tn_tensor* element = operate_on_elements(op, <PyObject*>x, <PyObject*>y)
     if element != NULL:
         return wrap_scalar(element)
     if not (is_operand(x) and is_operand(y) or takes_bare_values(x, y)):
-        return above.operate_in_numpy(tn_op_infos[<int>op].name.decode(), x, y)
+        return left_to_others(<int>op, x, y)
     cdef PyObject* out = temporary_among(op, <PyObject*>x, <PyObject*>y)
     return elementwise(op, x, y, None, <object>out)
 
