@@ -110,6 +110,18 @@ def test_division_by_one_integer(rng: Generator, dtype: str) -> None:
             assert_matches(tensor(x, dtype) % y, x % y)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int16"])
+def test_division_by_a_power_of_two_is_exact(rng: Generator, dtype: str) -> None:
+    x = np.frombuffer(rng.bytes(8000), dtype)  # Subnormals, infinite quotients and NaN too.
+    scale = 14 if dtype == "float16" else 51
+    for y in (1, True, 2, -4, 0.5, 256, 2.0**scale, -(2.0 ** (1 - scale)), 3, 0, np.inf, 2.0**-14):
+        for part in (slice(None), slice(None, None, 2), slice(9)):
+            with np.errstate(all="ignore"), described(dtype, y, part):
+                t, want = tensor(x, dtype)[part], x[part] / y
+                for got in (t / y, tn.fuse(lambda t, y: t / y)(t, y)):
+                    np.testing.assert_array_equal(host(got), want, strict=True)
+
+
 @pytest.mark.parametrize("name", [name for name in ORACLES if ORACLES[name].arity > 1])
 def test_broadcasting_and_mixed_dtypes(rng: Generator, name: str) -> None:
     accepted = accepted_dtypes(name)

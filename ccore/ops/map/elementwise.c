@@ -56,6 +56,12 @@ static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
         if (target && t != target && tn_tensors_overlap(target, t)) return false;
         in[k] = t->data;
     }
+    tn_operand inverse;
+    if (op == TN_OP_divide && lead->count >= 256 && !operands[1].tensor && !tn_is_complex(dtype) &&
+        tn_scalar_invert(&inverse, &operands[1])) {
+        tn_scalar_store(numbers[1], dtype, &inverse, info->name);
+        op = TN_OP_multiply;
+    }
     *status = target ? TN_OK : tn_tensor_new(dst, result, lead->ndim, lead->sizes, NULL);
     if (*status == TN_OK) backend->flat(op, dtype, (*dst)->data, in, lead->count, uniform);
     return true;

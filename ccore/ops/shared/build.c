@@ -225,6 +225,9 @@ static tn_status build_step(int *step, tn_program *p, tn_op op, const tn_term *t
         if (k == 1 && op == TN_OP_pow && term.step < 0 &&
             (*step = simple_power(p, args[0], &term.number)) >= 0)
             return TN_OK;
+        if (k == 1 && op == TN_OP_divide && term.step < 0 && !tn_is_complex(compute) &&
+            tn_scalar_invert(&term.number, &terms[1].number))
+            op = TN_OP_multiply;
         TN_TRY(step_as(&args[k], p, &term, compute, op));
     }
     *step = tn_step_op(p, op, args[0], args[1], args[2]);

@@ -1,6 +1,7 @@
 #include "ops/shared/scalar.h"
 
 #include <math.h>
+#include <string.h>
 
 tn_dtype tn_promote_scalar(tn_dtype dtype, tn_scalar_kind kind) {
     const bool inexact = dtype != TN_DTYPE_AUTO && tn_is_inexact(dtype);
@@ -41,6 +42,17 @@ tn_operand tn_scalar_rounded(const tn_operand *number, tn_dtype narrow) {
     const int last = (int)tn_max(exponent - formats[narrow].digits, formats[narrow].least);
     const double nearest = ldexp(nearbyint(ldexp(value, -last)), last);
     return fabs(nearest) > tn_float_max(narrow) ? *number : tn_operand_float(nearest);
+}
+
+bool tn_scalar_invert(tn_operand *inverse, const tn_operand *number) {
+    const double value = real_part(number);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (number->kind == TN_SCALAR_COMPLEX || bits << 12 || fabs(value) < 0x1p-50 ||
+        fabs(value) > 0x1p50)
+        return false;
+    *inverse = tn_operand_float(1 / value);
+    return true;
 }
 
 static tn_status store_integer(void *element, tn_dtype dtype, tn_operand number, const char *op) {

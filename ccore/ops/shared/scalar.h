@@ -24,6 +24,10 @@ static inline tn_operand tn_integer_limit(tn_dtype dtype, int side) {
 /* A real number, rounded to a narrow dtype. One that would overflow it is left as it is. */
 tn_operand tn_scalar_rounded(const tn_operand *number, tn_dtype narrow);
 
+/* Whether a number is a real power of two, whose inverse any float dtype that we compute in holds.
+ * Multiplying by that gives a division's bits, in less time. */
+bool tn_scalar_invert(tn_operand *inverse, const tn_operand *number);
+
 /* Writes a number as one element of a dtype that is not narrow, truncating a float to an integer.
  * Fails if an integer dtype cannot hold it, or a real one is given a complex number. */
 tn_status tn_scalar_store(void *element, tn_dtype dtype, const tn_operand *number, const char *op);
