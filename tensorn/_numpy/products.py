@@ -17,15 +17,14 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return x @ y if y.ndim == 1 else tn.tensordot(x, y, (-1, -1))
 
 
-@tn.fuse
-def _sum_with_conjugate(x: Tensor, y: Tensor) -> Tensor:
-    return tn.sum(tn.conj(x) * y)
-
-
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The sum of `conj(a) * b` over all elements."""
-    x, y = (t.reshape(-1) for t in together(a, b))
-    return _sum_with_conjugate(x, y) if kind(x) == "c" and x.size == y.size else x @ y
+    x, y = together(a, b)
+    if x.size != y.size:
+        raise ValueError(f"vdot: shapes {x.shape} and {y.shape} have different numbers of elements")
+    if x.ndim != 1 or y.ndim != 1:
+        x, y = x.reshape(-1), y.reshape(-1)
+    return tn.vecdot(x, y) if kind(x) == "c" else x @ y
 
 
 def _checked(op: str, matrix: Tensor, vector: Tensor) -> None:

@@ -92,7 +92,8 @@ def test_skinny_complex_bits_do_not_depend_on_threads(rng, restore_threads, dtyp
         results = set()
         for threads in (1, 2, 3, 7):
             tn.set_num_threads(threads)
-            results.add(tn.linear(a, b).tobytes() + tn.matmul(a, b.T.copy()).tobytes())
+            products = tn.linear(a, b), tn.matmul(a, b.T.copy()), tn.vdot(b, b), tn.vecdot(b, b)
+            results.add(b"".join(each.tobytes() for each in products))
         assert len(results) == 1
 
 
@@ -169,7 +170,8 @@ def test_openblas_loads_on_first_use_and_starts_no_threads():
             with open("/proc/self/maps") as maps:
                 return "scipy_openblas32" in maps.read()
         before, threads = mapped(), len(os.listdir("/proc/self/task"))
-        a = tn.ones((2, 600), dtype="complex64")
+        a = tn.ones((2, 600))
+        tn.set_backend("openblas")
         assert (a @ a[0]).tolist() == [600, 600]
         started = len(os.listdir("/proc/self/task")) - threads
         print(before, mapped(), started, "scipy_openblas32" in sys.modules)
@@ -194,8 +196,8 @@ def test_auto_goes_on_without_openblas(tmp_path, library, reason):
         import sys
         sys.path.insert(0, {str(tmp_path)!r})
         import tensorn as tn
-        a = tn.ones((2, 600), dtype="complex64")
-        print((a @ a[0]).tolist() == [600, 600])
+        a = tn.ones((130, 600))
+        print((a @ a.T == 600).all().item())
         tn.show_config()
         try:
             tn.set_backend("openblas")

@@ -93,8 +93,8 @@ def test_matmul_promotes(rng):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [(dtype, dtype) for dtype in ("float32", "float64", "bfloat16", "complex64", "int16")]
-    + [("float32", "float16"), ("float8_e4m3fn", "float32")],
+    [(dtype, dtype) for dtype in ("float32", "float64", "bfloat16", *COMPLEX, "int16")]
+    + [("float32", "float16"), ("float8_e4m3fn", "float32"), ("complex64", "float32")],
 )
 def test_matmul_across_blocks_and_threads(rng, first, second):
     for m, n, k in few(LARGE):
@@ -104,7 +104,7 @@ def test_matmul_across_blocks_and_threads(rng, first, second):
         check_matmul(random_layout(rng, a), random_layout(rng, b), first, second)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32", *COMPLEX])
 def test_thin_products_in_each_order(rng, dtype):
     shapes = [(5, 7, 300), (2, 9, 1100), (3, 125, 70), (4, 256, 2100), (263, 5, 17), (101, 14, 40)]
     for m, n, k in few([*shapes, (47, 10, 64), (130, 20, 500), (32, 3, 40_000)]):
@@ -113,11 +113,46 @@ def test_thin_products_in_each_order(rng, dtype):
             check_matmul(np.asarray(a, order=left), np.asarray(b, order=right), dtype, dtype)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", *COMPLEX])
 def test_a_few_rows_times_a_row_major_matrix(rng, dtype):
     b = random_values(rng, (141, 599), dtype)
-    for rows in few(range(3, 26)):
+    for rows in few(range(2, 26)):
         check_matmul(random_values(rng, (rows, 141), dtype), b, dtype, dtype)
+    check_matmul(random_values(rng, (4, 141), dtype), b[:, :512].copy(), dtype, dtype)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(dtype, dtype) for dtype in COMPLEX]
+    + [("complex64", "float32"), ("float64", "complex128"), ("complex128", "complex64")],
+)
+def test_skinny_complex_products(rng, first, second):
+    for rows, depth in few(itertools.product([1, 2, 3, 4, 8], [2, 5, 11, 14, 37, 2101])):
+        a = random_values(rng, (rows, depth), first)
+        b = random_values(rng, (depth, pick(rng, [3, 6, 23, 70, 301])), second)
+        for order in "CF":
+            check_matmul(a, np.asarray(b, order=order), first, second)
+            check_matmul(np.asarray(b.T, order=order), a.T, second, first)
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_complex_numbers_that_start_at_an_odd_part(rng, dtype):
+    real = np.finfo(dtype).dtype
+    a = rng.standard_normal(2 * 37 * 37 + 1).astype(real)[1:].view(dtype).reshape(37, 37)
+    for left, right in itertools.product([a, a.T, a[:2], a[0]], [a, a.T, a[0]]):
+        assert_sums(tn.matmul(left, right), np.matmul, (left, right), dtype)
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_dot_products_with_conjugates(rng, dtype):
+    shapes = [(1,), (7,), (5, 3), (70, 3), (2, 3, 37), (900, 50), (8193,), (9, 8200), (600_011,)]
+    for shape in few(shapes):
+        a, b = (random_values(rng, shape, dtype) for _ in "ab")
+        with described(a, b):
+            assert_sums(tn.vecdot(tensor(a), tensor(b)), np.vecdot, (a, b), dtype)
+            assert_sums(tn.vdot(tensor(a), tensor(b)), np.vdot, (a, b), dtype)
+    with pytest.raises(ValueError, match=r"vdot: shapes \(2, 3\) and \(1,\)"):
+        tn.vdot(tn.ones((2, 3), dtype), tn.ones(1, dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "complex64", "int8", "bool"])

@@ -56,6 +56,7 @@ typedef struct {
     /* If not 0, b is the first of some contiguous panels of the device's `panel_cols`, which are so
      * many bytes apart. They are real floats, k is not 0, and the scale is 1. */
     int64_t b_panel;
+    bool conjugates; /* Of a. Only for the CPU, and a complex product with one result. */
 } tn_gemm;
 
 /* The axes over which a problem repeats, slowest first, and the bytes by which each moves the

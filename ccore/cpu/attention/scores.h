@@ -57,7 +57,7 @@ static inline void tn_tile_product(const tn_gemm_kernels *kernels, tn_block c, t
                                    tn_block b, int64_t rows, int64_t cols, int64_t depth,
                                    bool accumulate) {
     kernels->panels(&(tn_gemm_block){rows, cols, depth, a, b, kernels->panel_cols * b.col_stride,
-                                     c.data, c.row_stride, accumulate, NULL, NULL, false});
+                                     c.data, c.row_stride, .accumulate = accumulate});
 }
 
 /* The same, without most of what a tile's `diagonal` hides. The keys are c's rows, the depth, and

@@ -220,27 +220,19 @@ tn_status tn_set_gemm_backend(tn_gemm_backend backend) {
     return TN_OK;
 }
 
-/* The native GEMM has no skinny methods for complex numbers, and few rows do not repay its packing
- * of b. But OpenBLAS takes a lock for each product of matrices, which threads would fight over in a
- * stack of small ones. Where the native GEMM has no kernels for the CPU's widest vectors, which is
- * on all but x86-64, it also leaves large real products to OpenBLAS. */
+/* Where the native GEMM has no kernels for the CPU's widest vectors, which is on all but x86-64, it
+ * leaves large products to OpenBLAS. */
 static bool is_faster(const tn_gemm *gemm) {
-    const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
-    const int64_t fewest = tn_min(gemm->m, gemm->n);
-    if (gemm->k == 1 && gemm->n >= 256) return false; /* It has one for long outer products. */
-    if (gemm->k <= 4 && gemm->n <= 4) return false;   /* And one for any number of such rows. */
-    if (tn_is_complex(gemm->compute) && fewest == 1) return work >= 512;
-    if (tn_is_complex(gemm->compute) && (fewest < 4 || gemm->m < tn_min(gemm->n, TN_SKINNY)))
-        return work >= 4096;
 #ifdef __x86_64__
+    (void)gemm;
     return false;
 #else
-    return tn_min(fewest, gemm->k) >= 128;
+    return tn_min(tn_min(gemm->m, gemm->n), gemm->k) >= 128;
 #endif
 }
 
 const tn_blas *tn_blas_for(const tn_gemm *gemm) {
-    const tn_gemm_backend backend = chosen;
+    const tn_gemm_backend backend = gemm->conjugates ? TN_GEMM_NATIVE : chosen;
     if (backend == TN_GEMM_NATIVE || (backend == TN_GEMM_AUTO && !is_faster(gemm))) return NULL;
     if (!tn_is_inexact(gemm->compute) || tn_is_narrow(gemm->a.dtype) || tn_is_narrow(gemm->b.dtype))
         return NULL;

@@ -34,9 +34,6 @@ typedef struct {
     void (*set_num_threads)(int);
 } tn_blas;
 
-/* A skinny product has fewer rows or columns than this. */
-enum { TN_SKINNY = 16 };
-
 /* The library if this product should use it, else NULL. */
 const tn_blas *tn_blas_for(const tn_gemm *gemm);
 

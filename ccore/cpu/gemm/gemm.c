@@ -136,15 +136,6 @@ static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t depth, int64_t
     }
 }
 
-/* OpenBLAS's bits depend on where tiles end. So a skinny product, which the default leaves to it,
- * is cut by its size alone, as finely as costs little on few threads. */
-static int shares_by_shape(const tn_gemm *g, const tn_batch *batch) {
-    const double nanoseconds =
-        (double)batch->count *
-        tn_gemm_nanoseconds(g->compute, (double)g->m, (double)g->n, (double)g->k);
-    return nanoseconds < 4e3 ? 1 : nanoseconds < 1e5 ? 2 : nanoseconds < 2e6 ? 4 : 16;
-}
-
 static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
     if (gemm->m < 128 || gemm->k < 32 || gemm->bias.data || gemm->residual.data) return false;
     for (int d = 0; d < batch->ndim; d++)
@@ -174,9 +165,8 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     }
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
-    const int shares = blas && tn_min(m, n) < TN_SKINNY ? shares_by_shape(gemm, batch) : threads;
-    if (shares > 1 && !t.symmetric)
-        cut_for_threads(&t.down, &t.across, gemm->k, batch->count, shares);
+    if (threads > 1 && !t.symmetric)
+        cut_for_threads(&t.down, &t.across, gemm->k, batch->count, threads);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
     TN_TRY(tn_scratch_begin(&t.scratch, tn_gemm_scratch_bytes(&t.plan), threads));
@@ -226,7 +216,8 @@ static tn_gemm chunk_of(const tn_gemm *part, int64_t start, int64_t depth, char 
                      .b = tn_matrix_at(part->b, start, 0),
                      .c = {sums, cols * size, size, part->compute},
                      .scale = 1,
-                     .compute = part->compute};
+                     .compute = part->compute,
+                     .conjugates = part->conjugates};
 }
 
 static void sum_run(const splitting *s, const long_part *p, int64_t run, char *sums) {
@@ -376,8 +367,8 @@ static TN_NOINLINE bool try_dot(const tn_gemm *g) {
     tn_block vectors[2] = {{g->a.data, 0, g->a.col_stride}, {g->b.data, 0, g->b.row_stride}};
     const bool dense = vectors[0].col_stride == size && vectors[1].col_stride == size;
     if (g->k * size > (dense ? 2 * CHUNK_DEPTH : GATHERED_BYTES) || g->a.dtype != dtype ||
-        g->b.dtype != dtype || g->c.dtype != dtype || tn_is_complex(dtype) ||
-        tn_gemm_has_epilogue(g) || tn_get_gemm_backend() == TN_GEMM_OPENBLAS)
+        g->b.dtype != dtype || g->c.dtype != dtype || tn_gemm_has_epilogue(g) ||
+        tn_get_gemm_backend() == TN_GEMM_OPENBLAS)
         return false;
     _Alignas(64) char gathered[2][GATHERED_BYTES];
     for (int i = 0; !dense && i < 2; i++) {
@@ -385,8 +376,13 @@ static TN_NOINLINE bool try_dot(const tn_gemm *g) {
         tn_cpu_move((tn_block){gathered[i], 0, size}, vectors[i], 1, g->k, size);
         vectors[i].data = gathered[i];
     }
-    tn_gemm_kernels_for(dtype)->dots[dtype](&(tn_gemm_block){
-        1, 1, g->k, {vectors[0].data, 0, size}, {vectors[1].data, size, 0}, .c = g->c.data});
+    tn_gemm_kernels_for(dtype)->dots[dtype](&(tn_gemm_block){1,
+                                                             1,
+                                                             g->k,
+                                                             {vectors[0].data, 0, size},
+                                                             {vectors[1].data, size, 0},
+                                                             .c = g->c.data,
+                                                             .conjugates = g->conjugates});
     return true;
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     char *c;
     int64_t c_stride;
     bool accumulate;
+    bool conjugates;    /* For complex `dots`: whether they take the conjugate of a. */
     const tn_tap *taps; /* For `tapped`: `depth` of them, in place of the strides along the sum. */
     const char *bias;   /* For `tapped`, unless it accumulates: one for each row, or NULL; */
     bool relu;          /* and what follows that. */
@@ -57,13 +58,16 @@ typedef struct {
     /* Sums in the order of depth, a register tile at a time. a has any strides; b is in panels of
      * `panel_cols` contiguous columns, and the last is read up to a whole vector. */
     tn_gemm_kernel panels;
+    /* The same for complex numbers, of which a panel has half as many columns. */
+    tn_gemm_kernel complex_panels;
     /* As `panels`, with taps. Only for floats. */
     tn_gemm_kernel tapped;
     /* For a short depth; a and b have any strides. It never accumulates. */
     tn_gemm_kernel small, small_complex;
 
     /* These read b once, in place, and are indexed by its dtype; NULL where there is no kernel. The
-     * rows of a are contiguous. `dots` takes contiguous columns of b, `axpys` contiguous rows. */
+     * rows of a are contiguous. `dots` takes contiguous columns of b, `axpys` contiguous rows.
+     * If b is complex, so are a and c. */
     tn_gemm_kernel dots[TN_DTYPE_COUNT_], axpys[TN_DTYPE_COUNT_];
 
     /* As `dots`, for one row and so little depth that adding up the lanes is much of the work. It

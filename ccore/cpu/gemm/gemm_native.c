@@ -41,6 +41,12 @@ static tn_dtype source_dtype(const tn_gemm *g) {
     return tn_reads_as(g->b.dtype, g->compute) ? g->compute : g->b.dtype;
 }
 
+/* Whether the kernels that read b in place have a form for its dtype. */
+static bool has_source(const tn_gemm *g) {
+    return tn_is_complex(g->compute) == tn_is_complex(g->b.dtype) &&
+           tn_gemm_kernels_for(g->compute)->dots[source_dtype(g)];
+}
+
 /* Packed */
 
 void tn_gemm_pack(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b, tn_dtype compute,
@@ -71,27 +77,24 @@ void tn_gemm_pack(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b, tn_
     }
 }
 
-/* A complex product is a real one of twice the depth and width, in which each row (re, im) of b is
- * followed by (-im, re). */
-static void pack_complex(const tn_gemm_kernels *kernels, tn_block dst, tn_matrix b,
-                         tn_dtype compute, int64_t depth, int64_t cols) {
-    const int64_t size = tn_itemsize(compute), width = kernels->panel_cols / 2;
+/* Where it can, it moves the numbers as one or two float64. */
+static void pack_complex(tn_block dst, tn_matrix b, tn_dtype compute, int64_t depth, int64_t cols) {
+    const tn_gemm_kernels *kernels = tn_gemm_kernels_for(TN_FLOAT64);
+    const int64_t size = tn_itemsize(compute), words = size / 8,
+                  width = kernels->panel_cols / words;
+    if (b.dtype == compute && tn_has_rows(b, cols)) {
+        kernels->pack(dst, (tn_block){b.data, b.row_stride, 8}, depth, cols * words);
+        return;
+    }
+    if (words == 1 && tn_gemm_packs_directly(b, compute, depth, cols)) {
+        kernels->pack(dst, tn_block_of(b), depth, cols);
+        return;
+    }
     for (int64_t j = 0; j < cols; j += width) {
         const int64_t count = tn_min(cols - j, width);
-        const tn_block even = {dst.data + j / width * dst.col_stride, 2 * dst.row_stride, size};
-        if (count < width) memset(even.data, 0, (size_t)(depth * even.row_stride));
-        tn_cpu_convert(even, compute, tn_block_of(tn_matrix_at(b, 0, j)), b.dtype, depth, count);
-        for (int64_t p = 0; p < depth; p++) {
-            char *from = even.data + p * even.row_stride, *to = from + dst.row_stride;
-#define ROTATE(T)                              \
-    for (int64_t q = 0; q < 2 * count; q += 2) \
-    ((T *)to)[q] = -((T *)from)[q + 1], ((T *)to)[q + 1] = ((T *)from)[q]
-            if (compute == TN_COMPLEX64)
-                ROTATE(float);
-            else
-                ROTATE(double);
-#undef ROTATE
-        }
+        const tn_block panel = {dst.data + j / width * dst.col_stride, dst.row_stride, size};
+        if (count < width) memset(panel.data, 0, (size_t)(depth * panel.row_stride));
+        tn_cpu_convert(panel, compute, tn_block_of(tn_matrix_at(b, 0, j)), b.dtype, depth, count);
     }
 }
 
@@ -107,8 +110,8 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
     const tn_dtype compute = g->compute;
     const int64_t parts = tn_is_complex(compute) ? 2 : 1, part = tn_itemsize(compute) / parts;
     const int64_t stride = panel_stride(kernels, compute, g->n);
-    const bool by_columns = parts == 1 && tn_runs_down(g->a, g->m, g->k);
-    const int64_t strip = by_columns ? 2 * STRIP_ROWS : STRIP_ROWS;
+    const bool by_columns = tn_runs_down(g->a, g->m, g->k);
+    const int64_t strip = (by_columns ? 2 * STRIP_ROWS : STRIP_ROWS) / parts;
     /* Up to AVX2, a tile reads its own rows faster by more than it costs to transpose them. */
     const bool keeps_columns =
         by_columns && (tn_isa_level == TN_ISA_AVX512 || !tn_reads_as(g->a.dtype, compute));
@@ -116,18 +119,18 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
         const int64_t depth = tn_min(g->k - p, plan->depth);
         const tn_matrix b = tn_matrix_at(g->b, p, 0);
         tn_gemm_block block = {
-            .cols = g->n * parts,
-            .depth = depth * parts,
+            .cols = g->n,
+            .depth = depth,
             .b = tn_block_of(b),
             .b_panel = kernels->panel_cols * part,
             .c_stride = space->sums.row_stride,
             .accumulate = p > 0,
         };
-        if (plan->copy_b || g->n % kernels->lanes) {
+        if (plan->copy_b || g->n * parts % kernels->lanes) {
             block.b_panel = (block.depth + 1) * stride;
             block.b = (tn_block){space->b, stride, block.b_panel};
             if (parts == 2)
-                pack_complex(kernels, block.b, b, compute, depth, g->n);
+                pack_complex(block.b, b, compute, depth, g->n);
             else
                 tn_gemm_pack(kernels, block.b, b, compute, depth, g->n, space->a);
         }
@@ -138,10 +141,9 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
                       : keeps_columns
                           ? converted_by_columns(space->a, a, compute, block.rows, depth)
                           : converted(space->a, a, compute, block.rows, depth);
-            if (parts == 2) block.a.col_stride = part;
             const tn_block sums = tn_block_at(space->sums, i, 0);
             block.c = sums.data;
-            kernels->panels(&block);
+            (parts == 2 ? kernels->complex_panels : kernels->panels)(&block);
             if (p + depth == g->k) tn_gemm_finish(g, sums, i, 0, block.rows, g->n);
         }
     }
@@ -154,27 +156,28 @@ static void plan_packed(tn_gemm_plan *plan, const tn_gemm *g) {
     plan->method = packed;
     plan->halves_symmetric = parts == 1; /* Complex halves round differently. */
     /* Where a runs down, each step of the sum takes a cache line of its own. */
-    const int64_t deepest = tn_runs_down(g->a, g->m, g->k) ? 192 : INT64_MAX;
-    plan->depth = tn_gemm_even_depth(g->k, tn_min(PACKED_DEPTH_BYTES / size, deepest));
-    plan->row_step = TN_GEMM_ROWS;
+    const int64_t deepest =
+        tn_runs_down(g->a, g->m, g->k) ? tn_min(192, PACKED_DEPTH_BYTES / size) : INT64_MAX;
+    plan->depth = tn_gemm_even_depth(g->k, tn_min(PACKED_DEPTH_BYTES * parts / size, deepest));
+    plan->row_step = TN_GEMM_ROWS / parts;
     plan->col_step = kernels->panel_cols / parts;
-    const int64_t width = tn_min(packed_bytes / (plan->depth * size * parts), 1024);
+    const int64_t width = tn_min(packed_bytes / (plan->depth * size), 1024);
     plan->cols = tn_min(g->n, tn_max(width / plan->col_step, 1) * plan->col_step);
     plan->rows = plan->copy_c ? tn_min(g->m, SCRATCH_ROWS) : g->m;
 
     /* What fits the first-level cache is used where it lies. */
-    const bool a_is_near = parts == 1 && tn_abs(g->a.col_stride) * plan->depth <= 2 * SLAB_BYTES;
+    const bool a_is_near = tn_abs(g->a.col_stride) * plan->depth <= 2 * SLAB_BYTES;
     plan->copy_a = !tn_reads_as(g->a.dtype, compute) || !(tn_has_rows(g->a, g->k) || a_is_near);
-    plan->copy_b = parts == 2 || !tn_reads_as(g->b.dtype, compute) || !tn_has_rows(g->b, g->n) ||
+    plan->copy_b = !tn_reads_as(g->b.dtype, compute) || !tn_has_rows(g->b, g->n) ||
                    tn_abs(g->b.row_stride) * plan->depth > SLAB_BYTES;
 
-    const int64_t strip = tn_min(g->m, 2 * STRIP_ROWS + TN_GEMM_ROWS);
+    const int64_t strip = tn_min(g->m, 2 * STRIP_ROWS / parts + TN_GEMM_ROWS);
     if (plan->copy_a)
         plan->a_bytes = tn_max(strip * tn_padded_stride(plan->depth * size),
                                plan->depth * tn_padded_stride(strip * size));
     if (parts == 1 && !tn_gemm_packs_directly(g->b, compute, g->k, g->n))
         plan->a_bytes = tn_max(plan->a_bytes, tn_gemm_slab_bytes(plan->depth, plan->cols));
-    plan->b_bytes = tn_ceil_div(plan->cols, plan->col_step) * (plan->depth * parts + 1) *
+    plan->b_bytes = tn_ceil_div(plan->cols, plan->col_step) * (plan->depth + 1) *
                     panel_stride(kernels, compute, plan->cols);
 }
 
@@ -246,7 +249,8 @@ static void skinny(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
         tn_gemm_block block = {.rows = g->m,
                                .depth = tn_min(g->k - p, plan->depth),
                                .c_stride = space->sums.row_stride,
-                               .accumulate = p > 0};
+                               .accumulate = p > 0,
+                               .conjugates = g->conjugates};
         block.a =
             plan->copy_a ? converted(space->a, a, compute, g->m, block.depth) : tn_block_of(a);
         for (int64_t j = 0; j < g->n; j += width) {
@@ -274,7 +278,7 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     const int64_t size = tn_itemsize(g->compute);
     plan->method = dots ? by_dots : by_axpys;
     plan->copy_a = !tn_reads_as(g->a.dtype, g->compute) || !tn_has_rows(g->a, g->k) || g->m > 4;
-    plan->copy_b = !plan->kernels->dots[source_dtype(g)] ||
+    plan->copy_b = !has_source(g) ||
                    !(dots ? tn_has_rows(tn_transposed(g->b), g->k) : tn_has_rows(g->b, g->n));
     plan->row_step = plan->rows = g->m;
     plan->col_step = dots ? 8 : 64 / tn_itemsize(g->b.dtype);
@@ -286,6 +290,8 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
                                                    size);
         if (plan->copy_b) plan->b_bytes = 8 * tn_padded_stride(plan->depth * size);
     } else {
+        /* Every pass writes the sums again, and in c another thread's would lie next to them. */
+        plan->copy_c |= g->m > 1 && g->n * g->k >= 8192;
         plan->cols = tn_min(g->n, plan->copy_b ? 512 : SLAB_BYTES / size / (g->m > 2 ? 2 : 1));
         plan->depth = tn_min(g->k, plan->copy_b ? 8 : 1024);
         if (plan->copy_b) plan->b_bytes = 8 * tn_padded_stride(plan->cols * size);
@@ -402,36 +408,56 @@ static bool has_short_dots(const tn_gemm *g) {
 static bool is_small(const tn_gemm *g) {
     if (g->k > TN_GEMM_SMALL) return false;
     if (g->m <= 64 && g->n <= TN_GEMM_SMALL) return true;
-    if (tn_is_complex(g->compute)) return g->m <= 4 || g->n == 1 || tn_max(g->n, g->k) <= 4;
+    if (tn_is_complex(g->compute))
+        return g->n == 1 ? g->k <= 12 && tn_has_rows(g->a, g->k)
+                         : g->n <= (g->k <= 8 ? TN_GEMM_SMALL : 4);
     return g->n <= TN_GEMM_SMALL && (g->n > 4 || tn_has_rows(g->a, g->k));
+}
+
+/* These two give a method for a skinny product, or else PACKED, for which `flipped` means nothing.
+ */
+static kind choose_complex(const tn_gemm *g, bool *flipped) {
+    *flipped = g->n < g->m;
+    const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
+    const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
+    const int64_t lanes = tn_gemm_kernels_for(g->compute)->lanes, vectors = 2 * g->k / lanes;
+    /* Either method transposes what lies the other way, if its own rows would be too short. */
+    if (tn_runs_down(streamed, g->k, many) ? vectors < 3 : 2 * many >= lanes)
+        return few <= MOST_AXPY_ROWS ? AXPYS : PACKED;
+    return few <= (vectors >= 32 && !*flipped ? 8 : vectors >= 16 ? 3 : 2) ? DOTS : PACKED;
+}
+
+static kind choose_real(const tn_gemm *g, bool *flipped) {
+    /* The longer side streams. Of two vectors, the narrower is widened as it is read. */
+    *flipped = g->n < g->m || (g->n == g->m && tn_itemsize(g->a.dtype) < tn_itemsize(g->b.dtype));
+    const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
+    const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
+    if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : few < 4 ? 8 : 16)) {
+        /* Without AVX-512, four rows are quicker streamed, unless b's rows share the cache's sets.
+         */
+        if (few == 4 && tn_isa_level < TN_ISA_AVX512 && streamed.row_stride % 1024 &&
+            streams(g, *flipped))
+            return STREAMED;
+        if (few <= MOST_AXPY_ROWS) return AXPYS;
+    } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
+               (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
+        return DOTS;
+    }
+    if (many <= 7 && g->k >= 256) return DOTS; /* Even if both must be transposed for it. */
+    return streams(g, *flipped) ? STREAMED : PACKED;
 }
 
 static kind choose(const tn_gemm *g, bool *flipped) {
     const bool real = !tn_is_complex(g->compute);
     *flipped = false;
+    if (g->conjugates) return DOTS;
     const bool c_runs_down = tn_runs_down(g->c, g->m, g->n);
     if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
     if (has_short_dots(g)) return *flipped = g->m > 1, SHORT_DOTS;
     if (is_small(g)) return SMALL;
-    if (real) {
-        /* The longer side streams. Of two vectors, the narrower is widened as it is read. */
-        *flipped =
-            g->n < g->m || (g->n == g->m && tn_itemsize(g->a.dtype) < tn_itemsize(g->b.dtype));
-        const int64_t few = tn_min(g->m, g->n), many = tn_max(g->m, g->n);
-        const tn_matrix streamed = *flipped ? tn_transposed(g->a) : g->b;
-        if (!tn_runs_down(streamed, g->k, many) && many >= (few == 1 ? 3 : few < 4 ? 8 : 16)) {
-            /* Without AVX-512, four rows are quicker streamed, if they can be. */
-            if (few == 4 && tn_isa_level < TN_ISA_AVX512 && streams(g, *flipped)) return STREAMED;
-            if (few <= MOST_AXPY_ROWS) return AXPYS;
-        } else if (few <= tn_min(most_dot_rows(g->k), *flipped ? 12 : INT64_MAX) &&
-                   (many <= (g->k >= 256 ? 4 : 2) || tn_runs_down(streamed, g->k, many))) {
-            return DOTS;
-        }
-        if (many <= 7 && g->k >= 256) return DOTS; /* Even if both must be transposed for it. */
-        if (streams(g, *flipped)) return STREAMED;
-    }
-    *flipped = c_runs_down ? g->n > 1 : real && fills_lanes_flipped(g);
-    return PACKED;
+    const kind method = (real ? choose_real : choose_complex)(g, flipped);
+    if (method == PACKED) *flipped = c_runs_down ? g->n > 1 : real && fills_lanes_flipped(g);
+    return method;
 }
 
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas) {

@@ -277,12 +277,11 @@ static tn_status multiply(tn_tensor **dst, contractor *c, grouping *g) {
 
 /* Whether a batch of dot products is better done as one: they are long and contiguous. */
 static bool has_long_dots(grouping *g) {
-    enum { LEAST_LENGTH = 128 };
     sort_as_in_memory(&g->depth, A);
     const axis *first = g->depth.axes[0], *last = g->depth.axes[g->depth.count - 1];
     return merges(&g->depth, A) && merges(&g->depth, B) && last->strides[A] == 1 &&
            last->strides[B] == 1 &&
-           (!g->batch.count || first->size * first->strides[A] >= LEAST_LENGTH);
+           (!g->batch.count || first->size * first->strides[A] >= TN_LEAST_BATCHED_DOT);
 }
 
 static tn_status contract_two(tn_tensor **dst, contractor *c) {

@@ -6,6 +6,9 @@
 
 enum { TN_LABELS = 128 };
 
+/* Several dot products that are shorter than this are done by a program, and not as matrices. */
+enum { TN_LEAST_BATCHED_DOT = 128 };
+
 /* Each axis has a label under TN_LABELS. The caller has checked that axes with one label have one
  * size, or 1 in a whole operand, and that the result's labels are distinct and among the operands'.
  * A label repeated in an operand takes the diagonal; one that the result lacks is summed over. */

@@ -12,14 +12,14 @@ from tensorn._core.arguments cimport (
 from tensorn._core.capi cimport (
     TN_DTYPE_AUTO, TN_FLOAT64, TN_KIND_FLOAT, TN_MAX_DIMS, TN_OP_conj, TN_OP_multiply, release_gil,
     restore_gil, tn_axes, tn_check_axes, tn_check_axis, tn_compute_dtype, tn_dtype,
-    tn_dtype_promote, tn_has_axis, tn_is_complex, tn_kind_of, tn_op, tn_op_infos, tn_status,
-    tn_tensor,
+    tn_dtype_promote, tn_has_axis, tn_has_shape, tn_is_complex, tn_kind_of, tn_op, tn_op_infos,
+    tn_status, tn_tensor, tn_tensor_new,
 )
 from tensorn._core.dispatch cimport (
-    TAKES_OUT, Call, Primitive, apply_items, as_tensor, define, finish, items_of, operand_at,
-    parameter_at, take_in, take_out,
+    TAKES_OUT, Call, Primitive, apply_items, as_tensor, at_hand, define, finish, is_unwatched,
+    items_of, operand_at, parameter_at, take_in, take_out,
 )
-from tensorn._core.handle cimport Handle, is_tensor, shape_of
+from tensorn._core.handle cimport Handle, as_result, is_tensor, shape_of, wrap
 from tensorn._core.primitives.map cimport elementwise
 from tensorn._core.primitives.views cimport permuted, reshaped
 
@@ -29,7 +29,7 @@ from tensorn._core.primitives import einsum_plan
 
 cdef extern from "tensorn/gemm.h" nogil:
     ctypedef enum tn_gemm_backend:
-        pass
+        TN_GEMM_OPENBLAS
     ctypedef struct tn_matmul_options:
         tn_dtype dtype
         double scale
@@ -65,7 +65,12 @@ cdef extern from "ops/gemm/contract.h" nogil:
         int ndim
         const uint8_t* result_labels
         tn_dtype dtype
+    enum: TN_LEAST_BATCHED_DOT
     tn_status tn_contract(tn_tensor** dst, const tn_contraction* call)
+
+
+cdef extern from "cpu/gemm/conjugate_dots.h" nogil:
+    tn_status tn_cpu_conjugate_dots(const tn_tensor* y, const tn_tensor* a, const tn_tensor* b)
 
 
 cdef extern from "cpu/gemm/blas.h" nogil:
@@ -428,6 +433,28 @@ def tensordot(x1, x2, /, axes=2):
     return a
 
 
+# The short way for complex rows on the host, which spares a copy of the conjugates; or None.
+# It takes only what a contraction would do as native products, and so gives the same bits.
+cdef object conjugate_dots(Handle x, Handle y):
+    cdef const tn_tensor* a = at_hand(<PyObject*>x)
+    cdef const tn_tensor* b = at_hand(<PyObject*>y)
+    cdef tn_tensor* sums
+    if a == NULL or b == NULL or not (a.contiguous and b.contiguous and a.count and is_unwatched()):
+        return None
+    if a.dtype != b.dtype or not tn_has_shape(a, b.ndim, b.sizes):
+        return None
+    cdef int64_t least = 2 if a.ndim == 1 else TN_LEAST_BATCHED_DOT
+    if a.sizes[a.ndim - 1] < least or tn_get_gemm_backend() == TN_GEMM_OPENBLAS:
+        return None
+    check(tn_tensor_new(&sums, a.dtype, a.ndim - 1, a.sizes, NULL))
+    cdef Handle result = wrap(sums)
+    cdef PyThreadState* gil = release_gil(a.count)
+    cdef tn_status status = tn_cpu_conjugate_dots(sums, a, b)
+    restore_gil(gil)
+    check(status)
+    return as_result(result)
+
+
 def vecdot(x1, x2, /, out=None, *, axis=-1):
     """The sums of conj(x1) * x2 along an axis of each. The other axes broadcast."""
     cdef Handle t, a, b
@@ -453,6 +480,8 @@ def vecdot(x1, x2, /, out=None, *, axis=-1):
     for i in range(ndim):
         labels[2][i] = ndim - i
     if tn_is_complex(a.ptr.dtype):
+        if out is None and summed == b.ptr.ndim - 1 and (sums := conjugate_dots(a, b)) is not None:
+            return sums
         a = elementwise(TN_OP_conj, a, None, None, None)
     cdef tn_dtype dtype = tn_dtype_promote(a.ptr.dtype, b.ptr.dtype)
     return contract_labels(

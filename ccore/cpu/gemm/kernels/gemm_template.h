@@ -77,9 +77,25 @@ TN_INLINE V fold(V a, V b, int distance) {
     return low + high;
 }
 
-/* Register tiles */
+/* These three are for vectors of complex numbers. */
+TN_INLINE V swapped_parts(V x) {
+    V swapped = x;
+    TN_PICK_LANES(swapped, MASK, x, x, i ^ 1);
+    return swapped;
+}
 
-typedef enum { FORM_plain, FORM_tapped, FORM_paired, FORM_quads } tile_form;
+TN_INLINE V turning_signs(void) {
+    V signs = {0};
+    UNROLL for (int i = 0; i < LANES; i++) signs[i] = i % 2 ? 1 : (T)-1;
+    return signs;
+}
+
+/* x + i y. */
+TN_INLINE V add_turned(V x, V y) { return multiply_add(swapped_parts(y), turning_signs(), x); }
+
+/* Register tiles. In a complex one, each part of a row of a counts as a row. */
+
+typedef enum { FORM_plain, FORM_tapped, FORM_paired, FORM_quads, FORM_complex } tile_form;
 
 TN_INLINE V multiply_add_as(tile_form form, const char *x, V y, V sum) {
 #ifdef HAS_PAIRS
@@ -100,6 +116,7 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
     const int64_t a_row = block->a.row_stride, a_step = block->a.col_stride;
     const int64_t b_step = block->b.row_stride;
     const bool tapped = form == FORM_tapped;
+    const int parts = form == FORM_complex ? 2 : 1;
     const tn_tap *tap = block->taps;
     V sums[ROWS][VECTORS];
     UNROLL for (int i = 0; i < rows; i++) {
@@ -110,8 +127,9 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
         V y[VECTORS];
         UNROLL for (int j = 0; j < vectors; j++) y[j] = F(load)(row + j * TN_VBYTES);
         UNROLL for (int i = 0; i < rows; i++) {
+            const char *x = column + i / parts * a_row + i % parts * SIZE;
             UNROLL for (int j = 0; j < vectors; j++) {
-                sums[i][j] = multiply_add_as(form, column + i * a_row, y[j], sums[i][j]);
+                sums[i][j] = multiply_add_as(form, x, y[j], sums[i][j]);
             }
         }
         if (tapped)
@@ -133,7 +151,10 @@ TN_INLINE void tile(int rows, int vectors, tile_form form, const tn_gemm_block *
         }
     }
 #endif
-    UNROLL for (int i = 0; i < rows; i++, c += c_stride) {
+    UNROLL for (int i = 0; i < rows; i += parts, c += c_stride) {
+        UNROLL for (int j = 0; j < vectors; j++) {
+            if (parts == 2) sums[i][j] = add_turned(sums[i][j], sums[i + 1][j]);
+        }
         if (accumulate) {
             UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += F(load)(c + j * TN_VBYTES);
         }
@@ -173,22 +194,24 @@ TN_INLINE void fetch_sums(const char *c) {
 }
 
 /* The rows of a stay in the first-level cache while b streams past them from the second. */
-static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][VECTORS]) {
-    const int64_t c_stride = block->c_stride;
+TN_INLINE void walk_tiles_of(int parts, const tn_gemm_block *block,
+                             const tile_kernel kernels[][VECTORS]) {
+    const int64_t c_stride = block->c_stride, width = block->cols * parts;
     for (int64_t i = 0, rows; i < block->rows; i += rows) {
-        rows = tile_rows(block->rows - i);
+        rows = tile_rows((block->rows - i) * parts) / parts;
+        const tile_kernel *tiles = kernels[rows * parts - 1];
         const char *a = block->a.data + i * block->a.row_stride, *b = block->b.data;
         char *c = block->c + i * c_stride;
-        for (int64_t j = 0; j < block->cols; j += PANEL, c += PANEL * SIZE) {
+        for (int64_t j = 0; j < width; j += PANEL, c += PANEL * SIZE) {
             for (int64_t r = 0; block->accumulate && r < rows; r++) fetch_sums(c + r * c_stride);
-            const int64_t cols = tn_min(block->cols - j, PANEL), last = (cols - 1) / LANES;
+            const int64_t cols = tn_min(width - j, PANEL), last = (cols - 1) / LANES;
             const char *panel = b + j / PANEL * block->b_panel;
             if (cols % LANES == 0) {
-                kernels[rows - 1][last](block, a, panel, c, c_stride, block->accumulate);
+                tiles[last](block, a, panel, c, c_stride, block->accumulate);
                 continue;
             }
             V edge[ROWS][VECTORS];
-            kernels[rows - 1][last](block, a, panel, (char *)edge, sizeof edge[0], false);
+            tiles[last](block, a, panel, (char *)edge, sizeof edge[0], false);
             for (int64_t r = 0; r < rows; r++)
                 for (int64_t v = 0; v <= last; v++) {
                     char *to = c + r * c_stride + v * TN_VBYTES;
@@ -198,6 +221,10 @@ static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][V
                 }
         }
     }
+}
+
+static void walk_tiles(const tn_gemm_block *block, const tile_kernel kernels[][VECTORS]) {
+    walk_tiles_of(1, block, kernels);
 }
 
 EACH_TILE(DEFINE_TILE, plain)
@@ -349,14 +376,6 @@ static void quads(const tn_gemm_block *block) {
 #endif
 
 /* Small products */
-
-/* x + i y, for vectors of complex numbers. */
-TN_INLINE V add_turned(V x, V y) {
-    V swapped = y, signs = y;
-    TN_PICK_LANES(swapped, MASK, y, y, i ^ 1);
-    UNROLL for (int i = 0; i < LANES; i++) signs[i] = i % 2 ? 1 : (T)-1;
-    return multiply_add(swapped, signs, x);
-}
 
 /* A complex number has 2 `parts`, and those of a each weigh the rows of b. */
 TN_INLINE void small_rows(int rows, int parts, const tn_gemm_block *block, const V *b,
@@ -565,6 +584,10 @@ static void short_dots(const tn_gemm_block *block) {
         F(store)(c, short_dot_tile(a, b, b_col, depth, LANES));
     if (left) store_some(c, short_dot_tile(a, b, b_col, depth, left), left);
 }
+#endif
+
+#if IS_FLOAT
+#include "cpu/gemm/kernels/gemm_complex.h"
 #endif
 
 #ifdef HAS_QUADS
@@ -824,6 +847,11 @@ static void axpy(char *y, double alpha, const char *x, int64_t n, bool accumulat
 
 #define LIST_DOTS(name, dtype) [dtype] = dots_##name,
 #define LIST_AXPYS(name, dtype) [dtype] = axpys_##name,
+#if IS_FLOAT
+#define LIST_COMPLEX(name) [SIZE == 4 ? TN_COMPLEX64 : TN_COMPLEX128] = complex_##name
+#else
+#define LIST_COMPLEX(name)
+#endif
 const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .lanes = LANES,
     .panel_cols = PANEL,
@@ -834,6 +862,7 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .prepacked_few = {LIST_EAGER(own, DTYPE) NARROW_FLOATS(LIST_EAGER)},
     .tapped = tapped,
     .small_complex = small_complex,
+    .complex_panels = complex_panels,
     .short_dots = short_dots,
     .axpy = axpy,
 #endif
@@ -855,8 +884,8 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .interleave = interleave,
 #endif
     .small = small,
-    .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS)},
-    .axpys = {LIST_AXPYS(own, DTYPE) SOURCES(LIST_AXPYS)},
+    .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS) LIST_COMPLEX(dots)},
+    .axpys = {LIST_AXPYS(own, DTYPE) SOURCES(LIST_AXPYS) LIST_COMPLEX(axpys)},
     .pack = pack,
     .gather = gather,
     .add = add,
