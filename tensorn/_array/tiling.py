@@ -109,6 +109,12 @@ def _integers(value: Any) -> list[int]:
     return [operator.index(each) for each in (value if several else [value])]
 
 
+def _rolled(t: Tensor, steps: int, axis: int) -> Tensor:
+    cut = -steps % (t.shape[axis] or 1)
+    before = (slice(None),) * axis
+    return concat([t[(*before, slice(cut, None))], t[(*before, slice(cut))]], axis)
+
+
 def _rolled_at_once(t: Tensor, shifts: list[int], axes: list[int]) -> Tensor:
     """Each corner is copied to its place, where rolling one axis after another would copy all."""
     moves = [[(slice(None), slice(None))]] * t.ndim
@@ -126,8 +132,11 @@ def _rolled_at_once(t: Tensor, shifts: list[int], axes: list[int]) -> Tensor:
 def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:
     """Elements moved along some axes, or in row-major order; those that fall off come round."""
     t = asarray(x)
-    if axis is None:
+    if axis is None and t.ndim != 1:
         return roll(t.reshape(-1), shift, 0).reshape(t.shape)
+    axis = 0 if axis is None else axis
+    if type(shift) is int and type(axis) is int:
+        return _rolled(t, shift, as_axis(axis, t.ndim, "roll"))
     shifts, axes = _integers(shift), [as_axis(each, t.ndim, "roll") for each in _integers(axis)]
     if len(shifts) == 1:
         shifts *= len(axes)
@@ -138,8 +147,7 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Tensor:
     if 1 < len(set(axes)) == len(axes) < 4 and t.size > _MOST_GATHERED:
         return _rolled_at_once(t, shifts, axes)
     for steps, each in zip(shifts, axes, strict=True):
-        cut = -steps % max(t.shape[each], 1)
-        t = concat([t[along(each, slice(cut, None))], t[along(each, slice(cut))]], each)
+        t = _rolled(t, steps, each)
     return t if axes else t.clone()
 
 
@@ -172,6 +180,8 @@ def triangle_mask(rows: int, cols: int, k: int, upper: bool, device: DeviceLike)
 
 def _triangle(op: str, x: ArrayLike, k: int) -> Tensor:
     t = asarray(x)
+    if (found := short.triangle(t, k, op == "triu")) is not None:
+        return found
     if t.ndim == 0:
         raise ValueError(f"{op}: a 0-d tensor has no triangle")
     rows, cols = (t.shape[-1], *t.shape)[-2:]  # A vector stands for each row of a square.

@@ -26,6 +26,7 @@ from tensorn._typing import ArrayLike, DType
 
 _Finder = Callable[..., Tensor]
 _SCALARS = (*NUMBERS, np.generic)
+_FEW_TO_WIDEN = 8192  # Elements, which are quicker to count from a copy in int64.
 _UNSIGNED = {bits: f"uint{bits}" for bits in (8, 16, 32, 64)}
 
 
@@ -85,6 +86,9 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if (found := short.bincount(x, weights, minlength)) is not None:
         return found
     t = as_integers(vector("bincount", "x", among(x, weights)), "bincount: the elements")
+    is_narrow = t.itemsize < 8 and t.size <= _FEW_TO_WIDEN
+    if is_narrow and (found := short.bincount(cast(t, int64), weights, minlength)) is not None:
+        return found
     if operator.index(minlength) < 0:
         raise ValueError(f"bincount: minlength must not be negative, got {minlength}")
     bits = 8 * t.itemsize

@@ -72,7 +72,9 @@ def test_counting(rng):
     for size in SIZES:
         x = rng.integers(pick(rng, [0, 0, -1]), pick(rng, [1, 9, 20_000]), size)
         for w in (None, rng.standard_normal(size), rng.standard_normal(size + 1), x):
-            check("xp.bincount(x, w, n)", x=x, w=w, n=pick(rng, [0, 12, 30_000, -1]))
+            n, narrow = pick(rng, [0, 12, 30_000, -1]), x.astype(pick(rng, ["u1", "i2", "i4"]))
+            check("xp.bincount(x, w, n)", x=x, w=w, n=n)
+            check("xp.bincount(x, w, n)", x=narrow, w=w, n=n)
 
 
 @pytest.mark.once
@@ -91,6 +93,27 @@ def test_interpolation(rng, restore_threads):
 
 
 @pytest.mark.once
+def test_triangles(rng):
+    for _ in range(200):
+        stack = pick(rng, [(), (), (3,), (2, 70)])
+        x = any_numbers(rng, (*stack, pick(rng, SIZES[:7]), pick(rng, SIZES[:9])))
+        k = pick(rng, [0, 0, 1, -1, 7, -7, 200, -200])
+        check(pick(rng, ["xp.tril(x, k)", "xp.triu(x, k)"]), x=x, k=k)
+    x = tn.ones((2, 3))
+    assert tn.tril(x, 2**63 - 1).all() and tn.triu(x, -(2**63)).all()
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_dot_products_with_conjugates(rng, dtype):
+    for length in [*SIZES, 127, 128, 9001, 70_001]:
+        for stack in [(), (1,), (3,), (2, 1, 3)]:
+            x, y = (
+                rng.random((*stack, length, 2)).view(complex)[..., 0].astype(dtype) for _ in "xy"
+            )
+            check("xp.vecdot(x, y)", 1e-3, x=x, y=y)
+            check("xp.vdot(x, y)", 1e-3, x=x, y=y)
+
+
 def test_repeats(rng):
     for _ in range(150):
         x = any_numbers(rng, pick(rng, [(1,), (7,), (3, 5), (4, 2, 3), (300,)]))

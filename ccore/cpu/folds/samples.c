@@ -150,3 +150,32 @@ void tn_cpu_repeat(const tn_tensor *y, const tn_tensor *x, int axis, const int64
     default: REPEAT(size, false);
     }
 }
+
+typedef struct {
+    const tn_tensor *y, *x;
+    int64_t k;
+    bool upper;
+} triangle;
+
+static void cut_rows(void *context, int64_t begin, int64_t end, int slot) {
+    const triangle *t = context;
+    const int64_t rows = t->x->sizes[t->x->ndim - 2], cols = t->x->sizes[t->x->ndim - 1];
+    const int64_t size = tn_itemsize(t->x->dtype), width = cols * size;
+    (void)slot;
+    for (int64_t row = begin % rows; begin < end; begin++, row = row + 1 < rows ? row + 1 : 0) {
+        const int64_t left = tn_min(tn_max(row + t->k + !t->upper, 0), cols) * size;
+        const char *from = t->x->data + begin * width;
+        char *to = t->y->data + begin * width;
+        if (t->upper)
+            memset(to, 0, (size_t)left), memcpy(to + left, from + left, (size_t)(width - left));
+        else
+            memcpy(to, from, (size_t)left), memset(to + left, 0, (size_t)(width - left));
+    }
+}
+
+void tn_cpu_triangle(const tn_tensor *y, const tn_tensor *x, int64_t k, bool upper) {
+    const int64_t nbytes = x->count * tn_itemsize(x->dtype);
+    tn_parallel_for(x->count / x->sizes[x->ndim - 1],
+                    tn_threads_for_pass(nbytes, (double)nbytes / 40), cut_rows,
+                    &(triangle){y, x, k, upper});
+}

@@ -1,4 +1,4 @@
-/* The kernels of NumPy's `interp`, `histogram` and `repeat`. Every tensor is row-major. */
+/* The kernels of NumPy's `interp`, `histogram`, `repeat` and `triu`. Every tensor is row-major. */
 #ifndef TN_CPU_SAMPLES_H
 #define TN_CPU_SAMPLES_H
 
@@ -19,5 +19,9 @@ TN_PACKAGE_API void tn_cpu_find_bins(const tn_tensor *places, const tn_tensor *x
  * counts are not negative, and y's axis is as long as they make it. */
 TN_PACKAGE_API void tn_cpu_repeat(const tn_tensor *y, const tn_tensor *x, int axis,
                                   const int64_t *counts, int64_t count_step);
+
+/* Each matrix of x from diagonal k up, or if not `upper` from it down, and zeros elsewhere. There
+ * is an element, and k is no further from 0 than their count. */
+TN_PACKAGE_API void tn_cpu_triangle(const tn_tensor *y, const tn_tensor *x, int64_t k, bool upper);
 
 #endif

@@ -29,11 +29,13 @@ cdef extern from "cpu/folds/samples.h" nogil:
                           const tn_tensor* ends, double scale)
     void tn_cpu_repeat(const tn_tensor* y, const tn_tensor* x, int axis, const int64_t* counts,
                        int64_t count_step)
+    void tn_cpu_triangle(const tn_tensor* y, const tn_tensor* x, int64_t k, bint upper)
 
 
 cdef enum:
     FEW = 32768  # Elements, for which neither threads nor letting go of the GIL would pay.
     MOST_SCANNED = 128  # Elements, which are tested one by one.
+    LEAST_CUT_BYTES = 256  # Of a row. Many shorter ones are masked faster than they are cut.
     MOST_REPEATED_BYTES = 1 << 19  # Beyond this, the composition's threads are the faster.
 
 
@@ -58,8 +60,10 @@ cdef inline Handle fresh(tn_dtype dtype, int ndim, const int64_t* sizes):
 cdef uint64_t greatest(const tn_tensor* t) noexcept:
     cdef const uint64_t* items = <const uint64_t*>t.data
     cdef uint64_t most = 0
-    cdef int64_t i
-    for i in range(t.count):
+    cdef int64_t i, grouped = t.count - t.count % 4
+    for i in range(0, grouped, 4):  # Only one comparison in four waits for the last.
+        most = max(most, max(max(items[i], items[i + 1]), max(items[i + 2], items[i + 3])))
+    for i in range(grouped, t.count):
         most = max(most, items[i])
     return most
 
@@ -176,6 +180,21 @@ def repeat(Handle x not None, repeats, int axis, /):
     cdef Handle result = fresh(t.dtype, t.ndim, sizes)
     cdef PyThreadState* gil = release_gil(t.count + result.ptr.count)
     tn_cpu_repeat(result.ptr, t, axis, counts, not is_one)
+    restore_gil(gil)
+    return result
+
+
+def triangle(x, k, bint upper, /):
+    cdef const tn_tensor* t = plain(x)
+    cdef int64_t diagonal
+    if t == NULL or t.ndim < 2 or not read_plain_int(&diagonal, k):
+        return None
+    cdef int64_t cols = t.sizes[t.ndim - 1]
+    if cols * tn_itemsize(t.dtype) < LEAST_CUT_BYTES and t.count > 256 * cols:
+        return None
+    cdef Handle result = fresh(t.dtype, t.ndim, t.sizes)
+    cdef PyThreadState* gil = release_gil(t.count)
+    tn_cpu_triangle(result.ptr, t, max(-t.count, min(diagonal, t.count)), upper)
     restore_gil(gil)
     return result
 
