@@ -63,6 +63,7 @@ typedef struct {
     tn_gemm_plan plan;
     tn_cut down, across;
     bool symmetric;
+    bool by_rows; /* Whether the tiles are numbered along the rows, and not down the columns. */
     tn_scratch scratch;
 } tiling;
 
@@ -100,6 +101,11 @@ static void run_directly(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+static int64_t place_of(const tiling *t, int64_t tile) {
+    const int64_t across = t->across.pieces;
+    return t->by_rows ? tile % across * t->down.pieces + tile / across : tile;
+}
+
 static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
     const tiling *t = context;
     const int64_t tiles = t->down.pieces * t->across.pieces;
@@ -112,7 +118,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int slot) {
         else if (tiles == 1)
             run_tile(&t->plan, &item, scratch);
         else
-            run_piece(&t->plan, &item, &t->down, &t->across, index % tiles, scratch);
+            run_piece(&t->plan, &item, &t->down, &t->across, place_of(t, index % tiles), scratch);
     }
 }
 
@@ -134,6 +140,16 @@ static void cut_for_threads(tn_cut *down, tn_cut *across, int64_t depth, int64_t
         const double time = (double)rounds * (rows + 12) * (cols + row_end);
         if (best == 0 || time < best) best = time, down->pieces = d, across->pieces = a;
     }
+}
+
+/* Whether each thread should take whole rows of c, which keeps it away from the others' lines. It
+ * must then read all of b. Enough rows repay that: the fewer, the shallower and shorter they are.
+ */
+static bool shares_rows(const tiling *t, int threads) {
+    const int64_t depth = t->gemm->k, count = t->batch->count, rows = t->down.length / count;
+    return count % threads && t->down.units >= threads &&
+           rows >= threads * tn_min(3 * depth / 2, 384) &&
+           (double)rows >= (double)t->across.length * (double)(depth + 8) / 2000;
 }
 
 static bool is_symmetric(const tn_gemm *gemm, const tn_batch *batch) {
@@ -165,7 +181,10 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     }
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
-    if (threads > 1 && !t.symmetric)
+    t.by_rows = !t.symmetric && shares_rows(&t, threads);
+    if (t.by_rows)
+        t.down.pieces = tn_min(tn_round_up(t.down.pieces, threads), t.down.units);
+    else if (threads > 1 && !t.symmetric)
         cut_for_threads(&t.down, &t.across, gemm->k, batch->count, threads);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);
