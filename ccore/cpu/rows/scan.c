@@ -6,6 +6,7 @@
 #include "cpu/rows/drivers.h"
 
 enum { BLOCK_BYTES = 16384 };
+enum { LEAST_SHARE_BYTES = 512 }; /* Of a row. With less, threads fetch one another's lines. */
 
 typedef struct {
     const tn_tensor *dst, *src;
@@ -15,6 +16,7 @@ typedef struct {
     tn_dtype wide;
     tn_scan_kernel kernel;
     int64_t room, tile, tiles; /* Elements in a block, columns in a tile, and tiles across. */
+    int64_t together;          /* The slabs in an item of run_floats, which no thread splits. */
 } job;
 
 static char *source(const job *j, int64_t slab, int64_t row, int64_t column) {
@@ -116,6 +118,7 @@ static void run_floats(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const job *j = context;
     const bool single = tn_real_dtype(j->dst->dtype) == TN_FLOAT32;
+    begin *= j->together, end = tn_min(end * j->together, j->shape.outer);
     if (j->product)
         single ? scan_slabs(j, begin, end, true, true) : scan_slabs(j, begin, end, false, true);
     else
@@ -207,7 +210,8 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
     j.room = BLOCK_BYTES / tn_itemsize(j.wide);
     const int threads = tn_threads_for((double)src->count * 0.7);
     if (has_few_float_lines(&j)) {
-        tn_parallel_for(shape.outer, threads, run_floats, &j);
+        j.together = shape.inner > 1 ? 1 : tn_min(tn_ceil_div(shape.outer, threads), LINES);
+        tn_parallel_for(tn_ceil_div(shape.outer, j.together), threads, run_floats, &j);
         return TN_OK;
     }
     const bool widens = src->dtype == TN_BOOL || src->dtype == TN_UINT8 || src->dtype == TN_INT32;
@@ -222,8 +226,9 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
         tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_small, &j);
         return TN_OK;
     }
-    const int64_t share =
-        tn_round_up(tn_ceil_div(shape.inner, tn_ceil_div(threads, shape.outer)), 64);
+    const int64_t shares = tn_min(tn_ceil_div(threads, shape.outer),
+                                  shape.inner * tn_itemsize(dst->dtype) / LEAST_SHARE_BYTES);
+    const int64_t share = tn_round_up(tn_ceil_div(shape.inner, tn_max(shares, 1)), 64);
     j.tile = tn_even_part(shape.inner, tn_min(share, j.room / 2), 16);
     j.tiles = tn_ceil_div(shape.inner, j.tile);
     const int64_t items = shape.outer * j.tiles;
