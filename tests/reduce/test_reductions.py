@@ -139,7 +139,11 @@ def test_every_tail_length(rng: Generator, name: str, dtype: str) -> None:
 
 
 @pytest.mark.usefixtures("restore_threads")
-@pytest.mark.parametrize("shape", [(1_000_003,), (1031, 1033), (3, 350_003), (350_003, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [(1_000_003,), (1031, 1033), (3, 350_003), (350_003, 3), (131, 1033), (300, 4200)],
+    ids=str,
+)
 @pytest.mark.cpu_only
 def test_the_bits_do_not_depend_on_the_thread_count(rng: Generator, shape: Shape) -> None:
     x = tensor(1 + rng.standard_normal(shape, np.float32) / 1000)
@@ -316,6 +320,31 @@ def test_a_flat_position_among_short_rows(rng, dtype):
         with described(x):
             for name in ("argmax", "argmin"):
                 assert_matches(getattr(tn, name)(tensor(x, dtype)), getattr(precise(x), name)())
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i1", "u1", "i2", "u2", "i4", "u4"])
+def test_sums_and_means_of_narrow_integers_are_exact(rng, dtype):
+    least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for shape in few(
+        [(5, 9), (700, 33), (257, 64), (6, 4101), (270, 2100), (40, 7, 19), (2, 300, 65)]
+    ):
+        drawn = rng.integers(least, most, shape, endpoint=True)
+        for values in (drawn, np.full(shape, most), np.full(shape, least)):
+            x = values.astype(dtype)[..., 1:]
+            t = tensor(values.astype(dtype))[..., 1:]
+            for axis in (None, -1, -2):
+                with described(x, axis):
+                    assert_matches(t.sum(axis), x.sum(axis))
+                    assert_matches(t.mean(axis), x.mean(axis), rtol=0)
+                    assert_matches(t.sum(axis, "float64"), x.sum(axis, "float64"), rtol=0)
+                    fused = tn.fuse(lambda t, axis: (t > 0).mean(axis))
+                    assert_matches(fused(t, axis), (x > 0).mean(axis), rtol=0)
+
+
+def test_wide_columns_in_several_chunks(rng):
+    x = rng.integers(-999, 999, (2, 300, 4200)).astype(np.float32)
+    for name in ("sum", "min", "argmax"):
+        assert_matches(getattr(tn, name)(tensor(x), 1), getattr(x, name)(1))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "f4", "f8", "c8", "c16"])

@@ -28,8 +28,7 @@ typedef struct {
     tn_fold_kernel across; /* Each column into its own accumulator. */
 } tn_folder;
 
-/* By the dtype of the values. Sums of narrower ones are 64 bits wide; a kernel may be NULL there.
- */
+/* By the dtype of the values. Sums of narrower ones are 64 bits wide. A kernel may be NULL. */
 typedef struct {
     tn_folder of[TN_DTYPE_COUNT_][TN_FOLD_COUNT];
     /* Quicker sums, and sums of squares, that are good for a result of the values' own dtype. */

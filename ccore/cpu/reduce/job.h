@@ -3,6 +3,7 @@
 #define TN_CPU_REDUCE_JOB_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "cpu/map/tile.h"
 #include "cpu/reduce/folds.h"
@@ -75,10 +76,17 @@ static inline tn_accumulators accumulators_from(const job *j, tn_accumulators ac
 /* Stores rows of results, whose accumulators begin `pitch` apart. */
 static inline void store_rows(const job *j, tn_block to, tn_accumulators acc, int64_t pitch,
                               int64_t rows, int64_t cols) {
+    tn_dtype dtype = finds_position(j->fold) ? TN_INT64 : j->acc_dtype;
+    if (j->divisor != 1 && dtype == TN_INT64) { /* The mean of integers. */
+        for (int64_t i = 0; i < rows * pitch; i++) {
+            const double sum = (double)((const int64_t *)acc.values)[i];
+            memcpy((char *)acc.values + 8 * i, &sum, sizeof sum);
+        }
+        dtype = TN_FLOAT64;
+    }
     if (j->divisor != 1)
         tn_cpu_loop(TN_OP_divide, TN_FLOAT64)(acc.values, (const void *[]){acc.values, &j->divisor},
                                               rows * pitch * tn_itemsize(j->acc_dtype) / 8, 2);
-    const tn_dtype dtype = finds_position(j->fold) ? TN_INT64 : j->acc_dtype;
     const tn_block from = {finds_position(j->fold) ? acc.extra : acc.values,
                            pitch * tn_itemsize(dtype), tn_itemsize(dtype)};
     tn_cpu_convert(to, j->out_dtype, from, dtype, rows, cols);

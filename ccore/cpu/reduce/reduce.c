@@ -141,6 +141,8 @@ static void fold_chunk(job *j, tn_tile *tile, tn_accumulators acc, char *const *
     settle(j, acc, count);
 }
 
+/* Items are numbered in the order of memory. So where a chunk is some rows, which several groups
+ * share, those groups come first. */
 static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
     job *j = context;
     workspace *own = &j->spaces[slot];
@@ -149,16 +151,19 @@ static void fold_items(void *context, int64_t begin, int64_t end, int slot) {
     char *data[TN_MAX_OPERANDS];
     for (int k = 0; k + 1 < j->kept.operands; k++) blocks[k] = tile_of(j, NULL, k);
     tn_tile_begin(&own->tile, &j->plan, blocks, NULL);
-    int64_t group = begin ? begin / j->chunks : 0, chunk = begin - group * j->chunks, count = 0;
+    const int64_t across = j->along ? 1 : j->groups_in_axis;
     for (int64_t item = begin; item < end; item++) {
-        if (item == begin || !chunk) count = locate_group(data, j, group++);
+        int64_t group = item, chunk = 0;
+        if (j->chunks > 1)
+            group = item / (across * j->chunks) * across + item % across,
+            chunk = item / across % j->chunks;
+        const int64_t count = locate_group(data, j, group);
         fold_chunk(j, &own->tile, acc, data, count, chunk);
-        if (++chunk == j->chunks) chunk = 0;
         if (j->chunks == 1) {
             store(j, data[j->kept.operands - 1], acc, count);
             continue;
         }
-        char *partial = j->partials + item * j->partial_bytes;
+        char *partial = j->partials + (group * j->chunks + chunk) * j->partial_bytes;
         memcpy(partial, acc.values, (size_t)(count * tn_itemsize(j->acc_dtype)));
         if (finds_position(j->fold))
             memcpy(partial + j->partial_bytes - 8 * j->width, acc.extra, (size_t)count * 8);
@@ -319,15 +324,27 @@ static bool is_any_or_all(const tn_program *program, int result, tn_fold fold, t
            program->steps[step->args[0]].dtype == TN_BOOL && !finds_position(fold);
 }
 
+/* Whether integers that are cast for a sum are better summed as they are. A float64 sum, as of a
+ * mean, must then be too short to wrap. A few rows or columns are quicker to cast. */
+static bool sums_as_integers(const job *j, tn_dtype from, tn_dtype to) {
+    if (tn_itemsize(from) == 8 || (!j->along && (j->kept.sizes[0] < 8 || j->folded.sizes[0] < 4)))
+        return false;
+    return to == TN_INT64 || (to == TN_FLOAT64 && tn_iter_count(&j->folded, 0) <= INT32_MAX);
+}
+
 /* A kernel takes the values before their last cast, if it can give the same result from them. */
 static void choose_kernel(job *j, const tn_program *program) {
     const tn_step *step = &program->steps[j->result];
     j->kernel = kernel_of(j->fold, step->dtype, j->along);
     if (step->kind != TN_STEP_CAST) return;
     const tn_dtype from = program->steps[step->args[0]].dtype;
-    if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32) ||
-        (j->fold == TN_FOLD_SQUARES && from == TN_COMPLEX64)) {
-        const tn_dtype wide = tn_is_inexact(from) ? tn_dtype_promote(from, TN_FLOAT64) : TN_INT64;
+    if (j->fold == TN_FOLD_SUM && !tn_is_inexact(from)) {
+        if (!sums_as_integers(j, from, step->dtype)) return;
+        j->kernel = kernel_of(j->fold, from, j->along), j->result = step->args[0];
+        j->acc_dtype = TN_INT64, j->keeps_errors = false;
+    } else if (j->fold == TN_FOLD_SUM || (j->fold == TN_FOLD_PRODUCT && from == TN_FLOAT32) ||
+               (j->fold == TN_FOLD_SQUARES && from == TN_COMPLEX64)) {
+        const tn_dtype wide = tn_dtype_promote(from, TN_FLOAT64);
         const tn_fold_kernel kernel = kernel_of(j->fold, from, j->along);
         const bool exact = step->dtype == wide || (tn_is_narrow(from) && step->dtype == TN_FLOAT32);
         if (kernel && exact) j->kernel = kernel, j->result = step->args[0];
@@ -392,8 +409,11 @@ static void choose_tiles(job *j, bool crosses) {
 
 /* A few chunks are made alike, and as many as threads can share. */
 static void choose_chunks(job *j, int64_t groups, int64_t terms) {
+    /* Shorter chunks pay where nothing else would give a second thread work. */
+    const int64_t least_terms =
+        groups == 1 && terms < 256 && terms * j->width >= 1 << 17 ? 64 : 128;
     const int64_t worthwhile =
-        tn_min(terms / 128, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j->width));
+        tn_min(terms / least_terms, terms / tn_ceil_div(LEAST_ITEM_ELEMENTS, j->width));
     const int64_t most = MOST_CHUNKS / groups;
     j->chunks = tn_max(1, tn_min(tn_min(most, j->tiles), worthwhile));
     if (j->chunks == 1) return;
@@ -442,11 +462,14 @@ static void plan_steps(job *j, const tn_program *program, bool crosses) {
 /* Only where the kernel takes the input's own values, with no step before it. */
 static TN_NOINLINE bool suits_slabs(job *j, const tn_program *program) {
     const int result = j->result;
+    const tn_dtype acc_dtype = j->acc_dtype;
+    const bool keeps_errors = j->keeps_errors;
     j->along = false;
     choose_kernel(j, program);
     const tn_step *step = &program->steps[j->result];
     if (step->kind != TN_STEP_INPUT) {
         j->result = result, j->stops_early = false;
+        j->acc_dtype = acc_dtype, j->keeps_errors = keeps_errors;
         return false;
     }
     shorten_sums(j, step->dtype);

@@ -284,13 +284,62 @@ TN_INLINE uint64_t sum_small_integers(const char *x, int64_t nbytes, tn_dtype dt
     return sum;
 }
 
-#define SMALL_SUM(name, dtype)                                                             \
-    static void name(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
-                     int64_t cols, int64_t position) {                                     \
-        (void)position;                                                                    \
-        for (int64_t r = 0; r < rows; r++)                                                 \
-            ((uint64_t *)acc.values)[r] +=                                                 \
-                sum_small_integers(x + r * row_stride, cols * tn_itemsize(dtype), dtype);  \
+/* The even and the odd columns are summed apart, in fields of twice their width. */
+TN_INLINE void sum_small_columns(uint64_t *totals, const char *x, int64_t row_stride, int64_t rows,
+                                 int64_t cols, tn_dtype dtype) {
+    enum { PIECE_BYTES = 2048, MOST_ROWS = 256 };
+    const int size = (int)tn_itemsize(dtype), bits = 8 * size;
+    const uint64_t bias = tn_kind_of(dtype) == TN_KIND_INT ? 1ull << (bits - 1) : 0;
+    const uint64_t biases = bias * (UINT64_MAX / ((1ull << bits) - 1));
+    const uint64_t low = UINT64_MAX / ((1ull << bits) + 1);
+    union {
+        vu64 vectors[PIECE_BYTES / TN_VBYTES];
+        uint16_t of_1[PIECE_BYTES / 2];
+        uint32_t of_2[PIECE_BYTES / 4];
+        uint64_t of_4[PIECE_BYTES / 8];
+    } sums[2];
+    for (int64_t col = 0; col < cols; col += PIECE_BYTES / size) {
+        const int64_t count = tn_min(cols - col, PIECE_BYTES / size), nbytes = count * size;
+        for (int64_t first = 0; first < rows; first += MOST_ROWS) {
+            const int64_t height = tn_min(rows - first, MOST_ROWS);
+            for (int64_t row = 0; row < height; row += ROWS_AT_ONCE)
+                for (int64_t i = 0, k = 0; i < nbytes; i += TN_VBYTES, k++) {
+                    const char *p = x + (first + row) * row_stride + col * size + i;
+                    vu64 even = {0}, odd = {0};
+                    if (row) even = sums[0].vectors[k], odd = sums[1].vectors[k];
+                    for (int64_t left = tn_min(height - row, ROWS_AT_ONCE); left; left--) {
+                        vu8 v = tn_load_some_u8(p, nbytes - i);
+                        if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
+                        even += ((vu64)v ^ biases) & low, odd += ((vu64)v ^ biases) >> bits & low;
+                        p += row_stride;
+                    }
+                    sums[0].vectors[k] = even, sums[1].vectors[k] = odd;
+                }
+#define FIELD(side, k) \
+    (size == 1 ? sums[side].of_1[k] : size == 2 ? sums[side].of_2[k] : sums[side].of_4[k])
+            const uint64_t excess = bias * (uint64_t)height;
+            for (int64_t k = 0; k < count / 2; k++) {
+                totals[col + 2 * k] += FIELD(0, k) - excess;
+                totals[col + 2 * k + 1] += FIELD(1, k) - excess;
+            }
+            if (count % 2) totals[col + count - 1] += FIELD(0, count / 2) - excess;
+#undef FIELD
+        }
+    }
+}
+
+#define SMALL_SUM(name, dtype)                                                                     \
+    static void name##_across(tn_accumulators acc, const char *x, int64_t row_stride,              \
+                              int64_t rows, int64_t cols, int64_t position) {                      \
+        (void)position;                                                                            \
+        sum_small_columns(acc.values, x, row_stride, rows, cols, dtype);                           \
+    }                                                                                              \
+    static void name##_along(tn_accumulators acc, const char *x, int64_t row_stride, int64_t rows, \
+                             int64_t cols, int64_t position) {                                     \
+        (void)position;                                                                            \
+        for (int64_t r = 0; r < rows; r++)                                                         \
+            ((uint64_t *)acc.values)[r] +=                                                         \
+                sum_small_integers(x + r * row_stride, cols * tn_itemsize(dtype), dtype);          \
     }
 SMALL_SUM(sum_bool, TN_BOOL)
 SMALL_SUM(sum_i8, TN_INT8)
@@ -335,14 +384,14 @@ FIND_BOOL(find_true, true)
 
 const tn_fold_kernels TN_ISA_NAME(tn_folds) = {
     {
-        [TN_BOOL] = {{sum_bool, NULL}, [TN_FOLD_ARGMIN] = {find_false, NULL}, {find_true, NULL}},
-        [TN_INT8] = {{sum_i8, NULL}, EXTREMES(i8)},
-        [TN_INT16] = {{sum_i16, NULL}, EXTREMES(i16)},
-        [TN_INT32] = {{sum_i32, NULL}, EXTREMES(i32)},
+        [TN_BOOL] = {FOLDER(sum_bool), [TN_FOLD_ARGMIN] = {find_false, NULL}, {find_true, NULL}},
+        [TN_INT8] = {FOLDER(sum_i8), EXTREMES(i8)},
+        [TN_INT16] = {FOLDER(sum_i16), EXTREMES(i16)},
+        [TN_INT32] = {FOLDER(sum_i32), EXTREMES(i32)},
         [TN_INT64] = {FOLDER(sum_i64), [TN_FOLD_PRODUCT] = FOLDER(product_i64), EXTREMES(i64)},
-        [TN_UINT8] = {{sum_u8, NULL}, EXTREMES(u8)},
-        [TN_UINT16] = {{sum_u16, NULL}, EXTREMES(u16)},
-        [TN_UINT32] = {{sum_u32, NULL}, EXTREMES(u32)},
+        [TN_UINT8] = {FOLDER(sum_u8), EXTREMES(u8)},
+        [TN_UINT16] = {FOLDER(sum_u16), EXTREMES(u16)},
+        [TN_UINT32] = {FOLDER(sum_u32), EXTREMES(u32)},
         [TN_UINT64] = {EXTREMES(u64)},
         [TN_FLOAT16] = {FOLDER(sum_f16)},
         [TN_BFLOAT16] = {FOLDER(sum_bf16)},
