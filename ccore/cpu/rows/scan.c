@@ -6,7 +6,7 @@
 #include "cpu/rows/drivers.h"
 
 enum { BLOCK_BYTES = 16384 };
-enum { LEAST_SHARE_BYTES = 512 }; /* Of a row. With less, threads fetch one another's lines. */
+enum { LEAST_SHARE_BYTES = 1024 }; /* Of a row. With less, threads fetch one another's lines. */
 
 typedef struct {
     const tn_tensor *dst, *src;
