@@ -182,6 +182,8 @@ def test_group_norm_with_the_channels_last_in_memory(dtype, rng):
         return group_norm(tn.moveaxis(tn.moveaxis(x, 1, -1).clone(), -1, 1), groups, weight, bias)
 
     cases = [((9, 30, 10, 35), 1, 0), ((2, 7, 5, 300), 1, 3), ((1, 1, 9, 2), 1, 0)]
+    cases += [((1, 5, 9, 1031), 1, 0), ((3, 2, 7, 520), 1, 1e3), ((1, 2, 4, 600), 1e25, 0)]
+    cases += [((8, 60, 11, 3), 1, 0)]
     for sizes, size, offset in [*cases, ((2, 16, 4, 70), 1, 1e3), ((2, 2, 8, 6), 1e25, 0)]:
         samples, groups, channels, run = sizes
         shape = (samples, groups * channels, 1, run)
@@ -197,6 +199,18 @@ def test_group_norm_with_the_channels_last_in_memory(dtype, rng):
             assert size > 1 or got[0].strides[1] == x.itemsize
             alone = gradients(lambda w: f(tensor(x), w), g, weight)[1]
             assert_matches(alone, host(got[2]))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.usefixtures("restore_threads")
+def test_threads_share_the_pixels_of_a_group_norm_without_changing_a_bit(rng):
+    x = tensor(rng.standard_normal((2, 41, 53, 48), np.float32) + 3).transpose(0, 3, 1, 2)
+    results = set()
+    for threads in (1, 2, 3, 7):
+        tn.set_num_threads(threads)
+        got = gradients(lambda x, w: group_norm(x, 6, w), x * x, x, tn.ones(48, "float32"))
+        results.add(b"".join(each.tobytes() for each in got))
+    assert len(results) == 1
 
 
 @pytest.mark.parametrize(("size", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5), (1, 0.45)])

@@ -6,26 +6,48 @@ TN_INLINE void FN(add_widened)(double *totals, VEC v) {
     *(wide *)totals += __builtin_convertvector(v, wide);
 }
 
-static void FN(channel_sums)(double *sums, const tn_pixels *p) {
+/* Down some neighbouring vectors of channels, which hide each other's latency. */
+TN_INLINE void FN(sum_channels)(int vectors, int arrays, double *sums, const tn_pixels *p,
+                                int64_t i, int64_t some) {
     const int64_t rows = p->rows, stride = p->stride, ahead = rows * stride * (int64_t)sizeof(REAL);
-    FOR_VECTORS(i, some, p->channels, {
-        const REAL *x = (const REAL *)p->src + i, *g = p->g ? (const REAL *)p->g + i : NULL;
-        const VEC shift = FN(load)((const REAL *)p->terms + i);
-        VEC plain = {0}, squares = {0}, slopes = {0}, products = {0};
-        for (int64_t at = 0; at < rows * stride; at += stride) {
-            const VEC deviation = FN(load_some)(x + at, some) - shift;
-            tn_fetch(x + at, ahead);
-            plain += deviation, squares = FMA(deviation, deviation, squares);
-            if (!g) continue;
+    const REAL *x = (const REAL *)p->src + i, *g = arrays == 4 ? (const REAL *)p->g + i : NULL;
+    VEC shifts[4], totals[4][4] = {{{0}}};
+    UNROLL for (int v = 0; v < vectors; v++) {
+        shifts[v] = FN(load)((const REAL *)p->terms + i + v * LANES);
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            const int64_t at = row * stride + v * LANES;
+            const bool fetches = v * sizeof(VEC) % 64 == 0;
+            const VEC deviation = FN(load_some)(x + at, some) - shifts[v];
+            if (fetches) tn_fetch(x + at, ahead);
+            totals[0][v] += deviation, totals[1][v] = FMA(deviation, deviation, totals[1][v]);
+            if (arrays < 4) continue;
             const VEC slope = FN(load_some)(g + at, some);
-            tn_fetch(g + at, ahead);
-            slopes += slope, products = FMA(slope, deviation, products);
+            if (fetches) tn_fetch(g + at, ahead);
+            totals[2][v] += slope, totals[3][v] = FMA(slope, deviation, totals[3][v]);
         }
-        FN(add_widened)(sums + i, plain), FN(add_widened)(sums + p->pitch + i, squares);
-        if (g)
-            FN(add_widened)(sums + 2 * p->pitch + i, slopes),
-                FN(add_widened)(sums + 3 * p->pitch + i, products);
-    });
+    }
+    UNROLL for (int k = 0; k < arrays; k++) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            FN(add_widened)(sums + k * p->pitch + i + v * LANES, totals[k][v]);
+        }
+    }
+}
+
+TN_INLINE void FN(sum_all_channels)(int arrays, double *sums, const tn_pixels *p) {
+    const int vectors = 8 / arrays;
+    int64_t i = 0;
+    for (; i + vectors * LANES <= p->channels; i += vectors * LANES)
+        FN(sum_channels)(vectors, arrays, sums, p, i, LANES);
+    FOR_VECTORS(k, some, p->channels - i, { FN(sum_channels)(1, arrays, sums, p, i + k, some); });
+}
+
+static void FN(channel_sums)(double *sums, const tn_pixels *p) {
+    if (p->g)
+        FN(sum_all_channels)(4, sums, p);
+    else
+        FN(sum_all_channels)(2, sums, p);
 }
 
 static void FN(channel_terms)(void *dst, const tn_pixels *p) {
