@@ -57,7 +57,9 @@ def test_convolutions(rng, rank):
 @pytest.mark.parametrize("rank", [1, 2])
 def test_pooling(rng, rank):
     for _ in range(100):
-        x = np.round(rng.standard_normal((2, pick(rng, [2, 9]), *sizes(rng, rank, 5, 20))))
+        x = np.round(rng.standard_normal((2, pick(rng, [2, 9, 45]), *sizes(rng, rank, 5, 20))))
+        if rng.integers(2):
+            x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
         window = {
             "kernel_size": sizes(rng, rank, 2, 5),
             "stride": pick(rng, [None, sizes(rng, rank, 1, 4)]),

@@ -9,6 +9,7 @@
 #include "cpu/shared/scratch.h"
 
 enum { X, Y, DX, OPERANDS, CHANNEL_STEP = 16, BAND_PIXELS = 1024, LONGEST_CHAIN = 1024 };
+enum { LEAST_SHARE_BYTES = 1024 }; /* Of a pixel. With less, threads fetch one another's lines. */
 
 typedef struct {
     const tn_pooling *pooling;
@@ -47,12 +48,27 @@ static tn_range rows_under(const job *j, tn_range rows) {
     return end ? (tn_range){first, end - first} : (tn_range){0, 1};
 }
 
-static void clear(tn_block plane, tn_box box, int64_t pixel_bytes) {
-    int64_t rows = box.at[1].count, cols = box.at[2].count;
+static void clear(tn_block plane, int64_t first, int64_t end, int64_t cols, int64_t pixel_bytes) {
     if (plane.col_stride == pixel_bytes) pixel_bytes *= cols, cols = 1;
-    for (int64_t i = 0; i < rows; i++)
+    for (int64_t i = first; i < end; i++)
         for (int64_t k = 0; k < cols; k++)
             memset(tn_block_at(plane, i, k).data, 0, (size_t)pixel_bytes);
+}
+
+/* The rows of dx are cleared just before the first window that meets them, while that finds them in
+ * the cache. */
+static void spread_rows(const job *j, void (*spread)(const tn_pooled_plane *), tn_pooled_plane p) {
+    const int64_t height = j->images[DX].sizes[2], width = j->images[DX].sizes[3];
+    const int64_t pixel_bytes = p.channels * tn_itemsize(j->compute), rows = p.height;
+    int64_t cleared = 0;
+    p.height = 1;
+    for (int64_t i = 0; i < rows; i++, p.rows++, p.y.data += p.y.row_stride) {
+        const int64_t end =
+            i + 1 == rows ? height : p.rows->first + (p.rows->count - 1) * p.dilation[0] + 1;
+        clear(p.dx, cleared, end, width, pixel_bytes);
+        cleared = tn_max(cleared, end);
+        spread(&p);
+    }
 }
 
 static void run_items(void *context, int64_t begin, int64_t end, int slot) {
@@ -81,19 +97,21 @@ static void run_items(void *context, int64_t begin, int64_t end, int slot) {
                 tn_stage_band(bands[k], j->compute, t, boxes[k], channels);
             planes[k] = (tn_block){bands[k].data, bands[k].strides[1], bands[k].strides[2]};
         }
-        if (j->is_gradient) clear(planes[DX], boxes[DX], pixel_bytes);
         const int64_t *dilation = pooling->options.window.dilation;
-        (j->is_gradient ? steps->spread : steps->pool)[pooling->average](
-            &(tn_pooled_plane){planes[X],
-                               planes[Y],
-                               planes[DX],
-                               j->spans[0] + rows.first,
-                               j->spans[1],
-                               rows.count,
-                               pooling->y->sizes[3],
-                               channels.count,
-                               under.first,
-                               {dilation[0], dilation[1]}});
+        const tn_pooled_plane plane = {planes[X],
+                                       planes[Y],
+                                       planes[DX],
+                                       j->spans[0] + rows.first,
+                                       j->spans[1],
+                                       rows.count,
+                                       pooling->y->sizes[3],
+                                       channels.count,
+                                       under.first,
+                                       {dilation[0], dilation[1]}};
+        if (j->is_gradient)
+            spread_rows(j, steps->spread[pooling->average], plane);
+        else
+            steps->pool[pooling->average](&plane);
         if (j->copy_bytes[result])
             tn_finish_band(&j->images[result], NULL, TN_ACTIVATION_NONE, bands[result], j->compute,
                            boxes[result], channels);
@@ -122,7 +140,9 @@ static tn_status run(job *j) {
     }
     const int64_t height = y->sizes[2], channels = y->sizes[1];
     const int64_t row_pixels = tn_ceil_div(x->sizes[2], height) * x->sizes[3];
-    const int64_t shares = j->is_gradient ? tn_ceil_div(threads, y->sizes[0]) : 1;
+    const int64_t most_shares = tn_max(channels * tn_itemsize(j->compute) / LEAST_SHARE_BYTES, 1);
+    const int64_t shares =
+        j->is_gradient ? tn_min(tn_ceil_div(threads, y->sizes[0]), most_shares) : 1;
     j->rows =
         tn_cut_evenly(height, 1, j->is_gradient ? height : tn_max(BAND_PIXELS / row_pixels, 1));
     const int64_t most = any ? CHANNEL_STEP * (BAND_PIXELS / (x->sizes[2] * x->sizes[3]))

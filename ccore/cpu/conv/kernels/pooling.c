@@ -1,7 +1,9 @@
 /* The kernels of cpu/conv/pooling_kernels.h. */
 #include "cpu/conv/pooling_kernels.h"
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/shuffle.h"
+
+enum { TOGETHER = 4 }; /* Vectors of channels that share the loops over a window. */
 
 typedef enum { MAXIMUM, AVERAGE, SPREAD_MAXIMUM, SPREAD_AVERAGE } task;
 

@@ -11,32 +11,44 @@ TN_INLINE void FN(put)(char *p, VEC v, int64_t n) {
         FN(store_first)(p, v, n);
 }
 
-/* The first n channels of one window. As in PyTorch, a maximum's gradient goes to the first cell
- * that has it, or to the last NaN. */
-TN_INLINE void FN(pool_window)(task task, tn_block x, tn_block dx, char *y, tn_span rows,
-                               tn_span cols, int64_t n) {
-    VEC pooled = NUM(task == AVERAGE ? 0 : -__builtin_inf());
-    MASK best = {0}, cell = {0};
+/* Some vectors of one window, of n channels each. As in PyTorch, a maximum's gradient goes to the
+ * first cell that has it, or to the last NaN. */
+TN_INLINE void FN(pool_window)(task task, int vectors, tn_block x, tn_block dx, char *y,
+                               tn_span rows, tn_span cols, int64_t n) {
+    VEC pooled[TOGETHER];
+    MASK best[TOGETHER], cell = {0};
+    UNROLL for (int k = 0; k < vectors; k++) {
+        pooled[k] = NUM(task == AVERAGE ? 0 : -__builtin_inf()), best[k] = cell;
+    }
     for (int64_t u = 0; task != SPREAD_AVERAGE && u < rows.count; u++)
         for (int64_t v = 0; v < cols.count; v++, cell += 1) {
-            const VEC value = FN(take)(x.data + u * x.row_stride + v * x.col_stride, n);
-            if (task == SPREAD_MAXIMUM) {
-                const MASK wins = (MASK)(value > pooled) | (MASK)(value != value);
-                best = (MASK)SELECT(wins, (VEC)cell, (VEC)best);
-                pooled = SELECT(wins, value, pooled);
-            } else {
-                pooled = task == AVERAGE ? pooled + value : FN(maximum)(value, pooled);
+            const char *from = x.data + u * x.row_stride + v * x.col_stride;
+            UNROLL for (int k = 0; k < vectors; k++) {
+                const VEC value = FN(take)(from + k * TN_VBYTES, n);
+                if (task == SPREAD_MAXIMUM) {
+                    const MASK wins = (MASK)(value > pooled[k]) | (MASK)(value != value);
+                    best[k] = (MASK)SELECT(wins, (VEC)cell, (VEC)best[k]);
+                    pooled[k] = SELECT(wins, value, pooled[k]);
+                } else {
+                    pooled[k] = task == AVERAGE ? pooled[k] + value : FN(maximum)(value, pooled[k]);
+                }
             }
         }
-    if (task >= SPREAD_MAXIMUM) pooled = FN(take)(y, n);
-    if (task == AVERAGE || task == SPREAD_AVERAGE)
-        pooled /= (REAL)((double)rows.counted * (double)cols.counted);
-    if (task < SPREAD_MAXIMUM) FN(put)(y, pooled, n);
+    UNROLL for (int k = 0; k < vectors; k++) {
+        if (task >= SPREAD_MAXIMUM) pooled[k] = FN(take)(y + k * TN_VBYTES, n);
+        if (task == AVERAGE || task == SPREAD_AVERAGE)
+            pooled[k] /= (REAL)((double)rows.counted * (double)cols.counted);
+        if (task < SPREAD_MAXIMUM) FN(put)(y + k * TN_VBYTES, pooled[k], n);
+    }
+    cell = (MASK){0};
     for (int64_t u = 0; task >= SPREAD_MAXIMUM && u < rows.count; u++)
-        for (int64_t v = 0; v < cols.count; v++, best -= 1) {
+        for (int64_t v = 0; v < cols.count; v++, cell += 1) {
             char *to = dx.data + u * dx.row_stride + v * dx.col_stride;
-            const VEC share = task == SPREAD_AVERAGE ? pooled : SELECT(best == 0, pooled, NUM(0));
-            FN(put)(to, FN(take)(to, n) + share, n);
+            UNROLL for (int k = 0; k < vectors; k++, to += TN_VBYTES) {
+                const VEC share =
+                    task == SPREAD_AVERAGE ? pooled[k] : SELECT(best[k] == cell, pooled[k], NUM(0));
+                FN(put)(to, FN(take)(to, n) + share, n);
+            }
         }
 }
 
@@ -52,11 +64,16 @@ TN_INLINE void FN(pool_plane)(task task, const tn_pooled_plane *plane) {
             dx.data = p.dx.data + row * p.dx.row_stride + cols.first * p.dx.col_stride;
             char *y = p.y.data + i * p.y.row_stride + j * p.y.col_stride;
             int64_t n = p.channels;
+            for (; n >= TOGETHER * TN_LANES(REAL); n -= TOGETHER * TN_LANES(REAL)) {
+                FN(pool_window)(task, TOGETHER, x, dx, y, rows, cols, TN_LANES(REAL));
+                x.data += TOGETHER * TN_VBYTES, dx.data += TOGETHER * TN_VBYTES,
+                    y += TOGETHER * TN_VBYTES;
+            }
             for (; n >= TN_LANES(REAL); n -= TN_LANES(REAL)) {
-                FN(pool_window)(task, x, dx, y, rows, cols, TN_LANES(REAL));
+                FN(pool_window)(task, 1, x, dx, y, rows, cols, TN_LANES(REAL));
                 x.data += TN_VBYTES, dx.data += TN_VBYTES, y += TN_VBYTES;
             }
-            if (n) FN(pool_window)(task, x, dx, y, rows, cols, n);
+            if (n) FN(pool_window)(task, 1, x, dx, y, rows, cols, n);
         }
 }
 
