@@ -100,6 +100,8 @@ def others() -> Iterator[Case]:
     for name, shape, groups in (("images", (2, 320, 64, 64), 32), ("signals", (1, 512, 8000), 512)):
         inputs = operands(x=shape, w=shape[1], b=shape[1])
         yield layer(f"group_norm {name}", inputs, f"group_norm(x, {groups}, w, b)")
+    inputs = operands(x=(1, 64, 64, 320), w=320, b=320)
+    yield layer("group_norm channels-last", inputs, "group_norm(x, 32, w, b)", setup=CHANNELS_LAST)
     yield layer("max_pool1d", operands(x=(8, 128, 2000)), "max_pool1d(x, 3, 2, 1)")
     yield layer("avg_pool1d", operands(x=(8, 128, 2000)), "avg_pool1d(x, 2)")
     for size in (1, 6):

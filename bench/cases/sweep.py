@@ -101,6 +101,8 @@ def dtypes() -> Iterator[Case]:
     flags, floats = operands("bool", m=MILLION), operands(a=MILLION, b=MILLION)
     yield row("and bool", operands("bool", a=MILLION, b=MILLION), "a & b")
     yield row("sum bool", flags, "m.sum()")
+    yield row("mean bool", flags, "m.mean()", torch="m.mean(dtype=xp.float64)")
+    yield row("sum bool, axis 0", operands("bool", m=(1000, 1000)), "m.sum(0)")
     yield row("any, none true", flags, "m.any()", setup="m = m & ~m")
     yield row("any, half true", flags, "m.any()")
     yield row("where", floats | flags, "xp.where(m, a, b)")
@@ -177,11 +179,17 @@ def layers() -> Iterator[Case]:
     yield row("matmul, 4x4 bfloat16", tiny, "a @ b", numpy=None, tolerance=2e-2)
     tiny = operands("complex64", a=(20_000, 2, 2), b=(20_000, 2, 2))
     yield row("matmul, 2x2 complex64", tiny, "a @ b")
+    yield row("matmul, depth 8, wide", operands(a=(512, 8), b=(8, 2048)), "a @ b")
+    yield row("matmul, 3 rows", operands(a=(3, 768), b=(768, 768)), "a @ b")
+    pair = operands("complex64", a=(256, 256), b=(256, 256))
+    yield row("matmul complex64, transposed", pair, "a.T @ b")
+    yield row("matrix @ vector complex64", operands("complex64", a=(512, 512), b=512), "a @ b")
 
 
 def utilities() -> Iterator[Case]:
     square = operands(a=(1000, 1000))
     yield row("roll", square, "xp.roll(a, 1, 1)")
+    yield row("tril", square, "xp.tril(a)")
     yield row("tile", square, "xp.tile(a, (2, 2))")
     counts = operands(a=100_000) | {"n": Input((100_000,), "int64", below=5)}
     short_rows = operands(a=(30_000, 8))
