@@ -14,6 +14,7 @@ from tensorn._core.handle import is_differentiated, is_scalar
 from tensorn._core.tensor import Tensor
 from tensorn._typing import DeviceLike
 
+# Powers are left to the other operand, since a Fraction then gives floats and not objects.
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -21,7 +22,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "divide": operator.truediv,
     "floor_divide": operator.floordiv,
     "remainder": operator.mod,
-    "pow": operator.pow,
     "less": operator.lt,
     "less_equal": operator.le,
     "greater": operator.gt,

@@ -97,6 +97,10 @@ cdef inline bint is_operand(object value) except -1:
     return is_tensor(value) or type(value) is float or type(value) is int or is_rarer_operand(value)
 
 
+cdef inline bint is_numpys_operand(object value) except -1:
+    return is_operand(value) or above.is_unheld(value)
+
+
 cdef bint is_from_pandas(object value) except -1:
     return not is_tensor(value) and hasattr(type(value), "__pandas_priority__")
 
@@ -130,10 +134,7 @@ cdef object binary(tn_op op, object x, object y):
 cdef inline object in_place(tn_op op, Handle t, object other):
     if t.is_scalar:
         return binary(op, t, other)
-    if (
-        is_operand(other) or cnp.PyArray_Check(other) or is_from_pandas(other)
-        or above.is_unheld(other)
-    ):
+    if is_numpys_operand(other) or cnp.PyArray_Check(other) or is_from_pandas(other):
         return elementwise(op, t, other, None, t)
     return NotImplemented
 
@@ -681,7 +682,7 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return map(self.__getitem__, range(self.ptr.sizes[0]))
 
     def __contains__(self, value):
-        return is_operand(value) and bool(any(self == value))
+        return is_numpys_operand(value) and bool(any(self == value))
 
     # Leaving the library
 
@@ -876,10 +877,10 @@ An n-dimensional array: a strided view of a Storage. This constructor always cop
         return product(self, other, self)
 
     def __divmod__(self, other):
-        return (self // other, self % other) if is_operand(other) else NotImplemented
+        return (self // other, self % other) if is_numpys_operand(other) else NotImplemented
 
     def __rdivmod__(self, other):
-        return (other // self, other % self) if is_operand(other) else NotImplemented
+        return (other // self, other % self) if is_numpys_operand(other) else NotImplemented
 
     def __neg__(self):
         return elementwise(TN_OP_negative, self, None, None, None)

@@ -191,6 +191,8 @@ def test_extensions_show_only_their_own_names():
         "k == second", "k / 2 * seconds", "np.multiply(k, second)", "k[2] * timedelta(1)",
         "timedelta(1) / k[2]", "k * Fraction(1, 3)", "Fraction(1, 3) - k[2]", "Decimal(3) * k[2]",
         "k < Fraction(3, 2)", "k ** objects", "k % objects", "k // objects", "k >= objects",
+        "Fraction(2) in k", "Fraction(1, 2) in k", "second in k", "objects[1, ...] in k",
+        "divmod(k[2], Fraction(3, 2))", "divmod(Decimal(7), k[2])",
     ],
 )  # fmt: skip
 def test_operators_leave_dates_and_fractions_to_numpy(code):
@@ -199,6 +201,10 @@ def test_operators_leave_dates_and_fractions_to_numpy(code):
     names |= {"day": np.datetime64("2020-02-28"), "objects": np.array([1, 2, 100], object)}
     got, want = (eval(code, {**names, "k": xp.arange(3)}) for xp in (tn, np))
     np.testing.assert_array_equal(np.asarray(got), np.asarray(want), strict=True)
+
+
+def test_a_fraction_as_the_exponent_gives_floats():
+    assert_matches(tn.asarray([1.0, 4.0]) ** Fraction(1, 2), np.array([1.0, 2.0]))
 
 
 @pytest.mark.parametrize("other", [np.timedelta64(1, "ns"), np.datetime64("2020"), Fraction(1, 2)])
