@@ -23,6 +23,12 @@ static inline int64_t tn_shareable(int64_t pieces) {
     return pieces <= 2 ? pieces : tn_round_up(pieces, 4);
 }
 
+/* Into how many shares the columns of `slabs` matrices are cut, for threads that each write down
+ * some of them. With under a kilobyte of a row each, they would fetch one another's lines. */
+static inline int64_t tn_column_shares(int threads, int64_t slabs, int64_t row_bytes) {
+    return tn_min(tn_ceil_div(threads, slabs), tn_max(row_bytes / 1024, 1));
+}
+
 /* Does items [begin, end). `slot`, under the thread count asked for, is this thread's alone for the
  * whole loop: use it to index scratch memory. A body cannot fail, so allocate before the loop. */
 typedef void (*tn_parallel_body)(void *context, int64_t begin, int64_t end, int slot);

@@ -111,8 +111,7 @@ def _integers(value: Any) -> list[int]:
 
 def _rolled(t: Tensor, steps: int, axis: int) -> Tensor:
     cut = -steps % (t.shape[axis] or 1)
-    before = (slice(None),) * axis
-    return concat([t[(*before, slice(cut, None))], t[(*before, slice(cut))]], axis)
+    return concat([t[along(axis, slice(cut, None))], t[along(axis, slice(cut))]], axis)
 
 
 def _rolled_at_once(t: Tensor, shifts: list[int], axes: list[int]) -> Tensor:

@@ -9,7 +9,6 @@
 #include "cpu/shared/scratch.h"
 
 enum { X, Y, DX, OPERANDS, CHANNEL_STEP = 16, BAND_PIXELS = 1024, LONGEST_CHAIN = 1024 };
-enum { LEAST_SHARE_BYTES = 1024 }; /* Of a pixel. With less, threads fetch one another's lines. */
 
 typedef struct {
     const tn_pooling *pooling;
@@ -36,6 +35,11 @@ static tn_span span_of(const tn_pooling *pooling, int axis, int64_t position) {
     return (tn_span){taps.count ? first : 0, taps.count, tn_cells_counted(pooling, axis, position)};
 }
 
+/* The row of x after a window's last. */
+static int64_t row_after(const job *j, const tn_span *rows) {
+    return rows->first + (rows->count - 1) * j->pooling->options.window.dilation[0] + 1;
+}
+
 /* The rows of x under a piece of y's. */
 static tn_range rows_under(const job *j, tn_range rows) {
     if (j->is_gradient) return (tn_range){0, j->images[X].sizes[2]};
@@ -43,7 +47,7 @@ static tn_range rows_under(const job *j, tn_range rows) {
     for (const tn_span *s = j->spans[0] + rows.first; rows.count--; s++) {
         if (!s->count) continue;
         first = tn_min(first, s->first);
-        end = tn_max(end, s->first + (s->count - 1) * j->pooling->options.window.dilation[0] + 1);
+        end = tn_max(end, row_after(j, s));
     }
     return end ? (tn_range){first, end - first} : (tn_range){0, 1};
 }
@@ -63,8 +67,7 @@ static void spread_rows(const job *j, void (*spread)(const tn_pooled_plane *), t
     int64_t cleared = 0;
     p.height = 1;
     for (int64_t i = 0; i < rows; i++, p.rows++, p.y.data += p.y.row_stride) {
-        const int64_t end =
-            i + 1 == rows ? height : p.rows->first + (p.rows->count - 1) * p.dilation[0] + 1;
+        const int64_t end = i + 1 == rows ? height : row_after(j, p.rows);
         clear(p.dx, cleared, end, width, pixel_bytes);
         cleared = tn_max(cleared, end);
         spread(&p);
@@ -140,9 +143,9 @@ static tn_status run(job *j) {
     }
     const int64_t height = y->sizes[2], channels = y->sizes[1];
     const int64_t row_pixels = tn_ceil_div(x->sizes[2], height) * x->sizes[3];
-    const int64_t most_shares = tn_max(channels * tn_itemsize(j->compute) / LEAST_SHARE_BYTES, 1);
     const int64_t shares =
-        j->is_gradient ? tn_min(tn_ceil_div(threads, y->sizes[0]), most_shares) : 1;
+        j->is_gradient ? tn_column_shares(threads, y->sizes[0], channels * tn_itemsize(j->compute))
+                       : 1;
     j->rows =
         tn_cut_evenly(height, 1, j->is_gradient ? height : tn_max(BAND_PIXELS / row_pixels, 1));
     const int64_t most = any ? CHANNEL_STEP * (BAND_PIXELS / (x->sizes[2] * x->sizes[3]))

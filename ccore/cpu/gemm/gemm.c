@@ -181,10 +181,11 @@ static tn_status multiply_tiles(const tn_gemm *gemm, const tn_batch *batch, cons
     }
     t.down = tn_cut_evenly(m, t.plan.row_step, rows);
     t.across = tn_cut_evenly(n, t.plan.col_step, cols);
-    t.by_rows = !t.symmetric && shares_rows(&t, threads);
+    const bool cuts_finer = threads > 1 && !t.symmetric;
+    t.by_rows = cuts_finer && shares_rows(&t, threads);
     if (t.by_rows)
         t.down.pieces = tn_min(tn_round_up(t.down.pieces, threads), t.down.units);
-    else if (threads > 1 && !t.symmetric)
+    else if (cuts_finer)
         cut_for_threads(&t.down, &t.across, gemm->k, batch->count, threads);
     const int64_t items = batch->count * t.down.pieces * t.across.pieces;
     threads = (int)tn_min(threads, items);

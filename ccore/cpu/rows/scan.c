@@ -6,7 +6,6 @@
 #include "cpu/rows/drivers.h"
 
 enum { BLOCK_BYTES = 16384 };
-enum { LEAST_SHARE_BYTES = 1024 }; /* Of a row. With less, threads fetch one another's lines. */
 
 typedef struct {
     const tn_tensor *dst, *src;
@@ -226,9 +225,9 @@ tn_status tn_cpu_scan(tn_tensor *dst, const tn_tensor *src, int axis, bool produ
         tn_parallel_for(shape.outer, (int)tn_min(threads, shape.outer), run_small, &j);
         return TN_OK;
     }
-    const int64_t shares = tn_min(tn_ceil_div(threads, shape.outer),
-                                  shape.inner * tn_itemsize(dst->dtype) / LEAST_SHARE_BYTES);
-    const int64_t share = tn_round_up(tn_ceil_div(shape.inner, tn_max(shares, 1)), 64);
+    const int64_t shares =
+        tn_column_shares(threads, shape.outer, shape.inner * tn_itemsize(dst->dtype));
+    const int64_t share = tn_round_up(tn_ceil_div(shape.inner, shares), 64);
     j.tile = tn_even_part(shape.inner, tn_min(share, j.room / 2), 16);
     j.tiles = tn_ceil_div(shape.inner, j.tile);
     const int64_t items = shape.outer * j.tiles;

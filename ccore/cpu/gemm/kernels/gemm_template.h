@@ -584,9 +584,7 @@ static void short_dots(const tn_gemm_block *block) {
         F(store)(c, short_dot_tile(a, b, b_col, depth, LANES));
     if (left) store_some(c, short_dot_tile(a, b, b_col, depth, left), left);
 }
-#endif
 
-#if IS_FLOAT
 #include "cpu/gemm/kernels/gemm_complex.h"
 #endif
 

@@ -256,30 +256,42 @@ COMPLEX_SQUARES(squares_c128, squares_f64)
 
 #include "cpu/reduce/kernels/short_sums.h"
 
+/* The mask of every other field of `bits` bits. */
+TN_INLINE uint64_t even_fields(int bits) { return UINT64_MAX / ((1ull << bits) + 1); }
+
 /* Adds each two neighbouring fields of `bits` bits into one twice as wide. */
 TN_INLINE vu64 add_pairs(vu64 v, int bits) {
-    const uint64_t low = UINT64_MAX / ((1ull << bits) + 1);
+    const uint64_t low = even_fields(bits);
     return (v & low) + (v >> bits & low);
 }
 
-/* Signed values are first moved up by half their range. 128 pairs of bytes fit in 16 bits. */
+/* Signed values are summed after being moved up by half their range. */
+TN_INLINE uint64_t bias_of(tn_dtype dtype) {
+    return tn_kind_of(dtype) == TN_KIND_INT ? 1ull << (8 * tn_itemsize(dtype) - 1) : 0;
+}
+
+/* Small integers as unsigned fields: with that bias, and bools as 0 or 1. */
+TN_INLINE vu64 as_fields(vu8 v, tn_dtype dtype) {
+    if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
+    return (vu64)v ^ bias_of(dtype) * (UINT64_MAX / ((1ull << 8 * tn_itemsize(dtype)) - 1));
+}
+
+/* 128 pairs of bytes fit in 16 bits. */
 TN_INLINE uint64_t sum_small_integers(const char *x, int64_t nbytes, tn_dtype dtype) {
     const int bits = 8 * (int)tn_itemsize(dtype);
-    const uint64_t bias = tn_kind_of(dtype) == TN_KIND_INT ? 1ull << (bits - 1) : 0;
-    const uint64_t biases = bias * (UINT64_MAX / ((1ull << bits) - 1));
     vu64 total = {0};
     for (int64_t i = 0; i < nbytes;) {
         vu64 sums = {0};
         for (const int64_t end = tn_min(nbytes, i + 128 * TN_VBYTES); i < end; i += TN_VBYTES) {
-            vu8 v =
+            const vu8 v =
                 TN_LIKELY(i + TN_VBYTES <= end) ? tn_load_u8(x + i) : tn_load_bytes(x + i, end - i);
-            if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
-            sums += add_pairs((vu64)v ^ biases, bits);
+            sums += add_pairs(as_fields(v, dtype), bits);
         }
         for (int wider = 2 * bits; wider < 64; wider *= 2) sums = add_pairs(sums, wider);
         total += sums;
     }
-    uint64_t sum = -bias * (uint64_t)(tn_round_up(nbytes, TN_VBYTES) / tn_itemsize(dtype));
+    uint64_t sum =
+        -bias_of(dtype) * (uint64_t)(tn_round_up(nbytes, TN_VBYTES) / tn_itemsize(dtype));
     for (int i = 0; i < TN_LANES(uint64_t); i++) sum += total[i];
     return sum;
 }
@@ -289,9 +301,7 @@ TN_INLINE void sum_small_columns(uint64_t *totals, const char *x, int64_t row_st
                                  int64_t cols, tn_dtype dtype) {
     enum { PIECE_BYTES = 2048, MOST_ROWS = 256 };
     const int size = (int)tn_itemsize(dtype), bits = 8 * size;
-    const uint64_t bias = tn_kind_of(dtype) == TN_KIND_INT ? 1ull << (bits - 1) : 0;
-    const uint64_t biases = bias * (UINT64_MAX / ((1ull << bits) - 1));
-    const uint64_t low = UINT64_MAX / ((1ull << bits) + 1);
+    const uint64_t low = even_fields(bits);
     union {
         vu64 vectors[PIECE_BYTES / TN_VBYTES];
         uint16_t of_1[PIECE_BYTES / 2];
@@ -308,16 +318,15 @@ TN_INLINE void sum_small_columns(uint64_t *totals, const char *x, int64_t row_st
                     vu64 even = {0}, odd = {0};
                     if (row) even = sums[0].vectors[k], odd = sums[1].vectors[k];
                     for (int64_t left = tn_min(height - row, ROWS_AT_ONCE); left; left--) {
-                        vu8 v = tn_load_some_u8(p, nbytes - i);
-                        if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
-                        even += ((vu64)v ^ biases) & low, odd += ((vu64)v ^ biases) >> bits & low;
+                        const vu64 v = as_fields(tn_load_some_u8(p, nbytes - i), dtype);
+                        even += v & low, odd += v >> bits & low;
                         p += row_stride;
                     }
                     sums[0].vectors[k] = even, sums[1].vectors[k] = odd;
                 }
 #define FIELD(side, k) \
     (size == 1 ? sums[side].of_1[k] : size == 2 ? sums[side].of_2[k] : sums[side].of_4[k])
-            const uint64_t excess = bias * (uint64_t)height;
+            const uint64_t excess = bias_of(dtype) * (uint64_t)height;
             for (int64_t k = 0; k < count / 2; k++) {
                 totals[col + 2 * k] += FIELD(0, k) - excess;
                 totals[col + 2 * k + 1] += FIELD(1, k) - excess;
