@@ -273,7 +273,8 @@ TN_INLINE uint64_t bias_of(tn_dtype dtype) {
 /* Small integers as unsigned fields: with that bias, and bools as 0 or 1. */
 TN_INLINE vu64 as_fields(vu8 v, tn_dtype dtype) {
     if (dtype == TN_BOOL) v = tn_minimum_u8(v, tn_splat_u8(1));
-    return (vu64)v ^ bias_of(dtype) * (UINT64_MAX / ((1ull << 8 * tn_itemsize(dtype)) - 1));
+    const uint64_t biases = bias_of(dtype) * (UINT64_MAX / ((1ull << 8 * tn_itemsize(dtype)) - 1));
+    return (vu64)v ^ biases;
 }
 
 /* 128 pairs of bytes fit in 16 bits. */
