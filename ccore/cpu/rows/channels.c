@@ -12,7 +12,7 @@
 
 enum { PLAIN, SQUARES, SLOPES, PRODUCTS };
 enum { SHIFTS, FACTORS, OFFSETS, WEIGHTS };
-enum { ARRAYS = 4, BLOCK_ROWS = 32, MANY_SAMPLES = 8 };
+enum { ARRAYS = 4, BLOCK_ROWS = 128, WIDENED_ROWS = 32, MANY_SAMPLES = 8 };
 
 typedef struct {
     const tn_tensor *dst, *sums, *src, *g;
@@ -37,24 +37,28 @@ static double of_channel(const tn_tensor *t, int64_t channel, double otherwise) 
     return t ? tn_number_at(t->data, t->dtype, channel) : otherwise;
 }
 
+static int64_t count_sums(const job *j) { return (j->g ? ARRAYS : 2) * j->pitch; }
+
 /* Adds up the tile's sums, or if it `writes`, applies its terms. */
 static void run_pass(const job *j, const tile *t, bool writes) {
     const tn_dtype dtype = j->src->dtype;
     const tn_typed_layer_kernels *kernels = tn_layer_kernels_for(dtype);
     const int64_t run = j->how->run, stride = j->how->groups * j->how->channels, n = t->channels;
-    tn_cpu_cast(t->rounded, tn_compute_dtype(dtype), t->terms, TN_FLOAT64, ARRAYS * j->pitch);
-    if (!writes) memset(t->sums, 0, (size_t)(ARRAYS * j->pitch) * sizeof *t->sums);
-    for (int64_t row = t->begin; row < t->end; row += BLOCK_ROWS) {
+    const int64_t block = tn_is_narrow(dtype) ? WIDENED_ROWS : BLOCK_ROWS;
+    tn_cpu_cast(t->rounded, tn_compute_dtype(dtype), t->terms, TN_FLOAT64,
+                (writes ? ARRAYS : 1) * j->pitch);
+    if (!writes) memset(t->sums, 0, (size_t)count_sums(j) * sizeof *t->sums);
+    for (int64_t row = t->begin; row < t->end; row += block) {
         const int64_t at = ((t->sample * run + row) * stride + t->first) * tn_itemsize(dtype);
         tn_pixels p = {j->src->data + at,
                        j->g ? j->g->data + at : NULL,
                        t->rounded,
-                       tn_min(t->end - row, BLOCK_ROWS),
+                       tn_min(t->end - row, block),
                        n,
                        stride,
                        j->pitch};
         if (tn_is_narrow(dtype)) {
-            float *g = j->g ? t->widened + BLOCK_ROWS * n : NULL;
+            float *g = j->g ? t->widened + WIDENED_ROWS * n : NULL;
             tn_cast_runs(t->widened, TN_FLOAT32, n, p.src, dtype, stride, p.rows, n);
             if (g) tn_cast_runs(g, TN_FLOAT32, n, p.g, dtype, stride, p.rows, n);
             p.src = t->widened, p.g = g, p.stride = n;
@@ -191,7 +195,7 @@ static void run_chunks(void *context, int64_t begin, int64_t end, int slot) {
 }
 
 static void sum_chunks(job *j, int threads) {
-    const int64_t items = j->how->samples * j->chunks, count = (j->g ? ARRAYS : 2) * j->pitch;
+    const int64_t items = j->how->samples * j->chunks, count = count_sums(j);
     tn_parallel_for(items, threads, run_chunks, j);
     for (int64_t item = 0; item < items; item++) {
         double *sums = sums_of_chunk(j, item - item % j->chunks);
@@ -240,7 +244,7 @@ tn_status tn_cpu_channels_last_norm(bool *done, tn_tensor *dst, tn_tensor *sums,
     j.pitch = tn_round_up(j.groups * how->channels, TN_WIDEST_VECTOR);
     const int64_t items = how->samples * (by_chunks ? j.chunks : j.tiles);
     const int threads = tn_threads_for_items(items, (double)src->count * (g ? 0.4 : 0.2));
-    const int64_t each = 3 * ARRAYS * 8 + (tn_is_narrow(src->dtype) ? 2 * BLOCK_ROWS * 4 : 0);
+    const int64_t each = 3 * ARRAYS * 8 + (tn_is_narrow(src->dtype) ? 2 * WIDENED_ROWS * 4 : 0);
     TN_TRY(tn_scratch_begin(&j.scratch, j.pitch * each, threads));
     tn_status status = TN_OK;
     if (by_chunks)
