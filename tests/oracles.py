@@ -79,6 +79,11 @@ def to_hundredths(x: Array) -> Array:
     return np.where(np.isfinite(result), result, x)
 
 
+def bounded_or(x: Array, y: Array, z: Array) -> Array:
+    low = -z.astype(float)
+    return np.select([x != x, x > z, x < low], [y, z, low], x)
+
+
 def negative_power(name, exponent):
     return real_function(
         lambda x: np.float_power(x, exponent), call=row_function(__name__, name, "")
@@ -124,6 +129,15 @@ ORACLES = {
         2,
         typed_like=lambda x, y: np.sqrt(x) + np.sqrt(y),
         call=NUMBER_OR,
+    ),
+    "bounded_or": Oracle(
+        bounded_or,
+        3,
+        typed_like=lambda x, y, z: np.fabs(x) + np.fabs(y) + np.fabs(z),
+        call=row_function(__name__, "bounded_or", ""),
+    ),
+    "real_angle": Oracle(
+        np.angle, 1, typed_like=np.fabs, call=row_function(__name__, "real_angle", "")
     ),
     "inverse_root": negative_power("inverse_root", -0.5),
     "inverse_square": negative_power("inverse_square", -2),

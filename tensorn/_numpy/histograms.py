@@ -97,7 +97,10 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError(f"bincount: the elements must not be negative, got {t.min()}")
     w = _weights_for("bincount", weights, t)
     w = None if w is None else real_only("bincount", w)
-    return _tally(None, [t], max(most + 1, minlength), w)
+    size = max(most + 1, minlength)
+    if w is None and size <= 2 * t.size and (found := short.count(t, size)) is not None:
+        return found
+    return _tally(None, [t], size, w)
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:

@@ -1,12 +1,12 @@
 """Elementwise functions of NumPy's that are a row of the op table, or a few steps of it."""
 
+import functools
 import math
 from typing import Any
 
 import tensorn as tn
 from tensorn._array.dtypes import float16, float64, int32, uint8
 from tensorn._array.operands import delivered
-from tensorn._core.handle import is_differentiated
 from tensorn._core.operands import (
     among,
     cast,
@@ -20,9 +20,9 @@ from tensorn._core.operands import (
 )
 from tensorn._core.primitives import map as table
 from tensorn._core.tensor import Tensor
-from tensorn._numpy.common import at_least_single, inexact, number_or, real_only
+from tensorn._numpy.common import at_least_single, inexact, real_only
 from tensorn._numpy.ufuncs import ufunc
-from tensorn._typing import ArrayLike, Out
+from tensorn._typing import ArrayLike, DType, Out
 
 cbrt = table.row_function(__name__, "cbrt", "The real cube root.")
 deg2rad = table.row_function(__name__, "deg2rad", "Degrees as radians.")
@@ -41,9 +41,9 @@ lcm = table.row_function(__name__, "lcm", "The least common multiple of two inte
 logaddexp2 = table.row_function(__name__, "logaddexp2", "log2(2 ** x + 2 ** y), without overflow.")
 rad2deg = table.row_function(__name__, "rad2deg", "Radians as degrees.")
 radians, degrees = deg2rad, rad2deg
-_count_ones, _exponent, _fraction, _times_exp2 = (
+_bounded_or, _count_ones, _exponent, _fraction, _real_angle, _times_exp2 = (
     table.row_function(__name__, name, "")
-    for name in ("count_ones", "exponent", "fraction", "times_exp2")
+    for name in ("bounded_or", "count_ones", "exponent", "fraction", "real_angle", "times_exp2")
 )
 
 
@@ -118,7 +118,7 @@ def float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of a complex number from the positive real axis."""
     t = tn.asarray(z)
-    turned = tn.atan2(t.imag if kind(t) == "c" else 0, t.real)
+    turned = tn.atan2(t.imag, t.real) if kind(t) == "c" else _real_angle(t)
     return turned * (180 / math.pi) if deg else turned
 
 
@@ -161,11 +161,9 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Tensor:
     return t.real if (abs(t.imag) < (tol * tn.finfo(t).eps if tol > 1 else tol)).all() else t
 
 
-@tn.fuse
-def _within_limits(t: Tensor, nan: float) -> Tensor:
-    most = tn.finfo(t).max
-    numbers: Tensor = number_or(t.clip(-most, most), nan)
-    return numbers
+@functools.cache
+def _greatest(dtype: DType) -> float:
+    return float(tn.finfo(dtype).max)
 
 
 def nan_to_num(
@@ -174,11 +172,11 @@ def nan_to_num(
     """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
     t = among(x, nan, posinf, neginf) if copy else tn.asarray(x)
     is_usual = copy and kind(t) == "f" and posinf is neginf is None and type(nan) in (int, float)
-    if is_usual and not is_differentiated(t):  # At a limit, `clip` would halve the gradient.
-        return delivered(_within_limits(t, nan))
+    if is_usual:
+        return delivered(_bounded_or(t, nan, _greatest(t.dtype)))
     t = tn.array(t) if copy else t
     if is_inexact(t):
-        most = tn.finfo(t).max
+        most = _greatest(t.dtype)
         for part in (t.real, t.imag) if kind(t) == "c" else (t,):
             high, low = most if posinf is None else posinf, -most if neginf is None else neginf
             masks = tn.isnan(part), isposinf(part), isneginf(part)

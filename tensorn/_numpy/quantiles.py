@@ -62,7 +62,15 @@ def _picked(rows: Tensor, count: Tensor, places: Tensor) -> Tensor:
 def _spoiled(op: str, rows: Tensor, result: Tensor) -> Tensor:
     if op.startswith("nan") or not is_inexact(rows):
         return result
-    return tn.where(tn.isnan(rows[..., -1:]), rows[..., -1:], result)
+    last = rows[..., -1:]
+    return tn.where(tn.isnan(last), last, result)
+
+
+def _sorted_median(rows: Tensor) -> Tensor:
+    half, is_odd = divmod(rows.shape[-1], 2)
+    rows = tn.sort(rows)
+    middle = inexact(rows[..., half + is_odd - 1 : half + 1])
+    return _spoiled("median", rows, middle.copy() if is_odd else middle.mean(-1, keepdims=True))
 
 
 def _parted_median(rows: Tensor) -> Tensor:
@@ -82,11 +90,12 @@ def _median(op: str, a: ArrayLike, axis: Axes, out: Out, keepdims: bool) -> Tens
     is_long = rows.shape[-1] >= _LEAST_PARTED and kind(t) != "c" and are_plain(rows)
     if is_long and (op == "median" or not tn.isnan(rows.max())):
         result = _parted_median(rows)
+    elif rows.shape[-1] and (op == "median" or not is_inexact(rows)):
+        result = _sorted_median(rows)
     else:
         rows, count = _sorted_rows(op, rows)
         middle = inexact(_picked(rows, count, tn.concat([count - 1, count], -1) >> 1))
         result = tn.where(count & 1, middle[..., :1], middle.mean(-1, keepdims=True))
-        result = _spoiled(op, rows, result)
     return delivered(result.reshape(kept if keepdims else rows.shape[:-1]), out)
 
 

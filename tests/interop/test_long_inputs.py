@@ -103,6 +103,34 @@ def test_bincount_refuses_a_negative_element(dtype):
         tn.bincount(tn.asarray([3, -2], dtype))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"])
+@pytest.mark.parametrize("length", [3, 515, 8195, 150_001])
+def test_counts_of_every_range(length, dtype, rng):
+    for below in 1, 7, 256, 257, 2048, 2049, 60_000:
+        x = rng.integers(0, min(below, np.iinfo(dtype).max + 1), length).astype(dtype)
+        crowded = np.where(rng.random(length) < 0.9, x[0], x)
+        outlier = np.minimum(x, 5)
+        outlier[1] = x.max()
+        for each in x, np.sort(x), crowded, outlier:
+            for least in 0, 3000:
+                assert_matches(
+                    tn.bincount(tensor(each), minlength=least), np.bincount(each, minlength=least)
+                )
+        if np.iinfo(dtype).min:
+            outlier[1] = np.iinfo(dtype).min
+            with pytest.raises(ValueError, match="must not be negative"):
+                tn.bincount(tensor(outlier))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_long_trapezoid_at_the_limits(dtype):
+    x = np.full((2, 40_000), np.finfo(dtype).max / 4, dtype)
+    x[1] = 1
+    np.testing.assert_allclose(tn.trapezoid(tensor(x), dx=1e-9), np.trapezoid(x, dx=1e-9), 1e-5)
+    x[0], x[1, 0] = 1, np.inf
+    assert_matches(tn.trapezoid(tensor(x), dx=-2), np.trapezoid(x, dx=-2))
+
+
 def test_the_gradient_of_weights_in_blocks(rng):
     x, w = rng.integers(0, 9, 5001), rng.random(5001)
     got = tn.grad(lambda w: tn.histogram(x, 9, (0, 9), weights=w)[0] @ tn.arange(9.0))(tensor(w))

@@ -13,13 +13,20 @@ from libc.string cimport memcpy, memset
 from tensorn._core.arguments cimport check, read_plain_int
 from tensorn._core.capi cimport (
     TN_BOOL, TN_FLOAT32, TN_FLOAT64, TN_INT64, TN_MAX_DIMS, release_gil, restore_gil, tn_dtype,
-    tn_itemsize, tn_tensor, tn_tensor_new,
+    tn_is_integer, tn_itemsize, tn_status, tn_tensor, tn_tensor_new,
 )
 from tensorn._core.dispatch cimport at_hand, is_unwatched
 from tensorn._core.handle cimport Handle, as_result, wrap
 from tensorn._core.shortcuts.folds cimport (
     TN_FOLD_SUM, tn_cpu_fold_along, tn_cpu_fold_at, tn_cpu_fold_runs, tn_fold_kind,
 )
+
+
+cdef extern from "cpu/folds/counts.h" nogil:
+    enum:
+        TN_MOST_COUNTS
+    int64_t tn_cpu_count_small(int64_t* counts, const tn_tensor* x)
+    tn_status tn_cpu_count(const tn_tensor* counts, const tn_tensor* x)
 
 
 cdef extern from "cpu/folds/samples.h" nogil:
@@ -35,6 +42,7 @@ cdef extern from "cpu/folds/samples.h" nogil:
 cdef enum:
     FEW = 32768  # Elements, for which neither threads nor letting go of the GIL would pay.
     MOST_SCANNED = 128  # Elements, which are tested one by one.
+    LEAST_COUNTED = 512  # Elements of int64. Fewer are folded sooner than tables are cleared.
     LEAST_CUT_BYTES = 256  # Of a row. Many shorter ones are masked faster than they are cut.
     MOST_REPEATED_BYTES = 1 << 19  # Beyond this, the composition's threads are the faster.
 
@@ -90,24 +98,60 @@ def nonzero(x, /):
     return result
 
 
+cdef Handle count_small(const tn_tensor* t, int64_t size):
+    cdef int64_t counts[TN_MOST_COUNTS]
+    cdef PyThreadState* gil = release_gil(t.count)
+    cdef int64_t used = tn_cpu_count_small(counts, t)
+    restore_gil(gil)
+    if not used:
+        return None
+    size = max(size, used)
+    cdef Handle totals = fresh(TN_INT64, 1, &size)
+    memcpy(totals.ptr.data, counts, 8 * used)
+    memset(totals.ptr.data + 8 * used, 0, 8 * (size - used))
+    return totals
+
+
 def bincount(x, weights, minlength, /):
-    cdef const tn_tensor* places = plain_vector(x, TN_INT64)
+    cdef const tn_tensor* places = plain(x)
     cdef const tn_tensor* addends = plain_vector(weights, TN_FLOAT64)
     cdef int64_t size, one = 1
     cdef tn_tensor unit
-    if places == NULL or places.count > FEW or not read_plain_int(&size, minlength):
+    cdef Handle totals
+    if places == NULL or places.ndim != 1 or not tn_is_integer(places.dtype):
+        return None
+    if not read_plain_int(&size, minlength) or not 0 <= size < FEW:
+        return None
+    if weights is None and (places.dtype != TN_INT64 or places.count >= LEAST_COUNTED):
+        totals = count_small(places, size)
+        if totals is not None:
+            return totals
+    if places.dtype != TN_INT64 or places.count > FEW:
         return None
     if weights is None:
         unit.dtype, unit.count, unit.data, addends = TN_INT64, 1, <char*>&one, &unit
     elif addends == NULL or addends.count != places.count:
         return None
     cdef uint64_t most = greatest(places)
-    if max(most, <uint64_t>size) >= FEW:
+    if most >= FEW:
         return None
     size = max(size, <int64_t>most + 1)
-    cdef Handle totals = fresh(addends.dtype, 1, &size)
+    totals = fresh(addends.dtype, 1, &size)
     memset(totals.ptr.data, 0, 8 * size)
     tn_cpu_fold_at(TN_FOLD_SUM, totals.ptr, places, addends)
+    return totals
+
+
+def count(x, int64_t size, /):
+    """How often each number under `size` occurs in integers, none of which is negative."""
+    cdef const tn_tensor* t = plain(x)
+    if t == NULL or size < 1:
+        return None
+    cdef Handle totals = fresh(TN_INT64, 1, &size)
+    cdef PyThreadState* gil = release_gil(<double>t.count + size)
+    cdef tn_status status = tn_cpu_count(totals.ptr, t)
+    restore_gil(gil)
+    check(status)
     return totals
 
 

@@ -10,10 +10,17 @@
 #define MASK vi32
 #define IS_FLOAT 0
 
-#define SOURCES(X) X(i8, TN_INT8)
+#define SOURCES(X) X(i8, TN_INT8) X(u8, TN_UINT8) X(i16, TN_INT16)
 
 TN_INLINE vu32 load_source(tn_dtype dtype, const char *p, int64_t n) {
     if (dtype == TN_INT8) return (vu32)tn_load_int8s(p, n);
+    if (dtype == TN_UINT8 || dtype == TN_INT16) {
+        vu8 some;
+        if (n < TN_LANES(T))
+            some = tn_load_bytes(p, dtype == TN_INT16 ? 2 * n : n), p = (const char *)&some;
+        return dtype == TN_UINT8 ? tn_load_extend_8(p)
+                                 : (vu32)((vi32)(tn_load_extend_16(p) << 16) >> 16);
+    }
     return n >= TN_LANES(T) ? tn_load_u32(p) : tn_load_first_u32(p, n);
 }
 

@@ -156,6 +156,11 @@ _SELECTING: dict[str, list[Formula | None]] = {
         lambda g, x, y: _share_of_numbers(g, y, x, _share(g, x, y)),
     ],
     "number_or": [lambda g, x: where(x == x, g, 0), lambda g, x: where(x == x, 0, g)],
+    "bounded_or": [
+        lambda g, x, z: where(abs(x) <= z, g, 0),
+        lambda g, x: where(x == x, 0, g),
+        lambda g, x, z: where(abs(x) > z, g * sign(x), 0),
+    ],
     "heaviside": [None, lambda g, x: where(x == 0, g, 0)],
     "clip": [
         lambda g, x, y, z: _share(_clipped(g, x, y, z), x, y),
@@ -279,7 +284,8 @@ _only_if_complex("sign")
 _only_if_complex("imag")
 
 constant(
-    "floor ceil trunc round round_scaled floor_divide exponent", "it is constant between its jumps"
+    "floor ceil trunc round round_scaled floor_divide exponent real_angle",
+    "it is constant between its jumps",
 )
 constant(
     "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit "
