@@ -292,10 +292,24 @@ static TN_NOINLINE tn_status map_turned(const tn_program *program, unsigned inpu
     return status;
 }
 
+static TN_NOINLINE tn_status copy_by_planes(tn_tensor *output, const tn_tensor *input,
+                                            const int *order) {
+    tn_tensor *planes;
+    TN_TRY(tn_tensor_new_beside(&planes, input, input->dtype, input->ndim, input->sizes, order));
+    tn_status status = tn_turn_into(planes, input);
+    if (status == TN_OK) status = tn_turn_into(output, planes);
+    tn_tensor_release(planes);
+    return status;
+}
+
 tn_status tn_cpu_map(const tn_program *program, int count, tn_tensor *const *outputs,
                      const int *results) {
     tn_status status;
     if (tn_cpu_map_flat(&status, program, count, outputs, results)) return status;
+    int order[TN_MAX_DIMS];
+    if (program->step_count == 1 && program->input_count == 1 && count == 1 &&
+        tn_goes_by_planes(order, outputs[0], program->inputs[0]))
+        return copy_by_planes(outputs[0], program->inputs[0], order);
     const unsigned crossing = inputs_to_turn(program, outputs[0]);
     return crossing ? map_turned(program, crossing, count, outputs, results)
                     : map_in_tiles(program, count, outputs, results);
@@ -308,4 +322,5 @@ const struct tn_program_backend tn_cpu_programs = {.map = tn_cpu_map,
                                                    .small = tn_cpu_small,
                                                    .small_copy = tn_cpu_small_copy,
                                                    .small_fold = tn_cpu_small_fold,
-                                                   .variance = tn_cpu_variance};
+                                                   .variance = tn_cpu_variance,
+                                                   .interleave = tn_cpu_interleave};

@@ -13,6 +13,9 @@ typedef struct {
 
 typedef struct {
     void (*move[5])(const tn_block *dst, const tn_block *src, int64_t rows, int64_t cols);
+    /* Element i of each plane goes to row i. There are at least two planes, and a row of them has
+     * at most 16 bytes. */
+    void (*weave[4])(char *dst, int64_t stride, const char *const *planes, int count, int64_t rows);
     /* A copy whose stores bypass the cache. Call the fence before another thread may read. */
     void (*stream)(char *dst, const char *src, int64_t nbytes);
     void (*stream_fence)(void);

@@ -1,5 +1,7 @@
 #include "cpu/map/turning.h"
 
+#include <string.h>
+
 #include "core/tensor.h"
 #include "cpu/map/tile.h"
 #include "cpu/shared/programs.h"
@@ -49,14 +51,41 @@ unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead) {
     return inputs;
 }
 
-tn_status tn_new_in_order(tn_tensor **out, const tn_tensor *t, const tn_tensor *lead) {
-    int order[TN_MAX_DIMS];
-    for (int axis = 0, last = t->ndim - 1; axis < t->ndim; axis++) {
+/* So many last axes of `lead`, from the slowest to the fastest. */
+static void find_order(int *order, int ndim, const tn_tensor *lead) {
+    for (int axis = 0, last = ndim - 1; axis < ndim; axis++) {
         int at = axis;
         for (; at && distance(lead, last - order[at - 1]) < distance(lead, last - axis); at--)
             order[at] = order[at - 1];
         order[at] = axis;
     }
+}
+
+static bool crosses_pixels(int *order, const tn_tensor *pixels, const tn_tensor *other) {
+    enum { FEW = 8 };
+    const int last = pixels->ndim - 1, across = fastest_from_last(other);
+    find_order(order, pixels->ndim, pixels);
+    const int channels = order[last], along = order[last - 1];
+    const bool merge = other->strides[along] == other->strides[channels] * other->sizes[channels];
+    if (pixels->sizes[channels] >= FEW || merge || last - across == channels ||
+        last - across == along || !is_long(pixels, last - along) || !is_long(other, across))
+        return false;
+    memmove(order + 1, order, (size_t)last * sizeof *order);
+    order[0] = channels;
+    return true;
+}
+
+bool tn_goes_by_planes(int *order, const tn_tensor *to, const tn_tensor *from) {
+    const int64_t size = tn_itemsize(to->dtype);
+    return to->ndim >= 3 && size <= 4 && to->count >= LEAST_ELEMENTS &&
+           to->count * size <= MOST_BYTES && tn_has_shape(from, to->ndim, to->sizes) &&
+           !repeats(from) &&
+           (crosses_pixels(order, to, from) || (size <= 2 && crosses_pixels(order, from, to)));
+}
+
+tn_status tn_new_in_order(tn_tensor **out, const tn_tensor *t, const tn_tensor *lead) {
+    int order[TN_MAX_DIMS];
+    find_order(order, t->ndim, lead);
     return tn_tensor_new_beside(out, t, t->dtype, t->ndim, t->sizes, order);
 }
 

@@ -21,6 +21,10 @@ tn_status tn_new_in_order(tn_tensor **out, const tn_tensor *t, const tn_tensor *
 /* Copies to a tensor of the same shape and dtype. */
 tn_status tn_turn_into(tn_tensor *copy, const tn_tensor *t);
 
+/* Whether a copy is faster in two steps: where one side has pixels of a few channels, and the other
+ * runs across its rows. `order` is then that of the planes in between. */
+bool tn_goes_by_planes(int *order, const tn_tensor *to, const tn_tensor *from);
+
 /* The inputs that are worth copying into the order of `lead`, as a bit set. */
 unsigned tn_inputs_to_turn(const tn_program *program, const tn_tensor *lead);
 

@@ -20,5 +20,6 @@ bool tn_cpu_map_flat(tn_status *status, const tn_program *program, int count,
 void tn_cpu_small(tn_op op, tn_dtype dtype, tn_tensor *out, const tn_tensor *const *in);
 void tn_cpu_small_copy(tn_tensor *out, const tn_tensor *in);
 void tn_cpu_small_fold(tn_fold fold, tn_tensor *out, const tn_tensor *in);
+void tn_cpu_interleave(const tn_tensor *out, int64_t count, const tn_tensor *const *parts);
 
 #endif

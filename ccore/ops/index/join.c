@@ -43,6 +43,21 @@ static TN_NOINLINE tn_status copy_together(slots *s, int64_t count, const tn_ten
     return TN_OK;
 }
 
+/* Whether each part gives one element to each row of the result, and is read from end to end. */
+static bool takes_turns(const tn_tensor *result, int axis, int64_t count,
+                        const tn_tensor *const *parts) {
+    if (count < 2 || result->sizes[axis] != count || !result->contiguous ||
+        tn_itemsize(result->dtype) > 8)
+        return false;
+    for (int later = axis + 1; later < result->ndim; later++)
+        if (result->sizes[later] != 1) return false;
+    for (int64_t k = 0; k < count; k++)
+        if (!parts[k]->contiguous || parts[k]->dtype != result->dtype ||
+            parts[k]->count != parts[0]->count)
+            return false;
+    return true;
+}
+
 /* Under `stacked` each part gains the axis, with size 1. */
 static tn_status join(tn_tensor **dst, const char *op, int64_t count, const tn_tensor *const *parts,
                       int axis, bool stacked) {
@@ -77,7 +92,12 @@ static tn_status join(tn_tensor **dst, const char *op, int64_t count, const tn_t
     TN_TRY(tn_result_begin(&result, op, *dst, dtype, slot.ndim, slot.sizes, false, count, parts));
 
     if (!result->count) return tn_result_end(dst, result, TN_OK);
-    const bool together = tn_backend_of(result)->programs->copy_several;
+    const struct tn_program_backend *programs = tn_backend_of(result)->programs;
+    if (programs->interleave && takes_turns(result, axis, count, parts)) {
+        programs->interleave(result, count, parts);
+        return tn_result_end(dst, result, TN_OK);
+    }
+    const bool together = programs->copy_several;
     slots s = {result, axis, stacked, 0};
     return tn_result_end(dst, result, (together ? copy_together : copy_each)(&s, count, parts));
 }

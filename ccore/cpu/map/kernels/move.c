@@ -116,24 +116,18 @@ TN_INLINE void fill(char *dst, const char *element, int64_t n, int size) {
         tn_store_bytes(dst, (vu8)pattern, n * size);
 }
 
-/* Writes 16 / size rows of one vector each, from a source that is contiguous down its columns. Each
- * round of zips moves one bit of a lane's position from its vector's number to its place within. */
+#include "cpu/map/kernels/weave.h"
+
+/* Writes up to 16 / size rows of one vector each, from a source that is contiguous down its
+ * columns. It reads 16 bytes of each. */
 TN_INLINE void transpose_patch(char *dst, int64_t dst_stride, const char *src, int64_t src_stride,
-                               int size) {
+                               int64_t rows, int size) {
     const int count = 16 / size;
-    vu8 v[16], zipped[16];
-#pragma GCC unroll 16
-    for (int i = 0; i < count; i++) v[i] = tn_load_parts(src + i * src_stride, count * src_stride);
-#pragma GCC unroll 4
-    for (int round = 0; round < __builtin_ctz((unsigned)count); round++) {
-#pragma GCC unroll 16
-        for (int i = 0; i < count; i++)
-            zipped[i] = tn_zip(v[i / 2], v[i / 2 + count / 2], size, i % 2);
-#pragma GCC unroll 16
-        for (int i = 0; i < count; i++) v[i] = zipped[i];
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < count; i++) tn_store_u8(dst + i * dst_stride, v[i]);
+    vu8 v[16];
+    UNROLL for (int i = 0; i < count; i++) v[i] =
+        tn_load_parts(src + i * src_stride, count * src_stride);
+    zip_rounds(v, count, size);
+    UNROLL for (int i = 0; i < count; i++) if (i < rows) tn_store_u8(dst + i * dst_stride, v[i]);
 }
 
 /* At least one patch fits. The last patches overlap those before them, rather than being partial.
@@ -146,8 +140,23 @@ TN_INLINE void transpose(tn_block dst, tn_block src, int64_t rows, int64_t cols,
             for (int64_t row = top; row < tn_min(top + band, rows); row += height) {
                 const int64_t r = tn_min(row, rows - height), c = tn_min(left, cols - width);
                 transpose_patch(dst.data + r * dst.row_stride + c * size, dst.row_stride,
-                                src.data + r * size + c * src.col_stride, src.col_stride, size);
+                                src.data + r * size + c * src.col_stride, src.col_stride, height,
+                                size);
             }
+}
+
+/* For rows too few for a patch, from 5 to 64 bytes between the source's columns. The last columns
+ * have nothing after them to be read. */
+TN_INLINE void transpose_few(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
+    const int64_t width = TN_VBYTES / size, whole = cols - 4;
+    for (int64_t left = 0; left < whole; left += width) {
+        const int64_t c = tn_min(left, whole - width);
+        transpose_patch(dst.data + c * size, dst.row_stride, src.data + c * src.col_stride,
+                        src.col_stride, rows, size);
+    }
+    for (int64_t c = whole; c < cols; c++)
+        copy_stepping(dst.data + c * size, dst.row_stride, src.data + c * src.col_stride, size,
+                      rows, size);
 }
 
 /* Contiguous rows of one to four pieces, of which the last may overlap the one before. */
@@ -178,6 +187,12 @@ TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int 
         move_short_rows(dst, src, rows, cols * size);
         return;
     }
+    if (size <= 8 && cols > 1 && cols < tn_max(TN_VBYTES / size, SHORT) &&
+        rows >= 2 * TN_VBYTES / size && dst.col_stride == size && src.row_stride == size &&
+        src.col_stride && (cols * size >= 16 || dst.row_stride == cols * size)) {
+        weave_columns(dst, src, rows, cols, size);
+        return;
+    }
     const bool across_is_better =
         cols < SHORT || (dst.col_stride != size && dst.row_stride == size);
     if (across_is_better && rows > tn_min(cols, SHORT)) {
@@ -188,6 +203,11 @@ TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int 
     if (dense && src.row_stride == size && src.col_stride != size && src.col_stride &&
         rows >= 16 / size && cols >= TN_VBYTES / size) {
         transpose(dst, src, rows, cols, size);
+        return;
+    }
+    if (size <= 2 && dense && src.row_stride == size && rows > 2 && rows < 16 / size &&
+        src.col_stride > 4 * size && src.col_stride <= 64 && cols >= 2 * TN_VBYTES / size) {
+        transpose_few(dst, src, rows, cols, size);
         return;
     }
     if (dense && !src.col_stride) {
@@ -230,5 +250,7 @@ static void stream(char *dst, const char *src, int64_t nbytes) {
 
 static void stream_fence(void) { tn_stream_fence(); }
 
-const tn_move_kernels TN_ISA_NAME(tn_move) = {
-    {move_1, move_2, move_4, move_8, move_16}, stream, stream_fence};
+const tn_move_kernels TN_ISA_NAME(tn_move) = {{move_1, move_2, move_4, move_8, move_16},
+                                              {weave_1, weave_2, weave_4, weave_8},
+                                              stream,
+                                              stream_fence};
