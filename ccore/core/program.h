@@ -98,8 +98,9 @@ struct tn_program_backend {
     tn_status (*variance)(bool *done, const tn_tensor *x, tn_axes axes, tn_spread how,
                           tn_tensor *output);
 
-    /* Element i of part k becomes element i * count + k of `out`. All are row-major, with one dtype
-     * of up to 8 bytes, and there are at least two parts. It may be NULL. */
+    /* Element i of part k becomes element i * count + k of `out`. That is row-major, and the parts
+     * are evenly strided. All have one dtype of up to 8 bytes, and there are at least two parts. It
+     * may be NULL. */
     void (*interleave)(const tn_tensor *out, int64_t count, const tn_tensor *const *parts);
 
     /* The rest spare a device launches, and may be NULL. */

@@ -117,6 +117,17 @@ static inline int64_t tn_broadcast_stride(const tn_tensor *t, int ndim, int axis
 tn_status tn_try_view(tn_tensor **out, int64_t *resolved, const char *op, const tn_tensor *src,
                       int ndim, const int64_t *sizes);
 
+/* Whether the elements, in row-major order, are all one distance apart; that is then `stride`. */
+static inline bool tn_is_evenly_strided(int64_t *stride, const tn_tensor *t) {
+    int64_t passed = 1;
+    *stride = 1;
+    for (int i = t->ndim - 1; i >= 0 && !t->contiguous; passed *= t->sizes[i--]) {
+        if (passed == 1) *stride = t->strides[i];
+        if (t->sizes[i] > 1 && t->strides[i] != passed * *stride) return false;
+    }
+    return true;
+}
+
 /* Inserts an axis into a borrowed view, which has room for it, or removes one. */
 static inline void tn_insert_axis(tn_tensor *view, int axis, int64_t size, int64_t stride) {
     for (int i = view->ndim++; i > axis; i--) {

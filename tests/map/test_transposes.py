@@ -70,3 +70,36 @@ def test_joins_that_only_look_interleaved(rng):
     t = tn.array(np.stack([a, b]))
     tn.stack([t[0], t[1]], 1, out=t.reshape(200, 2, 1))
     assert_array_equal(t.reshape(200, 2, 1), np.stack([a, b], 1))
+
+
+@every_width
+def test_strided_planes_stacked_last(dtype, rng):
+    x = numbers(rng, (2, 1, 1501, 5), dtype)
+    for code in (
+        "[x[..., 2], x[..., 1], x[..., 0]]",
+        "[x[..., k % 5] for k in range(19)]",
+        "[x[::-1, :, ::-1, 1], xp.broadcast_to(x[0, 0, 0, 0], (2, 1, 1501)), x[..., 0] + 1]",
+        "[x[:, :, 1:, 0], x[:, :, :-1, 4]]",
+        "[x[..., 0].T, x[..., 1].T]",
+    ):
+        got, want = (xp.stack(eval(code, {"xp": xp, "x": xp.asarray(x)}), -1) for xp in (tn, np))
+        assert_array_equal(got, want)
+
+
+@every_width
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 8, 9, 16, 17])
+def test_pixels_rearranged(channels, dtype, rng):
+    for length in 64, 79, 1000:
+        x = before_a_hole(numbers(rng, (length, channels), dtype))
+        views = [x[:, ::-1], x[:, 1:], x[:, :2], x[:, ::2], np.broadcast_to(x[:, -1:], x.shape)]
+        views.append(np.broadcast_to(x.reshape(-1, 1)[-length:], x.shape))
+        views.append(np.lib.stride_tricks.sliding_window_view(x.reshape(-1), channels))
+        for view, step in itertools.product([x, *views], [1, -1, 2, -3]):
+            source, want = tn.asarray(view)[::step], view[::step]
+            target = tn.asarray(before_a_hole(np.zeros(want.shape, dtype)))
+            target[...] = source
+            assert_array_equal(target, want)
+            picks = rng.integers(-want.shape[1], want.shape[1], rng.integers(1, 6))
+            assert_array_equal(source[:, picks], want[:, picks])
+        with pytest.raises(IndexError, match="out of bounds"):
+            tn.asarray(x)[:, [0, channels]]

@@ -133,9 +133,23 @@ static void move_run(job *j, char *const *at, int64_t n) {
     }
 }
 
+/* A gather of neighbouring columns into short rows. Returns how many rows are done. */
+static int64_t shuffle_columns(const job *j, char *const *at, int64_t n) {
+    const int64_t *down = j->iter.strides[0], *along = j->column_steps, size = j->itemsize;
+    if (j->scatters || along[PLAIN] != size || down[PLAIN] != j->columns * size || down[PLAIN] > 16)
+        return 0;
+    int64_t offsets[16] = {0};
+    for (int64_t c = 0; c < j->columns; c++) {
+        if (!read_offset(&offsets[c], at[OFFSETS] + c * along[OFFSETS], j->size, j->size)) return 0;
+        offsets[c] = offsets[c] * j->stride + c * along[BASE];
+    }
+    return TN_ISA_PICK(tn_move)->pick(at[PLAIN], at[BASE], down[BASE], n, offsets, j->columns,
+                                      size);
+}
+
 /* A few columns are moved one after the other, in bands of rows that stay in the cache. */
 static void move_columns(job *j, char *const *at, int64_t n) {
-    for (int64_t top = 0; top < n; top += BAND)
+    for (int64_t top = shuffle_columns(j, at, n); top < n; top += BAND)
         for (int64_t c = 0; c < j->columns; c++) {
             char *start[3];
             for (int k = 0; k < 3; k++)

@@ -16,6 +16,11 @@ typedef struct {
     /* Element i of each plane goes to row i. There are at least two planes, and a row of them has
      * at most 16 bytes. */
     void (*weave[4])(char *dst, int64_t stride, const char *const *planes, int count, int64_t rows);
+    /* Makes contiguous rows of at most 16 bytes, from the elements at these offsets in each row of
+     * the source. Returns how many it has done: none where one shuffle does not make a row, and
+     * never the last few. */
+    int64_t (*pick)(char *dst, const char *src, int64_t stride, int64_t rows,
+                    const int64_t *offsets, int64_t cols, int64_t size);
     /* A copy whose stores bypass the cache. Call the fence before another thread may read. */
     void (*stream)(char *dst, const char *src, int64_t nbytes);
     void (*stream_fence)(void);

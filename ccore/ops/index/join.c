@@ -43,7 +43,7 @@ static TN_NOINLINE tn_status copy_together(slots *s, int64_t count, const tn_ten
     return TN_OK;
 }
 
-/* Whether each part gives one element to each row of the result, and is read from end to end. */
+/* Whether each part gives one element to each row of the result, as `interleave` needs. */
 static bool takes_turns(const tn_tensor *result, int axis, int64_t count,
                         const tn_tensor *const *parts) {
     if (count < 2 || result->sizes[axis] != count || !result->contiguous ||
@@ -51,8 +51,8 @@ static bool takes_turns(const tn_tensor *result, int axis, int64_t count,
         return false;
     for (int later = axis + 1; later < result->ndim; later++)
         if (result->sizes[later] != 1) return false;
-    for (int64_t k = 0; k < count; k++)
-        if (!parts[k]->contiguous || parts[k]->dtype != result->dtype ||
+    for (int64_t k = 0, stride; k < count; k++)
+        if (!tn_is_evenly_strided(&stride, parts[k]) || parts[k]->dtype != result->dtype ||
             parts[k]->count != parts[0]->count)
             return false;
     return true;

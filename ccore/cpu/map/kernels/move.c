@@ -177,12 +177,50 @@ static TN_NOINLINE void move_short_rows(tn_block dst, tn_block src, int64_t rows
                   : copy_short_rows(dst, src, rows, nbytes, 2);
 }
 
+/* One shuffle makes as many rows as fit 16 bytes on both sides. Loads and stores reach past those,
+ * into the rows that come next. */
+static TN_NOINLINE int64_t pick(char *dst, const char *src, int64_t stride, int64_t rows,
+                                const int64_t *offsets, int64_t cols, int64_t size) {
+#ifdef __AVX2__
+    int64_t low = offsets[0], high = low;
+    for (int64_t c = 1; c < cols; c++)
+        low = tn_min(low, offsets[c]), high = tn_max(high, offsets[c]);
+    const int64_t span = high - low + size, width = cols * size, apart = tn_abs(stride);
+    if (span > 16 || !apart || apart > 64 || rows < 64) return 0;
+    const int64_t first = stride > 0 ? low : low + span - 16;
+    int64_t each = 0;
+    uint8_t order[16] = {0};
+    for (uint8_t *next = order; (each + 1) * width <= 16 && each * apart + span <= 16; each++)
+        for (int64_t c = 0; c < cols; c++)
+            for (int64_t i = 0; i < size; i++)
+                *next++ = (uint8_t)(each * stride + offsets[c] + i - first);
+    const __m128i picks = _mm_loadu_si128((const void *)order);
+    const int64_t turns = (rows - tn_ceil_div(16, tn_min(apart, width))) / each;
+    const int64_t src_step = each * stride, dst_step = each * width;
+    src += first;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < turns; i++, src += src_step, dst += dst_step)
+        _mm_storeu_si128((void *)dst, _mm_shuffle_epi8(_mm_loadu_si128((const void *)src), picks));
+    return turns * each;
+#else
+    (void)dst, (void)src, (void)stride, (void)rows, (void)offsets, (void)cols, (void)size;
+    return 0;
+#endif
+}
+
 static inline tn_block flipped(tn_block b) {
     return (tn_block){b.data, b.col_stride, b.row_stride};
 }
 
 TN_INLINE void move(tn_block dst, tn_block src, int64_t rows, int64_t cols, int size) {
     enum { SHORT = 8 };
+    if (rows >= 64 && cols > 1 && cols * size <= 16 && dst.col_stride == size &&
+        dst.row_stride == cols * size) {
+        int64_t offsets[16];
+        for (int64_t c = 0; c < cols; c++) offsets[c] = c * src.col_stride;
+        const int64_t done = pick(dst.data, src.data, src.row_stride, rows, offsets, cols, size);
+        dst.data += done * dst.row_stride, src.data += done * src.row_stride, rows -= done;
+    }
     if (cols > 1 && cols * size <= 64 && dst.col_stride == size && src.col_stride == size) {
         move_short_rows(dst, src, rows, cols * size);
         return;
@@ -250,7 +288,10 @@ static void stream(char *dst, const char *src, int64_t nbytes) {
 
 static void stream_fence(void) { tn_stream_fence(); }
 
-const tn_move_kernels TN_ISA_NAME(tn_move) = {{move_1, move_2, move_4, move_8, move_16},
-                                              {weave_1, weave_2, weave_4, weave_8},
-                                              stream,
-                                              stream_fence};
+const tn_move_kernels TN_ISA_NAME(tn_move) = {
+    .move = {move_1, move_2, move_4, move_8, move_16},
+    .weave = {weave_1, weave_2, weave_4, weave_8},
+    .pick = pick,
+    .stream = stream,
+    .stream_fence = stream_fence,
+};
