@@ -97,6 +97,14 @@ TN_INLINE void scan_together(lines at, int count, bool single, bool product) {
 
 TN_INLINE void scan_slabs(const job *j, int64_t slab, int64_t end, bool single, bool product) {
     const int64_t cols = j->shape.inner << tn_is_complex(j->dst->dtype), length = j->shape.length;
+    if (cols == 1) {
+        const int64_t size = single ? 4 : 8, apart = length + j->skip;
+        lines at = {source(j, slab, 0, 0), target(j, slab, 0, 0), length, apart, 1, length};
+        for (; slab + LINES <= end; slab += LINES) {
+            scan_together(at, LINES, single, product);
+            at.x += LINES * length * size, at.y += LINES * apart * size;
+        }
+    }
     while (slab < end) {
         const int count = (int)(cols > 1 ? cols : tn_min(end - slab, LINES));
         const lines at = {source(j, slab, 0, 0),
@@ -130,11 +138,15 @@ static bool has_few_float_lines(const job *j) {
     return real == dtype ? j->shape.inner <= LINES : !j->product && j->shape.inner <= LINES / 2;
 }
 
-/* Sums along a row into 64-bit integers. */
-static void add_words(const job *j, int64_t slab, int64_t first, int64_t end, uint64_t sum) {
+/* Sums along some rows into 64-bit integers. */
+static void add_words(const job *j, int64_t slab, int64_t slabs, int64_t first, int64_t end,
+                      uint64_t start) {
+    const int64_t x_step = j->shape.length * tn_itemsize(j->src->dtype),
+                  y_step = j->shape.length + j->skip;
     const char *x = source(j, slab, 0, 0);
     uint64_t *y = (uint64_t *)target(j, slab, 0, 0);
-#define ADD_ALL(term) \
+#define ADD_ALL(term)                                                          \
+    for (uint64_t sum = start; slabs--; sum = start, x += x_step, y += y_step) \
     _Pragma("GCC unroll 4") for (int64_t i = first; i < end; i++) y[i] = sum += (uint64_t)(term)
     switch (j->src->dtype) {
     case TN_BOOL: ADD_ALL(x[i] != 0); break;
@@ -148,7 +160,7 @@ static void add_words(const job *j, int64_t slab, int64_t first, int64_t end, ui
 static void run_integers(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const job *j = context;
-    for (int64_t slab = begin; slab < end; slab++) add_words(j, slab, 0, j->shape.length, 0);
+    add_words(j, begin, end - begin, 0, j->shape.length, 0);
 }
 
 /* No order changes such sums. So threads share a lone row, once its parts' totals are known. */
@@ -179,7 +191,7 @@ static void total_parts(void *context, int64_t begin, int64_t end, int slot) {
 static void run_parts(void *context, int64_t begin, int64_t end, int slot) {
     (void)slot;
     const parted_row *row = context;
-    add_words(row->j, 0, part_start(row->j, begin), part_start(row->j, end), row->totals[begin]);
+    add_words(row->j, 0, 1, part_start(row->j, begin), part_start(row->j, end), row->totals[begin]);
 }
 
 static void share_row(const job *j, int threads) {

@@ -10,26 +10,39 @@
 #include "cpu/simd/each_width.h"
 
 /* Strictly in order, so that running sums of positive terms never decrease. Few columns are each a
- * chain of dependent steps, and two slabs' chains overlap. */
-#define SCAN(name, S, T, op)                                                                     \
-    static void name(void *block, int64_t slabs, int64_t rows, int64_t cols) {                   \
-        T *x = block;                                                                            \
-        const int64_t size = rows * cols;                                                        \
-        for (; cols < TN_LANES(T) && slabs > 0; slabs -= 2, x += (slabs > 0) * 2 * size)         \
-            for (int64_t c = 0; c < cols; c++) {                                                 \
-                T *y = slabs > 1 ? x + size : x, first = x[c], second = y[c];                    \
-                for (int64_t i = c + cols; i < size; i += cols) {                                \
-                    first = first op x[i], second = second op y[i];                              \
-                    x[i] = first, y[i] = second;                                                 \
-                }                                                                                \
-            }                                                                                    \
-        for (; slabs > 0; slabs--, x += cols)                                                    \
-            for (int64_t r = 1; r < rows; r++, x += cols) {                                      \
-                int64_t c = 0;                                                                   \
-                for (; c + TN_LANES(T) <= cols; c += TN_LANES(T))                                \
-                    tn_store_##S(x + cols + c, tn_load_##S(x + c) op tn_load_##S(x + cols + c)); \
-                for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c];                         \
-            }                                                                                    \
+ * chain of dependent steps, and two slabs' chains overlap. Short rows too are taken down the
+ * columns, since each would otherwise wait for the stores of the one before. */
+#define SCAN(name, S, T, op)                                                                      \
+    static void name(void *block, int64_t slabs, int64_t rows, int64_t cols) {                    \
+        T *x = block;                                                                             \
+        const int64_t size = rows * cols;                                                         \
+        for (; cols < TN_LANES(T) && slabs > 0; slabs -= 2, x += (slabs > 0) * 2 * size)          \
+            for (int64_t c = 0; c < cols; c++) {                                                  \
+                T *y = slabs > 1 ? x + size : x, first = x[c], second = y[c];                     \
+                for (int64_t i = c + cols; i < size; i += cols) {                                 \
+                    first = first op x[i], second = second op y[i];                               \
+                    x[i] = first, y[i] = second;                                                  \
+                }                                                                                 \
+            }                                                                                     \
+        for (; cols <= 16 && rows > 16 && slabs > 0; slabs--, x += size) {                        \
+            int64_t c = 0;                                                                        \
+            for (; c + TN_LANES(T) <= cols; c += TN_LANES(T)) {                                   \
+                v##S running = tn_load_##S(x + c);                                                \
+                for (int64_t i = c + cols; i < size; i += cols)                                   \
+                    tn_store_##S(x + i, running = running op tn_load_##S(x + i));                 \
+            }                                                                                     \
+            for (; c < cols; c++) {                                                               \
+                T running = x[c];                                                                 \
+                for (int64_t i = c + cols; i < size; i += cols) x[i] = running = running op x[i]; \
+            }                                                                                     \
+        }                                                                                         \
+        for (; slabs > 0; slabs--, x += cols)                                                     \
+            for (int64_t r = 1; r < rows; r++, x += cols) {                                       \
+                int64_t c = 0;                                                                    \
+                for (; c + TN_LANES(T) <= cols; c += TN_LANES(T))                                 \
+                    tn_store_##S(x + cols + c, tn_load_##S(x + c) op tn_load_##S(x + cols + c));  \
+                for (; c < cols; c++) x[cols + c] = x[c] op x[cols + c];                          \
+            }                                                                                     \
     }
 SCAN(sum_integers, u64, uint64_t, +)
 SCAN(multiply_integers, u64, uint64_t, *)
