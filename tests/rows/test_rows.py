@@ -243,7 +243,7 @@ def test_a_scan_keeps_the_layout_of_a_transposed_tensor(order: Shape, rng: Gener
 def test_scans_of_few_columns_are_strictly_in_order(dtype: str, rng: Generator) -> None:
     wide = {"float32": "float64", "complex64": "complex128"}.get(dtype)
     for slabs in (1, 2, 3, 4, 23):
-        for columns in range(1, 6):
+        for columns in *range(1, 10), 16, 17:
             x = random_values(rng, (slabs, 700, columns), dtype)
             want = np.cumulative_sum(x, axis=1, dtype=wide, include_initial=True)
             got = tn.cumulative_sum(tensor(x), axis=1, include_initial=True)
