@@ -286,6 +286,27 @@ def test_stacks_of_tiny_transposes(shape, rng):
         assert_array_equal(tn.asarray(x).mT * x.mT.copy(), x.mT * x.mT)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply"])
+@pytest.mark.parametrize("shape", [(40_001, 3), (3, 301, 65, 4)])
+def test_arithmetic_on_columns(shape, name, dtype, rng):
+    x = rng.standard_normal(shape).astype(dtype)
+    for code in (
+        "f(t[..., 0], t[..., 1])",
+        "f(t[..., 1:, 2], t[..., :0:-1, 0])",
+        "f(t[..., 1], t[..., 1])",
+        "f(t[..., 0], t[..., 1], out=t[..., 0])",
+        "f(t[..., 1:, 0], t[..., :-1, 0], out=t[..., 1:, 0])",
+        "f(0.3, t[..., 1], out=t[..., ::-1, 2])",
+        "f(t[..., 1], t[..., :1, 0], out=t[..., 1])",
+        "f(t[..., 1], t[..., 0].astype('float32'), out=t[..., 1])",
+    ):
+        ours, theirs = tn.array(x), x.copy()
+        got = eval(code, {"f": getattr(tn, name), "t": ours})
+        assert_array_equal(got, eval(code, {"f": getattr(np, name), "t": theirs}))
+        assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
 def test_results_that_run_backwards(dtype, rng):
     x = rng.integers(-9, 9, (3, 70, 501)).astype(dtype)

@@ -1,5 +1,6 @@
 /* Running a program over whole tensors: choosing the tiles, and sharing them among threads. */
 #include "core/parallel.h"
+#include "cpu/map/gapped.h"
 #include "cpu/map/tile.h"
 #include "cpu/map/turning.h"
 #include "cpu/shared/prefetcher.h"
@@ -232,6 +233,10 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     tn_iter_sort(iter);
     tn_iter_merge(iter, 2);
     const bool transposes = choose_rows(iter, &j.woven);
+    if (count == 1 && !transposes &&
+        tn_try_gapped(iter, program, results[0],
+                      bytes_touched(iter, tn_itemsize(outputs[0]->dtype))))
+        return TN_OK;
     const int64_t cols = iter->sizes[0], rows = iter->sizes[1];
 
     tn_block layout[TN_MAX_OPERANDS];
