@@ -1,6 +1,6 @@
 /* Pooling of floats with a channel in each lane, and its gradient. An item is some channels of some
- * rows of one image. Windows overlap, so for a gradient it has all the rows. Images that are not
- * bands of the compute dtype pass through copies that are. */
+ * rows of one image. For a gradient it has all the rows, unless the windows tile the image. Images
+ * that are not bands of the compute dtype pass through copies that are. */
 #include <string.h>
 
 #include "core/parallel.h"
@@ -13,7 +13,7 @@ enum { X, Y, DX, OPERANDS, CHANNEL_STEP = 16, BAND_PIXELS = 1024, LONGEST_CHAIN 
 typedef struct {
     const tn_pooling *pooling;
     tn_tensor images[OPERANDS];
-    bool is_gradient;
+    bool is_gradient, accumulates; /* The second, if a gradient's windows do not tile the image. */
     tn_dtype compute;
     tn_cut channels, rows;
     tn_span *spans[2];
@@ -42,7 +42,7 @@ static int64_t row_after(const job *j, const tn_span *rows) {
 
 /* The rows of x under a piece of y's. */
 static tn_range rows_under(const job *j, tn_range rows) {
-    if (j->is_gradient) return (tn_range){0, j->images[X].sizes[2]};
+    if (j->accumulates) return (tn_range){0, j->images[X].sizes[2]};
     int64_t first = INT64_MAX, end = 0;
     for (const tn_span *s = j->spans[0] + rows.first; rows.count--; s++) {
         if (!s->count) continue;
@@ -110,11 +110,12 @@ static void run_items(void *context, int64_t begin, int64_t end, int slot) {
                                        pooling->y->sizes[3],
                                        channels.count,
                                        under.first,
-                                       {dilation[0], dilation[1]}};
-        if (j->is_gradient)
+                                       {dilation[0], dilation[1]},
+                                       !j->accumulates};
+        if (j->accumulates)
             spread_rows(j, steps->spread[pooling->average], plane);
         else
-            steps->pool[pooling->average](&plane);
+            (j->is_gradient ? steps->spread : steps->pool)[pooling->average](&plane);
         if (j->copy_bytes[result])
             tn_finish_band(&j->images[result], NULL, TN_ACTIVATION_NONE, bands[result], j->compute,
                            boxes[result], channels);
@@ -144,10 +145,11 @@ static tn_status run(job *j) {
     const int64_t height = y->sizes[2], channels = y->sizes[1];
     const int64_t row_pixels = tn_ceil_div(x->sizes[2], height) * x->sizes[3];
     const int64_t shares =
-        j->is_gradient ? tn_column_shares(threads, y->sizes[0], channels * tn_itemsize(j->compute))
-                       : 1;
+        j->accumulates || (j->is_gradient && height == 1)
+            ? tn_column_shares(threads, y->sizes[0], channels * tn_itemsize(j->compute))
+            : 1;
     j->rows =
-        tn_cut_evenly(height, 1, j->is_gradient ? height : tn_max(BAND_PIXELS / row_pixels, 1));
+        tn_cut_evenly(height, 1, j->accumulates ? height : tn_max(BAND_PIXELS / row_pixels, 1));
     const int64_t most = any ? CHANNEL_STEP * (BAND_PIXELS / (x->sizes[2] * x->sizes[3]))
                              : tn_ceil_div(channels, shares);
     j->channels = tn_cut_evenly(channels, CHANNEL_STEP, tn_max(most, CHANNEL_STEP));
@@ -185,6 +187,14 @@ static double most_overlaps(const tn_pooling *pooling) {
     return overlaps;
 }
 
+/* Whether each cell along an axis is in just one window. */
+static bool tiles(const job *j, int axis) {
+    int64_t next = 0;
+    for (int64_t i = 0; i < j->pooling->y->sizes[2 + axis]; next += j->spans[axis][i++].count)
+        if (j->spans[axis][i].first != next || !j->spans[axis][i].count) return false;
+    return next == j->pooling->x->sizes[2 + axis] && j->pooling->options.window.dilation[axis] == 1;
+}
+
 tn_status tn_pool_in_lanes(tn_tensor *dx, const tn_pooling *pooling) {
     const tn_tensor *y = pooling->y;
     job j;
@@ -204,6 +214,7 @@ tn_status tn_pool_in_lanes(tn_tensor *dx, const tn_pooling *pooling) {
         for (int64_t i = 0; i < y->sizes[2 + axis]; i++)
             j.spans[axis][i] = span_of(pooling, axis, i);
     }
+    j.accumulates = dx && !(tiles(&j, 0) && tiles(&j, 1));
     const tn_status status = run(&j);
     tn_scratch_end(&table);
     return status;

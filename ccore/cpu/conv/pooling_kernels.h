@@ -15,6 +15,7 @@ typedef struct {
     const tn_span *rows, *cols;
     int64_t height, width, channels, top; /* The first two are of y. */
     int64_t dilation[2];
+    bool overwrites; /* Whether `spread` takes dx as 0, since each cell is in one window. */
 } tn_pooled_plane;
 
 typedef void (*tn_pooling_kernel)(const tn_pooled_plane *plane);

@@ -14,7 +14,7 @@ TN_INLINE void FN(put)(char *p, VEC v, int64_t n) {
 /* Some vectors of one window, of n channels each. As in PyTorch, a maximum's gradient goes to the
  * first cell that has it, or to the last NaN. */
 TN_INLINE void FN(pool_window)(task task, int vectors, tn_block x, tn_block dx, char *y,
-                               tn_span rows, tn_span cols, int64_t n) {
+                               tn_span rows, tn_span cols, int64_t n, bool overwrites) {
     VEC pooled[TOGETHER];
     MASK best[TOGETHER], cell = {0};
     UNROLL for (int k = 0; k < vectors; k++) {
@@ -47,13 +47,14 @@ TN_INLINE void FN(pool_window)(task task, int vectors, tn_block x, tn_block dx, 
             UNROLL for (int k = 0; k < vectors; k++, to += TN_VBYTES) {
                 const VEC share =
                     task == SPREAD_AVERAGE ? pooled[k] : SELECT(best[k] == cell, pooled[k], NUM(0));
-                FN(put)(to, FN(take)(to, n) + share, n);
+                FN(put)(to, (overwrites ? NUM(0) : FN(take)(to, n)) + share, n);
             }
         }
 }
 
 TN_INLINE void FN(pool_plane)(task task, const tn_pooled_plane *plane) {
     const tn_pooled_plane p = *plane;
+    const bool overwrites = p.overwrites;
     tn_block x = {NULL, p.dilation[0] * p.x.row_stride, p.dilation[1] * p.x.col_stride};
     tn_block dx = {NULL, p.dilation[0] * p.dx.row_stride, p.dilation[1] * p.dx.col_stride};
     for (int64_t i = 0; i < p.height; i++)
@@ -65,15 +66,15 @@ TN_INLINE void FN(pool_plane)(task task, const tn_pooled_plane *plane) {
             char *y = p.y.data + i * p.y.row_stride + j * p.y.col_stride;
             int64_t n = p.channels;
             for (; n >= TOGETHER * TN_LANES(REAL); n -= TOGETHER * TN_LANES(REAL)) {
-                FN(pool_window)(task, TOGETHER, x, dx, y, rows, cols, TN_LANES(REAL));
+                FN(pool_window)(task, TOGETHER, x, dx, y, rows, cols, TN_LANES(REAL), overwrites);
                 x.data += TOGETHER * TN_VBYTES, dx.data += TOGETHER * TN_VBYTES,
                     y += TOGETHER * TN_VBYTES;
             }
             for (; n >= TN_LANES(REAL); n -= TN_LANES(REAL)) {
-                FN(pool_window)(task, 1, x, dx, y, rows, cols, TN_LANES(REAL));
+                FN(pool_window)(task, 1, x, dx, y, rows, cols, TN_LANES(REAL), overwrites);
                 x.data += TN_VBYTES, dx.data += TN_VBYTES, y += TN_VBYTES;
             }
-            if (n) FN(pool_window)(task, 1, x, dx, y, rows, cols, n);
+            if (n) FN(pool_window)(task, 1, x, dx, y, rows, cols, n, overwrites);
         }
 }
 
