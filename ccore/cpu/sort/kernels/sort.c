@@ -1,5 +1,6 @@
 /* The kernels of cpu/sort/sort_kernels.h. */
 #include "cpu/simd/compress.h"
+#include "cpu/simd/shuffle.h"
 #include "cpu/sort/sort_kernels.h"
 
 /* tn_key_of in the keys' own width, so that the loops vectorise well; and its inverse, except that
@@ -80,99 +81,7 @@ static bool in_order_8(const void *keys, int64_t n) { return in_order(keys, n, 8
 
 #if TN_HAS_COMPRESS
 
-/* A bitonic network over `count` vectors. Key e is in lane e / count of vector e % count, so most
- * comparisons move no lane. Keys are signed meanwhile, as AVX2 compares only those. */
-
-enum { MOST_VECTORS = 16 };
-
-#define UNROLLED _Pragma("GCC unroll 16")
-
-TN_INLINE vi32 extreme(vi32 a, vi32 b, bool greater, int size) {
-    if (size == 4) return greater ? tn_maximum_i32(a, b) : tn_minimum_i32(a, b);
-    return (vi32)(greater ? tn_maximum_i64((vi64)a, (vi64)b) : tn_minimum_i64((vi64)a, (vi64)b));
-}
-
-/* Orders each key e with key e ^ distance, whose highest bit is `top`. */
-TN_INLINE void exchange(vi32 *v, int count, int distance, int top, int size) {
-    const int words = size / 4;
-    vi32 next[MOST_VECTORS];
-    UNROLLED for (int i = 0; i < count; i++) {
-        vi32 other = v[i ^ distance % count];
-        if (top < count) {
-            next[i] = extreme(v[i], other, i & top, size);
-            continue;
-        }
-        other = tn_permute_words(other, tn_word_numbers() ^ distance / count * words);
-        next[i] =
-            tn_select_i32((tn_word_numbers() & top / count * words) != 0,
-                          extreme(v[i], other, true, size), extreme(v[i], other, false, size));
-    }
-    UNROLLED for (int i = 0; i < count; i++) v[i] = next[i];
-}
-
-/* Each round moves one bit of a key's number from its vector to its lane. */
-TN_INLINE void interleave(vi32 *v, int count, int size) {
-    const int words = size / 4;
-    const vi32 odd = (tn_word_numbers() & words) != 0;
-    const vi32 low = (tn_word_numbers() >> 1 & -words) | (tn_word_numbers() & (words - 1));
-    vi32 next[MOST_VECTORS];
-    const int rounds = __builtin_ctz((unsigned)count);
-    UNROLLED for (int round = 0; round < rounds; round++) {
-        UNROLLED for (int i = 0; i < count; i++) {
-            const vi32 from = low + i % 2 * (TN_VBYTES / 8);
-            next[i] = tn_select_i32(odd, tn_permute_words(v[(i + count) / 2], from),
-                                    tn_permute_words(v[i / 2], from));
-        }
-        UNROLLED for (int i = 0; i < count; i++) v[i] = next[i];
-    }
-}
-
-/* The keys fill more than half of the vectors, or there is one vector. With `spills`, the last may
- * be read and written whole, which is quicker. */
-TN_INLINE void sort_row(char *to, const char *from, int n, bool spills, int count, int size) {
-    const vi32 sign = size == 4 ? tn_splat_i32(INT32_MIN) : (vi32)tn_splat_i64(INT64_MIN);
-    vi32 v[MOST_VECTORS];
-    UNROLLED for (int i = 0; i < count; i++) {
-        const int left = n * size - i * TN_VBYTES;
-        v[i] = ~sign;
-        if (i < count / 2 || left >= TN_VBYTES)
-            v[i] = tn_load_i32(from + i * TN_VBYTES) ^ sign;
-        else if (left > 0)
-            v[i] = sign ^ ((tn_word_numbers() >= left / 4) |
-                           (spills ? tn_load_i32(from + i * TN_VBYTES)
-                                   : tn_load_first_i32(from + i * TN_VBYTES, left / 4)));
-    }
-    const int levels = __builtin_ctz((unsigned)(count * TN_VBYTES / size));
-    UNROLLED for (int level = 0; level < levels; level++) {
-        if (count == 1 && n <= 1 << level) break;
-        exchange(v, count, (2 << level) - 1, 1 << level, size);
-        UNROLLED for (int bit = 6; bit >= 0; bit--) if (bit < level)
-            exchange(v, count, 1 << bit, 1 << bit, size);
-    }
-    interleave(v, count, size);
-    UNROLLED for (int i = 0; i < count; i++) {
-        const int left = n * size - i * TN_VBYTES;
-        if (i < count / 2 || left >= (spills ? 1 : TN_VBYTES))
-            tn_store_i32(to + i * TN_VBYTES, v[i] ^ sign);
-        else if (left > 0)
-            tn_store_first_i32(to + i * TN_VBYTES, v[i] ^ sign, left / 4);
-    }
-}
-
-TN_INLINE void sort_rows(char *to, const char *from, int64_t rows, int64_t n, int count, int size) {
-    for (int64_t r = 0; r < rows; r++)
-        sort_row(to + r * n * size, from + r * n * size, (int)n,
-                 (rows - 1 - r) * n * size >= TN_VBYTES, count, size);
-}
-
-TN_INLINE void network(char *to, const char *from, int64_t rows, int64_t n, int size) {
-    const int64_t vectors = tn_ceil_div(n * size, TN_VBYTES);
-    vectors <= 1   ? sort_rows(to, from, rows, n, 1, size)
-    : vectors <= 2 ? sort_rows(to, from, rows, n, 2, size)
-    : vectors <= 4 ? sort_rows(to, from, rows, n, 4, size)
-    : vectors <= 8 ? sort_rows(to, from, rows, n, 8, size)
-                   : sort_rows(to, from, rows, n, MOST_VECTORS, size);
-}
+#include "cpu/sort/kernels/network.h"
 
 /* A bit for each lane. */
 TN_INLINE unsigned lanes_under(vu8 v, uint64_t pivot, int size) {
