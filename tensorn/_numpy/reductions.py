@@ -264,6 +264,8 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     t = among(a, out, where)
+    if where is True and dtype is None and not is_inexact(t):
+        return delivered(t.mean(axis, keepdims=keepdims), out)
     return mean_where(t, axis, dtype, out, keepdims, _numbers_in("nanmean", t, where))
 
 

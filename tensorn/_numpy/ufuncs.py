@@ -299,6 +299,9 @@ def accumulate(
     t = _ready(f, op, t, dtype, out)
     if axis == t.ndim - 1 and can_fold(f.__name__, t):
         return delivered(apply(FOLD_ALONG, (t,), (f.__name__,)), out)
+    if t.size <= 8 * t.shape[axis] and can_fold(f.__name__, t):  # A few lines are made rows.
+        rows = apply(FOLD_ALONG, (t.swapaxes(axis, -1),), (f.__name__,))
+        return delivered(rows.swapaxes(axis, -1).contiguous(), out)
     return delivered(_scanned(f, t.swapaxes(0, axis)).swapaxes(0, axis), out)
 
 

@@ -125,6 +125,16 @@ def test_wide_keys_that_differ_only_in_their_last_bits(rng, dtype, n):
     assert_matches(tn.sort(x), np.sort(x))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint32", "int64"])
+@pytest.mark.parametrize("n", [1280, 70_001])
+def test_labels(rng, dtype, n):
+    for below in few([1, 100, 257, 2048, 2049]):
+        x = rng.integers(0, below, n).astype(dtype)
+        for second in x[1], np.iinfo(dtype).min, np.iinfo(dtype).max:
+            x[1] = second
+            check_sort(x, descending=rng.random() < 0.5)
+
+
 def test_complex_numbers_go_by_real_then_imaginary_part(rng):
     z = (rng.integers(-2, 3, (9, 40)) + 1j * rng.integers(-2, 3, (9, 40))).astype("complex64")
     z[rng.random(z.shape) < 0.05] = complex(0, np.nan)

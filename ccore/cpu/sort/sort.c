@@ -2,6 +2,7 @@
 #include "core/backend/sort_backend.h"
 #include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
+#include "cpu/sort/counting.h"
 #include "cpu/sort/elements.h"
 
 #define KEY uint32_t
@@ -170,24 +171,6 @@ static void sort_rows(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
-/* Rows of 8-bit integers are written from their counts. */
-static void count_rows(void *context, int64_t begin, int64_t end, int slot) {
-    const sorting *j = context;
-    const uint8_t order = (uint8_t)(j->format.coding.sign ^ j->format.flip);
-    (void)slot;
-    for (int64_t row = begin; row < end; row++) {
-        const uint8_t *x = (const uint8_t *)j->src->data + row * j->length;
-        int64_t counts[2][256] = {{0}}; /* Two sets, so that a run of one value waits less. */
-        for (int64_t i = 0; i < j->length; i++) counts[i & 1][x[i]]++;
-        char *to = j->values->data + row * j->length;
-        for (int key = 0; key < 256; key++) {
-            const int64_t count = counts[0][key ^ order] + counts[1][key ^ order];
-            memset(to, key ^ order, (size_t)count);
-            to += count;
-        }
-    }
-}
-
 static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *src,
                       bool descending) {
     const int size = (int)tn_itemsize(src->dtype);
@@ -208,10 +191,7 @@ static tn_status sort(tn_tensor *values, tn_tensor *indices, const tn_tensor *sr
     j.abridges = indices && longest && size == 8 && j.length > FEW &&
                  j.length <= (tn_is_inexact(src->dtype) ? MANY : 256);
     const int64_t rows = src->count / j.length;
-    if (!indices && size == 1 && tn_is_integer(src->dtype) && j.length >= BATCH) {
-        tn_parallel_for(rows, tn_threads_for((double)src->count / 2), count_rows, &j);
-        return TN_OK;
-    }
+    if (!indices && tn_sort_by_counting(values, src, descending)) return TN_OK;
     j.batch_rows = tn_min(tn_max(BATCH / j.length, 1), rows);
     const bool by_vectors = longest && (!indices || j.paired);
     int threads = tn_threads_for((double)src->count * (by_vectors ? 2 : 15));
