@@ -60,10 +60,28 @@ static int64_t scattered(uint64_t number, int64_t n) {
     return (int64_t)((number ^ number >> 29) % (uint64_t)n);
 }
 
+/* Of a sorted sample, a key a little beyond the one of this rank, seen from the nearer end. So few
+ * keys are likely to be left with it. */
+static uint64_t pivot_for(const char *keys, int64_t n, int64_t rank, uint64_t turn, int width) {
+    enum { SAMPLE = 16 };
+    const tn_key_kernels *kernels = key_kernels(width);
+    if (!kernels->network) return load(keys, scattered(turn, n), width);
+    uint64_t sample[SAMPLE];
+    const int64_t gap = n / SAMPLE, first = scattered(turn, gap), place = rank * SAMPLE / n;
+    for (int i = 0; i < SAMPLE; i++) store(sample, i, load(keys, first + i * gap, width), width);
+    kernels->network(sample, sample, 1, SAMPLE);
+    return load(sample, place < SAMPLE / 2 ? place + 1 : place - 1, width);
+}
+
 /* The key of this rank. It overwrites both arrays. */
 static uint64_t select_key(char *keys, char *spare, int64_t n, int64_t rank, int width) {
+    const tn_key_kernels *kernels = key_kernels(width);
     for (uint64_t turn = (uint64_t)n;; turn++) {
-        const uint64_t pivot = load(keys, scattered(turn, n), width);
+        if (n <= kernels->longest) {
+            kernels->network(keys, keys, 1, n);
+            return load(keys, rank, width);
+        }
+        const uint64_t pivot = pivot_for(keys, n, rank, turn, width);
         const int64_t lows = split(keys, spare, keys, n, pivot, width);
         if (rank >= lows) {
             char *highs = spare;
