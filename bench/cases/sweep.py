@@ -60,6 +60,10 @@ def layouts() -> Iterator[Case]:
         torch="a.flip(2)",
     )
 
+    planes = {"a": Input((3, 720, 1280), "uint8")}
+    yield row("image from planes", planes, "xp.stack((a[0], a[1], a[2]), -1)")
+    yield row("image * mask", image | {"m": Input((720, 1280, 1), "uint8")}, "a * m")
+
     batch = operands(x=(8, 56, 56, 64), b=(64, 1, 1))
     last = "a = x.permute(0, 3, 1, 2) if hasattr(x, 'dim') else x.transpose(0, 3, 1, 2)"
     yield row("channels-last + bias", batch, "a + b", setup=last)
@@ -211,6 +215,10 @@ def utilities() -> Iterator[Case]:
     yield row("convolve 7 taps", signal, "xp.convolve(a, b)", torch=None)
     yield row("insert", signal, "xp.insert(a, 1, b)", torch=None)
     yield row("interp", signal, "xp.interp(a, k, a)", setup="k = xp.sort(a)", torch=None)
+    yield row("bincount of bytes", {"a": Input((MILLION,), "uint8", below=256)}, "xp.bincount(a)")
+    yield row("nan_to_num", square, "xp.nan_to_num(a)")
+    for dtype in ("float32", "float64"):
+        yield row(f"sort 5000 {dtype}", operands(dtype, a=5000), "xp.sort(a)", torch="a.sort()[0]")
     yield row("bincount", {"a": Input((MILLION,), "int64", below=MILLION)}, "xp.bincount(a)")
 
 

@@ -90,9 +90,9 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     """The integral by the trapezoid rule, of samples at `x`, or `dx` apart."""
     t = among(y, x, dx)
     axis = as_axis(axis, t.ndim, "trapezoid")
-    if x is None and type(dx) in (int, float) and t.size >= _LEAST_SUMMED:
-        if (area := _even_area(t, dx, axis)) is not None:
-            return area
+    is_long_and_even = x is None and type(dx) in (int, float) and t.size >= _LEAST_SUMMED
+    if is_long_and_even and (area := _even_area(t, dx, axis)) is not None:
+        return area
     later = t.ndim - axis - 1  # Counted from the end, the axis stays put under broadcasting.
     if x is not None:
         x = among(x, t)
