@@ -5,18 +5,16 @@ import operator
 from typing import Any
 
 import tensorn as tn
-from tensorn._array.dtypes import check_cast, float32, float64, int64
+from tensorn._array.dtypes import check_cast, float64, int64
 from tensorn._array.operands import delivered
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis
 from tensorn._core.handle import is_differentiated
-from tensorn._core.operands import among, are_plain, cast, is_inexact, result_type, together
+from tensorn._core.operands import among, cast, is_inexact, result_type, together
 from tensorn._core.shortcuts import functions as short
 from tensorn._core.tensor import Tensor
 from tensorn._numpy.common import NUMBERS, inexact, real_only, vector
 from tensorn._typing import ArrayLike, Axes
-
-_LEAST_SUMMED = 32768  # Elements.
 
 
 def _derivative(t: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
@@ -77,22 +75,10 @@ def _area(right: Tensor, left: Tensor, widths: ArrayLike, axis: int) -> Tensor:
     return tn.sum((right + left) * widths / 2.0, axis)
 
 
-def _even_area(t: Tensor, width: float, axis: int) -> Tensor | None:
-    """From one plain sum. None unless that is finite, since the trapezoids' own sum may be."""
-    if t.dtype not in (float32, float64) or t.shape[axis] < 8 or not are_plain(t):
-        return None
-    ends = t[along(axis, 0)] + t[along(axis, -1)]
-    area = (t[along(axis, slice(1, -1))].sum(axis) + ends / 2) * width
-    return area if tn.isfinite(area).all() else None
-
-
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
     """The integral by the trapezoid rule, of samples at `x`, or `dx` apart."""
     t = among(y, x, dx)
     axis = as_axis(axis, t.ndim, "trapezoid")
-    is_long_and_even = x is None and type(dx) in (int, float) and t.size >= _LEAST_SUMMED
-    if is_long_and_even and (area := _even_area(t, dx, axis)) is not None:
-        return area
     later = t.ndim - axis - 1  # Counted from the end, the axis stays put under broadcasting.
     if x is not None:
         x = among(x, t)

@@ -118,7 +118,7 @@ def float_power(x: ArrayLike, y: ArrayLike) -> Tensor:
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of a complex number from the positive real axis."""
     t = tn.asarray(z)
-    turned = tn.atan2(t.imag, t.real) if kind(t) == "c" else _real_angle(t)
+    turned = _real_angle(t) if kind(t) == "f" else tn.atan2(t.imag if kind(t) == "c" else 0, t.real)
     return turned * (180 / math.pi) if deg else turned
 
 

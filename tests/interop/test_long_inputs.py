@@ -131,6 +131,18 @@ def test_a_long_trapezoid_at_the_limits(dtype):
     assert_matches(tn.trapezoid(tensor(x), dx=-2), np.trapezoid(x, dx=-2))
 
 
+def test_a_long_trapezoid_of_neighbours_that_cancel():
+    y = np.tile([1e15, -1e15], 20_000) + 0.125
+    assert_matches(tn.trapezoid(tensor(y)), np.trapezoid(y))
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int32", "float16", "float32", "float64"])
+def test_angles_of_real_numbers(dtype):
+    x = np.array([-2, -0.0, 0, 3]).astype(dtype)
+    assert_matches(tn.angle(tensor(x)), np.angle(x))
+
+
 def test_the_gradient_of_weights_in_blocks(rng):
     x, w = rng.integers(0, 9, 5001), rng.random(5001)
     got = tn.grad(lambda w: tn.histogram(x, 9, (0, 9), weights=w)[0] @ tn.arange(9.0))(tensor(w))

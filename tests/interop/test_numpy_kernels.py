@@ -68,8 +68,9 @@ def test_methods_of_ufuncs(rng, name):
                 got, want = ours.reduceat(x, starts, axis), theirs.reduceat(x, starts, axis)
                 np.testing.assert_allclose(got.numpy(), want, **tolerance, strict=True)
             if name != "add":
-                got, want = ours.accumulate(x, 1), theirs.accumulate(x, 1)
-                np.testing.assert_array_equal(got.numpy(), want, strict=True)
+                for each, axis in (x, 1), (x.T.copy(), 0):
+                    got, want = ours.accumulate(each, axis), theirs.accumulate(each, axis)
+                    np.testing.assert_array_equal(got.numpy(), want, strict=True)
             places, want = rng.integers(-700, 700, 1500), x[0, :700].copy()
             got = tn.array(want)
             ours.at(got, tn.asarray(places), x[1])

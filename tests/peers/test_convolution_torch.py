@@ -31,6 +31,16 @@ def compare(rng, name, *operands, **options):
             assert_matches(gradient, leaf.grad.numpy(), atol=1e-10)
 
 
+@pytest.mark.parametrize("shape", [(1, 40, 96, 72), (3, 5, 66, 90), (1, 600, 6, 6)])
+def test_windows_that_tile_an_image(rng, shape):
+    planes = np.round(rng.standard_normal(shape))
+    for x in planes, np.moveaxis(np.moveaxis(planes, 1, -1).copy(), -1, 1):
+        for name in "avg_pool2d", "max_pool2d":
+            compare(rng, name, x, kernel_size=(2, 3))
+            compare(rng, name, x, kernel_size=4, padding=1, ceil_mode=True)
+        compare(rng, "adaptive_avg_pool2d", x, output_size=(1, 2))
+
+
 def sizes(rng, rank, low, high):
     return tuple(rng.integers(low, high + 1, rank).tolist())
 

@@ -11,7 +11,7 @@ enum { TN_MOST_COUNTS = 2048 };
  * after those are left in any state. */
 TN_PACKAGE_API int64_t tn_cpu_count_small(int64_t counts[TN_MOST_COUNTS], const tn_tensor *x);
 
-/* The same for any int64 vector of counts. An element that it has no count for is passed over. */
+/* The same for any int64 vector of counts. No element is negative; a greater one is passed over. */
 TN_PACKAGE_API tn_status tn_cpu_count(const tn_tensor *counts, const tn_tensor *x);
 
 #endif

@@ -174,7 +174,7 @@ TN_OP(nextafter, 2, FLOAT, 2, NO, NO, DO(F(nextafter)(x, y)), NO, "")
 /* As number_or, with other numbers kept between -z and z */
 TN_OP(bounded_or, 3, FLOAT, 1, NO, NO,
       DO(F(select)(x != x, y, F(select)(x > z, z, F(select)(x < -z, -z, x)))), NO, "")
-/* atan2(0, x) */
+/* The angle of a real number: pi if its sign bit is set, else 0 */
 TN_OP(real_angle, 1, FLOAT, 1, NO, NO,
       DO(F(select)(x != x, x, F(select)(F(signbit)(x), K(3.141592653589793), K(0)))), NO, "")
 /* clang-format on */
