@@ -1,5 +1,7 @@
 """Matrices that are tall enough to be condensed before they are factored, against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -14,13 +16,19 @@ def assert_close(got, want, roundings=100):
     assert abs(got - want).max() <= roundings * np.finfo(got.dtype).eps * abs(want).max()
 
 
+def dots_of_columns(a):
+    """Summed exactly, since BLAS can be off by hundreds of roundings where the terms are alike."""
+    columns = a.T.astype("float64")
+    return np.array([[math.fsum(x * y) for y in columns] for x in columns], a.dtype)
+
+
 def assert_factors_hold(a):
     """Where the factors are not determined, they still have to be orthonormal and give `a`."""
     unit, scale = np.eye(a.shape[1]), np.linalg.norm(a, 2) or 1
     q, r = (np.asarray(t) for t in tn.linalg.qr(a))
     u, values, vh = (np.asarray(t) for t in tn.linalg.svd(a, False))
     for basis in (q, u):
-        assert_close((basis.T.astype("float64") @ basis).astype(a.dtype), unit)
+        assert_close(dots_of_columns(basis), unit)
     for product in (q @ r, u * values @ vh):  # Reflections bound the error of the whole.
         assert np.linalg.norm((product - a).astype("float64") / scale) <= 30 * np.finfo(a.dtype).eps
     assert_close(values, np.linalg.svdvals(a))
