@@ -55,14 +55,14 @@ class Worker:
 
     def call(self, method: str, *arguments: object) -> Any:
         pid = self._start()
-        os.kill(pid, signal.SIGCONT)
         try:
+            os.kill(pid, signal.SIGCONT)
             self.pipe.send((method, arguments))
             reply = self.pipe.recv()
+            os.kill(pid, signal.SIGSTOP)
         except (EOFError, OSError) as error:
             self.close()
             raise Failed("its process died") from error
-        os.kill(pid, signal.SIGSTOP)
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -114,3 +114,15 @@ def test_only_a_right_result_gets_a_ratio(tmp_path: Path, monkeypatch: pytest.Mo
         )
     assert right.ratio and (wrong.ratio, missing.ratio, broken.ratio) == (None, None, None)
     assert "differs" in wrong.error and "absent" in missing.missing and "IndexError" in broken.error
+
+
+def test_a_library_that_dies_between_rows_costs_one_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "STORE", tmp_path)
+    case = row("", operands(a=9), "a + 1")
+    with closing(runner.Runner(["tensorn", "numpy"], 1, 0, reuse=False)) as timer:
+        assert timer.run(case).ratio
+        process = timer.workers["numpy"].process
+        process.kill()
+        process.join()
+        assert timer.run(case).error == "numpy: its process died"
+        assert timer.run(case).ratio
