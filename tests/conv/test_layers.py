@@ -170,6 +170,17 @@ def test_depthwise_with_channels_last(rng, channels):
             assert_matches(tn.isnan(got), np.isnan(conv2d(x, w, **options)))
 
 
+@pytest.mark.parametrize("taps", [3, 5, 7])
+@pytest.mark.parametrize("step", [1, 2])
+def test_depthwise_windows_that_move_by_one_tap(rng, taps, step):
+    """Neighbouring pixels then share their loads."""
+    options = {"padding": (1, taps), "stride": (1, step), "dilation": (1, step), "groups": 91}
+    x, w = (random_values(rng, shape, "float32") for shape in ((2, 91, 5, 37), (91, 1, 2, taps)))
+    for view in channels_last(x), channels_last(x)[..., ::-1]:
+        got = tn.conv2d(tensor(view), w, **options)
+        assert_sums(got, partial(conv2d, **options), (view, w), "float32")
+
+
 def test_a_pack_keeps_infinities_and_tiny_numbers(rng):
     x = np.abs(random_values(rng, (2, 32, 12, 13), "int8")).astype(np.float32) + 1
     w = np.abs(random_values(rng, (32, 32, 3, 3), "int8")).astype(np.float32) + 1

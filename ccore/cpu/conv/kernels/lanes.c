@@ -112,22 +112,46 @@ TN_INLINE void tile(tn_lane_form form, int rows, int vectors, const tn_lane_sums
     finish(rows, vectors, sums, t, first);
 }
 
-/* So many pixels of a run by so many vectors of channels, each of which has `some` lanes. */
-TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t channel,
-                        int vectors, int64_t some) {
+typedef vf32 run_sums[4][4];
+
+TN_INLINE vf32 weight_at(const tn_lane_run *r, const char *w, int64_t tap, int vector) {
+    return tn_load_f32(w + vector / VECTORS * r->panel_bytes + tap * PANEL_BYTES +
+                       vector % VECTORS * TN_VBYTES);
+}
+
+/* One row of a window that moves by one tap for each pixel, so that an input is loaded once for
+ * all the pixels that use it. */
+TN_INLINE void slide(run_sums sums, const tn_lane_run *r, const char *x, const char *w, int taps,
+                     int pixels, int vectors) {
+    UNROLL for (int j = 0; j < vectors; j++) {
+        UNROLL for (int cell = 0; cell < pixels + taps - 1; cell++) {
+            const vf32 input = (vf32)tn_held(tn_load_u8(x + cell * r->x_step + j * TN_VBYTES));
+            UNROLL for (int i = 0; i < pixels; i++) {
+                if (cell >= i && cell - i < taps)
+                    sums[i][j] = tn_fma_f32(input, weight_at(r, w, cell - i, j), sums[i][j]);
+            }
+        }
+    }
+}
+
+/* So many pixels of a run by so many vectors of channels, each of which has `some` lanes. `sliding`
+ * is the number of taps in a row if `slide` is to take them, which needs whole vectors, or else 0.
+ */
+TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int sliding,
+                        int64_t channel, int vectors, int64_t some) {
     const int64_t at = channel * SIZE, step = r->x_step;
     const char *x = r->x + first * step + at;
     const char *w = r->weights + at / PANEL_BYTES * r->panel_bytes + at % PANEL_BYTES;
-    vf32 sums[4][4];
+    run_sums sums;
     UNROLL for (int i = 0; i < pixels; i++) {
         UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vf32){0};
     }
     for (int64_t row = r->rows; row; row--, x += r->down, w += r->weights_down) {
         const char *tap = x;
-        for (int64_t k = 0; k < r->cols; k++, tap += r->across) {
+        if (sliding) slide(sums, r, x, w, sliding, pixels, vectors);
+        for (int64_t k = 0; !sliding && k < r->cols; k++, tap += r->across) {
             UNROLL for (int j = 0; j < vectors; j++) {
-                const vf32 weight = tn_load_f32(w + j / VECTORS * r->panel_bytes + k * PANEL_BYTES +
-                                                j % VECTORS * TN_VBYTES);
+                const vf32 weight = weight_at(r, w, k, j);
                 UNROLL for (int i = 0; i < pixels; i++) {
                     sums[i][j] = tn_fma_f32(tn_load_some_f32(tap + i * step + j * TN_VBYTES, some),
                                             weight, sums[i][j]);
@@ -151,20 +175,25 @@ TN_INLINE void run_tile(const tn_lane_run *r, int64_t first, int pixels, int64_t
     }
 }
 
-TN_INLINE void run_pixels(const tn_lane_run *r, int64_t first, int pixels) {
+TN_INLINE void run_pixels(const tn_lane_run *r, int64_t first, int pixels, int sliding) {
     int64_t c = 0;
     for (; pixels == 1 && c + 4 * LANES <= r->channels; c += 4 * LANES)
-        run_tile(r, first, 1, c, 4, LANES);
-    for (; c + 2 * LANES <= r->channels; c += 2 * LANES) run_tile(r, first, pixels, c, 2, LANES);
-    if (c + LANES <= r->channels) run_tile(r, first, pixels, c, 1, LANES), c += LANES;
+        run_tile(r, first, 1, 0, c, 4, LANES);
+    for (; c + 2 * LANES <= r->channels; c += 2 * LANES)
+        run_tile(r, first, pixels, sliding, c, 2, LANES);
+    if (c + LANES <= r->channels) run_tile(r, first, pixels, sliding, c, 1, LANES), c += LANES;
     /* The remainder tells the compiler that this vector is not whole. */
-    if (c < r->channels) run_tile(r, first, pixels, c, 1, (r->channels - c) % LANES);
+    if (c < r->channels) run_tile(r, first, pixels, 0, c, 1, (r->channels - c) % LANES);
 }
 
 static void depthwise_run(const tn_lane_run *r) {
     int64_t first = 0;
-    for (; first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4);
-    for (; first < r->pixels; first++) run_pixels(r, first, 1);
+    const int64_t sliding = r->x_step == r->across ? r->cols : 0;
+    for (; sliding == 3 && first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4, 3);
+    for (; sliding == 5 && first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4, 5);
+    for (; sliding == 7 && first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4, 7);
+    for (; first + 4 <= r->pixels; first += 4) run_pixels(r, first, 4, 0);
+    for (; first < r->pixels; first++) run_pixels(r, first, 1, 0);
 }
 
 #if TN_VBYTES == 64
