@@ -188,6 +188,16 @@ def test_long_sums_keep_their_documented_bound(rng: Generator, shape: Shape, dty
             assert_matches(wide, want, want.dtype.name, 0, 2**-45 * size)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_every_term_of_a_short_row_counts_once(rng, dtype):
+    for n in range(63, 400, 13):
+        x = np.tril(rng.integers(-2, 3, (n, n)))
+        assert_matches(tn.asarray(x).astype(dtype).sum(1), x.sum(1), dtype)
+        assert_matches(
+            tn.linalg.norm(tn.asarray(x[-1]).astype(dtype)), np.linalg.norm(x[-1]), dtype
+        )
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["float32", "complex64", "bfloat16"])
 def test_each_of_many_rows_gets_its_own_sum(rng: Generator, dtype: str) -> None:
@@ -214,7 +224,9 @@ def test_every_part_of_a_long_row_counts_once(rng: Generator, dtype: str) -> Non
         assert t.min() == 0
 
 
-@pytest.mark.parametrize("shape", [(5000,), (300, 131), (131, 300), (2, 9000), (1001, 64)])
+@pytest.mark.parametrize(
+    "shape", [(5000,), (300, 131), (131, 300), (2, 9000), (1001, 64), (9, 200)]
+)
 def test_long_sums_do_not_overflow_or_underflow_on_the_way(rng: Generator, shape: Shape) -> None:
     x = rng.uniform(2e38, 3e38, shape).astype(np.float32)
     for axis in range(len(shape)):

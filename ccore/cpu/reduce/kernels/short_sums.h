@@ -4,7 +4,8 @@
  *
  * Include it after those. It has no include guard. */
 
-enum { TREE = 8 };
+/* A row may end with half a tree, but docs/dtypes.md keeps sums of fewer terms in float64. */
+enum { TREE = 8, LEAST_TERMS = 64 };
 
 /* Never long rows, which alone are added in another order: a row's bits must not depend on how many
  * it is folded with. */
@@ -23,16 +24,22 @@ TN_INLINE vf32 leaf(tn_dtype dtype, const char *p) {
 typedef enum { PLAIN, SQUARED, ACROSS } leaves;
 
 /* The leaves are in pairs, `stride` apart within each. */
-TN_INLINE vf32 tree(tn_dtype dtype, leaves kind, const char *p, int64_t stride,
-                    int64_t pair_stride) {
-    vf32 pairs[TREE / 2];
-#pragma GCC unroll 4
-    for (int k = 0; k < TREE / 2; k++, p += pair_stride) {
+TN_INLINE vf32 half_tree(tn_dtype dtype, leaves kind, const char *p, int64_t stride,
+                         int64_t pair_stride) {
+    vf32 pairs[2];
+#pragma GCC unroll 2
+    for (int k = 0; k < 2; k++, p += pair_stride) {
         const vf32 a = kind == ACROSS ? tn_load_as(dtype, p) : leaf(dtype, p);
         const vf32 b = kind == ACROSS ? tn_load_as(dtype, p + stride) : leaf(dtype, p + stride);
         pairs[k] = kind == SQUARED ? tn_fma_f32(a, a, b * b) : a + b;
     }
-    return (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
+    return pairs[0] + pairs[1];
+}
+
+TN_INLINE vf32 tree(tn_dtype dtype, leaves kind, const char *p, int64_t stride,
+                    int64_t pair_stride) {
+    return half_tree(dtype, kind, p, stride, pair_stride) +
+           half_tree(dtype, kind, p + 2 * pair_stride, stride, pair_stride);
 }
 
 typedef struct {
@@ -86,6 +93,12 @@ TN_INLINE bool join_lanes(vf64 *out, wide_sums sums, bool squares, int parts) {
             const IN *row = (const IN *)(x + r * apart * row_stride);                              \
             vf64 sum = {0};                                                                        \
             int64_t done = n / each * each;                                                        \
+            if (each / 2 >= LEAST_TERMS * parts && n - done >= each / 2) {                         \
+                add_tree(sums + r,                                                                 \
+                         half_tree(dtype, squares ? SQUARED : PLAIN, (const char *)(row + done),   \
+                                   TN_VBYTES, 2 * TN_VBYTES));                                     \
+                done += each / 2;                                                                  \
+            }                                                                                      \
             if (done && !join_lanes(&sum, sums[r], squares, parts)) done = 0, sum = (vf64){0};     \
             if (done < n) sum += wide##_row(row + done, n - done, parts);                          \
             for (int k = 0; k < parts; k++) values[r * apart * parts + k] += sum[k];               \
