@@ -80,8 +80,7 @@ def to_hundredths(x: Array) -> Array:
 
 
 def bounded_or(x: Array, y: Array, z: Array) -> Array:
-    low = -z.astype(float)
-    return np.select([x != x, x > z, x < low], [y, z, low], x)
+    return np.where(x != x, y, np.clip(x, -z.astype(float), z))
 
 
 def negative_power(name, exponent):
