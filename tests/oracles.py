@@ -80,7 +80,8 @@ def to_hundredths(x: Array) -> Array:
 
 
 def bounded_or(x: Array, y: Array, z: Array) -> Array:
-    return np.where(x != x, y, np.clip(x, -z.astype(float), z))
+    wide, bound = x.astype(float), z.astype(float)
+    return np.select([x != x, abs(wide) <= bound], [y, x], np.copysign(bound, wide))
 
 
 def negative_power(name, exponent):

@@ -171,9 +171,9 @@ TN_OP(logaddexp2, 2, FLOAT, 10, NO, NO, DO(F(logaddexp2)(x, y)), NO, "")
 /* For low precision this is a step of float32, so the Python function has another way for it. */
 TN_OP(nextafter, 2, FLOAT, 2, NO, NO, DO(F(nextafter)(x, y)), NO, "")
 
-/* As number_or, with other numbers clipped to -z and z */
+/* As number_or, with other numbers kept between -z and a positive z */
 TN_OP(bounded_or, 3, FLOAT, 1, NO, NO,
-      DO(F(select)(x != x, y, F(minimum)(F(maximum)(x, -z), z))), NO, "")
+      DO(F(select)(F(abs)(x) <= z, x, F(select)(x != x, y, F(copysign)(z, x)))), NO, "")
 /* The angle of a real number: pi if its sign bit is set, else 0 */
 TN_OP(real_angle, 1, FLOAT, 1, NO, NO,
       DO(F(select)(x != x, x, F(select)(F(signbit)(x), K(3.141592653589793), K(0)))), NO, "")
