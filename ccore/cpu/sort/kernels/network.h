@@ -151,7 +151,8 @@ TN_INLINE void sort_row(char *to, const char *from, int n, bool spills, int coun
                                    : tn_load_first_i32(from + i * TN_VBYTES, left / 4)));
     }
     sort_lanes(v, count, size);
-    UNROLL for (int level = 0; level < __builtin_ctz(TN_VBYTES / size); level++) {
+    const int levels = __builtin_ctz(TN_VBYTES / size);
+    UNROLL for (int level = 0; level < levels; level++) {
         if (count == 1 && n <= 1 << level) break;
         merge_lanes(v, count, size / 4 << level, size);
     }
