@@ -94,7 +94,13 @@ TN_INLINE void read_iq4_nl(consumer *to, const char *b, int64_t stride) {
     take_group(to, &group);
 }
 
-TN_INLINE void load_eight_words(const consumer *to, vu32 words[8], const char *p, int64_t stride) {
+/* The same as load_integers, for 32 bytes. */
+TN_INLINE void load_more_integers(const consumer *to, vu32 words[8], const char *p,
+                                  int64_t stride) {
+    if (!to->unturned) {
+        load_eight_words(words, p, stride);
+        return;
+    }
     load_integers(to, words, p, stride);
     load_integers(to, words + 4, p + 16, stride);
 }
@@ -103,7 +109,7 @@ TN_INLINE void read_q8_0(consumer *to, const char *b, int64_t stride) {
     vu32 head[4];
     load_words(head, b, stride);
     weight_group group = {.scale = widen_halves(head[0])};
-    load_eight_words(to, group.q, b + 2, stride);
+    load_more_integers(to, group.q, b + 2, stride);
     UNROLLED for (int j = 0; j < 8; j++) { group.q[j] ^= 0x01010101u * BYTE_ZERO; }
     take_group(to, &group);
 }
@@ -114,7 +120,7 @@ TN_INLINE vf32 to_float(vi32 v) { return __builtin_convertvector(v, vf32); }
 TN_INLINE void read_nested(consumer *to, const char *b, int64_t stride, bool has_fifth) {
     vu32 head[4], fifth[8], words[8];
     load_words(head, b, stride);
-    if (has_fifth) load_eight_words(to, fifth, b + 16, stride);
+    if (has_fifth) load_more_integers(to, fifth, b + 16, stride);
     const vf32 scale = widen_halves(head[0]), minimum = -widen_halves(head[0] >> 16);
     vu32 scales = head[1] & 0x3F3F3F3F, minimums = head[2] & 0x3F3F3F3F;
 #pragma GCC unroll 1
@@ -123,7 +129,7 @@ TN_INLINE void read_nested(consumer *to, const char *b, int64_t stride, bool has
             scales = (head[3] & 0x0F0F0F0F) | (head[1] >> 2 & 0x30303030);
             minimums = (head[3] >> 4 & 0x0F0F0F0F) | (head[2] >> 2 & 0x30303030);
         }
-        load_eight_words(to, words, b + (has_fifth ? 48 : 16) + 32 * pair, stride);
+        load_more_integers(to, words, b + (has_fifth ? 48 : 16) + 32 * pair, stride);
         UNROLLED for (int high = 0; high < 2; high++, scales >>= 8, minimums >>= 8) {
             weight_group group = {.scale = scale * to_float((vi32)scales & 255),
                                   .minimum = minimum * to_float((vi32)minimums & 255)};
@@ -164,8 +170,8 @@ TN_INLINE void read_q6_k(consumer *to, const char *b, int64_t stride) {
 #pragma GCC unroll 1
     for (int half = 0; half < 2; half++, scales[0] = scales[2], scales[1] = scales[3]) {
         UNROLLED for (int g = 0; g < 8; g++) {
-            if (g < 4) load_words(low + 4 * g, b + 64 * half + 16 * g, stride);
-            if (g < 2) load_words(high + 4 * g, b + 128 + 32 * half + 16 * g, stride);
+            if (g == 0 || g == 2) load_eight_words(low + 4 * g, b + 64 * half + 16 * g, stride);
+            if (g == 0) load_eight_words(high, b + 128 + 32 * half, stride);
             weight_group group = {.scale = scale_of_sixteen(scale, scales, g)};
             UNROLLED for (int j = 0; j < 4; j++) {
                 group.q[j] = join_six_bits(low[4 * (g % 4) + j], high[4 * (g % 2) + j], g / 2);

@@ -17,15 +17,45 @@
 #define BYTE_ZERO 0
 #endif
 
+/* Transposes the words of each part. */
+TN_INLINE void turn_words(vu32 words[4], const vu8 rows[4]) {
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++)
+        words[j] = (vu32)tn_zip(tn_zip(rows[0], rows[1], 4, j / 2),
+                                tn_zip(rows[2], rows[3], 4, j / 2), 8, j % 2);
+}
+
 /* Lane i of words[j] is word j of the 16 bytes at p + i * stride. */
 TN_INLINE void load_words(vu32 words[4], const char *p, int64_t stride) {
     vu8 rows[4];
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) rows[i] = tn_load_parts(p + i * stride, 4 * stride);
+    turn_words(words, rows);
+}
+
+/* The same for 32 bytes. Loads limit AVX-512, which takes half as many this way. */
+TN_INLINE void load_eight_words(vu32 words[8], const char *p, int64_t stride) {
+#ifdef __AVX512F__
+    vu8 low[4], high[4];
 #pragma GCC unroll 4
-    for (int j = 0; j < 4; j++)
-        words[j] = (vu32)tn_zip(tn_zip(rows[0], rows[1], 4, j / 2),
-                                tn_zip(rows[2], rows[3], 4, j / 2), 8, j % 2);
+    for (int i = 0; i < 4; i++) {
+        __m512i pairs[2];
+#pragma GCC unroll 2
+        for (int k = 0; k < 2; k++) {
+            const char *row = p + (i + 8 * k) * stride;
+            pairs[k] =
+                _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256((const void *)row)),
+                                   _mm256_loadu_si256((const void *)(row + 4 * stride)), 1);
+        }
+        low[i] = (vu8)_mm512_shuffle_i32x4(pairs[0], pairs[1], 0x88);
+        high[i] = (vu8)_mm512_shuffle_i32x4(pairs[0], pairs[1], 0xDD);
+    }
+    turn_words(words, low);
+    turn_words(words + 4, high);
+#else
+    load_words(words, p, stride);
+    load_words(words + 4, p + 16, stride);
+#endif
 }
 
 /* The float16 in the low half of each lane. */
