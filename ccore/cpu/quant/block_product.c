@@ -21,6 +21,7 @@ enum {
     STREAMED_ROWS = 8,   /* The most that are multiplied without a panel. */
     MOST_SPACING = 63,   /* The rows of weights that one lane streams through. */
     RUN_BYTES = 1 << 20, /* The least weights that a thread streams at a time, if it has them. */
+    MOST_FIRST_BYTES = 32 << 10, /* What read_first_rows leaves in the first-level cache. */
     MOST_LANES = 16
 };
 
@@ -188,6 +189,12 @@ static void multiply_strips(void *context, int64_t begin, int64_t end, int slot)
     }
 }
 
+/* Whether a stream for each lane would be too many. Several rows of x are bound by arithmetic, and
+ * gain from asking at half as many streams. */
+static bool asks_ahead(const job *work) {
+    return work->kernels->lanes >= tn_prefetcher.too_many_streams / (work->gemm.m > 1 ? 2 : 1);
+}
+
 /* CPUs read memory fastest as several long streams, which they prefetch by themselves. So each lane
  * takes `spacing` neighbouring rows of weights in turn. Where that would be too many streams, the
  * lanes take neighbouring rows, and the kernel asks for the next ones. The first `skipped` columns
@@ -197,8 +204,7 @@ static void stream_rows(const job *work, float *sums, int64_t col, int64_t spaci
     const tn_gemm *gemm = &work->gemm;
     const int64_t lanes = work->kernels->lanes, cols = lanes * spacing;
     const int64_t count = gemm->k / work->type->elements;
-    /* Several rows of x are bound by arithmetic, and gain from asking at half as many streams. */
-    const bool asks = lanes >= tn_prefetcher.too_many_streams / (gemm->m > 1 ? 2 : 1);
+    const bool asks = asks_ahead(work);
     const int64_t apart = asks ? 1 : spacing, step = asks ? lanes : 1;
     for (int64_t j = 0; j < spacing; j++) {
         _Alignas(64) float vectors[STREAMED_ROWS * MOST_LANES];
@@ -214,11 +220,23 @@ static void stream_rows(const job *work, float *sums, int64_t col, int64_t spaci
     tn_gemm_finish(gemm, rows_of(sums + skipped, cols), 0, col + skipped, gemm->m, cols - skipped);
 }
 
+/* No kernel has asked for a run's first rows, so short ones are first read as one stream. */
+static void read_first_rows(const job *work, int64_t col) {
+    const int64_t rows = tn_min(work->kernels->lanes, work->gemm.n - col);
+    const int64_t bytes = block_bytes(work, work->gemm.k);
+    if (rows * bytes > MOST_FIRST_BYTES) return;
+    for (int64_t row = 0; row < rows; row++) {
+        const volatile char *blocks = blocks_at(work, col + row, 0);
+        for (int64_t i = 0; i < bytes; i += 64) (void)blocks[i];
+    }
+}
+
 static void stream_runs(void *context, int64_t begin, int64_t end, int slot) {
     const job *work = context;
     float *sums = (float *)tn_scratch_of(work->scratch, slot);
     const int64_t lanes = work->kernels->lanes, last = tn_cut_start(&work->cols, end);
     int64_t col = tn_cut_start(&work->cols, begin);
+    if (asks_ahead(work)) read_first_rows(work, col);
     while (col + lanes <= last) {
         int64_t spacing = tn_min((last - col) / lanes, MOST_SPACING);
         /* The streams must not compete for one set of the cache. */

@@ -5,6 +5,7 @@
 
 #include "cpu/quant/block_product_kernels.h"
 #include "cpu/quant/kernels/byte_lanes.h"
+#include "cpu/shared/prefetcher.h"
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
@@ -22,11 +23,20 @@ typedef struct {
     int group_bytes;   /* and how much, for each group. */
 } consumer;
 
+/* A group's share of the lines. A block's all at once would be too many. */
+TN_INLINE void fetch_lines(const consumer *to, int beyond) {
+#pragma GCC unroll 16
+    for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, beyond + i);
+}
+
 TN_INLINE void fetch_ahead(consumer *to) {
     if (!to->ahead) return;
-    /* A block's lines all at once would be too many, and some would be dropped. */
-#pragma GCC unroll 16
-    for (int i = 0; i < to->group_bytes; i += 64) tn_fetch(to->ahead, i);
+    fetch_lines(to, 0);
+    if (tn_prefetcher.drops_requests) {
+        /* Whole bytes outrun memory the furthest. */
+        if (to->group_bytes > 32 * LANES) fetch_lines(to, 4096);
+        fetch_lines(to, 8192);
+    }
     to->ahead = (const char *)((uintptr_t)to->ahead + (uintptr_t)to->group_bytes);
 }
 
