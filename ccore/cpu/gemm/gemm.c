@@ -285,6 +285,7 @@ static tn_status multiply_parts(splitting *s, int64_t count, const tn_blas *blas
     for (long_part *p = s->parts; p < s->parts + count; p++) {
         const tn_gemm largest = chunk_of(&p->gemm, 0, CHUNK_DEPTH, NULL, p->gemm.n);
         tn_gemm_plan_init(&p->plan, &largest, blas);
+        p->plan.streamed_bytes = p->plan.streamed_bytes / CHUNK_DEPTH * p->gemm.k;
         p->sums_bytes = tn_round_up(largest.m * largest.n * tn_itemsize(s->wide), 64);
         p->runs = runs_for(s, largest.m * largest.n);
         s->most_runs = tn_max(s->most_runs, p->runs);

@@ -31,7 +31,8 @@ struct tn_gemm_plan {
     int64_t rows, cols, depth;   /* The largest tile, and the depth of a block. */
     int64_t row_step, col_step;  /* Tiles start at multiples of these. */
     int64_t a_bytes, b_bytes, c_bytes;
-    atomic_bool *spoilt; /* See tn_gemm_plan_paired. */
+    int64_t streamed_bytes; /* Of a skinny product's larger operand. No result depends on it. */
+    atomic_bool *spoilt;    /* See tn_gemm_plan_paired. */
 };
 
 /* The entries of the device table. */

@@ -9,9 +9,10 @@
 #include "cpu/shared/isa.h"
 
 enum {
-    TN_GEMM_ROWS = 6,       /* Of a register tile. */
-    TN_GEMM_STREAMED = 32,  /* The most depth that `streamed` takes. */
-    TN_PANEL_ADDENDS = 3,   /* Earlier sums, a bias and a residual. */
+    TN_GEMM_ROWS = 6,      /* Of a register tile. */
+    TN_GEMM_DOT_COLS = 4,  /* Of a tile of `dots`. Columns left over are summed in another order. */
+    TN_GEMM_STREAMED = 32, /* The most depth that `streamed` takes. */
+    TN_PANEL_ADDENDS = 3,  /* Earlier sums, a bias and a residual. */
     TN_GEMM_QUAD_ROWS = 16, /* The most rows that `quad_dots` takes. */
     TN_GEMM_SMALL = 16      /* The most depth that `small` takes. */
 };
@@ -29,7 +30,8 @@ typedef struct {
     char *c;
     int64_t c_stride;
     bool accumulate;
-    bool conjugates;    /* For complex `dots`: whether they take the conjugate of a. */
+    bool conjugates; /* For complex `dots`: whether they take the conjugate of a. */
+    bool asks_ahead; /* Whether real `axpys`, and `dots` of several rows, ask for each line of b. */
     const tn_tap *taps; /* For `tapped`: `depth` of them, in place of the strides along the sum. */
     const char *bias;   /* For `tapped`, unless it accumulates: one for each row, or NULL; */
     bool relu;          /* and what follows that. */

@@ -4,6 +4,8 @@
 
 #include "cpu/gemm/gemm.h"
 #include "cpu/map/loops.h"
+#include "cpu/map/tile.h"
+#include "cpu/shared/prefetcher.h"
 
 enum {
     PACKED_DEPTH_BYTES = 2048, /* Six rows of a then take 12 KiB of the first-level cache. */
@@ -239,20 +241,32 @@ static bool streams(const tn_gemm *given, bool flipped) {
 
 /* Skinny: a has few rows, so b is read once and not packed. */
 
+/* Asking for every line slows a pass over cached data. Dot products are slowed least, and ask once
+ * the second-level caches are well outgrown. */
+static bool asks_ahead(const tn_gemm_plan *plan, bool dots) {
+    return tn_prefetcher.fetching == TN_FETCH_ALL && !plan->copy_b &&
+           plan->streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
+}
+
+static tn_block rows_of_a(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space,
+                          int64_t first, int64_t depth) {
+    const tn_matrix a = tn_matrix_at(g->a, 0, first);
+    return plan->copy_a ? converted(space->a, a, g->compute, g->m, depth) : tn_block_of(a);
+}
+
 static void skinny(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space,
                    bool dots) {
     const tn_dtype compute = g->compute, source = plan->copy_b ? compute : source_dtype(g);
     const tn_gemm_kernel kernel = (dots ? plan->kernels->dots : plan->kernels->axpys)[source];
     const int64_t width = plan->copy_b && dots ? 8 : g->n;
     for (int64_t p = 0; p < g->k; p += plan->depth) {
-        const tn_matrix a = tn_matrix_at(g->a, 0, p);
         tn_gemm_block block = {.rows = g->m,
                                .depth = tn_min(g->k - p, plan->depth),
                                .c_stride = space->sums.row_stride,
                                .accumulate = p > 0,
-                               .conjugates = g->conjugates};
-        block.a =
-            plan->copy_a ? converted(space->a, a, compute, g->m, block.depth) : tn_block_of(a);
+                               .conjugates = g->conjugates,
+                               .asks_ahead = asks_ahead(plan, dots)};
+        block.a = rows_of_a(plan, g, space, p, block.depth);
         for (int64_t j = 0; j < g->n; j += width) {
             const tn_matrix b = tn_matrix_at(g->b, p, j);
             block.cols = tn_min(g->n - j, width);
@@ -274,6 +288,27 @@ static void by_axpys(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_s
     skinny(plan, g, space, false);
 }
 
+/* The sums of by_dots, but a few columns at a time, since memory serves unbroken streams faster. */
+static void by_deep_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
+    const tn_block a = rows_of_a(plan, g, space, 0, g->k);
+    tn_gemm_block block = {.rows = g->m,
+                           .c_stride = space->sums.row_stride,
+                           .conjugates = g->conjugates,
+                           .asks_ahead = asks_ahead(plan, true)};
+    for (int64_t j = 0; j < g->n; j += TN_GEMM_DOT_COLS) {
+        block.cols = tn_min(g->n - j, TN_GEMM_DOT_COLS);
+        block.c = tn_block_at(space->sums, 0, j).data;
+        for (int64_t p = 0; p < g->k; p += plan->depth) {
+            block.depth = tn_min(g->k - p, plan->depth);
+            block.a = tn_block_at(a, 0, p);
+            block.b = tn_block_of(tn_matrix_at(g->b, p, j));
+            block.accumulate = p > 0;
+            plan->kernels->dots[source_dtype(g)](&block);
+        }
+    }
+    tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
+}
+
 static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     const int64_t size = tn_itemsize(g->compute);
     plan->method = dots ? by_dots : by_axpys;
@@ -281,6 +316,7 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     plan->copy_b = !has_source(g) ||
                    !(dots ? tn_has_rows(tn_transposed(g->b), g->k) : tn_has_rows(g->b, g->n));
     plan->row_step = plan->rows = g->m;
+    plan->streamed_bytes = g->n * g->k * tn_itemsize(g->b.dtype);
     plan->col_step = dots ? 8 : 64 / tn_itemsize(g->b.dtype);
     if (dots) {
         plan->cols = tn_min(g->n, 2048);
@@ -296,7 +332,10 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
         plan->depth = tn_min(g->k, plan->copy_b ? 8 : 1024);
         if (plan->copy_b) plan->b_bytes = 8 * tn_padded_stride(plan->cols * size);
     }
-    if (plan->copy_a) plan->a_bytes = g->m * tn_padded_stride(plan->depth * size);
+    const bool deep = dots && !plan->copy_b && g->k > plan->depth && g->m <= 4 && g->n >= 32 &&
+                      g->m * g->k * size <= packed_bytes;
+    if (deep) plan->method = by_deep_dots;
+    if (plan->copy_a) plan->a_bytes = g->m * tn_padded_stride((deep ? g->k : plan->depth) * size);
 }
 
 static void by_short_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {

@@ -1,5 +1,16 @@
 /* `dots`, `short_dots` and `axpys` of cpu/gemm/gemm_kernels.h, for gemm_template.h. */
 
+enum { AHEAD_BYTES = 1024 };
+
+/* Every CPU that gains from it has AVX-512. */
+TN_INLINE bool asks_ahead(const tn_gemm_block *block) {
+    return TN_VBYTES == 64 && block->asks_ahead;
+}
+
+TN_INLINE void fetch_streams(int count, const char *first, int64_t apart, int64_t ahead) {
+    UNROLL for (int j = 0; j < count; j++) tn_fetch(first, ahead + j * apart);
+}
+
 /* Dot products: each lane sums its own share of the depth, and the lanes are added at the end. */
 
 TN_INLINE V held(V x) { return (V)tn_held((vu8)x); }
@@ -46,7 +57,13 @@ TN_INLINE void dot_tile(int rows, tn_dtype source, const tn_gemm_block *block, c
         UNROLL for (int j = 0; j < DOT_COLS; j++) sums[i][j] = (V){0};
     }
     int64_t left = block->depth;
-    for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += LANES * tn_itemsize(source)) {
+    const int64_t b_step = LANES * tn_itemsize(source);
+    if (rows > 1 && asks_ahead(block) && a == block->a.data)
+        for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += b_step) {
+            fetch_streams(DOT_COLS, b, b_col, AHEAD_BYTES);
+            dot_step(rows, source, sums, a, a_row, b, b_col, LANES);
+        }
+    for (; left >= LANES; left -= LANES, a += TN_VBYTES, b += b_step) {
         UNROLL for (int j = 0; j < DOT_FETCHES; j++) {
             if (rows > 1) __builtin_prefetch(b + ahead + j * b_col, 0, 2);
         }
@@ -198,7 +215,17 @@ TN_INLINE void axpy_pass(int rows, int steps, tn_dtype source, const tn_gemm_blo
         }
     }
     int64_t left = block->cols;
-    for (; left >= LANES; left -= LANES, b += LANES * tn_itemsize(source), c += TN_VBYTES)
+    const int64_t size = tn_itemsize(source);
+    if (steps > 1 && row == 0 && asks_ahead(block)) {
+        /* Past the end of these rows come the next pass's. */
+        const int64_t width = left * size, ahead = tn_min(AHEAD_BYTES, width);
+        for (; left >= LANES; left -= LANES, b += LANES * size, c += TN_VBYTES) {
+            fetch_streams(steps, b, b_row,
+                          left * size > ahead ? ahead : ahead - width + steps * b_row);
+            axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, LANES, LANES);
+        }
+    }
+    for (; left >= LANES; left -= LANES, b += LANES * size, c += TN_VBYTES)
         axpy_vector(rows, steps, source, x, b, b_row, c, c_stride, LANES, LANES);
     left &= LANES - 1;
     if (left)

@@ -20,7 +20,7 @@ enum {
 #endif
     ROWS = TN_GEMM_ROWS,
     PANEL = VECTORS * LANES,
-    DOT_COLS = 4,
+    DOT_COLS = TN_GEMM_DOT_COLS,
     DOT_FETCHES = VECTORS / 2,
     AXPY_ROWS = IS_FLOAT ? VECTORS : 1,
 };
