@@ -136,6 +136,26 @@ def test_skinny_complex_products(rng, first, second):
             check_matmul(np.asarray(b.T, order=order), a.T, second, first)
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(dtype, dtype) for dtype in ["float32", "float64", "bfloat16", "int64", *COMPLEX]]
+    + [("float32", "float16"), ("float16", "float32")],
+)
+def test_a_few_rows_times_deep_columns(rng, first, second):
+    for rows, cols in few([(1, 32), (1, 75), (2, 33), (3, 38), (4, 67), (5, 40)]):
+        depth = pick(rng, [4097, 8200, 9001])
+        a, b = random_values(rng, (rows, depth), first), random_values(rng, (cols, depth), second)
+        check_matmul(a, b.T, first, second)
+        check_matmul(b[::-1], a[:, ::-1].T, second, first)
+
+
+def test_a_few_rows_times_a_matrix_beyond_the_cache(rng):
+    b = rng.integers(-3, 4, (1801, 4701), dtype=np.int8).astype(np.float32)
+    for rows, matrix in few(itertools.product([1, 3, 7], [b, b.T, b.reshape(-1, 1567)[:, 1:]])):
+        a = rng.integers(-3, 4, (rows, len(matrix))).astype(np.float32)
+        assert_matches(tn.matmul(a, matrix), a @ matrix)
+
+
 @pytest.mark.parametrize("dtype", COMPLEX)
 def test_complex_numbers_that_start_at_an_odd_part(rng, dtype):
     real = np.finfo(dtype).dtype

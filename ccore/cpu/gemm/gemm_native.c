@@ -241,11 +241,13 @@ static bool streams(const tn_gemm *given, bool flipped) {
 
 /* Skinny: a has few rows, so b is read once and not packed. */
 
+enum { MOST_DEEP_ROWS = 4 };
+
 /* Asking for every line slows a pass over cached data. Dot products are slowed least, and ask once
  * the second-level caches are well outgrown. */
 static bool asks_ahead(const tn_gemm_plan *plan, bool dots) {
-    return tn_prefetcher.fetching == TN_FETCH_ALL && !plan->copy_b &&
-           plan->streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
+    return tn_prefetcher.fetching == TN_FETCH_ALL && tn_isa_level == TN_ISA_AVX512 &&
+           !plan->copy_b && plan->streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
 }
 
 static tn_block rows_of_a(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space,
@@ -288,23 +290,36 @@ static void by_axpys(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_s
     skinny(plan, g, space, false);
 }
 
-/* The sums of by_dots, but a few columns at a time, since memory serves unbroken streams faster. */
+/* The sums of by_dots, but a tile's columns are finished before the next are begun. Memory serves
+ * such unbroken streams faster. */
 static void by_deep_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
     const tn_block a = rows_of_a(plan, g, space, 0, g->k);
+    const int64_t size = tn_itemsize(g->compute), tiles = g->n / TN_GEMM_DOT_COLS;
+    _Alignas(16) char sums[MOST_DEEP_ROWS][TN_GEMM_DOT_COLS * 16];
     tn_gemm_block block = {.rows = g->m,
-                           .c_stride = space->sums.row_stride,
+                           .c = *sums,
+                           .c_stride = sizeof *sums,
                            .conjugates = g->conjugates,
                            .asks_ahead = asks_ahead(plan, true)};
-    for (int64_t j = 0; j < g->n; j += TN_GEMM_DOT_COLS) {
-        block.cols = tn_min(g->n - j, TN_GEMM_DOT_COLS);
-        block.c = tn_block_at(space->sums, 0, j).data;
-        for (int64_t p = 0; p < g->k; p += plan->depth) {
+    /* Each comes from its own quarter of b, unless the kernel will fetch the tile's neighbours. */
+    const bool far = g->m == 1 || block.asks_ahead;
+    for (int64_t tile = 0; tile <= tiles; tile++) {
+        const bool whole = tile < tiles;
+        const int64_t first = whole && far ? tile : tile * TN_GEMM_DOT_COLS,
+                      apart = whole && far ? tiles : 1;
+        block.cols = whole ? TN_GEMM_DOT_COLS : g->n - first;
+        for (int64_t p = 0; block.cols && p < g->k; p += plan->depth) {
             block.depth = tn_min(g->k - p, plan->depth);
             block.a = tn_block_at(a, 0, p);
-            block.b = tn_block_of(tn_matrix_at(g->b, p, j));
+            block.b = tn_block_of(tn_matrix_at(g->b, p, first));
+            block.b.col_stride *= apart;
             block.accumulate = p > 0;
             plan->kernels->dots[source_dtype(g)](&block);
         }
+        for (int64_t i = 0; i < g->m; i++)
+            for (int64_t j = 0; j < block.cols; j++)
+                memcpy(tn_block_at(space->sums, i, first + j * apart).data, sums[i] + j * size,
+                       (size_t)size);
     }
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
@@ -332,8 +347,8 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
         plan->depth = tn_min(g->k, plan->copy_b ? 8 : 1024);
         if (plan->copy_b) plan->b_bytes = 8 * tn_padded_stride(plan->cols * size);
     }
-    const bool deep = dots && !plan->copy_b && g->k > plan->depth && g->m <= 4 && g->n >= 32 &&
-                      g->m * g->k * size <= packed_bytes;
+    const bool deep = dots && !plan->copy_b && g->k > plan->depth && g->m <= MOST_DEEP_ROWS &&
+                      g->n >= 32 && g->m * g->k * size <= packed_bytes;
     if (deep) plan->method = by_deep_dots;
     if (plan->copy_a) plan->a_bytes = g->m * tn_padded_stride((deep ? g->k : plan->depth) * size);
 }

@@ -2,7 +2,7 @@
 
 enum { AHEAD_BYTES = 1024 };
 
-/* Every CPU that gains from it has AVX-512. */
+/* It is only set with AVX-512. */
 TN_INLINE bool asks_ahead(const tn_gemm_block *block) {
     return TN_VBYTES == 64 && block->asks_ahead;
 }
