@@ -73,11 +73,22 @@ TN_INLINE VEC FN(inverse_square)(VEC x) {
 }
 
 TN_INLINE VEC FN(inverse_root)(VEC x) {
+#ifdef __AVX512F__
+    /* Refining an estimate of 14 bits is quicker, and stays in range for every positive number. */
+    enum { ZEROS_TO_INFINITY = 0x500, INFINITIES_TO_ZERO = 0x880000 };
+    VEC r = AVX512(rsqrt14)(x);
+    if (TN_WIDTH == 64) r = FMA(r * (REAL)0.5, FMA(-(x * r), r, NUM(1)), r);
+    const VEC root = x * r, missed = FMA(-FN(residual)(x, r, -root), r, FMA(-root, r, NUM(1)));
+    const VEC result = FMA(r, missed * FMA(missed, NUM(0.375), NUM(0.5)), r);
+    return AVX512(fixupimm)(result, x, _mm512_set1_epi32(ZEROS_TO_INFINITY | INFINITIES_TO_ZERO),
+                            0);
+#else
     const REAL far = BY_WIDTH(0x1p100f, 0x1p960);
     const VEC root = FN(sqrt)(x), r = 1 / root, excess = FN(residual)(root, root, -x) * r;
     const VEC result = FMA(r, FMA(excess, r * (REAL)0.5, FN(residual)(-r, root, NUM(1))), r);
     const MASK rare = (FN(abs)(x) < 1 / far) | (FN(abs)(x) > far);
     return TN_LIKELY(!tn_any((vi8)rare)) ? result : FN(patch_power)(result, rare, x, -0.5);
+#endif
 }
 
 /* Method: the plain formula, and libm where a square would leave the range. Error: 1.5. */
