@@ -156,6 +156,16 @@ def test_a_few_rows_times_a_matrix_beyond_the_cache(rng):
         assert_matches(tn.matmul(a, matrix), a @ matrix)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int32", "int64", *COMPLEX])
+def test_stacks_of_shallow_products(rng, dtype):
+    for k, n in few(itertools.product([2, 3, 4, 5], [1, 2, 3, 4, 8, 9, 16])):
+        m, count = pick(rng, [1, 2, 3, 9]), pick(rng, [2, 7, 401])
+        a, b = random_values(rng, (3, count, m, k), dtype), random_values(rng, (count, k, n), dtype)
+        check_matmul(a, b, dtype, dtype)
+        check_matmul(a[:, :1], b[::-1], dtype, dtype)
+        check_matmul(random_layout(rng, a), random_layout(rng, b), dtype, dtype)
+
+
 @pytest.mark.parametrize("dtype", COMPLEX)
 def test_complex_numbers_that_start_at_an_odd_part(rng, dtype):
     real = np.finfo(dtype).dtype

@@ -57,6 +57,14 @@ tn_gemm tn_gemm_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index) 
     return item;
 }
 
+tn_gemm_stack tn_gemm_stack_at(const tn_batch *batch, int64_t begin, int64_t end) {
+    if (!batch->ndim) return (tn_gemm_stack){.count = 1};
+    const int64_t length = batch->axes[batch->ndim - 1].size;
+    const int64_t *steps = batch->axes[batch->ndim - 1].strides;
+    return (tn_gemm_stack){tn_min(end - begin, length - begin % length), steps[0], steps[1],
+                           steps[2]};
+}
+
 typedef struct {
     const tn_gemm *gemm;
     const tn_batch *batch;
@@ -91,13 +99,14 @@ static void run_directly(void *context, int64_t begin, int64_t end, int slot) {
     tn_gemm_block block = {
         g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b), .c_stride = g->c.row_stride};
     (void)slot;
-    for (int64_t index = begin; index < end; index++) {
+    for (tn_gemm_stack stack; begin < end; begin += stack.count) {
         int64_t offsets[TN_BATCH_OPERANDS];
-        tn_batch_offsets(offsets, t->batch, index);
+        tn_batch_offsets(offsets, t->batch, begin);
+        stack = tn_gemm_stack_at(t->batch, begin, end);
         block.a.data = g->a.data + offsets[0];
         block.b.data = g->b.data + offsets[1];
         block.c = g->c.data + offsets[2];
-        t->plan.direct(&block);
+        t->plan.direct(&block, &stack);
     }
 }
 

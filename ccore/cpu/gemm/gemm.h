@@ -22,7 +22,7 @@ typedef void (*tn_gemm_method)(const tn_gemm_plan *plan, const tn_gemm *tile,
 
 struct tn_gemm_plan {
     tn_gemm_method method;
-    tn_gemm_kernel direct; /* If not NULL, all that the method does for a tile. */
+    tn_stack_kernel direct; /* If not NULL, all that the method does for a stack of tiles. */
     const tn_gemm_kernels *kernels;
     const tn_blas *blas;         /* NULL for a native method. */
     bool flipped;                /* The method sees the transposed problem. */
@@ -47,6 +47,8 @@ tn_status tn_cpu_gemm_prepacked(const tn_gemm *gemm, const tn_batch *batch);
 
 /* One product of a batch. */
 tn_gemm tn_gemm_item(const tn_gemm *gemm, const tn_batch *batch, int64_t index);
+/* The items from `begin` on that lie along the batch's last axis, and before `end`. */
+tn_gemm_stack tn_gemm_stack_at(const tn_batch *batch, int64_t begin, int64_t end);
 
 /* Multiplies a stack of tiny matrices that need converting, or returns false if this is none. */
 bool tn_gemm_try_tiny(const tn_gemm *gemm, const tn_batch *batch, int threads);

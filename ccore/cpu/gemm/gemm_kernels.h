@@ -39,6 +39,13 @@ typedef struct {
 
 typedef void (*tn_gemm_kernel)(const tn_gemm_block *block);
 
+/* `count` products of one shape, and the bytes from each one's operands to the next's. */
+typedef struct {
+    int64_t count, a, b, c;
+} tn_gemm_stack;
+
+typedef void (*tn_stack_kernel)(const tn_gemm_block *first, const tn_gemm_stack *stack);
+
 /* c = activation(a b + the addends), for one whole and contiguous panel b. All rows are contiguous.
  * Meanwhile `ahead` is fetched into the second-level cache. */
 typedef struct {
@@ -66,6 +73,8 @@ typedef struct {
     tn_gemm_kernel tapped;
     /* For a short depth; a and b have any strides. It never accumulates. */
     tn_gemm_kernel small, small_complex;
+    /* The same for each of a stack. */
+    tn_stack_kernel stacked, stacked_complex;
 
     /* These read b once, in place, and are indexed by its dtype; NULL where there is no kernel. The
      * rows of a are contiguous. `dots` takes contiguous columns of b, `axpys` contiguous rows.
@@ -139,6 +148,11 @@ static inline const tn_gemm_kernels *tn_gemm_kernels_for(tn_dtype compute) {
 static inline tn_gemm_kernel tn_gemm_small_kernel(tn_dtype compute) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
     return tn_is_complex(compute) ? kernels->small_complex : kernels->small;
+}
+
+static inline tn_stack_kernel tn_gemm_stack_kernel(tn_dtype compute) {
+    const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
+    return tn_is_complex(compute) ? kernels->stacked_complex : kernels->stacked;
 }
 
 #endif

@@ -393,7 +393,7 @@ static void plan_small(tn_gemm_plan *plan, const tn_gemm *g) {
     plan->copy_a = !tn_reads_as(g->a.dtype, g->compute);
     plan->copy_b = !tn_reads_as(g->b.dtype, g->compute);
     if (!plan->copy_a && !plan->copy_b && !plan->copy_c && !tn_gemm_has_epilogue(g))
-        plan->direct = tn_gemm_small_kernel(g->compute);
+        plan->direct = tn_gemm_stack_kernel(g->compute);
     const int64_t row_bytes = g->k * tn_itemsize(g->compute);
     plan->rows = tn_min(g->m, plan->copy_a ? SLAB_BYTES / row_bytes / 4 * 4 : 1024);
     if (plan->copy_a) plan->a_bytes = tn_round_up(plan->rows * row_bytes, 64);

@@ -30,24 +30,20 @@ static void run_items(void *context, int64_t begin, int64_t end, int slot) {
     const job *j = context;
     const tn_dtype compute = j->gemm->compute;
     const int64_t m = j->gemm->m, n = j->gemm->n, k = j->gemm->k, size = tn_itemsize(compute);
-    const int64_t length = j->batch->axes[j->batch->ndim - 1].size;
-    const int64_t *steps = j->batch->axes[j->batch->ndim - 1].strides;
     const int64_t most = BUFFER_BYTES / size / tn_max(m * n, tn_max(m, n) * k);
-    const tn_gemm_kernel small = tn_gemm_small_kernel(compute);
+    const tn_stack_kernel stacked = tn_gemm_stack_kernel(compute);
     _Alignas(64) char a[BUFFER_BYTES], b[BUFFER_BYTES], c[BUFFER_BYTES];
     (void)slot;
     for (int64_t count; begin < end; begin += count) {
         const tn_gemm first = tn_gemm_item(j->gemm, j->batch, begin);
-        count = tn_min(most, tn_min(end - begin, length - begin % length));
-        stage(a, compute, first.a, steps[0], count, m, k, false);
-        stage(b, compute, first.b, steps[1], count, k, n, false);
-        tn_gemm_block block = {
+        const tn_gemm_stack stack = tn_gemm_stack_at(j->batch, begin, tn_min(end, begin + most));
+        count = stack.count;
+        stage(a, compute, first.a, stack.a, count, m, k, false);
+        stage(b, compute, first.b, stack.b, count, k, n, false);
+        const tn_gemm_block block = {
             m, n, k, {a, k * size, size}, {b, n * size, size}, .c = c, .c_stride = n * size};
-        for (int64_t i = 0; i < count; i++) {
-            small(&block);
-            block.a.data += m * k * size, block.b.data += k * n * size, block.c += m * n * size;
-        }
-        stage(c, compute, first.c, steps[2], count, m, n, true);
+        stacked(&block, &(tn_gemm_stack){count, m * k * size, k * n * size, m * n * size});
+        stage(c, compute, first.c, stack.c, count, m, n, true);
     }
 }
 

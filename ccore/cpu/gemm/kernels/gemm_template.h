@@ -375,52 +375,8 @@ static void quads(const tn_gemm_block *block) {
 }
 #endif
 
-/* Small products */
-
-/* A complex number has 2 `parts`, and those of a each weigh the rows of b. */
-TN_INLINE void small_rows(int rows, int parts, const tn_gemm_block *block, const V *b,
-                          const char *a, char *c, int64_t lanes) {
-    V sums[4][2] = {{{0}}};
-    for (int64_t p = 0; p < block->depth; p++, a += block->a.col_stride) {
-        UNROLL for (int i = 0; i < rows; i++) {
-            UNROLL for (int q = 0; q < parts; q++) {
-                const V x = broadcast(a + i * block->a.row_stride + q * SIZE);
-                sums[i][q] = multiply_add(x, b[p], sums[i][q]);
-            }
-        }
-    }
-    UNROLL for (int i = 0; i < rows; i++, c += block->c_stride)
-        store_some(c, parts == 2 ? add_turned(sums[i][0], sums[i][1]) : sums[i][0], lanes);
-}
-
-TN_INLINE void small_of(int parts, const tn_gemm_block *block) {
-    const tn_block a = block->a, b = block->b;
-    const bool dense = b.col_stride == parts * SIZE || block->cols == 1;
-    for (int64_t j = 0; j < block->cols * parts; j += LANES) {
-        const int64_t lanes = tn_min(block->cols * parts - j, LANES);
-        V rows[TN_GEMM_SMALL];
-        for (int64_t p = 0; p < block->depth; p++) {
-            const char *from = b.data + p * b.row_stride + j / parts * b.col_stride;
-            rows[p] = dense ? load_some(from, lanes) : (V){0};
-            for (int64_t q = 0; !dense && q < lanes; q++)
-                rows[p][q] = ((const T *)(from + q / parts * b.col_stride))[q % parts];
-        }
-        const char *from = a.data;
-        char *c = block->c + j * SIZE;
-        int64_t left = block->rows;
-        for (; left >= 4; left -= 4, from += 4 * a.row_stride, c += 4 * block->c_stride)
-            small_rows(4, parts, block, rows, from, c, lanes);
-        for (; left; left--, from += a.row_stride, c += block->c_stride)
-            small_rows(1, parts, block, rows, from, c, lanes);
-    }
-}
-
-static void small(const tn_gemm_block *block) { small_of(1, block); }
-#if IS_FLOAT
-static void small_complex(const tn_gemm_block *block) { small_of(2, block); }
-#endif
-
 #include "cpu/gemm/kernels/gemm_skinny.h"
+#include "cpu/gemm/kernels/gemm_small.h"
 
 /* Packing */
 
@@ -621,6 +577,7 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .prepacked_few = {LIST_EAGER(own, DTYPE) NARROW_FLOATS(LIST_EAGER)},
     .tapped = tapped,
     .small_complex = small_complex,
+    .stacked_complex = stacked_complex,
     .complex_panels = complex_panels,
     .short_dots = short_dots,
     .axpy = axpy,
@@ -643,6 +600,7 @@ const tn_gemm_kernels TN_ISA_NAME(TN_JOIN(tn_gemm_, S)) = {
     .interleave = interleave,
 #endif
     .small = small,
+    .stacked = stacked,
     .dots = {LIST_DOTS(own, DTYPE) SOURCES(LIST_DOTS) LIST_COMPLEX(dots)},
     .axpys = {LIST_AXPYS(own, DTYPE) SOURCES(LIST_AXPYS) LIST_COMPLEX(axpys)},
     .pack = pack,
