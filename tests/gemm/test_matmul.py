@@ -154,6 +154,8 @@ def test_a_few_rows_times_a_matrix_beyond_the_cache(rng):
     for rows, matrix in few(itertools.product([1, 3, 7], [b, b.T, b.reshape(-1, 1567)[:, 1:]])):
         a = rng.integers(-3, 4, (rows, len(matrix))).astype(np.float32)
         assert_matches(tn.matmul(a, matrix), a @ matrix)
+        got = tn.matmul(a.astype(np.int8), matrix.astype(np.int8), dtype="int32")
+        assert_matches(got, (a @ matrix).astype(np.int32))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int32", "int64", *COMPLEX])

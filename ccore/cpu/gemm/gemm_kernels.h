@@ -31,7 +31,7 @@ typedef struct {
     int64_t c_stride;
     bool accumulate;
     bool conjugates; /* For complex `dots`: whether they take the conjugate of a. */
-    bool asks_ahead; /* Whether real `axpys`, and `dots` of several rows, ask for each line of b. */
+    bool asks_ahead; /* Whether real `axpys`, and dot products of several rows, fetch all of b. */
     const tn_tap *taps; /* For `tapped`: `depth` of them, in place of the strides along the sum. */
     const char *bias;   /* For `tapped`, unless it accumulates: one for each row, or NULL; */
     bool relu;          /* and what follows that. */

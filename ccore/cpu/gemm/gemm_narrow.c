@@ -112,9 +112,9 @@ static void narrow(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
 }
 
 static void by_quad_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
-    plan->kernels->quad_dots(&(tn_gemm_block){g->m, g->n, g->k, tn_block_of(g->a),
-                                              tn_block_of(g->b), .c = space->sums.data,
-                                              .c_stride = space->sums.row_stride});
+    plan->kernels->quad_dots(&(tn_gemm_block){
+        g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b), .c = space->sums.data,
+        .c_stride = space->sums.row_stride, .asks_ahead = tn_gemm_asks_ahead(plan, true)});
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
 
@@ -131,6 +131,7 @@ static bool plan_quad_dots(tn_gemm_plan *plan, const tn_gemm *given) {
     plan->copy_c = !tn_writes_as(g.c.dtype, g.compute) || !tn_has_rows(g.c, g.n);
     plan->row_step = plan->rows = g.m;
     plan->col_step = 16;
+    plan->streamed_bytes = g.n * g.k;
     plan->cols = tn_min(g.n, 2048);
     if (plan->copy_c) plan->c_bytes = plan->rows * tn_padded_stride(4 * plan->cols);
     return true;

@@ -245,7 +245,7 @@ enum { MOST_DEEP_ROWS = 4 };
 
 /* Asking for every line slows a pass over cached data. Dot products are slowed least, and ask once
  * the second-level caches are well outgrown. */
-static bool asks_ahead(const tn_gemm_plan *plan, bool dots) {
+bool tn_gemm_asks_ahead(const tn_gemm_plan *plan, bool dots) {
     return tn_prefetcher.fetching == TN_FETCH_ALL && tn_isa_level == TN_ISA_AVX512 &&
            !plan->copy_b && plan->streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
 }
@@ -267,7 +267,7 @@ static void skinny(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
                                .c_stride = space->sums.row_stride,
                                .accumulate = p > 0,
                                .conjugates = g->conjugates,
-                               .asks_ahead = asks_ahead(plan, dots)};
+                               .asks_ahead = tn_gemm_asks_ahead(plan, dots)};
         block.a = rows_of_a(plan, g, space, p, block.depth);
         for (int64_t j = 0; j < g->n; j += width) {
             const tn_matrix b = tn_matrix_at(g->b, p, j);
@@ -300,7 +300,7 @@ static void by_deep_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_ge
                            .c = *sums,
                            .c_stride = sizeof *sums,
                            .conjugates = g->conjugates,
-                           .asks_ahead = asks_ahead(plan, true)};
+                           .asks_ahead = tn_gemm_asks_ahead(plan, true)};
     /* Each comes from its own quarter of b, unless the kernel will fetch the tile's neighbours. */
     const bool far = g->m == 1 || block.asks_ahead;
     for (int64_t tile = 0; tile <= tiles; tile++) {

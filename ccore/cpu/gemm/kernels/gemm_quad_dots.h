@@ -29,6 +29,11 @@ TN_INLINE void quad_tile(int rows, const tn_gemm_block *block, int64_t row, cons
     V sums[QUAD_ROWS][DOT_COLS] = {{{0}}};
     UNROLL for (int j = 0; j < DOT_COLS; j++) b[j] = block->b.data + cols[j] * block->b.col_stride;
     int64_t p = 0;
+    if (rows > 1 && row == 0 && asks_ahead(block))
+        for (; p + TN_VBYTES <= block->depth; p += TN_VBYTES) {
+            UNROLL for (int j = 0; j < DOT_COLS; j++) tn_fetch(b[j], p + AHEAD_BYTES);
+            quad_steps(rows, sums, block, a, b, p, TN_VBYTES);
+        }
     for (; p + TN_VBYTES <= block->depth; p += TN_VBYTES)
         quad_steps(rows, sums, block, a, b, p, TN_VBYTES);
     if (p < block->depth) quad_steps(rows, sums, block, a, b, p, block->depth % TN_VBYTES);
