@@ -1,5 +1,7 @@
 """The special paths of the CPU engine: packed rows, repeated operands, wide loads, threads."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -343,3 +345,16 @@ def test_rare_complex_numbers_among_ordinary_ones(name, dtype, rng):
     agreed = np.isfinite(x) & (x != 0) | (name == "exp")
     for ours, theirs in (got.real, want.real), (got.imag, want.imag):
         assert_allclose(ours[agreed], theirs[agreed], 4 * info.eps, info.tiny)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [64, 65, 80, 97, 40_003])
+def test_arithmetic_on_operands_with_gaps(rng, dtype, length):
+    for steps in itertools.product(range(1, 6), repeat=2):
+        a, b = (
+            before_a_hole(rng.standard_normal((length - 1) * step + 1).astype(dtype))[::step]
+            for step in steps
+        )
+        for name in "add", "subtract", "multiply", "divide":
+            got = getattr(tn, name)(tn.asarray(a), tn.asarray(b))
+            assert_array_equal(got, getattr(np, name)(a, b))

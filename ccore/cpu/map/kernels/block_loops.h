@@ -42,13 +42,48 @@ TN_INLINE void FN(by_vectors)(tn_op op, tn_block out, tn_block a, tn_block b, in
     }
 }
 
+#if defined(__AVX512F__) && TN_WIDTH == 32
+/* Sixteen elements that are 1 to 4 apart. It reads up to the next one. */
+TN_INLINE VEC FN(load_near)(const char *p, int64_t stride) {
+    const int step = (int)stride / 4;
+    const __m512i picks = (__m512i)(tn_word_numbers() * step);
+    VEC v[4];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++) v[k] = FN(load)(p + tn_min(k, step - 1) * TN_VBYTES);
+    return FN(select)((MASK)picks < 32, _mm512_permutex2var_ps(v[0], picks, v[1]),
+                      _mm512_permutex2var_ps(v[2], picks, v[3]));
+}
+
+TN_INLINE bool FN(is_near)(int64_t stride) { return stride > 0 && stride <= 16 && stride % 4 == 0; }
+#endif
+
+/* Does the start of a row whose operands have small gaps, and gives its length. */
+TN_INLINE int64_t FN(by_near_vectors)(tn_op op, tn_block out, tn_block a, tn_block b,
+                                      int64_t cols) {
+    int64_t i = 0;
+#if defined(__AVX512F__) && TN_WIDTH == 32
+    if (cols < 64 || out.col_stride != 4 || !FN(is_near)(a.col_stride) ||
+        !FN(is_near)(b.col_stride))
+        return 0;
+    for (; i + 16 < cols; i += 16) {
+        const VEC x = FN(load_near)(a.data + i * a.col_stride, a.col_stride);
+        const VEC y = FN(load_near)(b.data + i * b.col_stride, b.col_stride);
+        FN(store)(out.data + i * 4, COMBINE(op, x, y));
+    }
+#else
+    (void)op, (void)out, (void)a, (void)b, (void)cols;
+#endif
+    return i;
+}
+
 TN_INLINE void FN(by_elements)(tn_op op, tn_block out, tn_block a, tn_block b, int64_t rows,
                                int64_t cols) {
+    const int64_t first = rows == 1 ? FN(by_near_vectors)(op, out, a, b, cols) : 0;
     for (int64_t r = 0; r < rows; r++) {
         char *to = out.data + r * out.row_stride;
         const char *x = a.data + r * a.row_stride, *y = b.data + r * b.row_stride;
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < cols; i++)
+#pragma GCC unroll 4
+        for (int64_t i = first; i < cols; i++)
             *(REAL *)(to + i * out.col_stride) = COMBINE(op, *(const REAL *)(x + i * a.col_stride),
                                                          *(const REAL *)(y + i * b.col_stride));
     }
