@@ -56,10 +56,10 @@ bool tn_gemm_try_tiny(const tn_gemm *gemm, const tn_batch *batch, int threads);
 /* Plans `gemm`, whose k is not 0. The plan also serves any problem of the same strides and dtypes
  * that is no larger. With a NULL `blas` it is native. */
 void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *blas);
+void tn_gemm_plan_blas(tn_gemm_plan *plan, const tn_gemm *gemm);
 
 /* For a skinny product's block: one of dot products, or else of sums of rows. */
 bool tn_gemm_asks_ahead(const tn_gemm_plan *plan, bool dots);
-void tn_gemm_plan_blas(tn_gemm_plan *plan, const tn_gemm *gemm);
 
 /* Plans a product of bfloat16 for the CPU's own instruction, if it has one that pays. That method
  * sets *spoilt if it meets a number too small for it, and the product must then be done again. */

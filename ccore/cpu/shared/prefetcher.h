@@ -2,8 +2,6 @@
 #ifndef TN_CPU_PREFETCHER_H
 #define TN_CPU_PREFETCHER_H
 
-#include <stdbool.h>
-
 /* Which lines of a stream from memory are worth asking for. */
 typedef enum {
     TN_FETCH_SOME, /* One in a few keeps the hardware ahead; all slow it by a quarter. */
@@ -15,9 +13,6 @@ typedef struct {
     /* So many streams at once, or more, lower the bandwidth. Fewer are faster than one. */
     int too_many_streams;
     tn_fetching fetching;
-    /* From Zen 5 on, a loop that outruns memory gains from asking for a line more than once.
-     * Probably a request is dropped when too many are waiting. */
-    bool drops_requests;
 } tn_prefetcher_traits;
 
 extern tn_prefetcher_traits tn_prefetcher;

@@ -32,7 +32,9 @@ TN_INLINE void fetch_lines(const consumer *to, int beyond) {
 TN_INLINE void fetch_ahead(consumer *to) {
     if (!to->ahead) return;
     fetch_lines(to, 0);
-    if (tn_prefetcher.drops_requests) {
+    /* On these CPUs, a loop that outruns memory gains from asking for a line more than once.
+     * Probably a request is dropped when too many are waiting. */
+    if (tn_prefetcher.fetching == TN_FETCH_ALL) {
         /* Whole bytes outrun memory the furthest. */
         if (to->group_bytes > 32 * LANES) fetch_lines(to, 4096);
         fetch_lines(to, 8192);
