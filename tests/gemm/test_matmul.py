@@ -188,6 +188,14 @@ def test_dot_products_with_conjugates(rng, dtype):
         tn.vdot(tn.ones((2, 3), dtype), tn.ones(1, dtype))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "tf32", "float64"])
+def test_dot_products_of_columns(rng, dtype):
+    for k in few([300, 519, 1024, 5003, 70_001]):
+        m = random_values(rng, (2, k, 5), dtype)
+        check_matmul(m[0, :, 1], m[1, ::-1, 4], dtype, dtype)
+        check_matmul(m[:, None, :, 0], m[:, :, 2, None], dtype, dtype)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "complex64", "int8", "bool"])
 def test_a_vector_weighs_many_short_rows(rng, dtype):
     for k, n in few([(256, 1023), (1031, 511), (9001, 61)]):

@@ -68,6 +68,10 @@ bool tn_gemm_plan_paired(tn_gemm_plan *plan, const tn_gemm *gemm, atomic_bool *s
 /* Plans a product of narrow integers, if the CPU has instructions for them. `plan` has kernels. */
 bool tn_gemm_plan_narrow(tn_gemm_plan *plan, const tn_gemm *gemm);
 
+/* Whether this is a dot product of two float vectors that both have gaps; and the plan for one. */
+bool tn_gemm_is_gapped_dot(const tn_gemm *gemm);
+void tn_gemm_plan_gapped_dot(tn_gemm_plan *plan);
+
 /* How many bytes of b a tile may pack: half of the second-level cache. */
 int64_t tn_gemm_packed_bytes(void);
 

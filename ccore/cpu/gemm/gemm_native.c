@@ -439,7 +439,7 @@ static void plan_outer(tn_gemm_plan *plan, const tn_gemm *g) {
 
 /* Choosing */
 
-typedef enum { SMALL, OUTER, SHORT_DOTS, DOTS, AXPYS, STREAMED, PACKED } kind;
+typedef enum { SMALL, OUTER, GAPPED_DOT, SHORT_DOTS, DOTS, AXPYS, STREAMED, PACKED } kind;
 
 /* Whether the columns of a are contiguous, as in x^T y, and fill AVX-512's vectors better than the
  * short rows of b do. The sum must be deep enough to pay for transposing the result. */
@@ -509,6 +509,7 @@ static kind choose(const tn_gemm *g, bool *flipped) {
     if (g->k == 1 && (c_runs_down ? g->m : g->n) >= 256) return *flipped = c_runs_down, OUTER;
     if (has_short_dots(g)) return *flipped = g->m > 1, SHORT_DOTS;
     if (is_small(g)) return SMALL;
+    if (tn_gemm_is_gapped_dot(g)) return GAPPED_DOT;
     const kind method = (real ? choose_real : choose_complex)(g, flipped);
     if (method == PACKED) *flipped = c_runs_down ? g->n > 1 : real && fills_lanes_flipped(g);
     return method;
@@ -531,6 +532,7 @@ void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *b
         switch (method) {
         case SMALL: plan_small(plan, gemm); break;
         case SHORT_DOTS: plan_short_dots(plan, gemm); break;
+        case GAPPED_DOT: tn_gemm_plan_gapped_dot(plan); break;
         case OUTER: plan_outer(plan, gemm); break;
         case STREAMED: plan_streamed(plan, gemm); break;
         case PACKED: plan_packed(plan, gemm); break;
