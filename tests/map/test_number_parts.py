@@ -12,6 +12,22 @@ def any_bits(rng, dtype, count=3001):
     return np.frombuffer(rng.bytes(count * np.dtype(dtype).itemsize), dtype).copy()
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_each_part_of_a_complex_number_is_tested(rng, dtype):
+    parts = np.array([0, -0.0, 1, np.inf, -np.inf, np.nan], np.finfo(dtype).dtype)
+    for n in (1, 3, 8, 255, 257, 1030):
+        x, y = rng.choice(parts, (2, 2 * n)).view(dtype)
+        mask = rng.random(n) < 0.5
+        for name in ("isnan", "isinf", "isfinite"):
+            assert_matches(getattr(tn, name)(tensor(x)), getattr(np, name)(x))
+        for a, b in ((x, y), (x[:1], y), (x, y[:1])):
+            assert_matches(tensor(a) == tensor(b), a == b)
+            assert_matches(tensor(a) != tensor(b), a != b)
+            for chooses in (mask, mask[:1]):
+                got = tn.where(tensor(chooses), tensor(a), tensor(b))
+                assert host(got).tobytes() == np.where(chooses, a, b).tobytes()
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_floats_are_split_and_scaled_exactly(rng, dtype):
     info = np.finfo(dtype)

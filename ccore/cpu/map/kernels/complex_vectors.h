@@ -107,6 +107,55 @@ static void FN(complex_reciprocal)(void *out, const void *const *in, int64_t n, 
     FN(complex_divide)(out, (const void *[]){(const REAL[]){1, 0}, in[0]}, n, 1);
 }
 
+/* The condition has been cast from bool, so its real parts tell all. */
+static void FN(complex_where)(void *out, const void *const *in, int64_t n, unsigned uniform) {
+    const REAL *a = in[0], *b = in[1], *c = in[2];
+    const VEC first_a = FN(pairs_of)(a), first_b = FN(pairs_of)(b), first_c = FN(pairs_of)(c);
+    n *= 2;
+    for (int64_t i = 0; i < n; i += TN_LANES(REAL)) {
+        const VEC x = uniform & 1 ? first_a : FN(load_some)(a + i, n - i);
+        const VEC y = uniform & 2 ? first_b : FN(load_some)(b + i, n - i);
+        const VEC z = uniform & 4 ? first_c : FN(load_some)(c + i, n - i);
+        FN(store_some)((REAL *)out + i, SELECT(FN(parts)(x, 0, 0) != 0, y, z), n - i);
+    }
+}
+
+/* A test of each part, by the real loop. An element passes if both do, or if `either` does. */
+TN_INLINE void FN(test)(tn_op op, bool either, uint8_t *out, const void *const *in, int arity,
+                        int64_t n, unsigned uniform) {
+    const tn_loop loop = tn_cpu_loop(op, BY_WIDTH(TN_FLOAT32, TN_FLOAT64));
+    _Alignas(64) REAL repeated[2][2 * PARTS_BLOCK];
+    _Alignas(64) uint16_t passed[PARTS_BLOCK];
+    for (int k = 0; k < arity; k++) {
+        if (!(uniform >> k & 1)) continue;
+        const VEC pairs = FN(pairs_of)(in[k]);
+        for (int64_t i = 0; i < 2 * tn_min(n, PARTS_BLOCK); i += TN_LANES(REAL))
+            FN(store)(repeated[k] + i, pairs);
+    }
+    for (int64_t at = 0; at < n; at += PARTS_BLOCK) {
+        const int64_t count = tn_min(n - at, PARTS_BLOCK);
+        const void *from[2] = {NULL, NULL};
+        for (int k = 0; k < arity; k++)
+            from[k] = uniform >> k & 1 ? repeated[k] : (const REAL *)in[k] + 2 * at;
+        loop(passed, from, 2 * count, 0);
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            out[at + i] = either ? passed[i] != 0 : passed[i] == 0x101;
+    }
+}
+
+#define TEST(name, either, arity)                                                   \
+    static void FN(complex_##name)(void *out, const void *const *in, int64_t n,     \
+                                   unsigned uniform) {                              \
+        FN(test)(TN_OP_##name, either, out, in, arity, n, arity > 1 ? uniform : 0); \
+    }
+TEST(equal, false, 2)
+TEST(not_equal, true, 2)
+TEST(isnan, true, 1)
+TEST(isinf, true, 1)
+TEST(isfinite, false, 1)
+#undef TEST
+
 /* The rest apply the real loops to blocks of real and of imaginary parts. */
 
 TN_INLINE void FN(split)(REAL parts[2][PARTS_BLOCK], const REAL *x, int64_t count) {
@@ -187,6 +236,12 @@ static const tn_loop FN(complex_loops)[TN_OP_COUNT_] = {
     [TN_OP_square] = FN(complex_square),
     [TN_OP_negative] = FN(complex_negative),
     [TN_OP_conj] = FN(complex_conj),
+    [TN_OP_where] = FN(complex_where),
+    [TN_OP_equal] = FN(complex_equal),
+    [TN_OP_not_equal] = FN(complex_not_equal),
+    [TN_OP_isnan] = FN(complex_isnan),
+    [TN_OP_isinf] = FN(complex_isinf),
+    [TN_OP_isfinite] = FN(complex_isfinite),
     [TN_OP_abs] = FN(complex_abs),
     [TN_OP_exp] = FN(complex_exp),
     [TN_OP_sign] = FN(complex_sign),
