@@ -165,6 +165,16 @@ def test_searchsorted(rng, dtype):
         assert_matches(tn.searchsorted(table, wanted, side, sorter=order), want)
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", "uint64", "float32", "float64"])
+def test_searching_for_the_ends_of_a_dtype(dtype, side):
+    info = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+    ends = np.array([info.min, 1, info.max, *[np.inf, np.nan] * (dtype[0] == "f")], dtype)
+    for table in (np.repeat(ends, 3), ends[:1], ends[1:2], ends[-1:]):
+        wanted = np.tile(ends, 7)
+        assert_matches(tn.searchsorted(table, wanted, side), np.searchsorted(table, wanted, side))
+
+
 def test_searchsorted_promotes(rng):
     table, wanted = np.arange(-100, 100, dtype="int8"), 200 * rng.standard_normal(50_000)
     assert_matches(tn.searchsorted(table, wanted), np.searchsorted(table, wanted))

@@ -44,18 +44,20 @@ static void interpolate_units(void *context, int64_t begin, int64_t end, int slo
     for (int64_t i = begin * UNIT; i < tn_min(end * UNIT, j->count); i += TOGETHER) {
         const int64_t count = tn_min(TOGETHER, j->count - i);
         const double *x = j->x + i;
-        int64_t at[TOGETHER] = {0};
+        int64_t at[TOGETHER];
         if (i % UNIT == 0) piece = 0;
         if (can_walk(j, x, count, piece)) {
             for (int64_t k = 0; k < count; at[k++] = piece)
                 while (piece < j->size && j->knots[piece] <= x[k]) piece++;
         } else {
-            for (int64_t left = j->size; left > 0; left /= 2)
+            for (int64_t k = 0; k < count; k++)
+                at[k] = (j->size - j->size / 2) & -(int64_t)(j->knots[j->size / 2] <= x[k]);
+            for (int64_t left = j->size / 2; left > 0; left /= 2)
+#pragma GCC unroll 4
                 for (int64_t k = 0; k < count; k++)
                     at[k] += (left - left / 2) & -(int64_t)(j->knots[at[k] + left / 2] <= x[k]);
-            piece = at[count - 1];
         }
-        for (int64_t k = 0; k < count; k++) j->y[i + k] = value_at(j, x[k], at[k]);
+        for (int64_t k = 0; k < count; k++) j->y[i + k] = value_at(j, x[k], piece = at[k]);
     }
 }
 

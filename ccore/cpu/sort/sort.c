@@ -222,26 +222,28 @@ typedef struct {
 TN_INLINE void search_sized(const searching *j, int64_t begin, int64_t end, bool has_keys,
                             int size) {
     const tn_key_coding coding = tn_key_coding_of(j->sorted->dtype);
-    const char *table = j->sorted->data;
-    /* An element is not greater than a key if, with both inverted, it is not less. */
-    const uint64_t flip = j->right ? UINT64_MAX : 0;
+    const char *table = j->sorted->data, *wanted = j->wanted->data;
+    const uint64_t *keys = j->keys, right = j->right;
+    const int64_t length = j->sorted->count;
+#define KEY_AT(place) (has_keys ? keys[place] : tn_key_of(load(table, place, size), coding))
+    const uint64_t middle = KEY_AT(length / 2);
     for (int64_t first = begin; first < end; first += TOGETHER) {
         const int64_t count = tn_min(TOGETHER, end - first);
-        uint64_t keys[TOGETHER];
-        int64_t at[TOGETHER] = {0};
-        for (int64_t k = 0; k < count; k++)
-            keys[k] = tn_key_of(load(j->wanted->data, first + k, size), coding) ^ flip;
-        for (int64_t left = j->sorted->count; left > 0; left /= 2) {
-            for (int64_t k = 0; k < count; k++) {
-                const int64_t place = at[k] + left / 2;
-                const uint64_t middle =
-                    has_keys ? j->keys[place] : tn_key_of(load(table, place, size), coding);
-                const uint64_t beyond = -(uint64_t)((middle ^ flip) < keys[k]) ^ flip;
-                at[k] += (left - left / 2) & (int64_t)beyond;
-            }
+        int64_t *at = (int64_t *)j->positions->data + first;
+        /* The least keys that do not come before the places. Past the greatest, one wraps to 0. */
+        uint64_t bounds[TOGETHER];
+        for (int64_t k = 0; k < count; k++) {
+            bounds[k] = tn_key_of(load(wanted, first + k, size), coding) + right;
+            at[k] = (length - length / 2) & -(int64_t)(middle < bounds[k]);
         }
-        memcpy((int64_t *)j->positions->data + first, at, (size_t)count * sizeof *at);
+        for (int64_t left = length / 2; left > 0; left /= 2)
+#pragma GCC unroll 4
+            for (int64_t k = 0; k < count; k++)
+                at[k] += (left - left / 2) & -(int64_t)(KEY_AT(at[k] + left / 2) < bounds[k]);
+        for (int64_t k = 0; right && k < count; k++)
+            if (TN_UNLIKELY(!bounds[k])) at[k] = length;
     }
+#undef KEY_AT
 }
 
 static void search_part(void *context, int64_t begin, int64_t end, int slot) {
