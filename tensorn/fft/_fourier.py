@@ -1,5 +1,6 @@
 """The transforms, which are all one primitive, and their frequencies."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +11,23 @@ from tensorn._array.creation import arange
 from tensorn._array.dtypes import float64
 from tensorn._array.hosting import quietly
 from tensorn._array.operands import delivered
+from tensorn._array.shaping import along
 from tensorn._array.tiling import roll
 from tensorn._array.widening import widened
 from tensorn._core.arguments import as_axes, as_dtype
 from tensorn._core.dispatch import Primitive, apply, asarray
 from tensorn._core.operands import kind_of
+from tensorn._core.primitives.map import conj, positive
+from tensorn._core.primitives.writes import empty
 from tensorn._core.tensor import Tensor
 from tensorn._typing import ArrayLike, Axes, DeviceLike, DType, Out
 from tensorn.fft._batches import along_axis
 
 _Ints = Sequence[int] | None
+_WORTH_HALVING = 1 << 19  # Bytes. For fewer, or along one axis, mirroring costs what it saves.
+_OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
+# Frequencies, and their negatives: that of 0, and then those of the rest.
+_NEGATED = ((slice(1), slice(1)), (slice(1, None), slice(None, 0, -1)))
 
 
 def axis_by_axis(x: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tensor:
@@ -38,6 +46,23 @@ def axis_by_axis(x: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) 
     return x
 
 
+def _by_symmetry(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tensor:
+    """`fftn` or `ifftn` of real numbers. Half of the frequencies are the others' conjugates."""
+    is_inverse = op == "ifftn"
+    half = axis_by_axis(t, "rfftn", lengths, axes, _OPPOSITE[norm] if is_inverse else norm)
+    *others, last = [axis % t.ndim for axis in axes]
+    n = t.shape[last] if lengths is None or lengths[-1] in (None, -1) else int(lengths[-1])
+    y, kept = empty((*half.shape[:last], n, *half.shape[last + 1 :]), half.dtype), n // 2 + 1
+    (conj if is_inverse else positive)(half, out=y[along(last, slice(kept))])
+    target, source = [slice(None)] * t.ndim, [slice(None)] * t.ndim
+    target[last], source[last] = slice(kept, None), slice(n - kept, 0, -1)
+    for cuts in itertools.product(_NEGATED, repeat=len(others)):
+        for axis, cut in zip(others, cuts, strict=True):
+            target[axis], source[axis] = cut
+        (positive if is_inverse else conj)(half[tuple(source)], out=y[tuple(target)])
+    return y
+
+
 def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tensor:
     if t.device.type != "cpu":
         from tensorn.cuda._fourier import transform
@@ -48,7 +73,11 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
     if t.size and t.ndim:
         if op[-1] != "n":
             return along_axis(op, t, lengths, axes, norm)
-        if axes is None or 0 < len({axis % t.ndim for axis in axes}) == len(axes):
+        axes = range(t.ndim) if axes is None else axes
+        if 0 < len({axis % t.ndim for axis in axes}) == len(axes):
+            halves = t.nbytes >= _WORTH_HALVING and len(axes) > 1 and kind_of(t.dtype) != "c"
+            if halves and op in ("fftn", "ifftn") and norm in _OPPOSITE:
+                return _by_symmetry(t, op, lengths, axes, norm)
             return axis_by_axis(t, op, lengths, axes, norm)
     return asarray(quietly(getattr(np.fft, op), t.numpy(), lengths, axes, norm))
 

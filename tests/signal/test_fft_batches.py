@@ -28,6 +28,21 @@ def test_many_transforms(rng, op, restore_threads):
             assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
 
 
+@pytest.mark.parametrize("op", ["fftn", "ifftn"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_real_numbers_give_half_of_the_frequencies_by_symmetry(rng, op, dtype, monkeypatch):
+    monkeypatch.setattr("tensorn.fft._fourier._WORTH_HALVING", 0)
+    for _ in range(40):
+        shape = tuple(pick(rng, [1, 2, 3, 8, 15]) for _ in range(rng.integers(2, 5)))
+        axes = tuple(rng.permutation(len(shape))[: rng.integers(2, 5)] - pick(rng, [0, len(shape)]))
+        s = pick(rng, [None, [pick(rng, [-1, 1, 2, 5, 6]) for _ in axes]])
+        x, norm = random_array(rng, shape, dtype), pick(rng, [None, "backward", "ortho", "forward"])
+        want, got = getattr(np.fft, op)(x, s, axes, norm), getattr(tn.fft, op)(x, s, axes, norm)
+        with described(x, s, axes, norm):
+            assert_matches(got, want, atol=20 * np.finfo(want.dtype).eps * abs(want).max())
+            assert got.is_contiguous
+
+
 @pytest.mark.parametrize("length", [1, 2, 45, 128, 400])
 def test_short_rows_there_and_back(rng, length):
     for dtype, norm, axis in [
