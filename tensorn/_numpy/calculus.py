@@ -157,6 +157,7 @@ def interp(
         knots, values = knots[order] % period, values[order]
         knots = tn.concat([knots[-1:] - period, knots, knots[:1] + period])
         values = tn.concat([values[-1:], values, values[:1]])
+    at, knots, values = at.contiguous(), knots.contiguous(), values.contiguous()
     result = short.interp(at, knots, values)
     result = _between(at, knots, values) if result is None else result
     if left is not None:

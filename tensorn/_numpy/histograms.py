@@ -27,6 +27,7 @@ from tensorn._typing import ArrayLike, DType
 _Finder = Callable[..., Tensor]
 _SCALARS = (*NUMBERS, np.generic)
 _FEW_TO_WIDEN = 8192  # Elements, which are quicker to count from a copy in int64.
+_FEW_TO_SEARCH = 2048  # Elements, which are found sooner than edges are seen to be even.
 _UNSIGNED = {bits: f"uint{bits}" for bits in (8, 16, 32, 64)}
 
 
@@ -153,13 +154,25 @@ def _places(t: Tensor, edges: Tensor) -> Tensor:
     return places.sub_(t == edges[-1]) if edges.size else places
 
 
-def _even_finder(edges: Tensor, elements: int) -> _Finder:
-    """As `_places`, with NaN at 0. Arithmetic comes within one bin, and the edges decide."""
+def _even_grid(edges: Tensor) -> tuple[float, float] | None:
+    """The first edge and the bins to a unit, if every edge is within a quarter bin of that grid."""
     low, high, count = float(edges[0]), float(edges[-1]), edges.size - 1
-    scale = count / (high - low)
-    if elements < 16 * count or not 0 < scale < math.inf:
+    most = math.inf if kind(edges) == "f" else 2.0**53  # Integers must be exact in float64.
+    if not -most < low < high < most or not 0 < (scale := count / (high - low)) < math.inf:
+        return None
+    misses = (cast(edges, float64) - low) * scale - tn.arange(count + 1, device=edges.device)
+    return (low, scale) if abs(misses).max() < 0.25 else None
+
+
+def _finder(edges: Tensor, elements: int) -> _Finder:
+    """As `_places`, but NaN may be at 0. If the bins are even, arithmetic comes within one of the
+    right bin, and the edges decide."""
+    count = edges.size - 1
+    is_worth_it = count > 0 and elements >= _FEW_TO_SEARCH + 16 * count and kind(edges) != "c"
+    grid = _even_grid(edges) if is_worth_it and not is_differentiated(edges) else None
+    if grid is None:
         return partial(_places, edges=edges)
-    edges = cast(edges, float64)
+    (low, scale), edges = grid, cast(edges, float64).contiguous()
     starts, ends = edges[:-1], tn.concat([edges[1:-1], tn.nextafter(edges[-1:], math.inf)])
 
     def find(part: Tensor) -> Tensor:
@@ -184,8 +197,7 @@ def histogram(
     t = among(a, weights, *_tensors_in(bins, range))
     w, edges = _weights_for("histogram", weights, t), _edges("histogram", t, bins, range, weights)
     wide = None if w is None else w.dtype if kind(w) in "iu" else result_type(w, float64)
-    find = partial(_places, edges=edges) if np.ndim(bins) else _even_finder(edges, t.size)
-    totals = _tally(find, [t.reshape(-1)], edges.size + 1, w, wide)[1:-1]
+    totals = _tally(_finder(edges, t.size), [t.reshape(-1)], edges.size + 1, w, wide)[1:-1]
     totals = totals if w is None else cast(totals, w.dtype)
     if density:
         totals = totals / cast(tn.diff(edges), float64) / totals.sum()
@@ -204,14 +216,15 @@ def _of_points(
         _edges(op, column if ends is None else cast(real_only(op, column)[:0], float64), n, ends)
         for column, n, ends in zip(columns, bins, limits, strict=True)
     ]
+    shape = [each.size + 1 for each in edges]
+    finders = [_finder(each, columns[0].size) for each in edges]
 
     def find(*parts: Tensor) -> Tensor:
-        places = _places(parts[0], edges[0])
-        for part, each in zip(parts[1:], edges[1:], strict=True):
-            places = places.mul_(each.size + 1).add_(_places(part, each))
+        places = finders[0](parts[0])
+        for part, size, finder in zip(parts[1:], shape[1:], finders[1:], strict=True):
+            places = places.mul_(size).add_(finder(part))
         return places
 
-    shape = [each.size + 1 for each in edges]
     totals = _tally(find, columns, math.prod(shape), _weights_for(op, weights, columns[0]))
     totals = totals.reshape(shape)[(slice(1, -1),) * count].astype(float64)
     if density:

@@ -166,6 +166,12 @@ def _greatest(dtype: DType) -> float:
     return float(tn.finfo(dtype).max)
 
 
+@tn.fuse
+def _write_finite(out: Tensor, t: Tensor, nan: Any, high: Any, low: Any) -> None:
+    bounded = tn.where(t == math.inf, high, tn.where(t == -math.inf, low, t))
+    tn.where(tn.isnan(t), nan, bounded, out=out)
+
+
 def nan_to_num(
     x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
@@ -174,12 +180,10 @@ def nan_to_num(
     is_usual = copy and kind(t) == "f" and posinf is neginf is None and type(nan) in (int, float)
     if is_usual:
         return delivered(_bounded_or(t, nan, _greatest(t.dtype)))
-    t = tn.array(t) if copy else t
-    if is_inexact(t):
-        most = _greatest(t.dtype)
-        for part in (t.real, t.imag) if kind(t) == "c" else (t,):
-            high, low = most if posinf is None else posinf, -most if neginf is None else neginf
-            masks = tn.isnan(part), isposinf(part), isneginf(part)
-            for mask, value in zip(masks, (nan, high, low), strict=True):
-                tn.where(mask, value, part, out=part)
-    return delivered(t)
+    if not is_inexact(t):
+        return delivered(tn.array(t) if copy else t)
+    most, out = _greatest(t.dtype), tn.empty_like(t) if copy else t
+    values = nan, most if posinf is None else posinf, -most if neginf is None else neginf
+    for parts in ((out.real, t.real), (out.imag, t.imag)) if kind(t) == "c" else ((out, t),):
+        _write_finite(*parts, *values)
+    return delivered(out)

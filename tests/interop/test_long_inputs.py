@@ -62,6 +62,12 @@ def test_blocks(call, rng):
         "xp.nansum(g * 1j, (0, 2), keepdims=True)",
         "xp.nan_to_num(g / x)",
         "xp.nan_to_num((g / x).astype('float16').T, nan=7)",
+        "xp.nan_to_num(g / x, nan=1, posinf=2, neginf=x[0])",
+        "xp.nan_to_num((g / x).T, copy=False, neginf=0)",
+        "xp.nan_to_num((g / x)[..., :2].copy().view('complex64'), posinf=3)",
+        "xp.interp(x[..., 0].T, xp.arange(-8.0, 8)[::2], x[0, :8, 1].astype(float), left=5)",
+        "xp.tril(x[..., 0].T, 3)",
+        "xp.triu(x.T, -1)",
         "xp.trapezoid(x, dx=0.5, axis=0)",
         "xp.trapezoid(x, x[::-1], axis=1)",
         "xp.cross(x, x[::-1])",
@@ -93,8 +99,37 @@ def test_elements_at_and_beside_even_edges(count, limits, dtype):
     edges = np.histogram_bin_edges(np.empty(0, dtype), count, limits)
     near = [np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)]
     odd = np.array([np.nan, np.inf, -np.inf, np.finfo(dtype).max], dtype)
-    x = np.tile(np.concatenate([*near, odd]), 16)
+    x = np.resize(np.concatenate([*near, odd]), 4000)
     assert_matches(tn.histogram(tensor(x)[::-1], count, limits)[0], np.histogram(x, edges)[0])
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize(
+    "edges",
+    [
+        np.arange(-5, 60, 3),
+        np.arange(20) + 0.24 * (-1) ** np.arange(20) * (np.arange(20) % 19 > 0),
+        np.arange(30, dtype="float32") ** 1.1,
+        np.r_[0:9, 8, 10:20],
+        np.r_[-np.inf, 0:9, np.inf],
+        np.arange(9) * 4096 + 2**62,
+        np.array([3.0, 3.0]),
+    ],
+)
+def test_given_edges_that_are_more_or_less_even(rng, edges):
+    step = 1 if edges.dtype.kind == "i" else edges.dtype.type(1e-6)
+    x, y = rng.choice(np.concatenate([edges - step, edges, edges + step]), (2, 4000))
+    given = tensor(np.repeat(edges, 2))[::2]
+    assert_matches(tn.histogram(tensor(x), given)[0], np.histogram(x, edges)[0])
+    got = tn.histogram2d(tensor(x), tensor(y), [given, given])[0]
+    assert_matches(got, np.histogram2d(x, y, [edges, edges])[0])
+
+
+def test_the_gradient_of_a_density_by_even_edges(rng):
+    x, edges = rng.random(5001), np.linspace(0, 1, 5)
+    shares = np.histogram(x, edges)[0] / x.size
+    got = tn.grad(lambda e: tn.histogram(x, e, density=True)[0].sum())(tensor(edges))
+    assert_matches(got, np.diff(16 * shares, prepend=0, append=0), atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
