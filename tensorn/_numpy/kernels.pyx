@@ -21,12 +21,16 @@ cdef extern from "cpu/sort/partition.h" nogil:
                                bint indices)
 
 
-FOLDS = ("add", "maximum", "minimum")
+# In the order of tn_fold_kind.
+FOLDS = (
+    "add", "maximum", "minimum", "multiply", "subtract", "divide", "bitwise_and", "bitwise_or",
+    "bitwise_xor",
+)
 
 
 def fold(str method, str name, Handle totals not None, Handle places, Handle values not None):
     """Write a method of a ufunc to `totals`. "at" returns how many places were within bounds."""
-    cdef tn_fold_kind kind = <tn_fold_kind><int>FOLDS.index(name)
+    cdef tn_fold_kind kind = <tn_fold_kind><int>FOLDS.index(name.replace("logical", "bitwise"))
     cdef const tn_tensor* y = readable(totals)
     cdef const tn_tensor* x = readable(values)
     cdef const tn_tensor* at = NULL if places is None else readable(places)

@@ -12,10 +12,22 @@ from tensorn._numpy.kernels import FOLDS, fold, partition_rows
 from tensorn._typing import DType
 
 
+def _fits(name: str, dtype: DType) -> bool:
+    kind = kind_of(dtype)
+    if name in ("add", "maximum", "minimum"):
+        return kind in "iuf" and (dtype is not uint64 or name == "add")
+    if name.startswith("logical"):
+        return kind == "b"
+    if name.startswith("bitwise"):
+        return name in FOLDS and kind in "biu"
+    # Narrower floats are rounded at each step.
+    return name in FOLDS and (
+        dtype is float32 or dtype is float64 or (kind in "iu" and name != "divide")
+    )
+
+
 def can_fold(name: str, values: Tensor, *others: Tensor) -> bool:
-    kind = kind_of(values.dtype)
-    fits = kind in "if" or (kind == "u" and (values.itemsize < 8 or name == "add"))
-    return name in FOLDS and fits and are_plain(values, *others)
+    return _fits(name, values.dtype) and are_plain(values, *others)
 
 
 def _wide(t: Tensor) -> DType:
@@ -23,7 +35,7 @@ def _wide(t: Tensor) -> DType:
 
 
 def _dense(t: Tensor, dtype: DType) -> Tensor:
-    if t.dtype is uint64:  # Its sums wrap as those of int64 do.
+    if t.dtype is uint64:  # It wraps as int64 does.
         t = t.view(int64)
     return t.astype(dtype, copy=False).contiguous()
 

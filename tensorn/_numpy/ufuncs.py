@@ -59,6 +59,8 @@ _PARITIES = ("equal", "not_equal")
 # What changes no total, and so can stand for an element that a mask leaves out.
 _NEUTRAL = {**_IDENTITIES, "equal": True, "not_equal": False, "subtract": 0}
 del _NEUTRAL["lcm"]  # Once it overflows, its order matters.
+_COMMON_FOLDS = FOLDS[:3]  # The kernels of the others take one element after another.
+_FEW_LINES = 128  # They are folded sooner one by one than a step at a time.
 _WIDE_STEP = 1024  # With as many results, the CPU gains nothing from fewer steps.
 _LONG_RUN = 256  # Elements enough for a call of their own.
 _WORTH_FUSING = 1 << 15
@@ -173,6 +175,7 @@ def _binary(f: Function, method: str) -> str:
 
 def _ready(f: Function, op: str, t: Tensor, dtype: DType, out: Out) -> Tensor:
     """The elements in the dtype that `f` keeps them in."""
+    asked = dtype
     if f.__name__ in ("add", "divide", "multiply", "pow", "subtract"):
         dtype = dtype_for(t, dtype, out)
     if dtype is None and f.__name__ in _SCANS and not is_inexact(t):
@@ -182,6 +185,8 @@ def _ready(f: Function, op: str, t: Tensor, dtype: DType, out: Out) -> Tensor:
     kept = f(nothing, nothing).dtype
     if kept == "bool" and kind(t) != "b" and not op.startswith("logical"):
         raise TypeError(f"{op}: needs bools, got {t.dtype}")
+    if asked is not None and kept != t.dtype:
+        raise TypeError(f"{op}: cannot give {t.dtype}, only {kept}")
     return cast(t, kept)
 
 
@@ -208,6 +213,9 @@ def _folded(f: Function, rows: Tensor) -> Tensor:
             if count % 2:
                 halved[..., 0] = f(halved[..., 0], rows[..., -1])
             rows = halved
+    elif rows.size < _FEW_LINES * rows.shape[-1] and can_fold(f.__name__, rows):
+        whole: Tensor = apply(FOLD_RUNS, (rows, tn.zeros(1, int64)), (f.__name__,))
+        return whole[..., 0]
     total = rows[..., 0].clone()
     for i in range(1, rows.shape[-1]):
         total = f(total, rows[..., i])
@@ -277,7 +285,12 @@ def _scanned(f: Function, t: Tensor) -> Tensor:
 def _fold_at_once(
     f: Function, array: ArrayLike, starts: ArrayLike, axis: int, dtype: DType, out: Out
 ) -> Tensor | None:
-    if f.__name__ in FOLDS and type(axis) is int and axis in (0, -1) and dtype is out is None:
+    if (
+        f.__name__ in _COMMON_FOLDS
+        and type(axis) is int
+        and axis in (0, -1)
+        and dtype is out is None
+    ):
         return short.fold(FOLDS.index(f.__name__), array, starts)
     return None
 
@@ -297,9 +310,10 @@ def accumulate(
     if f.__name__ in _SCANS:
         return _SCANS[f.__name__](t, axis, dtype, out)
     t = _ready(f, op, t, dtype, out)
-    if axis == t.ndim - 1 and can_fold(f.__name__, t):
+    folds = can_fold(f.__name__, t) and (f.__name__ in _COMMON_FOLDS or is_inexact(t))
+    if folds and axis == t.ndim - 1:
         return delivered(apply(FOLD_ALONG, (t,), (f.__name__,)), out)
-    if t.size <= 8 * t.shape[axis] and can_fold(f.__name__, t):  # A few lines are made rows.
+    if folds and t.size <= 8 * t.shape[axis]:  # A few lines are made rows.
         rows = apply(FOLD_ALONG, (t.swapaxes(axis, -1),), (f.__name__,))
         return delivered(rows.swapaxes(axis, -1).contiguous(), out)
     return delivered(_scanned(f, t.swapaxes(0, axis)).swapaxes(0, axis), out)
@@ -356,7 +370,9 @@ def reduceat(
     op, t = _binary(f, "reduceat"), among(array, indices, out)
     t = _ready(f, op, t, dtype, out).swapaxes(0, as_axis(axis, t.ndim, op))
     starts = vector(op, "indices", as_integers(indices, f"{op}: the indices")).to(t.device, int64)
-    if can_fold(f.__name__, t, starts):
+    has_long_runs = 0 < starts.size * _LONG_RUN <= t.size
+    regroups = has_long_runs and _is_associative(f) and f.__name__ not in _COMMON_FOLDS
+    if can_fold(f.__name__, t, starts) and not regroups:
         totals = apply(FOLD_RUNS, (t.swapaxes(0, -1), starts), (f.__name__,)).swapaxes(0, -1)
         return delivered(totals.swapaxes(0, axis), out)
     if f.__name__ == "add" and kind(t) == "c" and can_fold("add", t.real, starts):
@@ -366,7 +382,7 @@ def reduceat(
         return delivered(totals.swapaxes(0, axis), out)
     if ((starts < 0) | (starts >= len(t))).any():
         raise IndexError(f"{op}: an index is out of bounds for an axis of size {len(t)}")
-    if 0 < starts.size * _LONG_RUN <= t.size:
+    if has_long_runs:
         ends = itertools.pairwise([*starts.tolist(), len(t)])
         totals = tn.stack([reduce(f, t[i : max(j, i + 1)], 0, t.dtype) for i, j in ends])
         return delivered(totals.swapaxes(0, axis), out)

@@ -46,3 +46,42 @@ def test_options_may_be_large_integers():
     x = np.array([0.25, 0.75])
     assert_matches(tn.select([tensor(x) > 0.5], [x], 10**20), np.array([1e20, 0.75]))
     assert tn.isclose(tensor(x), 5, atol=10**20).all()
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint32", "int64", "uint64", "float32", "float64"]
+)
+@pytest.mark.parametrize(
+    "name",
+    ["multiply", "subtract", "divide"]
+    + [f"{family}_{op}" for family in ("bitwise", "logical") for op in ("and", "or", "xor")],
+)
+def test_each_method_of_arithmetic_and_logic(rng, name, dtype):
+    def at(xp, x, values, places):
+        totals = x.copy()
+        getattr(xp, name).at(totals, places, values)
+        return totals
+
+    calls = [
+        lambda xp, x, starts: getattr(xp, name).accumulate(x, -1),
+        lambda xp, x, starts: getattr(xp, name).accumulate(x.T, 0, x.dtype),
+        lambda xp, x, starts: getattr(xp, name).reduce(x, -1),
+        lambda xp, x, starts: getattr(xp, name).reduce(x[1]),
+        lambda xp, x, starts: getattr(xp, name).reduceat(x, starts, 1),
+        lambda xp, x, starts: getattr(xp, name).reduceat(x[0], starts),
+        lambda xp, x, starts: at(xp, x[0], x[1], starts[:, None].repeat(5, 1).ravel()[:23] - 9),
+    ]
+    if dtype[0] == "f":  # Powers of two, whose products are exact in any order.
+        x = rng.choice(np.array([-2, -1, 0.5, 1], dtype), (3, 23))
+    else:
+        x = rng.integers(1 if name == "divide" else -5, 6, (3, 23)).astype(dtype)
+    starts = np.array([0, 1, 9, 4, 4, 20])
+    for call in calls:
+        try:
+            with np.errstate(all="ignore"):
+                want = call(np, x, starts)
+        except TypeError:
+            with pytest.raises(TypeError):
+                call(tn, tensor(x), tensor(starts))
+        else:
+            assert_matches(call(tn, tensor(x), tensor(starts)), want)

@@ -36,14 +36,16 @@ TN_INLINE bool is_inside(int64_t *place, int64_t size) {
 #include "cpu/folds/loops.h"
 #define T int64_t
 #define SUM uint64_t
+#define INTEGERS
 #define NAME(x) x##_i64
 #include "cpu/folds/loops.h"
 
-/* Calls the loop for the job's dtype, with its kind as a constant. */
+/* Calls the loop for the job's dtype, with its kind as a constant if that is a common one. */
 #define BY_KIND(loop, ...)                                             \
     (j->kind == TN_FOLD_SUM       ? loop(__VA_ARGS__, TN_FOLD_SUM)     \
      : j->kind == TN_FOLD_MAXIMUM ? loop(__VA_ARGS__, TN_FOLD_MAXIMUM) \
-                                  : loop(__VA_ARGS__, TN_FOLD_MINIMUM))
+     : j->kind == TN_FOLD_MINIMUM ? loop(__VA_ARGS__, TN_FOLD_MINIMUM) \
+                                  : loop(__VA_ARGS__, j->kind))
 #define RUN(loop, ...)                                                   \
     (j->totals->dtype == TN_FLOAT32   ? BY_KIND(loop##_f32, __VA_ARGS__) \
      : j->totals->dtype == TN_FLOAT64 ? BY_KIND(loop##_f64, __VA_ARGS__) \

@@ -7,7 +7,18 @@
 
 #include "core/tensor.h"
 
-typedef enum { TN_FOLD_SUM, TN_FOLD_MAXIMUM, TN_FOLD_MINIMUM } tn_fold_kind;
+typedef enum {
+    TN_FOLD_SUM,
+    TN_FOLD_MAXIMUM,
+    TN_FOLD_MINIMUM,
+    /* The rest take the values strictly in order. */
+    TN_FOLD_MULTIPLY,
+    TN_FOLD_SUBTRACT,
+    TN_FOLD_DIVIDE, /* Of floats. */
+    TN_FOLD_AND,    /* Of integers' bits, as are the next two. */
+    TN_FOLD_OR,
+    TN_FOLD_XOR
+} tn_fold_kind;
 
 /* Folds each value, or the only one, into the vector `totals` at its place; a negative place counts
  * from the end. It returns how many places come before the first that is outside. If there is such

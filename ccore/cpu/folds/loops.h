@@ -1,8 +1,20 @@
-/* The loops of folds.c for elements of type T, whose sums have type SUM. */
+/* The loops of folds.c for elements of type T, whose sums have type SUM. INTEGERS is defined if
+ * they are not floats. */
+
+TN_INLINE T NAME(in_order)(T total, T x, tn_fold_kind kind) {
+#ifdef INTEGERS
+    if (kind >= TN_FOLD_AND)
+        return kind == TN_FOLD_AND ? total & x : kind == TN_FOLD_OR ? total | x : total ^ x;
+    return (T)(kind == TN_FOLD_MULTIPLY ? (SUM)total * (SUM)x : (SUM)total - (SUM)x);
+#else
+    return kind == TN_FOLD_MULTIPLY ? total * x : kind == TN_FOLD_SUBTRACT ? total - x : total / x;
+#endif
+}
 
 /* A NaN is kept by the comparison once it is the total, so only a new one needs a branch. */
 TN_INLINE T NAME(step)(T total, T x, tn_fold_kind kind) {
     if (kind == TN_FOLD_SUM) return (T)((SUM)total + (SUM)x);
+    if (kind > TN_FOLD_MINIMUM) return NAME(in_order)(total, x, kind);
     if (TN_UNLIKELY(x != x)) return x;
     return kind == TN_FOLD_MAXIMUM ? (x > total ? x : total) : (x < total ? x : total);
 }
@@ -66,9 +78,14 @@ static SUM NAME(sum)(const T *x, int64_t n) {
     return total;
 }
 
-TN_INLINE T NAME(extreme)(const T *x, int64_t n, tn_fold_kind kind) {
+TN_INLINE T NAME(run)(const T *x, int64_t n, tn_fold_kind kind) {
+    if (kind == TN_FOLD_SUM) return (T)NAME(sum)(x, n);
     T a = x[0], b = a, c = a, d = a;
     int64_t i = 1;
+    if (kind > TN_FOLD_MINIMUM) {
+        for (; i < n; i++) a = NAME(in_order)(a, x[i], kind);
+        return a;
+    }
     for (; i + 4 <= n; i += 4) {
         a = NAME(step)(a, x[i], kind), b = NAME(step)(b, x[i + 1], kind);
         c = NAME(step)(c, x[i + 2], kind), d = NAME(step)(d, x[i + 3], kind);
@@ -83,8 +100,7 @@ TN_INLINE void NAME(runs)(const job *j, int64_t begin, int64_t end, tn_fold_kind
     for (int64_t item = begin, run = begin % count; item < end; item++) {
         const T *x = row + starts[run];
         const int64_t n = tn_max((run + 1 < count ? starts[run + 1] : j->length) - starts[run], 1);
-        ((T *)j->totals->data)[item] =
-            kind == TN_FOLD_SUM ? (T)NAME(sum)(x, n) : NAME(extreme)(x, n, kind);
+        ((T *)j->totals->data)[item] = NAME(run)(x, n, kind);
         if (++run == count) run = 0, row += j->length;
     }
 }
@@ -100,4 +116,5 @@ TN_INLINE void NAME(along)(const job *j, int64_t begin, int64_t end, tn_fold_kin
 
 #undef T
 #undef SUM
+#undef INTEGERS
 #undef NAME
