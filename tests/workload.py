@@ -160,6 +160,7 @@ a[1, 2] * b[-1, 0] + 1
 a[1:3, 2:] * b[:2, :-2]
 tn.partition(a, 2)[:, 2]
 tn.add.reduceat(a, k)
+tn.multiply.reduceat(a, k)
 (tn.maximum.at(t := b[0].clone(), k, a[0, :3]), t)[1]
 tn.fft.fft2(z)
 tn.linalg.cholesky(a @ a.T + tn.eye(len(a)))
