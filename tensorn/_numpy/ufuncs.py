@@ -59,7 +59,7 @@ _PARITIES = ("equal", "not_equal")
 # What changes no total, and so can stand for an element that a mask leaves out.
 _NEUTRAL = {**_IDENTITIES, "equal": True, "not_equal": False, "subtract": 0}
 del _NEUTRAL["lcm"]  # Once it overflows, its order matters.
-_COMMON_FOLDS = FOLDS[:3]  # The kernels of the others take one element after another.
+_COMMON_FOLDS = FOLDS[:3]  # They take floats and integers alike, and have the fastest kernels.
 _FEW_LINES = 128  # They are folded sooner one by one than a step at a time.
 _WIDE_STEP = 1024  # With as many results, the CPU gains nothing from fewer steps.
 _LONG_RUN = 256  # Elements enough for a call of their own.

@@ -25,6 +25,7 @@ from tensorn.fft._batches import along_axis
 
 _Ints = Sequence[int] | None
 _WORTH_HALVING = 1 << 19  # Bytes. For fewer, or along one axis, mirroring costs what it saves.
+_MOST_MIRRORED = 4  # Axes, each of which doubles the number of pieces.
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 # Frequencies, and their negatives: that of 0, and then those of the rest.
 _NEGATED = ((slice(1), slice(1)), (slice(1, None), slice(None, 0, -1)))
@@ -75,8 +76,8 @@ def _run(t: Tensor, op: str, lengths: Any, axes: Any, norm: str | None) -> Tenso
             return along_axis(op, t, lengths, axes, norm)
         axes = range(t.ndim) if axes is None else axes
         if 0 < len({axis % t.ndim for axis in axes}) == len(axes):
-            halves = t.nbytes >= _WORTH_HALVING and len(axes) > 1 and kind_of(t.dtype) != "c"
-            if halves and op in ("fftn", "ifftn") and norm in _OPPOSITE:
+            halves = t.nbytes >= _WORTH_HALVING and 1 < len(axes) <= _MOST_MIRRORED
+            if halves and kind_of(t.dtype) != "c" and op in ("fftn", "ifftn") and norm in _OPPOSITE:
                 return _by_symmetry(t, op, lengths, axes, norm)
             return axis_by_axis(t, op, lengths, axes, norm)
     return asarray(quietly(getattr(np.fft, op), t.numpy(), lengths, axes, norm))

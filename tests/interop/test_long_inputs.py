@@ -65,7 +65,7 @@ def test_blocks(call, rng):
         "xp.nan_to_num(g / x, nan=1, posinf=2, neginf=x[0])",
         "xp.nan_to_num((g / x).T, copy=False, neginf=0)",
         "xp.nan_to_num((g / x)[..., :2].copy().view('complex64'), posinf=3)",
-        "xp.interp(x[..., 0].T, xp.arange(-8.0, 8)[::2], x[0, :8, 1].astype(float), left=5)",
+        "xp.interp(x[0].T, xp.arange(-8.0, 8, device=x.device)[::2], x[1, :8, 1], left=5)",
         "xp.tril(x[..., 0].T, 3)",
         "xp.triu(x.T, -1)",
         "xp.trapezoid(x, dx=0.5, axis=0)",
