@@ -179,7 +179,7 @@ def triangle_mask(rows: int, cols: int, k: int, upper: bool, device: DeviceLike)
 
 def _triangle(op: str, x: ArrayLike, k: int) -> Tensor:
     t = asarray(x)
-    if t.ndim > 1 and abs(t.strides[-1]) > abs(t.strides[-2]) and t.device.type == "cpu":
+    if t.ndim > 1 and 0 < abs(t.strides[-2]) < abs(t.strides[-1]) and t.device.type == "cpu":
         t = t.contiguous()  # It is quicker to turn it at once than beside a mask.
     if (found := short.triangle(t, k, op == "triu")) is not None:
         return found

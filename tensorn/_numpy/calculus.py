@@ -157,8 +157,9 @@ def interp(
         knots, values = knots[order] % period, values[order]
         knots = tn.concat([knots[-1:] - period, knots, knots[:1] + period])
         values = tn.concat([values[-1:], values, values[:1]])
-    at, knots, values = at.contiguous(), knots.contiguous(), values.contiguous()
-    result = short.interp(at, knots, values)
+    if knots.size <= 16 * at.size:  # Fewer points would not repay a copy of the whole table.
+        knots, values = knots.contiguous(), values.contiguous()
+    result = short.interp(at := at.contiguous(), knots, values)
     result = _between(at, knots, values) if result is None else result
     if left is not None:
         result = tn.where(at < knots[0], left, result)
