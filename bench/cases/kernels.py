@@ -38,6 +38,16 @@ def kernels() -> Iterator[Case]:
             numpy=None,
             setup=setup,
         )
+    for group in (1, 4):
+        cache = (1, 8, 2048, 128)
+        yield row(
+            f"decoding attention, groups of {group}",
+            operands(q=(1, 8 * group, 1, 128), k=cache, v=cache),
+            "xp.attention(q, k, v)",
+            numpy=None,
+            torch="F.scaled_dot_product_attention(q, k, v, enable_gqa=True)",
+            terms="k.shape[-2]",
+        )
     for rows, inputs, outputs in [(64, 64, 64), (64, 512, 512), (1024, 512, 128)]:
         given = operands(x=(rows, inputs), w=(outputs, inputs), g=(rows, outputs))
         for code in ("x @ w.T", "g @ w", "g.T @ x"):

@@ -49,6 +49,19 @@ def test_a_masked_run_of_keys_does_not_spoil_the_row(rng, queries):
         assert_close(tn.attention(q, k, v, mask), attention(q, k, v, mask), "float32")
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_few_queries_and_a_long_cache(rng, dtype):
+    for queries in few(range(1, 18)):
+        keys, width = pick(rng, [300, 1023, 1026, 2050]), pick(rng, [20, 64])
+        q = random_array(rng, (4, queries, width), dtype)
+        k, v = (random_array(rng, (2, keys, width), dtype) for _ in "kv")
+        mask, causal = random_mask(rng, (4, queries, keys)), rng.random() < 0.6
+        with described(q, k, v, mask, causal):
+            got = tn.attention(*(tensor(x, dtype) for x in (q, k, v)), mask, causal=causal)
+            want, magnitude = (attention(q, k, x, mask, causal=causal) for x in (v, np.abs(v)))
+            assert_close(got, want, dtype, magnitude)
+
+
 def test_a_key_cache_gives_the_last_rows(rng):
     q, k, v = (random_values(rng, (2, 70, 16), "float64") for _ in "qkv")
     whole = host(tn.attention(q, k, v, causal=True))

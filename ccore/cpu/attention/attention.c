@@ -3,7 +3,8 @@
  *
  * A panel of queries is computed transposed, one query in each lane. The softmax then runs down
  * columns, and keys and values are the GEMM kernel's left operand, which needs no packing. A few
- * queries would leave most lanes idle, so they go one by one through matrix-vector products.
+ * queries would leave most lanes idle, so each of those has a row, and together they read the keys
+ * and values once, where they lie.
  *
  * Many keys are cut into spans, whose softmaxes start afresh and are merged in order. Only shapes
  * decide the cuts, so threads that have too few queries to share can share the spans. */
@@ -16,22 +17,24 @@
 #include "cpu/map/cast.h"
 #include "cpu/shared/scratch.h"
 
-enum { ROW_KEYS = 1024, MOST_SINGLE_QUERIES = 3, MOST_HEAD_BYTES = 4 << 20, MOST_SPANS = 32 };
+enum { SPAN_KEYS = 1024, MOST_HEAD_BYTES = 4 << 20, MOST_SPANS = 32 };
 
 /* The regions of a thread's scratch. The first three make a part: what some keys give a panel. */
-enum { GREATEST, TOTAL, OUT, NEXT_PART, QUERIES, SCORES, MASK, OTHER_OUT, SPARE, COPIES, REGIONS };
+enum { GREATEST, TOTAL, OUT, NEXT_PART, QUERIES, SCORES, MASK, SPARE, COPIES, REGIONS };
 
 typedef struct {
     const tn_attention_problem *problem;
     const tn_batch *batch;
     const tn_gemm_kernels *gemm;
     const tn_attention_kernels *softmax;
-    int64_t size, panel, panels; /* A panel of 1 is a single query. */
-    int64_t span, spans;
+    bool in_rows; /* Whether the queries are, which then make one panel. */
+    bool stages;  /* Whether those need copies of the keys or the values. */
+    int64_t size, panel, panels;
+    int64_t tile, span, spans; /* Of keys. */
+    double streamed_bytes;     /* Of all heads' keys and values, where they are read in place. */
     int64_t offsets[REGIONS + 1];
     int64_t copy_bytes[2]; /* Of a head's compact keys and values, or 0 where none are made. */
     char *parts, *copies;  /* Where threads share them: for each span, and for each head. */
-    tn_gemm_plan score_plan, value_plan;
     tn_scratch scratch;
 } attender;
 
@@ -48,15 +51,21 @@ static char *region(const attender *a, const panel *q, int which) {
 
 static int64_t part_bytes(const attender *a) { return a->offsets[NEXT_PART]; }
 
-static tn_softmax_state state_in(const attender *a, char *part) {
+static int64_t row_bytes(const attender *a, int64_t count) {
+    return tn_round_up(count * a->size, 64);
+}
+
+/* Queries in lanes share the first state. Each row has its own, a cache line after the last. */
+static tn_softmax_state state_in(const attender *a, char *part, int64_t row) {
+    part += 64 * row;
     return (tn_softmax_state){part + a->offsets[GREATEST], part + a->offsets[TOTAL]};
 }
 
 static int64_t lanes_of(const attender *a, const panel *q) {
-    return a->panel == 1 ? 1 : tn_round_up(q->count, a->gemm->lanes);
+    return tn_round_up(q->count, a->gemm->lanes);
 }
 
-/* A part's results have a column for each query, or are the row of a single one. */
+/* A part's results have a column or a row for each query. */
 typedef struct {
     tn_block block;
     int64_t rows, cols;
@@ -64,28 +73,26 @@ typedef struct {
 
 static results results_in(const attender *a, const panel *q, char *part) {
     const int64_t cols = lanes_of(a, q), width = a->problem->out_width;
-    const tn_block block = {part + a->offsets[OUT], cols * a->size, a->size};
-    return a->panel == 1 ? (results){block, 1, width} : (results){block, width, cols};
+    char *data = part + a->offsets[OUT];
+    return a->in_rows ? (results){{data, row_bytes(a, width), a->size}, q->count, width}
+                      : (results){{data, cols * a->size, a->size}, width, cols};
 }
 
-static tn_softmax_state start_softmax(const attender *a, char *part, int64_t count) {
-    const tn_softmax_state state = state_in(a, part);
+static inline void start_softmax(const attender *a, tn_softmax_state state, int64_t count) {
     for (int64_t j = 0; j < count; j++)
         if (a->size == 4)
-            ((float *)state.greatest)[j] = -INFINITY;
+            ((float *)state.greatest)[j] = -INFINITY, ((float *)state.total)[j] = 0;
         else
-            ((double *)state.greatest)[j] = -INFINITY;
-    memset(state.total, 0, (size_t)(count * a->size));
-    return state;
+            ((double *)state.greatest)[j] = -INFINITY, ((double *)state.total)[j] = 0;
 }
 
 /* Looks at every `step`th column. */
-static bool has_nan(tn_block x, int64_t rows, int64_t cols, int64_t step) {
+static bool has_nan(tn_block x, int64_t size, int64_t rows, int64_t cols, int64_t step) {
     bool found = false;
     for (int64_t j = 0; j < cols; j += step)
         for (int64_t i = 0; i < rows; i++) {
             const void *at = tn_block_at(x, i, j).data;
-            found |= x.col_stride == 4 ? isnan(*(const float *)at) : isnan(*(const double *)at);
+            found |= size == 4 ? isnan(*(const float *)at) : isnan(*(const double *)at);
         }
     return found;
 }
@@ -98,8 +105,9 @@ static void attend_in_lanes(const attender *a, const panel *q, int64_t start, in
     const tn_block queries = {region(a, q, QUERIES), stride, size};
     const tn_block scores = {region(a, q, SCORES), stride, size};
     const tn_block out = results_in(a, q, part).block;
-    const tn_softmax_state state = start_softmax(a, part, cols);
+    const tn_softmax_state state = state_in(a, part, 0);
     char *spare = region(a, q, SPARE);
+    start_softmax(a, state, cols);
     if (end <= start) memset(out.data, 0, (size_t)(p->out_width * stride));
     for (int64_t key = start; key < end; key += TN_TILE_KEYS) {
         const int64_t rows = tn_min(end - key, TN_TILE_KEYS);
@@ -116,55 +124,47 @@ static void attend_in_lanes(const attender *a, const panel *q, int64_t start, in
     }
 }
 
-static tn_gemm scoring(const tn_attention_problem *p, char *query, int64_t key, int64_t count,
-                       char *scores) {
-    return (tn_gemm){.m = 1,
-                     .n = count,
-                     .k = p->width,
-                     .a = {query, 0, tn_itemsize(p->compute), p->compute},
-                     .b = tn_transposed(tn_matrix_at(p->k, key, 0)),
-                     .c = {scores, 0, tn_itemsize(p->compute), p->compute},
-                     .scale = tn_score_scale(p),
-                     .compute = p->compute};
+/* Some rows of keys or values, where the products of a few rows can read them. */
+static tn_matrix readable_rows(const attender *a, const panel *q, tn_matrix x, int64_t key,
+                               int64_t rows, int64_t width) {
+    const tn_dtype compute = q->problem.compute;
+    x = tn_matrix_at(x, key, 0);
+    if (!a->stages || tn_is_read_in_place(compute, x, q->problem.keys, width)) return x;
+    const tn_matrix copy = {region(a, q, SPARE), row_bytes(a, width), a->size, compute};
+    tn_gemm_stage(a->gemm, tn_block_of(copy), compute, x, rows, width);
+    return copy;
 }
 
-/* out = weights v + before. */
-static tn_gemm weighing(const tn_attention_problem *p, int64_t key, int64_t count, char *weights,
-                        char *out, char *before) {
-    const int64_t size = tn_itemsize(p->compute);
-    return (tn_gemm){.m = 1,
-                     .n = p->out_width,
-                     .k = count,
-                     .a = {weights, 0, size, p->compute},
-                     .b = tn_matrix_at(p->v, key, 0),
-                     .c = {out, 0, size, p->compute},
-                     .residual = {before, 0, size, p->compute},
-                     .scale = 1,
-                     .compute = p->compute};
-}
-
-/* Likewise for a single query. */
-static void attend_single(const attender *a, const panel *q, int64_t start, int64_t end,
-                          char *part) {
+/* Likewise for queries in rows. */
+static void attend_in_rows(const attender *a, const panel *q, int64_t start, int64_t end,
+                           char *part) {
     const tn_attention_problem *p = &q->problem;
-    const tn_softmax_state state = start_softmax(a, part, 1);
-    const size_t out_bytes = (size_t)(part_bytes(a) - a->offsets[OUT]);
-    char *const result = part + a->offsets[OUT], *scores = region(a, q, SCORES);
-    char *out = result, *other = region(a, q, OTHER_OUT), *spare = region(a, q, SPARE);
-    if (end > start && tn_ceil_div(end - start, ROW_KEYS) % 2) out = other, other = result;
-    memset(result, 0, out_bytes);
-    for (int64_t key = start; key < end; key += ROW_KEYS) {
-        const int64_t count = tn_min(end - key, ROW_KEYS);
-        tn_gemm gemm = scoring(p, region(a, q, QUERIES), key, count, scores);
-        tn_gemm_serial(&a->score_plan, &gemm, spare);
+    const tn_block queries = {region(a, q, QUERIES), row_bytes(a, p->width), a->size};
+    const tn_block scores = {region(a, q, SCORES), row_bytes(a, a->tile), a->size};
+    const tn_block out = results_in(a, q, part).block;
+    for (int64_t i = 0; i < q->count; i++) start_softmax(a, state_in(a, part, i), 1);
+    if (end <= start) memset(out.data, 0, (size_t)(q->count * out.row_stride));
+    for (int64_t key = start; key < end; key += a->tile) {
+        const int64_t count = tn_min(end - key, a->tile);
+        const tn_matrix k = readable_rows(a, q, p->k, key, count, p->width);
+        tn_few_rows_product(p->compute, scores, queries, tn_transposed(k), q->count, count,
+                            p->width, false, a->streamed_bytes);
+        tn_rescale(scores, p->compute, tn_score_scale(p), q->count, count);
         if (p->mask.data)
-            tn_mask_scores(p->compute, (tn_block){scores, 0, a->size},
-                           tn_matrix_at(p->mask, q->first, key), 1, count, region(a, q, MASK));
-        a->softmax->row(scores, count, state, out, key > start ? p->out_width : 0);
-        gemm = weighing(p, key, count, scores, other, key > start ? out : NULL);
-        tn_gemm_serial(&a->value_plan, &gemm, spare);
-        other = out;
-        out = gemm.c.data;
+            tn_mask_scores(p->compute, scores, tn_matrix_at(p->mask, q->first, key), q->count,
+                           count, region(a, q, MASK));
+        for (int64_t i = 0; i < q->count; i++) {
+            const int64_t seen =
+                tn_min(tn_max(tn_visible_keys(p, q->first + i + 1) - key, 0), count);
+            char *row = tn_block_at(scores, i, 0).data;
+            if (seen)
+                a->softmax->row(row, seen, state_in(a, part, i), tn_block_at(out, i, 0).data,
+                                key > start ? p->out_width : 0);
+            if (seen < count) memset(row + seen * a->size, 0, (size_t)((count - seen) * a->size));
+        }
+        const tn_matrix v = readable_rows(a, q, p->v, key, count, p->out_width);
+        tn_few_rows_product(p->compute, out, scores, v, q->count, p->out_width, count, key > start,
+                            a->streamed_bytes);
     }
 }
 
@@ -173,12 +173,13 @@ static void attend_single(const attender *a, const panel *q, int64_t start, int6
 static void load_queries(const attender *a, const panel *q) {
     const tn_attention_problem *p = &q->problem;
     const tn_matrix given = tn_matrix_at(p->q, q->first, 0);
-    const int64_t cols = lanes_of(a, q);
-    const tn_block queries = {region(a, q, QUERIES), cols * a->size, a->size};
-    if (a->panel == 1) {
-        tn_cpu_convert(queries, p->compute, tn_block_of(given), p->q.dtype, 1, p->width);
-        tn_rescale(queries, p->compute, tn_query_scale(p), 1, p->width);
+    if (a->in_rows) {
+        const tn_block queries = {region(a, q, QUERIES), row_bytes(a, p->width), a->size};
+        tn_cpu_convert(queries, p->compute, tn_block_of(given), p->q.dtype, q->count, p->width);
+        tn_rescale(queries, p->compute, tn_query_scale(p), q->count, p->width);
     } else {
+        const int64_t cols = lanes_of(a, q);
+        const tn_block queries = {region(a, q, QUERIES), cols * a->size, a->size};
         tn_rows_to_lanes(p->compute, queries, given, q->count, p->width, region(a, q, SPARE));
         tn_rescale(queries, p->compute, tn_query_scale(p), p->width, cols);
     }
@@ -188,38 +189,45 @@ static int64_t keys_of(const panel *q) { return tn_visible_keys(&q->problem, q->
 
 static void attend_span(const attender *a, const panel *q, int64_t span, char *part) {
     const int64_t start = span * a->span, end = tn_min(start + a->span, keys_of(q));
-    (a->panel == 1 ? attend_single : attend_in_lanes)(a, q, start, end, part);
+    (a->in_rows ? attend_in_rows : attend_in_lanes)(a, q, start, end, part);
 }
 
 /* Writes a panel's results. `parts` has those of its spans, or is NULL. */
 static void attend_panel(const attender *a, const panel *q, char *parts) {
     const tn_attention_problem *p = &q->problem;
-    const bool single = a->panel == 1;
     char *whole = parts ? parts : region(a, q, GREATEST);
-    const tn_softmax_state state = state_in(a, whole);
     const results out = results_in(a, q, whole);
+    const int64_t states = a->in_rows ? q->count : 1, rows_each = a->in_rows ? 1 : out.rows;
     if (!parts) load_queries(a, q), attend_span(a, q, 0, whole);
     for (int64_t span = 1; span * a->span < keys_of(q); span++) {
         char *part = parts ? parts + span * part_bytes(a) : region(a, q, NEXT_PART);
         if (!parts) attend_span(a, q, span, part);
-        a->softmax->merge(state, out.block, state_in(a, part), part + a->offsets[OUT], out.rows,
-                          out.cols, single);
+        const tn_block more = results_in(a, q, part).block;
+        for (int64_t i = 0; i < states; i++)
+            a->softmax->merge(state_in(a, whole, i), tn_block_at(out.block, i, 0),
+                              state_in(a, part, i), tn_block_at(more, i, 0).data, rows_each,
+                              out.cols, a->in_rows);
     }
     /* A later value that is not finite, times its weight of 0, spoils the queries before it,
      * back to the first of a register tile. */
-    if (p->causal && q->count > 1 && has_nan(out.block, out.rows, q->count, a->gemm->panel_cols)) {
+    const tn_block columns = a->in_rows ? tn_turned(out.block) : out.block;
+    if (p->causal && q->count > 1 &&
+        has_nan(columns, a->size, p->out_width, q->count, a->gemm->panel_cols)) {
         for (int64_t i = 0; i < q->count; i++)
             attend_panel(a, &(panel){*p, q->first + i, 1, q->scratch}, NULL);
         return;
     }
     if (p->statistics) {
+        const tn_softmax_state state = state_in(a, whole, 0);
         const size_t nbytes = (size_t)(q->count * a->size);
         memcpy(p->statistics + q->first * a->size, state.greatest, nbytes);
         memcpy(p->statistics + (p->queries + q->first) * a->size, state.total, nbytes);
     }
-    a->softmax->normalize(out.block, out.rows, out.cols, state.total, single);
-    tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, q->first, 0)), p->out.dtype,
-                   tn_turned(out.block), p->compute, q->count, p->out_width);
+    for (int64_t i = 0; i < states; i++)
+        a->softmax->normalize(tn_block_at(out.block, i, 0), rows_each, out.cols,
+                              state_in(a, whole, i).total, a->in_rows);
+    tn_cpu_convert(tn_block_of(tn_matrix_at(p->out, q->first, 0)), p->out.dtype, tn_turned(columns),
+                   p->compute, q->count, p->out_width);
 }
 
 /* Keys and values that are narrow or far apart are copied for each head. A line before a copy says
@@ -297,34 +305,29 @@ static void attend_items(void *context, int64_t begin, int64_t end, int slot) {
     }
 }
 
+/* Of `count` numbers for each query of a panel. */
+static int64_t panel_bytes(const attender *a, int64_t count) {
+    return a->panel * (a->in_rows ? row_bytes(a, count) : count * a->size);
+}
+
 static void lay_out_scratch(attender *a, bool shares_copies) {
     const tn_attention_problem *p = a->problem;
-    const int64_t size = a->size, row = a->panel * size;
-    const int64_t keys = tn_max(tn_min(p->keys, a->panel == 1 ? ROW_KEYS : TN_TILE_KEYS), 1);
-    const int64_t state = tn_round_up(row, 64), out = tn_round_up(p->out_width * row, 64);
-    int64_t bytes[REGIONS] = {[GREATEST] = state,
-                              [TOTAL] = state,
-                              [OUT] = out,
-                              [NEXT_PART] = a->spans > 1 ? 2 * state + out : 0,
-                              [QUERIES] = p->width * row,
-                              [SCORES] = keys * row,
-                              [MASK] = p->mask.data ? keys * row : 0};
-    a->copy_bytes[0] = a->copy_bytes[1] = 0;
-    if (a->panel == 1) {
-        const tn_gemm scores = scoring(p, NULL, 0, keys, NULL);
-        const tn_gemm values = weighing(p, 0, keys, NULL, NULL, NULL);
-        tn_gemm_plan_init(&a->score_plan, &scores, NULL);
-        tn_gemm_plan_init(&a->value_plan, &values, NULL);
-        bytes[OTHER_OUT] = out;
-        bytes[SPARE] =
-            tn_max(tn_gemm_scratch_bytes(&a->score_plan), tn_gemm_scratch_bytes(&a->value_plan));
-    } else {
-        a->copy_bytes[0] = copy_bytes(a, p->k, p->width);
-        a->copy_bytes[1] = copy_bytes(a, p->v, p->out_width);
-        bytes[COPIES] = shares_copies ? 0 : head_bytes(a);
-        bytes[SPARE] = tn_max(tn_gemm_slab_bytes(p->width, a->panel),
-                              keys * tn_round_up(tn_max(p->width, p->out_width) * size, 64));
-    }
+    const int64_t state = panel_bytes(a, 1), out = panel_bytes(a, p->out_width);
+    const int64_t staged = a->tile * row_bytes(a, tn_max(p->width, p->out_width));
+    a->copy_bytes[0] = copy_bytes(a, p->k, p->width);
+    a->copy_bytes[1] = copy_bytes(a, p->v, p->out_width);
+    const int64_t bytes[REGIONS] = {
+        [GREATEST] = state,
+        [TOTAL] = state,
+        [OUT] = out,
+        [NEXT_PART] = a->spans > 1 ? 2 * state + out : 0,
+        [QUERIES] = panel_bytes(a, p->width),
+        [SCORES] = panel_bytes(a, a->tile),
+        [MASK] = p->mask.data ? panel_bytes(a, a->tile) : 0,
+        [SPARE] = !a->in_rows ? tn_max(tn_gemm_slab_bytes(p->width, a->panel), staged)
+                  : a->stages ? staged
+                              : 0,
+        [COPIES] = shares_copies ? 0 : head_bytes(a)};
     a->offsets[0] = 0;
     for (int i = 0; i < REGIONS; i++) a->offsets[i + 1] = a->offsets[i] + tn_round_up(bytes[i], 64);
 }
@@ -383,6 +386,12 @@ static tn_status attend_in_float64(const tn_attention_problem *problem, const tn
     return tn_cpu_attention(&wide, batch);
 }
 
+/* A row's own steps weigh most where the keys are few. Lanes must first widen narrow ones. */
+static int64_t most_in_rows(const tn_attention_problem *p, int64_t lanes) {
+    if (p->keys < 4096 / p->width) return tn_max(3 * lanes / 8, 1);
+    return tn_reads_as(p->k.dtype, p->compute) ? 3 * lanes / 4 : lanes;
+}
+
 tn_status tn_cpu_attention(const tn_attention_problem *p, const tn_batch *batch) {
     if (p->compute == TN_FLOAT32 && p->scale &&
         (fabs(p->scale) > FLT_MAX || fabs(p->scale) < FLT_MIN))
@@ -397,13 +406,20 @@ tn_status tn_cpu_attention(const tn_attention_problem *p, const tn_batch *batch)
     a.gemm = tn_gemm_kernels_for(p->compute);
     a.softmax = tn_attention_kernels_for(p->compute);
     a.size = tn_itemsize(p->compute);
-    const bool few = p->queries <= tn_min(MOST_SINGLE_QUERIES, a.gemm->lanes / 2);
-    a.panel = few && !p->statistics ? 1 : TN_TILE_QUERIES;
+    a.in_rows = !p->statistics && p->queries <= most_in_rows(p, a.gemm->lanes);
+    a.stages = !tn_is_read_in_place(p->compute, p->k, p->keys, p->width) ||
+               !tn_is_read_in_place(p->compute, p->v, p->keys, p->out_width);
+    a.panel = a.in_rows ? p->queries : TN_TILE_QUERIES;
     a.panels = tn_ceil_div(p->queries, a.panel);
-    const int64_t tile = a.panel == 1 ? ROW_KEYS : TN_TILE_KEYS;
-    a.span = tn_round_up(tn_max(tn_ceil_div(p->keys, MOST_SPANS), ROW_KEYS), tile);
+    a.tile = a.in_rows && !a.stages ? SPAN_KEYS : TN_TILE_KEYS;
+    a.span = tn_round_up(tn_max(tn_ceil_div(p->keys, MOST_SPANS), SPAN_KEYS), a.tile);
     a.spans = tn_ceil_div(p->keys, a.span);
-    const double rows = a.panel == 1 ? 4.0 * (double)p->queries : (double)tn_max(p->queries, 16);
+    a.tile = tn_max(tn_min(a.tile, p->keys), 1);
+    a.streamed_bytes = a.stages ? 0
+                                : (double)batch->count * (double)p->keys *
+                                      (double)(p->width + p->out_width) *
+                                      (double)tn_itemsize(p->k.dtype);
+    const double rows = (double)(a.in_rows ? 3 + p->queries : tn_max(p->queries, 16));
     const double each = 200 + tn_gemm_nanoseconds(p->compute, rows, (double)p->keys,
                                                   (double)(p->width + p->out_width + 24));
     return attend_all(&a, (double)batch->count * each);

@@ -88,6 +88,25 @@ void tn_sum_seeing_queries(const tn_gemm_kernels *kernels, tn_block c, tn_block 
     }
 }
 
+static tn_dtype source_of(tn_dtype compute, tn_matrix x) {
+    return tn_reads_as(x.dtype, compute) ? compute : x.dtype;
+}
+
+bool tn_is_read_in_place(tn_dtype compute, tn_matrix x, int64_t rows, int64_t cols) {
+    return tn_gemm_kernels_for(compute)->axpys[source_of(compute, x)] &&
+           (tn_has_rows(x, cols) || tn_has_rows(tn_transposed(x), rows));
+}
+
+void tn_few_rows_product(tn_dtype compute, tn_block c, tn_block a, tn_matrix b, int64_t rows,
+                         int64_t cols, int64_t depth, bool accumulate, double streamed_bytes) {
+    const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
+    const tn_dtype source = source_of(compute, b);
+    const bool dots = tn_has_rows(tn_transposed(b), depth) && (cols == 1 || !tn_has_rows(b, cols));
+    (dots ? kernels->dots : kernels->axpys)[source](&(tn_gemm_block){
+        rows, cols, depth, a, tn_block_of(b), .c = c.data, .c_stride = c.row_stride,
+        .accumulate = accumulate, .asks_ahead = tn_gemm_asks_ahead(streamed_bytes, dots)});
+}
+
 void tn_score_tile(const tn_attention_problem *p, tn_block scores, tn_block k, tn_block queries,
                    int64_t key, int64_t rows, int64_t first, int64_t count, char *copy) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(p->compute);

@@ -71,6 +71,14 @@ void tn_sum_seen_keys(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn
 void tn_sum_seeing_queries(const tn_gemm_kernels *kernels, tn_block c, tn_block a, tn_block b,
                            int64_t rows, int64_t cols, int64_t depth, int64_t diagonal);
 
+/* Whether tn_few_rows_product can read x where it lies. */
+bool tn_is_read_in_place(tn_dtype compute, tn_matrix x, int64_t rows, int64_t cols);
+
+/* c = a b, or c += a b, where a and c have a few contiguous rows, and b is read once and in place.
+ * It is part of a stream of so many bytes. */
+void tn_few_rows_product(tn_dtype compute, tn_block c, tn_block a, tn_matrix b, int64_t rows,
+                         int64_t cols, int64_t depth, bool accumulate, double streamed_bytes);
+
 static inline tn_block tn_turned(tn_block x) {
     return (tn_block){x.data, x.col_stride, x.row_stride};
 }

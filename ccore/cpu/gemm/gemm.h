@@ -31,7 +31,7 @@ struct tn_gemm_plan {
     int64_t rows, cols, depth;   /* The largest tile, and the depth of a block. */
     int64_t row_step, col_step;  /* Tiles start at multiples of these. */
     int64_t a_bytes, b_bytes, c_bytes;
-    int64_t streamed_bytes; /* Of a skinny product's larger operand. No result depends on it. */
+    int64_t streamed_bytes; /* What a skinny product reads in place. No result depends on it. */
     atomic_bool *spoilt;    /* See tn_gemm_plan_paired. */
 };
 
@@ -59,7 +59,7 @@ void tn_gemm_plan_init(tn_gemm_plan *plan, const tn_gemm *gemm, const tn_blas *b
 void tn_gemm_plan_blas(tn_gemm_plan *plan, const tn_gemm *gemm);
 
 /* For a skinny product's block: one of dot products, or else of sums of rows. */
-bool tn_gemm_asks_ahead(const tn_gemm_plan *plan, bool dots);
+bool tn_gemm_asks_ahead(double streamed_bytes, bool dots);
 
 /* Plans a product of bfloat16 for the CPU's own instruction, if it has one that pays. That method
  * sets *spoilt if it meets a number too small for it, and the product must then be done again. */

@@ -112,9 +112,10 @@ static void narrow(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
 }
 
 static void by_quad_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
-    plan->kernels->quad_dots(&(tn_gemm_block){
-        g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b), .c = space->sums.data,
-        .c_stride = space->sums.row_stride, .asks_ahead = tn_gemm_asks_ahead(plan, true)});
+    plan->kernels->quad_dots(
+        &(tn_gemm_block){g->m, g->n, g->k, tn_block_of(g->a), tn_block_of(g->b),
+                         .c = space->sums.data, .c_stride = space->sums.row_stride,
+                         .asks_ahead = tn_gemm_asks_ahead(plan->streamed_bytes, true)});
     tn_gemm_finish(g, space->sums, 0, 0, g->m, g->n);
 }
 

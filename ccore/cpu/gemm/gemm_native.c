@@ -245,9 +245,9 @@ enum { MOST_DEEP_ROWS = 4 };
 
 /* Asking for every line slows a pass over cached data. Dot products are slowed least, and ask once
  * the second-level caches are well outgrown. */
-bool tn_gemm_asks_ahead(const tn_gemm_plan *plan, bool dots) {
+bool tn_gemm_asks_ahead(double streamed_bytes, bool dots) {
     return tn_prefetcher.fetching == TN_FETCH_ALL && tn_isa_level == TN_ISA_AVX512 &&
-           !plan->copy_b && plan->streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
+           streamed_bytes >= (dots ? 4 << 20 : TN_MEMORY_BYTES);
 }
 
 static tn_block rows_of_a(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space,
@@ -267,7 +267,7 @@ static void skinny(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
                                .c_stride = space->sums.row_stride,
                                .accumulate = p > 0,
                                .conjugates = g->conjugates,
-                               .asks_ahead = tn_gemm_asks_ahead(plan, dots)};
+                               .asks_ahead = tn_gemm_asks_ahead(plan->streamed_bytes, dots)};
         block.a = rows_of_a(plan, g, space, p, block.depth);
         for (int64_t j = 0; j < g->n; j += width) {
             const tn_matrix b = tn_matrix_at(g->b, p, j);
@@ -300,7 +300,7 @@ static void by_deep_dots(const tn_gemm_plan *plan, const tn_gemm *g, const tn_ge
                            .c = *sums,
                            .c_stride = sizeof *sums,
                            .conjugates = g->conjugates,
-                           .asks_ahead = tn_gemm_asks_ahead(plan, true)};
+                           .asks_ahead = tn_gemm_asks_ahead(plan->streamed_bytes, true)};
     /* Each comes from its own quarter of b, unless the kernel will fetch the tile's neighbours. */
     const bool far = g->m == 1 || block.asks_ahead;
     for (int64_t tile = 0; tile <= tiles; tile++) {
@@ -331,7 +331,7 @@ static void plan_skinny(tn_gemm_plan *plan, const tn_gemm *g, bool dots) {
     plan->copy_b = !has_source(g) ||
                    !(dots ? tn_has_rows(tn_transposed(g->b), g->k) : tn_has_rows(g->b, g->n));
     plan->row_step = plan->rows = g->m;
-    plan->streamed_bytes = g->n * g->k * tn_itemsize(g->b.dtype);
+    plan->streamed_bytes = plan->copy_b ? 0 : g->n * g->k * tn_itemsize(g->b.dtype);
     plan->col_step = dots ? 8 : 64 / tn_itemsize(g->b.dtype);
     if (dots) {
         plan->cols = tn_min(g->n, 2048);

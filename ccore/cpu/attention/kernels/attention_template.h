@@ -101,8 +101,10 @@ static void OWN(row)(void *data, int64_t n, tn_softmax_state state, void *out, i
     F(store)(scores + last, F(select)(beyond, F(splat)(-INFINITY), F(load)(scores + last)));
     V lanes = before;
     for (int64_t j = 0; j < n; j += LANES) lanes = F(max)(F(load)(scores + j), lanes);
-    T most = lanes[0], sum = 0;
-    for (int i = 1; i < LANES; i++) most = lanes[i] > most ? lanes[i] : most;
+    UNROLL for (int count = TN_VBYTES / 2; count >= (int)sizeof(T); count /= 2) {
+        lanes = F(max)((V)tn_upper_bytes((vu8)lanes, count), lanes);
+    }
+    const T most = lanes[0];
     const V origin = OWN(origin)(F(splat)(most)), factor = OWN(weight)(before - origin);
     lanes = (V){0};
     for (int64_t j = 0; j < n; j += LANES) {
@@ -110,9 +112,8 @@ static void OWN(row)(void *data, int64_t n, tn_softmax_state state, void *out, i
         F(store)(scores + j, weight);
         lanes += weight;
     }
-    for (int i = 0; i < LANES; i++) sum += lanes[i];
     *greatest = most;
-    *total = *total * factor[0] + sum;
+    *total = *total * factor[0] + F(lane_total)(lanes);
     for (int64_t j = 0; j < n_out; j += LANES)
         F(store)((T *)out + j, F(load)((T *)out + j) * factor);
 }

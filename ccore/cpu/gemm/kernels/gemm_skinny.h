@@ -134,6 +134,9 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
             } else if (DOT_ROWS > 4 && left >= 4) {
                 dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c, apart, ahead);
                 i += 4;
+            } else if (DOT_ROWS > 4 && left == 3) {
+                dot_tile(tn_min(DOT_ROWS, 3), source, block, a, b, c, apart, ahead);
+                i += 3;
             } else if (left >= 2) {
                 dot_tile(2, source, block, a, b, c, apart, ahead);
                 i += 2;
