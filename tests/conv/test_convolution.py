@@ -115,6 +115,9 @@ def test_depthwise_layers_of_wide_row_major_images(rng, dtype):
         ((2, 70, 15, 15), (40, 35, 1, 1), 1, 0, 2),
         ((40, 70, 1, 1), (30, 70, 1, 1), 1, 0, 1),
         ((1, 3, 64, 64), (20, 3, 32, 32), 32, 0, 1),
+        ((40, 70, 4, 4), (1, 70, 4, 4), 1, 0, 1),  # Few outputs of small planes, in the lanes.
+        ((9, 50, 9, 4), (3, 50, 3, 3), 2, 1, 1),
+        ((2, 5, 64, 56), (19, 5, 8, 8), 8, 0, 1),
     ],
 )
 def test_larger_convolutions(rng, backend, x, w, stride, padding, groups):

@@ -503,6 +503,26 @@ static tn_status convolve_gathered(const tn_convolution *c) {
     return status;
 }
 
+/* Whether few outputs meet so many small planes, or such wide strides, that even half-empty lanes
+ * of channels are quicker than staging those. In cycles for one channel of one image. */
+static bool staging_dominates(const tn_convolution *c) {
+    const tn_tensor *x = c->x, *y = c->y;
+    const axis down = make_axis(c, 0), across = make_axis(c, 1);
+    const int64_t lanes = TN_ISA_PICK(tn_lanes)->lanes, outputs = y->sizes[1];
+    if (outputs > 2 * lanes || down.taps * across.taps == 1) return false;
+    const int64_t planes =
+        down.planes * (across.halo > 2 * y->sizes[3] ? across.taps : across.planes);
+    const double pixels = (double)(y->sizes[2] * y->sizes[3]),
+                 taps = (double)(down.taps * across.taps);
+    const double images = (double)y->sizes[0], channels = (double)x->sizes[1];
+    const double staged = (double)planes * (80 + (across.stride > 3 ? 3 : 0.3) * pixels) +
+                          0.6 * taps * pixels * (double)outputs / (double)lanes;
+    const double laid = 20 + 0.6 * (double)(x->sizes[2] * x->sizes[3]) +
+                        taps * (pixels + 16 / images) * (outputs > lanes ? 1.2 : 1) +
+                        (16 * pixels + 4000 / images) / channels;
+    return 1.2 * laid < staged;
+}
+
 /* Whether channels fill the lanes better than pixels do, by enough to pay for laying out weights
  * and for transposing images that have their channels first. */
 static bool lanes_pay(const tn_convolution *c) {
@@ -512,6 +532,7 @@ static bool lanes_pay(const tn_convolution *c) {
         return false;
     const int64_t image = y->sizes[2] * y->sizes[3], pixels = y->sizes[0] * image;
     const bool last = tn_channels_are_last(c->x) || tn_channels_are_last(y);
+    if (pixels >= 32 && w->sizes[0] == 1 && staging_dominates(c)) return true;
     if (y->sizes[1] < (last ? 4 : 16)) return false;
     if (c->laid) return true;
     /* Weights whose outputs lie together, as a transposed layer's, are nearly laid out already. */
