@@ -1,9 +1,9 @@
 """Transforms along one axis on the CPU, with all of its threads for large ones.
 
 The kernel of `stft` transforms a vector's worth of short lines at once. A long line is folded into
-a matrix, whose columns and then rows are such lines. NumPy's pocketfft takes the lengths with a
-large prime factor, in pieces, and a few lines that are neither short nor long. Every choice depends
-on the shape alone.
+a matrix, whose columns and then rows are such lines. A length with a large prime factor becomes a
+convolution. NumPy's pocketfft takes a few lines that are neither short nor long. Every choice
+depends on the shape alone.
 """
 
 import functools
@@ -23,6 +23,7 @@ from tensorn._core.operands import cast, result_type
 from tensorn._core.primitives.map import conj
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor
+from tensorn.fft._chirps import by_chirps
 from tensorn.fft._pieces import for_each
 
 _WORTH_DIVIDING = 1 << 13  # Elements.
@@ -31,6 +32,7 @@ _LANES = 16  # The most lines that either kernel transforms at once.
 _LONG = 4096  # Beyond this, a vector's worth of lines overflows the second-level cache.
 _SHORT = 256  # Up to this, one line beats NumPy though the other lanes are idle.
 _WORTH_FOLDING = {"fft": 1000, "ifft": 1000, "rfft": 3000, "irfft": 1 << 13}  # Elements.
+_WORTH_CHIRPS = 800_000
 _ON_HOST = empty(0)
 _OF_CONJUGATE = {"hfft": "irfft", "ihfft": "rfft"}
 
@@ -48,6 +50,11 @@ def _height(length: int) -> int:
     factors = [k for k in range(1, math.isqrt(length) + 1) if length % k == 0]
     whole = [k for k in factors if k % _LANES == 0 and 2 * k > factors[-1]]
     return (whole or factors)[-1]
+
+
+def _largest_prime(length: int) -> int:
+    height = _height(length)
+    return length if height == 1 else max(map(_largest_prime, (height, length // height)))
 
 
 def _folded(op: str, y: Tensor, x: Tensor, length: int, scale: float) -> None:
@@ -101,11 +108,11 @@ def _fitted(t: Tensor, axis: int, size: int, dtype: Any) -> Tensor:
 
 @functools.lru_cache(256)
 def _method(kernel: str, n: int, count: int, size: int) -> str:
-    """For `count` lines of length n, in a tensor of this size: "short", "folded" or "numpy"."""
+    """For `count` lines of length n, in a tensor of this size: "short", "folded", "chirps" or "numpy"."""
     if not 0 < n < 1 << 32:
         return "numpy"
     if count >= _LANES // 2 and n <= _LONG and size >= _WORTH_DIVIDING:
-        return "short" if has_spectra(_ON_HOST, n) else "numpy"
+        return "short" if has_spectra(_ON_HOST, n) else "chirps"
     # Idle lanes cost less than a call of NumPy, unless a large prime factor makes them dear.
     is_few = size < _WORTH_DIVIDING and n <= _SHORT * min(count, _LANES)
     if is_few and has_spectra(_ON_HOST, n) and (count >= 4 or n < 100 or _height(n) > 2):
@@ -114,7 +121,11 @@ def _method(kernel: str, n: int, count: int, size: int) -> str:
     folds = (
         height >= _LANES and has_spectra(_ON_HOST, height) and has_spectra(_ON_HOST, n // height)
     )
-    return "folded" if folds and size >= _WORTH_FOLDING[kernel] else "numpy"
+    if folds:
+        return "folded" if size >= _WORTH_FOLDING[kernel] else "numpy"
+    # NumPy's time for an element grows with the largest prime, until it takes to chirps itself.
+    prime = min(_largest_prime(n), 300)
+    return "chirps" if prime > _LANES and n * prime * (3 + count) >= _WORTH_CHIRPS else "numpy"
 
 
 def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> Tensor:
@@ -131,9 +142,10 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
     scale = n**-0.5 if norm == "ortho" else 1 / n if divides else 1
     complex_ = result_type(t, complex64)
     real = float32 if complex_ is complex64 else float64
-    x = _fitted(
-        t, axis, n // 2 + 1 if kernel == "irfft" else n, real if kernel == "rfft" else complex_
-    )
+    inputs = n // 2 + 1 if kernel == "irfft" else n
+    if method == "chirps":
+        inputs = min(inputs, size)
+    x = _fitted(t, axis, inputs, real if kernel == "rfft" else complex_)
     x = conj(x) if op == "hfft" else x
     if method == "short" and x.is_contiguous:
         y = transform_lines(kernel, x, axis, n, scale)
@@ -146,7 +158,8 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
     if is_short:
         transform_frames(kernel, _frames(y, axis), _frames(x, axis), scale)
     else:
-        _folded(kernel, y.reshape(count, -1), x.reshape(count, -1), n, scale)
+        run = _folded if method == "folded" else functools.partial(by_chirps, along_axis)
+        run(kernel, y.reshape(count, -1), x.reshape(count, -1), n, scale)
         y = y.swapaxes(axis, -1).contiguous()
     return conj(y, out=y) if op == "ihfft" else y
 

@@ -74,8 +74,38 @@ def test_long_transforms(rng, length, restore_threads):
             assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
 
 
-def test_a_nan_stays_in_its_row():
-    x = tn.ones((64, 400), tn.float32)
+@pytest.mark.parametrize("length", [257, 1009, 2 * 1013, 6 * 251, 16 * 257, 10007, 2 * 30011])
+def test_lengths_with_a_large_prime_factor(rng, length, restore_threads):
+    for op in ONE_AXIS:
+        dtype = pick(rng, ["float32", "float64"] if op in ("rfft", "ihfft") else ["c8", "c16"])
+        size = pick(rng, [length, length, length + 3, length // 2, length // 3, 1])
+        count = 600 if length < 300 else pick(rng, [1, 7])
+        shape, axis = pick(rng, [((count, size), 1), ((size, count), 0)])
+        x = random_array(rng, shape, np.dtype(dtype).name)
+        norm, results = pick(rng, [None, "ortho", "forward"]), []
+        precise = getattr(np.fft, op)(x.astype(np.result_type(x, "f8")), length, axis, norm)
+        for threads in (1, 3):
+            tn.set_num_threads(threads)
+            results.append(getattr(tn.fft, op)(tn.asarray(x), length, axis, norm))
+        with described(x, op, norm):
+            want = precise.astype(getattr(np.fft, op)(x, 1, axis).dtype)
+            assert_matches(results[0], want, atol=10 * np.finfo(dtype).eps * abs(want).max())
+            assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
+
+
+@pytest.mark.parametrize("length", [1009, 2018])
+def test_frequencies_that_are_their_own_negatives_are_real(rng, length):
+    x = rng.standard_normal(length)
+    own = [0] if length % 2 else [0, -1]
+    assert not tn.fft.rfft(x).imag[own].any()
+    spectrum = np.fft.rfft(x)
+    spectrum.imag[own] = 1e30
+    assert_matches(tn.fft.irfft(spectrum, length), x, atol=1e-13)
+
+
+@pytest.mark.parametrize("length", [400, 401])
+def test_a_nan_stays_in_its_row(length):
+    x = tn.ones((1000, length), tn.float32)
     x[5, 7] = tn.nan
     assert tn.flatnonzero(tn.isnan(tn.fft.rfft(x)).any(1)).tolist() == [5]
 
