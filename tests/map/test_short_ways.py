@@ -64,6 +64,17 @@ def random_scalar(rng, dtype):
     return tn.asarray(random_values(rng, (1,), dtype, True))[0]
 
 
+@pytest.mark.parametrize("f", [operator.gt, operator.sub, operator.floordiv])
+@pytest.mark.parametrize("dtypes", [("float32",) * 2, ("int64",) * 2, ("float64", "float32")])
+def test_many_short_rows_beside_a_row_a_column_or_one_element(rng, f, dtypes):
+    for rows, cols in [(1, 1), (20, 16), (90, 16), (90, 70)]:
+        for shape in [(1,), (1, 1), (1, 1, 1), (rows, 1), (cols,), (rows, cols)]:
+            a = rng.integers(1, 99, (rows, cols)).astype(dtypes[0])
+            b = rng.integers(1, 9, shape).astype(dtypes[1])
+            assert facts(f(tn.array(a), tn.array(b))) == facts(tn.array(f(a, b)))
+            assert facts(f(tn.array(b), tn.array(a))) == facts(tn.array(f(b, a)))
+
+
 def test_operators_on_elements(rng):
     for _ in range(2500):
         f, dtype = pick(rng, OPERATORS), pick(rng, USUAL)

@@ -49,10 +49,10 @@ static inline bool try_flat(tn_status *status, tn_tensor **dst, tn_op op,
         if (t->dtype != dtype || !t->contiguous ||
             t->storage->device.type != lead->storage->device.type)
             return false;
-        if (!t->ndim && lead->ndim)
+        if (!tn_has_shape(t, lead->ndim, lead->sizes)) {
+            if (t->count != 1 || t->ndim > lead->ndim) return false;
             uniform |= 1u << k;
-        else if (!tn_has_shape(t, lead->ndim, lead->sizes))
-            return false;
+        }
         if (target && t != target && tn_tensors_overlap(target, t)) return false;
         in[k] = t->data;
     }
@@ -113,6 +113,15 @@ static inline bool survey_small(tn_dtype *dtype, int *ndim, int64_t sizes[2], in
     return true;
 }
 
+/* Whether a call for each row, and a cast, would cost more than a plan. Plain arithmetic on floats
+ * has a loop over rows. */
+static bool rows_cost_more(tn_op op, tn_dtype dtype, const tn_operand *operands, int64_t rows,
+                           int64_t cols) {
+    for (int k = 0; k < tn_op_infos[op].arity; k++)
+        if (operands[k].tensor && operands[k].tensor->dtype != dtype) return cols < 256;
+    return rows > 80 && cols < 64 && (op > TN_OP_divide || tn_kind_of(dtype) != TN_KIND_FLOAT);
+}
+
 /* The short way for small vectors and matrices on the host, which may be strided, broadcast or of
  * several dtypes. Like try_flat, it leaves alone what it cannot do. */
 static TN_NOINLINE bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
@@ -132,6 +141,7 @@ static TN_NOINLINE bool try_small(tn_status *status, tn_tensor **dst, tn_op op,
     const tn_dtype result = tn_op_output_dtype(op, dtype);
     tn_tensor *target = *dst;
     if (!tn_is_small_work(ndim, sizes, info->cost)) return false;
+    if (both[0] > 24 && rows_cost_more(op, dtype, operands, both[0], both[1])) return false;
     if (target && !(target->dtype == result && target->writable && tn_is_small_block(target) &&
                     tn_has_shape(target, ndim, sizes) && !tn_tensor_overlaps_itself(target)))
         return false;
