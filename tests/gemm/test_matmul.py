@@ -304,6 +304,20 @@ def test_low_precision_is_summed_in_float32_and_rounded_once(rng, dtype):
         assert_matches(tn.matmul(left, right, scale=0.25), want / 4, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_low_rank_products(rng, dtype):
+    """Short rows are converted many at once, and x.T @ h is computed transposed."""
+    for _ in few(range(60)):
+        rank, side = int(rng.integers(1, 70)), pick(rng, [5, 19, 70, 300, 1024])
+        shapes = (pick(rng, [30, 290]), side), (side, rank)
+        x, w = (rng.integers(-2, 3, shape).astype(float) for shape in shapes)
+        h = rng.integers(-2, 3, (len(x), rank)).astype(float)
+        for a, b in [(x, w), (h, w.T), (x.T, h), (h.T, x)]:
+            left, right = rounded(a, dtype), rounded(b, dtype)
+            with described(left, right):
+                assert_matches(tn.matmul(left, right), rounded(a @ b, dtype), dtype)
+
+
 def test_bfloat16_products_keep_subnormals(rng):
     a, b = (rng.integers(-3, 4, (96, 96)).astype(float) for _ in "ab")
     for small, large in [(2.0**-133, 2.0**100), (2.0**-70, 2.0**-70)]:

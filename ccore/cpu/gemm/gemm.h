@@ -177,6 +177,23 @@ static inline bool tn_gemm_packs_directly(tn_matrix b, tn_dtype compute, int64_t
  * tile fall in different sets. */
 static inline int64_t tn_padded_stride(int64_t nbytes) { return tn_round_up(nbytes, 64) | 64; }
 
+/* Points a block at the sums of a tile's rows from `row` on, and returns those. Scratch that one
+ * pass fills serves each strip in turn, and its short rows lie end to end, so that one call
+ * converts them. Within a panel they are stored as whole vectors, each row over the excess of the
+ * last. */
+static inline tn_block tn_gemm_place_strip(tn_gemm_block *block, const tn_gemm_plan *plan,
+                                           const tn_gemm *tile, tn_block sums, int64_t row) {
+    const bool reuses = plan->copy_c && tile->k <= plan->depth;
+    if (!reuses) sums = tn_block_at(sums, row, 0);
+    if (reuses && tile->n < 256 && !tn_is_complex(tile->compute)) {
+        sums.row_stride = tile->n * sums.col_stride;
+        if (tile->n < plan->kernels->panel_cols)
+            block->cols = tn_round_up(tile->n, plan->kernels->lanes);
+    }
+    block->c = sums.data, block->c_stride = sums.row_stride;
+    return sums;
+}
+
 /* A length, cut at multiples of `step` into pieces that are as even as can be. */
 typedef struct {
     int64_t length, step, units, pieces;

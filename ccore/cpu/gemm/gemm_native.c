@@ -106,6 +106,16 @@ static int64_t panel_stride(const tn_gemm_kernels *kernels, tn_dtype compute, in
     return tn_min(tn_round_up(cols * tn_itemsize(compute), 64), kernels->panel_cols * part);
 }
 
+/* Short rows that lie end to end stay so, and one call converts them. */
+static tn_block converted_strip(char *scratch, tn_matrix a, tn_dtype to, int64_t rows,
+                                int64_t cols) {
+    if (cols >= 128 || a.row_stride != cols * a.col_stride || !tn_has_rows(a, cols))
+        return converted(scratch, a, to, rows, cols);
+    const tn_block copy = {scratch, cols * tn_itemsize(to), tn_itemsize(to)};
+    tn_cpu_convert(copy, to, tn_block_of(a), a.dtype, rows, cols);
+    return copy;
+}
+
 /* A block of b is packed into the second-level cache, and strips of a pass over it. */
 static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
     const tn_gemm_kernels *kernels = plan->kernels;
@@ -125,7 +135,6 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
             .depth = depth,
             .b = tn_block_of(b),
             .b_panel = kernels->panel_cols * part,
-            .c_stride = space->sums.row_stride,
             .accumulate = p > 0,
         };
         if (plan->copy_b || g->n * parts % kernels->lanes) {
@@ -142,9 +151,8 @@ static void packed(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
             block.a = !plan->copy_a ? tn_block_of(a)
                       : keeps_columns
                           ? converted_by_columns(space->a, a, compute, block.rows, depth)
-                          : converted(space->a, a, compute, block.rows, depth);
-            const tn_block sums = tn_block_at(space->sums, i, 0);
-            block.c = sums.data;
+                          : converted_strip(space->a, a, compute, block.rows, depth);
+            const tn_block sums = tn_gemm_place_strip(&block, plan, g, space->sums, i);
             (parts == 2 ? kernels->complex_panels : kernels->panels)(&block);
             if (p + depth == g->k) tn_gemm_finish(g, sums, i, 0, block.rows, g->n);
         }

@@ -56,7 +56,6 @@ static void paired(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
                                .depth = pairs,
                                .b = {space->b, stride, (pairs + 1) * stride},
                                .b_panel = (pairs + 1) * stride,
-                               .c_stride = space->sums.row_stride,
                                .accumulate = p > 0};
         pack(kernels, block.b, tn_matrix_at(g->b, p, 0), depth, g->n, space->a);
         for (int64_t j = 0; j < g->n; j += width)
@@ -65,11 +64,9 @@ static void paired(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
                 *plan->spoilt = true;
         for (int64_t i = 0; i < g->m; i += STRIP_ROWS) {
             if (*plan->spoilt) return;
-            const tn_block sums =
-                tn_block_at(space->sums, g->k > depth || !plan->copy_c ? i : 0, 0);
+            const tn_block sums = tn_gemm_place_strip(&block, plan, g, space->sums, i);
             block.rows = tn_min(g->m - i, STRIP_ROWS);
             block.a = take_rows(tn_matrix_at(g->a, i, p), block.rows, depth, space->a);
-            block.c = sums.data;
             kernels->paired(&block);
             if (kernels->has_tiny(block.a, block.rows, depth)) *plan->spoilt = true;
             if (p + depth == g->k) tn_gemm_finish(g, sums, i, 0, block.rows, g->n);
@@ -77,16 +74,29 @@ static void paired(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_spa
     }
 }
 
-bool tn_gemm_plan_paired(tn_gemm_plan *plan, const tn_gemm *g, atomic_bool *spoilt) {
+/* In x^T y with a narrow y, it is y and the result that are best transposed, and not x. That
+ * holds for a wider y if the rows of x share the cache's sets. */
+static bool flips(const tn_gemm *g) {
+    const int64_t most = g->a.col_stride % 2048 ? 16 : 64;
+    return g->n >= 8 && g->n <= most && g->m > g->n && g->k >= 4 * g->n &&
+           tn_runs_down(g->a, g->m, g->k) && tn_has_rows(tn_transposed(g->a), g->m);
+}
+
+bool tn_gemm_plan_paired(tn_gemm_plan *plan, const tn_gemm *given, atomic_bool *spoilt) {
+    const bool flipped = flips(given);
+    const tn_gemm seen = flipped ? tn_gemm_flipped(given) : *given, *g = &seen;
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(g->compute);
+    /* Fewer columns are left to dot products if they are deep, and to `small` if shallow. */
+    const int64_t least_cols = g->k < 16 ? 17 : g->k == 16 ? 16 : g->k < 128 ? 4 : 13;
     if (!pays || !kernels->paired || g->a.dtype != TN_BFLOAT16 || g->b.dtype != TN_BFLOAT16 ||
-        g->compute != TN_FLOAT32 || g->m < 8 || g->n < 16 || g->k < 16)
+        g->compute != TN_FLOAT32 || g->m < 8 || g->k < 4 || g->n < least_cols)
         return false;
     const int64_t depth = tn_gemm_even_depth(g->k, MOST_DEPTH), width = kernels->panel_cols;
     const int64_t panels = tn_min(tn_max(tn_gemm_packed_bytes() / (2 * depth * width), 1), 16);
     *plan = (tn_gemm_plan){
         .method = paired,
         .kernels = kernels,
+        .flipped = flipped,
         .copy_c = g->c.dtype != TN_FLOAT32 || !tn_has_rows(g->c, g->n),
         .halves_symmetric = true,
         .rows = tn_min(g->m, MOST_ROWS),
