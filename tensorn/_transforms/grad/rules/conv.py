@@ -5,6 +5,7 @@ images, filters and results. So the gradients of each are the other two.
 """
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 from tensorn._array.selection import take_along_axis
@@ -21,8 +22,16 @@ from tensorn._transforms.grad.rules.map import activated, relu_gradient
 from tensorn._transforms.grad.steps import Ruled, Step, refuse, rule
 
 _LEAST_CHANNELS = 8  # That fill enough of a vector for a result to have them last.
+_FULL_VECTOR = 16
+_MOST_COPIES = 4  # Of each channel, which make its filters those of a depthwise layer.
 
 Shape = tuple[int, ...]
+
+
+def _copies(filters: Shape, groups: Any) -> int:
+    """How many filters each channel has to itself, if they are several but fill no vector."""
+    each = filters[0] // operator.index(groups)
+    return each if filters[1] == 1 and each < filters[0] and 1 < each < _FULL_VECTOR else 0
 
 
 class _Layer(NamedTuple):
@@ -43,6 +52,9 @@ class _Layer(NamedTuple):
         return y
 
     def filter_gradient(self, x: Tensor, g: Tensor, like: Shape) -> Tensor:
+        if 0 < (copies := _copies(like, self.groups)) <= _MOST_COPIES:
+            depthwise = self._replace(groups=like[0])
+            return depthwise.filter_gradient(x.repeat(copies, -self.rank - 1), g, like)
         rest = None, None, like[-self.rank :], False
         gradient: Tensor = apply(primitives["filter_gradient"], (x, g), (*self, *rest))
         return gradient
@@ -66,7 +78,8 @@ def _convolution(
     shape, *window = checked_layer(operands, parameters)
     layer = _Layer(op, rank, window[0], window[1], window[2], groups)
     transposed, x_shape, weight_shape = extra is not None, x.shape, weight.shape
-    last = last or shape[-rank - 1] >= _LEAST_CHANNELS
+    fills_lanes = transposed or not _copies(weight_shape, groups)
+    last = last or (fills_lanes and shape[-rank - 1] >= _LEAST_CHANNELS)
 
     def run(x: Tensor, activation: Any) -> Tensor:
         given = *parameters[:6], activation, extra, size, last
