@@ -74,14 +74,15 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: SupportsIndex | N
         )
     if (result := try_take_along(t, index, axis)) is not None:
         return result
-    return t[
-        tuple(
-            index
-            if i == axis
-            else arange(size, device=t.device).view(size, *[1] * (t.ndim - i - 1))
-            for i, size in enumerate(t.shape)
-        )
-    ]
+    return t[key_along(t, index, axis)]
+
+
+def key_along(t: Tensor, index: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """What selects these indices along an axis, for each line of its own."""
+    return tuple(
+        index if i == axis else arange(size, device=t.device).view(size, *[1] * (t.ndim - i - 1))
+        for i, size in enumerate(t.shape)
+    )
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:

@@ -153,6 +153,9 @@ def _membership(wanted: Tensor, known: Tensor, invert: bool) -> Tensor:
         return full(wanted.shape, bool(invert), device=wanted.device)
     dtype = result_type(wanted, known)
     kind = kind_of(dtype)
+    if kind == "b":
+        found = (wanted & known.any()) | ~(wanted | known.all())
+        return ~found if invert else found
     if kind == "f" and kind_of(wanted.dtype) in "iu" and kind_of(known.dtype) in "iu":
         return _tested(_is_exactly_in, wanted, 16 * known.size, known, invert)  # Not as float64.
     few = _FEW // 3 if kind in "iu" else _FEW  # Integers have the flags below.

@@ -7,7 +7,7 @@ from typing import Any
 import tensorn as tn
 from tensorn._array.dtypes import check_cast, int64, uint64
 from tensorn._array.operands import delivered
-from tensorn._array.selection import as_integers, within
+from tensorn._array.selection import as_integers, key_along, within
 from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axes, as_axis, as_shape
 from tensorn._core.operands import among, cast, in_common_dtype, kind, result_type, together
@@ -190,10 +190,7 @@ def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int
     if axis is None:
         t.flat[index] = tn.broadcast_to(_values_for(t, values), index.shape)
         return
-    lines = [tn.arange(size, device=t.device) for size in t.shape]
-    key = list(tn.meshgrid(*lines, copy=False, sparse=True, indexing="ij"))
-    key[as_axis(axis, t.ndim, "put_along_axis")] = index
-    t[tuple(key)] = values
+    t[key_along(t, index, as_axis(axis, t.ndim, "put_along_axis"))] = values
 
 
 def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:

@@ -198,6 +198,15 @@ def test_sets(rng, dtype):
             assert_matches(tn.isin(other, x, invert=True), np.isin(other, x, invert=True))
 
 
+@pytest.mark.parametrize("known", [[True], [False, False], [True, False], []])
+@pytest.mark.parametrize("invert", [False, True])
+def test_membership_of_bools(known, invert):
+    x, known = np.eye(3, dtype=bool), np.array(known, bool)
+    assert_matches(
+        tn.isin(tensor(x), tensor(known), invert=invert), np.isin(x, known, invert=invert)
+    )
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
 def test_isin_over_a_narrow_range(rng, dtype):
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max

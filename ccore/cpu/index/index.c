@@ -37,22 +37,26 @@ TN_INLINE bool read_offset(int64_t *offset, const char *at, bool checks, int64_t
     return true;
 }
 
-/* A dense gather from the cache, where the loop's own instructions are the limit. It stops short
- * at an index that is negative or wrong, and returns how many it has done. */
-TN_INLINE int64_t gather_near(char *const *at, int64_t n, uint64_t bound, int64_t piece) {
-    char *to = at[PLAIN];
-    const char *base = at[BASE];
+/* A dense move within the cache, where the loop's own instructions are the limit. It stops short
+ * at an index that is negative or wrong, and returns how many it has done. Only a scatter has a
+ * `step` other than `piece`. */
+TN_INLINE int64_t move_near(char *const *at, int64_t n, uint64_t bound, int64_t piece,
+                            bool scatters, int64_t step) {
+    char *plain = at[PLAIN], *base = at[BASE];
     const volatile uint64_t *indices = (const uint64_t *)at[OFFSETS];
     int64_t i = 0;
-    for (; i + 4 <= n; i += 4) {
+    for (; i + 4 <= n; i += 4, plain += 4 * step) {
         const uint64_t picks[] = {indices[i], indices[i + 1], indices[i + 2], indices[i + 3]};
         if (picks[0] >= bound || picks[1] >= bound || picks[2] >= bound || picks[3] >= bound) break;
         uint64_t values[4];
 #pragma GCC unroll 4
         for (int k = 0; k < 4; k++)
-            memcpy(&values[k], base + picks[k] * (uint64_t)piece, (size_t)piece);
+            memcpy(&values[k], scatters ? plain + k * step : base + picks[k] * (uint64_t)piece,
+                   (size_t)piece);
 #pragma GCC unroll 4
-        for (int k = 0; k < 4; k++) memcpy(to + (i + k) * piece, &values[k], (size_t)piece);
+        for (int k = 0; k < 4; k++)
+            memcpy(scatters ? base + picks[k] * (uint64_t)piece : plain + k * step, &values[k],
+                   (size_t)piece);
     }
     return i;
 }
@@ -69,8 +73,10 @@ TN_INLINE void move_units(job *j, char *const *at, int64_t n, bool scatters, boo
     char *plain = at[PLAIN], *base = at[BASE];
     const char *offsets = at[OFFSETS];
     const bool near =
-        dense && checks && !scatters && !j->far && piece && piece <= 8 && plain_step == piece;
-    for (int64_t i = near ? gather_near(at, n, (uint64_t)size, piece) : 0, offset; i < n; i++) {
+        dense && checks && !j->far && piece && piece <= 8 && (scatters || plain_step == piece);
+    const int64_t done =
+        near ? move_near(at, n, (uint64_t)size, piece, scatters, scatters ? plain_step : piece) : 0;
+    for (int64_t i = done, offset; i < n; i++) {
         if (i < fetched) {
             const uint64_t later = *(const uint64_t *)(offsets + (i + ahead) * offset_step);
             const void *line = (const void *)((uintptr_t)base + later * (uint64_t)stride);
