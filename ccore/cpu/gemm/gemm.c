@@ -350,8 +350,12 @@ static tn_status multiply_long(const tn_gemm *gemm, const tn_batch *batch, tn_cu
 /* Whether the sum is too long for one accumulator, or is all that threads could share. */
 static bool is_long(const tn_gemm *g, const tn_batch *batch) {
     const int64_t results = g->m * g->n;
-    return g->k > 2 * CHUNK_DEPTH || (batch->count == 1 && results <= 1024 && g->k >= 1000 &&
-                                      tn_min(g->m, g->n) > 1 && (results + 16) * g->k >= 1 << 17);
+    if (g->k > 2 * CHUNK_DEPTH) return true;
+    if (batch->count > 1 || results > 1024 || g->k < 1000 || tn_min(g->m, g->n) == 1) return false;
+    /* Many rows along the sum are better shared whole. */
+    const tn_matrix rows = g->m > g->n ? g->a : tn_transposed(g->b);
+    return (results + 16) * g->k >= 1 << 17 &&
+           !(tn_max(g->m, g->n) >= 128 && tn_has_rows(rows, g->k));
 }
 
 /* Whether a vector weighs many short rows. Threads that took some columns each would fetch one

@@ -81,7 +81,8 @@ static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels,
                       .ahead_step = tn_min(tn_ceil_div(apart, all), 64),
                       .ahead_apart = apart};
     for (int64_t i = 0, rows; i < block->rows; i += rows) {
-        rows = tile_rows(block->rows - i);
+        const int64_t left = block->rows - i;
+        rows = left <= ROWS ? left : left <= ROWS + 2 ? 4 : ROWS; /* The last is not tiny. */
         char *c = block->c + i * block->c_stride;
         at.a = block->a + i * block->a_stride;
         at.c = block->activation ? (char *)tile : c;
@@ -116,16 +117,19 @@ static void walk_panel(const tn_panel_block *block, const panel_kernel *kernels,
     static void panel_##name##_##rows(const tn_panel_block *block, panel_place *at) { \
         panel_tile(rows, dtype, eager, block, at);                                    \
     }
-#define DEFINE_PANEL_TILES(name, dtype, eager)                                                   \
-    DEFINE_PANEL_TILE(name, dtype, eager, 1)                                                     \
-    DEFINE_PANEL_TILE(name, dtype, eager, 2)                                                     \
-    DEFINE_PANEL_TILE(name, dtype, eager, 4)                                                     \
-    DEFINE_PANEL_TILE(name, dtype, eager, 6)                                                     \
-    static void prepacked_##name(const tn_panel_block *block) {                                  \
-        static const panel_kernel kernels[ROWS] = {                                              \
-            panel_##name##_1, panel_##name##_2, NULL, panel_##name##_4, NULL, panel_##name##_6}; \
-        walk_panel(block, kernels, eager ? 4 : 2,                                                \
-                   eager ? tn_ceil_div(PANEL * tn_itemsize(dtype), 64) : 1);                     \
+#define DEFINE_PANEL_TILES(name, dtype, eager)                                          \
+    DEFINE_PANEL_TILE(name, dtype, eager, 1)                                            \
+    DEFINE_PANEL_TILE(name, dtype, eager, 2)                                            \
+    DEFINE_PANEL_TILE(name, dtype, eager, 3)                                            \
+    DEFINE_PANEL_TILE(name, dtype, eager, 4)                                            \
+    DEFINE_PANEL_TILE(name, dtype, eager, 5)                                            \
+    DEFINE_PANEL_TILE(name, dtype, eager, 6)                                            \
+    static void prepacked_##name(const tn_panel_block *block) {                         \
+        static const panel_kernel kernels[ROWS] = {panel_##name##_1, panel_##name##_2,  \
+                                                   panel_##name##_3, panel_##name##_4,  \
+                                                   panel_##name##_5, panel_##name##_6}; \
+        walk_panel(block, kernels, eager ? 4 : 2,                                       \
+                   eager ? tn_ceil_div(PANEL * tn_itemsize(dtype), 64) : 1);            \
     }
 #define DEFINE_EAGER(name, dtype) DEFINE_PANEL_TILES(name, dtype, true)
 #define LIST_EAGER(name, dtype) [dtype] = prepacked_##name,

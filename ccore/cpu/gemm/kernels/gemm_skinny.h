@@ -128,14 +128,14 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
                 const T sum = dot_one(source, a, b, block->depth);
                 *(T *)c = block->accumulate ? *(T *)c + sum : sum;
                 i++;
-            } else if (DOT_ROWS > 2 && left >= DOT_ROWS && left != DOT_ROWS / 3 * 4) {
+            } else if (DOT_ROWS > 4 && left > 2) {
+                const int64_t rows = left == 8 ? 4 : tn_min(left, DOT_ROWS);
+                UNROLL for (int each = 3; each <= DOT_ROWS; each++) {
+                    if (rows == each) dot_tile(each, source, block, a, b, c, apart, ahead);
+                }
+                i += rows;
+            } else if (DOT_ROWS == 3 && left >= 3 && left != 4) {
                 dot_tile(DOT_ROWS, source, block, a, b, c, apart, ahead);
-                i += DOT_ROWS;
-            } else if (DOT_ROWS > 4 && left >= 4) {
-                dot_tile(tn_min(DOT_ROWS, 4), source, block, a, b, c, apart, ahead);
-                i += 4;
-            } else if (DOT_ROWS > 4 && left == 3) {
-                dot_tile(tn_min(DOT_ROWS, 3), source, block, a, b, c, apart, ahead);
                 i += 3;
             } else if (left >= 2) {
                 dot_tile(2, source, block, a, b, c, apart, ahead);
