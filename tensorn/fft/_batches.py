@@ -108,7 +108,7 @@ def _fitted(t: Tensor, axis: int, size: int, dtype: Any) -> Tensor:
 
 @functools.lru_cache(256)
 def _method(kernel: str, n: int, count: int, size: int) -> str:
-    """For `count` lines of length n, in a tensor of this size: "short", "folded", "chirps" or "numpy"."""
+    """For `count` lines of length n, in a tensor of this size: short, folded, chirps or numpy."""
     if not 0 < n < 1 << 32:
         return "numpy"
     if count >= _LANES // 2 and n <= _LONG and size >= _WORTH_DIVIDING:

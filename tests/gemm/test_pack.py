@@ -27,7 +27,7 @@ from support import (
 pytestmark = pytest.mark.any_device
 
 # Rows for each kernel and for several blocks; whole panels and an edge; one block of depth or more.
-LEADING = [(), (2,), (3,), (5,), (8,), (2, 10), (3, 1, 7), (50,), (200,)]
+LEADING = [(), (2,), (3,), (5,), (7,), (8,), (2, 10), (3, 1, 7), (50,), (200,)]
 OUTPUTS, INPUTS = [1, 64, 70, 128, 200, 1100], [1, 3, 33, 130, 800]
 
 

@@ -161,6 +161,11 @@ static inline bool tn_has_rows(tn_matrix x, int64_t cols) {
     return cols == 1 || x.col_stride == tn_itemsize(x.dtype);
 }
 
+/* Whether the elements of x are evenly spaced, from row to row too. */
+static inline bool tn_is_flat(tn_matrix x, int64_t rows, int64_t cols) {
+    return rows == 1 || x.row_stride == cols * x.col_stride;
+}
+
 /* Whether x is nearer to column-major than to row-major. */
 static inline bool tn_runs_down(tn_matrix x, int64_t rows, int64_t cols) {
     if (rows == 1 || cols == 1) return rows > 1;

@@ -109,7 +109,7 @@ static int64_t panel_stride(const tn_gemm_kernels *kernels, tn_dtype compute, in
 /* Short rows that lie end to end stay so, and one call converts them. */
 static tn_block converted_strip(char *scratch, tn_matrix a, tn_dtype to, int64_t rows,
                                 int64_t cols) {
-    if (cols >= 128 || a.row_stride != cols * a.col_stride || !tn_has_rows(a, cols))
+    if (cols >= 128 || !tn_is_flat(a, rows, cols) || !tn_has_rows(a, cols))
         return converted(scratch, a, to, rows, cols);
     const tn_block copy = {scratch, cols * tn_itemsize(to), tn_itemsize(to)};
     tn_cpu_convert(copy, to, tn_block_of(a), a.dtype, rows, cols);
