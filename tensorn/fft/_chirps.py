@@ -52,11 +52,10 @@ def by_chirps(transform: Transform, op: str, y: Tensor, x: Tensor, n: int, scale
     find = _kept_factors if length <= _MOST_KEPT else _factors
     chirp, spectrum = find(transform, n, inputs, outputs, op[0] == "i", dtype)
     before, after = chirp[:inputs], chirp[:outputs]
+    if scale != 1 or op == "irfft":  # Scaled first, the sums do not overflow before the result.
+        before = before * scale
     if op == "irfft":  # Each frequency stands for its negative too, unless it is its own.
-        before = before.clone()
         before[1 : (n + 1) // 2] *= 2
-    if scale != 1:
-        after = after * scale
     step = max(_AT_ONCE // length, 16 if length <= 4096 else 1)
     padded = empty((min(step, count), length), dtype)
     padded[:, inputs:] = 0

@@ -103,6 +103,13 @@ def test_frequencies_that_are_their_own_negatives_are_real(rng, length):
     assert_matches(tn.fft.irfft(spectrum, length), x, atol=1e-13)
 
 
+@pytest.mark.parametrize("op", ["ifft", "irfft"])
+def test_a_prime_length_does_not_overflow_on_the_way(op):
+    x = np.full((16, 1009), 1e36, np.float32)
+    want = getattr(np.fft, op)(x.astype(float), 1009)
+    assert abs(getattr(tn.fft, op)(x, 1009).numpy() - want).max() < 1e31
+
+
 @pytest.mark.parametrize("length", [400, 401])
 def test_a_nan_stays_in_its_row(length):
     x = tn.ones((1000, length), tn.float32)
