@@ -32,7 +32,7 @@ _LANES = 16  # The most lines that either kernel transforms at once.
 _LONG = 4096  # Beyond this, a vector's worth of lines overflows the second-level cache.
 _SHORT = 256  # Up to this, one line beats NumPy though the other lanes are idle.
 _WORTH_FOLDING = {"fft": 1000, "ifft": 1000, "rfft": 3000, "irfft": 1 << 13}  # Elements.
-_WORTH_CHIRPS = 800_000
+_WORTH_CHIRPS = 800_000  # Of the estimate of NumPy's work in `_method`.
 _ON_HOST = empty(0)
 _OF_CONJUGATE = {"hfft": "irfft", "ihfft": "rfft"}
 

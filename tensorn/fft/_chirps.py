@@ -27,7 +27,13 @@ def _convenient(least: int) -> int:
 
 
 def _factors(
-    transform: Transform, n: int, inputs: int, outputs: int, is_inverse: bool, dtype: Any
+    transform: Transform,
+    n: int,
+    inputs: int,
+    outputs: int,
+    length: int,
+    is_inverse: bool,
+    dtype: Any,
 ) -> tuple[Tensor, Tensor]:
     """w, and the spectrum of the filter 1 / w, already divided by its length."""
     chirp, half = empty(n, dtype), n // 2 + 1
@@ -35,7 +41,7 @@ def _factors(
     angles *= math.pi / n if is_inverse else -math.pi / n
     chirp.real[:half], chirp.imag[:half] = cos(angles), sin(angles)
     multiply(chirp[n - half : 0 : -1], -1 if n % 2 else 1, out=chirp[half:])
-    taps = empty(length := _convenient(inputs + outputs - 1), dtype)
+    taps = empty(length, dtype)
     conj(chirp[:outputs], out=taps[:outputs])
     taps[outputs : length - inputs + 1] = 0
     conj(chirp[inputs - 1 : 0 : -1], out=taps[length - inputs + 1 :])
@@ -50,13 +56,15 @@ def by_chirps(transform: Transform, op: str, y: Tensor, x: Tensor, n: int, scale
     (count, inputs), outputs = x.shape, y.shape[1]
     length, dtype = _convenient(inputs + outputs - 1), (x if op == "irfft" else y).dtype
     find = _kept_factors if length <= _MOST_KEPT else _factors
-    chirp, spectrum = find(transform, n, inputs, outputs, op[0] == "i", dtype)
+    chirp, spectrum = find(transform, n, inputs, outputs, length, op[0] == "i", dtype)
     before, after = chirp[:inputs], chirp[:outputs]
     if scale != 1 or op == "irfft":  # Scaled first, the sums do not overflow before the result.
         before = before * scale
     if op == "irfft":  # Each frequency stands for its negative too, unless it is its own.
         before[1 : (n + 1) // 2] *= 2
-    step = max(_AT_ONCE // length, 16 if length <= 4096 else 1)
+    step = max(_AT_ONCE // length, 1)
+    # The frequencies that are their own negatives are real, whatever an input holds there.
+    own = slice(0, outputs if op == "rfft" else inputs, n // 2 if n % 2 == 0 else n)
     padded = empty((min(step, count), length), dtype)
     padded[:, inputs:] = 0
     for first in range(0, count, step):
@@ -64,7 +72,7 @@ def by_chirps(transform: Transform, op: str, y: Tensor, x: Tensor, n: int, scale
         signals = padded[: len(lines)]
         multiply(lines, before, out=signals[:, :inputs])
         if op == "irfft":
-            _drop_imaginary(signals, lines, before, n)
+            multiply(lines[:, own].real, before[own], out=signals[:, own])
         spectra = transform("fft", signals, None, 1, "backward")
         spectra *= spectrum
         sums = transform("ifft", spectra, None, 1, "forward")[:, :outputs]
@@ -72,10 +80,4 @@ def by_chirps(transform: Transform, op: str, y: Tensor, x: Tensor, n: int, scale
         if op == "irfft":
             target[...] = sums.real
     if op == "rfft":
-        y[:, :: n // 2 if n % 2 == 0 else n].imag[...] = 0
-
-
-def _drop_imaginary(signals: Tensor, lines: Tensor, before: Tensor, n: int) -> None:
-    """The frequencies that are their own negatives are real, whatever the input holds there."""
-    own = slice(0, lines.shape[1], n // 2 if n % 2 == 0 else n)
-    multiply(lines[:, own].real, before[own], out=signals[:, own])
+        y[:, own].imag[...] = 0

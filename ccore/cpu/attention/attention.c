@@ -234,7 +234,7 @@ static void attend_panel(const attender *a, const panel *q, char *parts) {
  * what it was made from. */
 
 static int64_t copy_bytes(const attender *a, tn_matrix x, int64_t width) {
-    const int64_t row = tn_round_up(width * a->size, 64), keys = a->problem->keys;
+    const int64_t row = row_bytes(a, width), keys = a->problem->keys;
     const bool compact = tn_reads_as(x.dtype, a->problem->compute) && tn_abs(x.row_stride) <= row;
     return compact || a->panels < 2 || !keys || keys > MOST_HEAD_BYTES / row ? 0 : 64 + keys * row;
 }
@@ -248,7 +248,7 @@ static void use_copies(const attender *a, tn_attention_problem *p, char *copies,
         if (!a->copy_bytes[k]) continue;
         tn_matrix *x = k ? &p->v : &p->k;
         const int64_t width = k ? p->out_width : p->width;
-        const tn_matrix copy = {copies + 64, tn_round_up(width * a->size, 64), a->size, p->compute};
+        const tn_matrix copy = {copies + 64, row_bytes(a, width), a->size, p->compute};
         char **source = (char **)copies;
         if (rows && (a->copies || *source != x->data))
             tn_gemm_stage(a->gemm, tn_block_of(tn_matrix_at(copy, first, 0)), p->compute,

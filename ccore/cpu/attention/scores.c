@@ -88,19 +88,15 @@ void tn_sum_seeing_queries(const tn_gemm_kernels *kernels, tn_block c, tn_block 
     }
 }
 
-static tn_dtype source_of(tn_dtype compute, tn_matrix x) {
-    return tn_reads_as(x.dtype, compute) ? compute : x.dtype;
-}
-
 bool tn_is_read_in_place(tn_dtype compute, tn_matrix x, int64_t rows, int64_t cols) {
-    return tn_gemm_kernels_for(compute)->axpys[source_of(compute, x)] &&
+    return tn_gemm_kernels_for(compute)->axpys[tn_source_dtype(x.dtype, compute)] &&
            (tn_has_rows(x, cols) || tn_has_rows(tn_transposed(x), rows));
 }
 
 void tn_few_rows_product(tn_dtype compute, tn_block c, tn_block a, tn_matrix b, int64_t rows,
                          int64_t cols, int64_t depth, bool accumulate, double streamed_bytes) {
     const tn_gemm_kernels *kernels = tn_gemm_kernels_for(compute);
-    const tn_dtype source = source_of(compute, b);
+    const tn_dtype source = tn_source_dtype(b.dtype, compute);
     const bool dots = tn_has_rows(tn_transposed(b), depth) && (cols == 1 || !tn_has_rows(b, cols));
     (dots ? kernels->dots : kernels->axpys)[source](&(tn_gemm_block){
         rows, cols, depth, a, tn_block_of(b), .c = c.data, .c_stride = c.row_stride,

@@ -123,6 +123,11 @@ static inline bool tn_reads_as(tn_dtype dtype, tn_dtype compute) {
            (dtype == TN_INT64 && compute == TN_UINT64);
 }
 
+/* The index of the kernels that read a `dtype` in place. */
+static inline tn_dtype tn_source_dtype(tn_dtype dtype, tn_dtype compute) {
+    return tn_reads_as(dtype, compute) ? compute : dtype;
+}
+
 static inline bool tn_writes_as(tn_dtype dtype, tn_dtype compute) {
     return dtype != TN_TF32 && tn_reads_as(dtype, compute);
 }

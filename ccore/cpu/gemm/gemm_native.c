@@ -33,15 +33,21 @@ static tn_block converted(char *scratch, tn_matrix x, tn_dtype to, int64_t rows,
     return copy;
 }
 
+/* Without padding, so that contiguous rows are cast as one. */
+static tn_block converted_densely(char *scratch, tn_matrix x, tn_dtype to, int64_t rows,
+                                  int64_t cols) {
+    const tn_block copy = {scratch, cols * tn_itemsize(to), tn_itemsize(to)};
+    tn_cpu_convert(copy, to, tn_block_of(x), x.dtype, rows, cols);
+    return copy;
+}
+
 static tn_block converted_by_columns(char *scratch, tn_matrix x, tn_dtype to, int64_t rows,
                                      int64_t cols) {
     const tn_block copy = converted(scratch, tn_transposed(x), to, cols, rows);
     return (tn_block){copy.data, copy.col_stride, copy.row_stride};
 }
 
-static tn_dtype source_dtype(const tn_gemm *g) {
-    return tn_reads_as(g->b.dtype, g->compute) ? g->compute : g->b.dtype;
-}
+static tn_dtype source_dtype(const tn_gemm *g) { return tn_source_dtype(g->b.dtype, g->compute); }
 
 /* Whether the kernels that read b in place have a form for its dtype. */
 static bool has_source(const tn_gemm *g) {
@@ -106,14 +112,12 @@ static int64_t panel_stride(const tn_gemm_kernels *kernels, tn_dtype compute, in
     return tn_min(tn_round_up(cols * tn_itemsize(compute), 64), kernels->panel_cols * part);
 }
 
-/* Short rows that lie end to end stay so, and one call converts them. */
+/* Short rows that lie end to end stay so. */
 static tn_block converted_strip(char *scratch, tn_matrix a, tn_dtype to, int64_t rows,
                                 int64_t cols) {
-    if (cols >= 128 || !tn_is_flat(a, rows, cols) || !tn_has_rows(a, cols))
-        return converted(scratch, a, to, rows, cols);
-    const tn_block copy = {scratch, cols * tn_itemsize(to), tn_itemsize(to)};
-    tn_cpu_convert(copy, to, tn_block_of(a), a.dtype, rows, cols);
-    return copy;
+    if (cols < 128 && tn_is_flat(a, rows, cols) && tn_has_rows(a, cols))
+        return converted_densely(scratch, a, to, rows, cols);
+    return converted(scratch, a, to, rows, cols);
 }
 
 /* A block of b is packed into the second-level cache, and strips of a pass over it. */
@@ -384,11 +388,8 @@ enum { MOST_AXPY_ROWS = 4 };
 /* Small */
 
 static void small(const tn_gemm_plan *plan, const tn_gemm *g, const tn_gemm_space *space) {
-    tn_block a = tn_block_of(g->a);
-    if (plan->copy_a) { /* Without padding, so that contiguous rows are cast as one. */
-        a = (tn_block){space->a, g->k * tn_itemsize(g->compute), tn_itemsize(g->compute)};
-        tn_cpu_convert(a, g->compute, tn_block_of(g->a), g->a.dtype, g->m, g->k);
-    }
+    const tn_block a = plan->copy_a ? converted_densely(space->a, g->a, g->compute, g->m, g->k)
+                                    : tn_block_of(g->a);
     const tn_block b =
         plan->copy_b ? converted(space->b, g->b, g->compute, g->k, g->n) : tn_block_of(g->b);
     tn_gemm_small_kernel(g->compute)(&(tn_gemm_block){g->m, g->n, g->k, a, b, .c = space->sums.data,

@@ -128,21 +128,13 @@ TN_INLINE void dots(tn_dtype source, const tn_gemm_block *block) {
                 const T sum = dot_one(source, a, b, block->depth);
                 *(T *)c = block->accumulate ? *(T *)c + sum : sum;
                 i++;
-            } else if (DOT_ROWS > 4 && left > 2) {
-                const int64_t rows = left == 8 ? 4 : tn_min(left, DOT_ROWS);
-                UNROLL for (int each = 3; each <= DOT_ROWS; each++) {
+            } else {
+                /* A tile and a third are better done as two halves. */
+                const int64_t rows = left == DOT_ROWS / 3 * 4 ? left / 2 : tn_min(left, DOT_ROWS);
+                UNROLL for (int each = 1; each <= DOT_ROWS; each++) {
                     if (rows == each) dot_tile(each, source, block, a, b, c, apart, ahead);
                 }
                 i += rows;
-            } else if (DOT_ROWS == 3 && left >= 3 && left != 4) {
-                dot_tile(DOT_ROWS, source, block, a, b, c, apart, ahead);
-                i += 3;
-            } else if (left >= 2) {
-                dot_tile(2, source, block, a, b, c, apart, ahead);
-                i += 2;
-            } else {
-                dot_tile(1, source, block, a, b, c, apart, ahead);
-                i++;
             }
         }
     }
