@@ -1,4 +1,6 @@
-"""Transforms that are large enough to be divided among threads, against NumPy's."""
+"""Transforms of many, few, long and awkward lines, against NumPy's."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -93,7 +95,7 @@ def test_lengths_with_a_large_prime_factor(rng, length, restore_threads):
             assert results[0].tobytes() == results[1].tobytes() and results[0].is_contiguous
 
 
-@pytest.mark.parametrize("length", [1009, 2018])
+@pytest.mark.parametrize("length", [1009, 2018, 1001, 1002, 1024])
 def test_frequencies_that_are_their_own_negatives_are_real(rng, length):
     x = rng.standard_normal(length)
     own = [0] if length % 2 else [0, -1]
@@ -103,11 +105,13 @@ def test_frequencies_that_are_their_own_negatives_are_real(rng, length):
     assert_matches(tn.fft.irfft(spectrum, length), x, atol=1e-13)
 
 
-@pytest.mark.parametrize("op", ["ifft", "irfft"])
-def test_a_prime_length_does_not_overflow_on_the_way(op):
-    x = np.full((16, 1009), 1e36, np.float32)
-    want = getattr(np.fft, op)(x.astype(float), 1009)
-    assert abs(getattr(tn.fft, op)(x, 1009).numpy() - want).max() < 1e31
+@pytest.mark.parametrize("op", ONE_AXIS)
+@pytest.mark.parametrize("shape", [(16, 1009), (1, 1001), (1, 1024), (40, 1001), (40, 1024)])
+def test_a_mean_does_not_overflow_on_the_way(op, shape):
+    x = np.full(shape, 3e38, np.float32)
+    options = shape[1], 1, "backward" if op[0] == "i" else "forward"
+    want = getattr(np.fft, op)(x.astype(float), *options)
+    assert abs(getattr(tn.fft, op)(x, *options).numpy() - want).max() < 3e33
 
 
 @pytest.mark.parametrize("length", [400, 401])
@@ -123,12 +127,26 @@ def test_wrong_options(options):
         tn.fft.rfft(tn.ones((64, 400)), **options)
 
 
-@pytest.mark.once
-def test_a_failure_on_any_thread_is_raised():
-    from tensorn.fft._pieces import for_each
+@pytest.mark.parametrize("op", ["fft", "ifft", "rfft", "irfft"])
+@pytest.mark.parametrize("real", ["float32", "float64"])
+def test_one_line_of_every_length(rng, op, real):
+    """The sides of the folded matrix leave every number of lanes over."""
+    for n in [*range(1, 320), *rng.integers(320, 5000, 30)]:
+        size = n // 2 + 1 if op == "irfft" else n
+        x = rng.standard_normal(size).astype(real)
+        x = x if op == "rfft" else x + 1j * x[::-1]
+        want = getattr(np.fft, op)(x.astype(np.result_type(x, "f8")), n)
+        got = getattr(tn.fft, op)(x, n).numpy()
+        assert np.linalg.norm(got - want) < 6 * np.finfo(real).eps * np.linalg.norm(want), n
 
-    with pytest.raises(ZeroDivisionError):
-        for_each(lambda piece: 1 / piece, [3, 2, 1, 0], 1e9)
+
+def test_threads_take_turns_at_the_kept_tables(rng):
+    lines = [rng.standard_normal(n) for n in (64, 1000, 1000, 1024, 20_000, *range(500, 600, 5))]
+    with ThreadPoolExecutor(4) as pool:
+        spectra = list(pool.map(tn.fft.rfft, lines * 20))
+    for k, line in enumerate(lines):
+        assert_matches(spectra[k], np.fft.rfft(line), atol=1e-11)
+        assert len({spectrum.tobytes() for spectrum in spectra[k :: len(lines)]}) == 1
 
 
 @pytest.mark.parametrize("op", ONE_AXIS)

@@ -32,9 +32,9 @@ typedef struct {
     double scale;
     const tn_tensor
         *window; /* A real x is first multiplied by this, which is contiguous or NULL. */
-    /* If not 0, element j of a complex frame f is first turned by j * f / period of a circle, in
-     * the transform's direction. That joins two transforms into one of this length. */
-    int64_t period;
+    /* Whether the frames are taken one by one, each folded into a matrix, which suits few or long
+     * ones. They may then be of any length, but have no gaps and no window. */
+    bool folds;
 } tn_spectra;
 
 static inline int64_t tn_frame_length(const tn_spectra *task) {

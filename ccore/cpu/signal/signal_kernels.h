@@ -1,4 +1,4 @@
-/* The CPU's kernels for resampling and for short transforms, and their drivers. */
+/* The CPU's kernels for resampling and for Fourier transforms, and their drivers. */
 #ifndef TN_CPU_SIGNAL_KERNELS_H
 #define TN_CPU_SIGNAL_KERNELS_H
 
@@ -25,8 +25,56 @@ typedef struct {
     const int32_t *places;
     const char *roots;  /* exp(-2 pi i k / length), for each k under the length. */
     const char *window; /* Or NULL. */
-    const char *turns;  /* For each element, its turn in each lane of the first frames; or NULL. */
 } tn_fourier_plan;
+
+typedef struct {
+    tn_transform transform;
+    tn_dtype real;
+    int64_t length, lanes; /* No lanes are given unless lines are folded. */
+} tn_fourier_key;
+
+typedef struct {
+    double re, im;
+} tn_turn;
+
+/* A folded line's points are a row-major matrix. Its columns are transformed as frames, and then
+ * its rows. A line that is not folded is a single column, and has no more than the plan for that.
+ */
+typedef struct {
+    tn_fourier_key key;
+    int64_t nbytes;
+    tn_fourier_plan down, across;
+    int fine_bits;
+    tn_turn *coarse, *fine;
+    char *neighbours; /* A point of the turns by 0, 1, 2... */
+    char *by_lane;    /* For each row, a point of the turns of the first columns. */
+} tn_fourier_tables;
+
+/* exp(-2 pi i k / length), for a k under the length. */
+static inline tn_turn tn_turn_at(const tn_fourier_tables *t, int64_t k) {
+    const tn_turn a = t->coarse[k >> t->fine_bits];
+    const tn_turn b = t->fine[k & (((int64_t)1 << t->fine_bits) - 1)];
+    return (tn_turn){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+static inline bool tn_is_real_and_odd(const tn_fourier_tables *t) {
+    return t->key.transform >= TN_RFFT && t->key.length % 2;
+}
+
+/* Where the columns are real, their frequencies beyond the middle only mirror the others. */
+static inline int64_t tn_rows_needed(const tn_fourier_tables *t) {
+    const bool mirrors = t->key.transform == TN_RFFT && tn_is_real_and_odd(t);
+    return mirrors ? t->down.points / 2 + 1 : t->down.points;
+}
+
+/* `between` holds the transposed matrix between the steps. It is y, unless the line is real and of
+ * odd length. */
+typedef struct {
+    const tn_fourier_tables *tables;
+    double scale;
+    const char *x;
+    char *between, *y;
+} tn_folded_line;
 
 /* Row j holds element j of as many frames as there are lanes. */
 typedef struct {
@@ -38,7 +86,6 @@ typedef struct {
 typedef struct {
     char *points, *other;
     char *spare; /* For 2 * TN_LARGEST_RADIX vectors. */
-    char *turns; /* What the plan's lack for these frames: a complex number for each element. */
     /* Two runs of memory that are needed next. The butterflies ask for them, a little at a time. */
     const char *soon[2];
     int64_t soon_bytes;
@@ -55,6 +102,10 @@ typedef struct {
     /* Both may be in `other`. A real x must be in `points`, and a real y in `other`. */
     void (*transform)(tn_lane_rows y, tn_lane_rows x, tn_fourier_work *work,
                       const tn_fourier_plan *plan);
+    /* The steps of a folded line. Each takes a vector's worth, from `first` on: of the columns,
+     * which it leaves as rows of `other`; of the rows; and of the pairs of frequencies that make a
+     * real line's spectrum, if its length is even. */
+    void (*fold[3])(const tn_folded_line *line, int64_t first, tn_fourier_work *work);
 } tn_signal_kernels;
 
 typedef struct {
@@ -69,5 +120,6 @@ static inline const tn_signal_kernels *tn_signal_kernels_of(tn_dtype dtype) {
 
 tn_status tn_cpu_resample(const tn_resampling *resampling);
 tn_status tn_cpu_spectra(const tn_spectra *spectra);
+tn_status tn_transform_folded(const tn_spectra *task, const tn_fourier_tables *tables);
 
 #endif

@@ -1,4 +1,4 @@
-/* Resampling, and the spectra of short frames. */
+/* Resampling, and the spectra of frames. */
 #ifndef TN_OPS_SIGNAL_H
 #define TN_OPS_SIGNAL_H
 
@@ -12,7 +12,7 @@ TN_PACKAGE_API tn_status tn_resample(tn_tensor **out, const tn_tensor *x, int co
 /* Whether the functions below take frames of this length on t's device. */
 TN_PACKAGE_API bool tn_has_spectra(const tn_tensor *t, int64_t length);
 
-/* Writes the task's y, which is apart from x or the very same elements. */
+/* Writes the task's y, which is apart from x. */
 TN_PACKAGE_API tn_status tn_transform_frames(const tn_spectra *task);
 
 /* TN_RFFT and its transpose, with spectra as (signals, frequencies, frames). Each gives a new

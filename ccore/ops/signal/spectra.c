@@ -2,13 +2,18 @@
 #include "ops/shared/result.h"
 #include "ops/signal/signal.h"
 
-bool tn_has_spectra(const tn_tensor *t, int64_t length) {
-    if (!tn_backend_of(t)->signals->spectra || length < 1 || length > TN_LONGEST_FRAME)
-        return false;
+static bool has_kernel(const tn_tensor *t, int64_t length, int64_t longest) {
+    if (!tn_backend_of(t)->signals->spectra || length < 1 || length > longest) return false;
     for (int64_t factor = 2; factor <= TN_LARGEST_RADIX && length > 1; factor++)
         while (length % factor == 0) length /= factor;
     return length == 1;
 }
+
+bool tn_has_spectra(const tn_tensor *t, int64_t length) {
+    return has_kernel(t, length, TN_LONGEST_FRAME);
+}
+
+static bool has_gaps(const tn_tensor *t) { return t->sizes[2] > 1 && t->strides[2] != 1; }
 
 tn_status tn_transform_frames(const tn_spectra *task) {
     const tn_tensor *x = task->x, *y = task->y;
@@ -19,7 +24,8 @@ tn_status tn_transform_frames(const tn_spectra *task) {
                        tn_real_dtype(y->dtype) == real && (x->dtype == real) == from_real &&
                        (y->dtype == real) == to_real;
     const int64_t length = alike ? tn_frame_length(task) : 0, half = length / 2 + 1;
-    if (!tn_has_spectra(x, length) || x->sizes[2] != (to_real ? half : length) ||
+    if (!has_kernel(x, length, task->folds ? UINT32_MAX : TN_LONGEST_FRAME) ||
+        (task->folds && (has_gaps(x) || has_gaps(y))) || x->sizes[2] != (to_real ? half : length) ||
         !tn_has_shape(y, 3, (int64_t[]){x->sizes[0], x->sizes[1], from_real ? half : length}))
         return tn_fail(TN_ERR_VALUE, "fft: no kernel transforms %s of shape %s into %s",
                        tn_dtype_name(x->dtype), TN_SHAPE_TEXT(x), tn_dtype_name(y->dtype));
@@ -57,7 +63,7 @@ tn_status tn_frames_to_spectra(tn_tensor **out, const tn_tensor *frames, const t
     if (window && !(window->dtype == frames->dtype && window->contiguous &&
                     tn_has_shape(window, 1, &frames->sizes[2])))
         return refuse(window);
-    return run(out, (tn_spectra){frames, NULL, TN_RFFT, 1, window, 0},
+    return run(out, (tn_spectra){frames, NULL, TN_RFFT, 1, window, false},
                single ? TN_COMPLEX64 : TN_COMPLEX128,
                (int64_t[]){frames->sizes[0], frames->sizes[2] / 2 + 1, frames->sizes[1]});
 }
@@ -66,7 +72,7 @@ tn_status tn_spectra_to_frames(tn_tensor **out, const tn_tensor *spectra, int64_
     if (spectra->ndim != 3 || !tn_is_complex(spectra->dtype) || !tn_has_spectra(spectra, length) ||
         spectra->sizes[1] != length / 2 + 1)
         return refuse(spectra);
-    return run(out, (tn_spectra){spectra, NULL, TN_RFFT_TRANSPOSED, 1, NULL, 0},
+    return run(out, (tn_spectra){spectra, NULL, TN_RFFT_TRANSPOSED, 1, NULL, false},
                tn_real_dtype(spectra->dtype),
                (int64_t[]){spectra->sizes[0], spectra->sizes[2], length});
 }

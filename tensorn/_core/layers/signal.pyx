@@ -30,7 +30,7 @@ cdef extern from "ops/signal/signal.h" nogil:
         tn_transform transform
         double scale
         const tn_tensor* window
-        int64_t period
+        bint folds
     tn_status tn_transform_frames(const tn_spectra* task)
     bint tn_has_spectra(const tn_tensor* t, int64_t length)
     tn_status tn_frames_to_spectra(tn_tensor** out, const tn_tensor* frames,
@@ -117,10 +117,10 @@ cdef tn_transform named(str op) except *:
     return <tn_transform><int>("fft", "ifft", "rfft", "irfft").index(op)
 
 
-def transform_frames(str op, y, Handle x not None, double scale, int64_t period=0):
+def transform_frames(str op, y, Handle x not None, double scale):
     """Write the transforms of x's frames to y, as a tn_spectra says. This is no primitive."""
     cdef Handle target = as_destination(y)
-    cdef tn_spectra task = tn_spectra(readable(x), target.ptr, named(op), scale, NULL, period)
+    cdef tn_spectra task = tn_spectra(readable(x), target.ptr, named(op), scale, NULL, False)
     run_task(&task)
 
 
@@ -131,7 +131,8 @@ cdef int run_task(const tn_spectra* task) except -1:
     return check(status)
 
 
-def transform_lines(str op, Handle x not None, int axis, int64_t length, double scale):
+def transform_lines(str op, Handle x not None, int axis, int64_t length, double scale,
+                    bint folds):
     """The transforms along an axis of a row-major tensor, which has the kernel's dtype and size."""
     cdef tn_transform code = named(op)
     cdef int i
@@ -151,7 +152,7 @@ def transform_lines(str op, Handle x not None, int axis, int64_t length, double 
         after *= x.ptr.sizes[i] if i > axis else 1
     as_frames(&frames[0], x.ptr, before, x.ptr.sizes[axis], after)
     as_frames(&frames[1], y, before, y.sizes[axis], after)
-    cdef tn_spectra task = tn_spectra(&frames[0], &frames[1], code, scale, NULL, 0)
+    cdef tn_spectra task = tn_spectra(&frames[0], &frames[1], code, scale, NULL, folds)
     run_task(&task)
     return result
 

@@ -1,6 +1,7 @@
 /* Fourier transforms of frames, one in each lane, for cpu/simd/each_width.h.
  * Method: decimation in frequency, in place and depth first, with radices 4, 2 and any odd prime.
  * A point is whole vectors, so nothing is shuffled, and the scrambled order costs only a look-up.
+ * Scaling comes first, so that no sum overflows long before the result would.
  * Error: of the order of epsilon times the logarithm of the length, relative to a frame's norm. */
 #define POINT FN(point)
 #define ROOT FN(root)
@@ -134,17 +135,6 @@ TN_INLINE void FN(store_point)(tn_lane_rows y, int64_t k, POINT a) {
     if (TN_VBYTES == 64) tn_fetch(row, 3 * TN_VBYTES - 1);
 }
 
-static void FN(load_points)(POINT *z, tn_lane_rows x, int64_t count, const ROOT *turns,
-                            const tn_fourier_plan *plan) {
-    const tn_lane_rows by_lane = {(char *)plan->turns, sizeof(POINT)};
-    if (!by_lane.data)
-        for (int64_t j = 0; j < count; j++) z[j] = FN(load_point)(x, j);
-    for (int64_t j = 0; by_lane.data && j < count; j++) {
-        const POINT a = FN(load_point)(x, j), w = FN(turned)(FN(load_point)(by_lane, j), turns[j]);
-        z[j] = (POINT){FMA(a.re, w.re, -(a.im * w.im)), FMA(a.re, w.im, a.im * w.re)};
-    }
-}
-
 static void FN(from_real)(tn_lane_rows y, POINT *z, tn_fourier_work *work,
                           const tn_fourier_plan *plan) {
     const int64_t n = plan->length, m = plan->points;
@@ -153,18 +143,19 @@ static void FN(from_real)(tn_lane_rows y, POINT *z, tn_fourier_work *work,
     const ROOT *const roots = (const ROOT *)plan->roots;
     VEC *const x = (VEC *)z;
     for (int64_t j = 0; window && j < n; j++) x[j] *= window[j];
+    for (int64_t j = 0; scale != 1 && j < n; j++) x[j] *= scale;
     for (int64_t j = n - 1; m == n && j >= 0; j--) z[j] = (POINT){x[j], NUM(0)};
     FN(transform_all)(z, work, plan);
     if (m == n) {
-        for (int64_t k = 0; k <= n / 2; k++) FN(store_point)(y, k, FN(times)(z[places[k]], scale));
+        for (int64_t k = 0; k <= n / 2; k++) FN(store_point)(y, k, z[places[k]]);
         return;
     }
     /* The even samples were the real parts, and the odd ones the imaginary parts. */
-    FN(store_point)(y, 0, (POINT){(z->re + z->im) * scale, NUM(0)});
-    FN(store_point)(y, m, (POINT){(z->re - z->im) * scale, NUM(0)});
+    FN(store_point)(y, 0, (POINT){z->re + z->im, NUM(0)});
+    FN(store_point)(y, m, (POINT){z->re - z->im, NUM(0)});
     for (int64_t k = 1; k <= m / 2; k++) {
-        const POINT a = FN(times)(z[places[k]], scale / 2);
-        const POINT b = FN(times)(FN(mirrored)(z[places[m - k]]), scale / 2);
+        const POINT a = FN(times)(z[places[k]], 0.5);
+        const POINT b = FN(times)(FN(mirrored)(z[places[m - k]]), 0.5);
         const POINT even = FN(plus)(a, b), odd = FN(times_i)(FN(turned)(FN(minus)(b, a), roots[k]));
         FN(store_point)(y, k, FN(plus)(even, odd));
         FN(store_point)(y, m - k, FN(mirrored)(FN(minus)(even, odd)));
@@ -182,7 +173,8 @@ static void FN(to_real)(POINT *y, POINT *z, tn_fourier_work *work, const tn_four
         for (int64_t k = 1; k <= n / 2; k++) z[k] = (POINT){z[k].re * (2 * re), z[k].im * (2 * im)};
         memset(z + n / 2 + 1, 0, (size_t)(n / 2) * sizeof *z);
     } else {
-        z[0] = FN(times)((POINT){z->re + z[m].re, z->re - z[m].re}, scale);
+        const VEC first = z->re * scale, last = z[m].re * scale;
+        z[0] = (POINT){first + last, first - last};
         for (int64_t k = 1; k <= m / 2; k++) {
             const POINT a = {z[k].re * re, z[k].im * im}, b = {z[m - k].re * re, z[m - k].im * -im};
             const POINT even = FN(plus)(a, b);
@@ -205,16 +197,18 @@ static void FN(transform_frames)(tn_lane_rows y, tn_lane_rows x, tn_fourier_work
     if (plan->transform == TN_RFFT) {
         FN(from_real)(y, z, work, plan);
     } else if (plan->transform > TN_RFFT) {
-        FN(load_points)(z, x, n / 2 + 1, (const ROOT *)work->turns, plan);
+        for (int64_t k = 0; k <= n / 2; k++) z[k] = FN(load_point)(x, k);
         FN(to_real)((POINT *)work->other, z, work, plan);
     } else {
         const int32_t *const places = plan->places;
         const REAL scale = (REAL)plan->scale;
-        FN(load_points)(z, x, n, (const ROOT *)work->turns, plan);
+        for (int64_t j = 0; j < n; j++) z[j] = FN(times)(FN(load_point)(x, j), scale);
         FN(transform_all)(z, work, plan);
-        for (int64_t k = 0; k < n; k++) FN(store_point)(y, k, FN(times)(z[places[k]], scale));
+        for (int64_t k = 0; k < n; k++) FN(store_point)(y, k, z[places[k]]);
     }
 }
+
+#include "cpu/signal/kernels/folded.h"
 
 #undef POINT
 #undef ROOT

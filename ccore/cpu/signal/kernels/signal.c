@@ -51,6 +51,12 @@ TN_INLINE void fetch_soon(tn_fourier_work *work) {
 #include "cpu/simd/each_width.h"
 
 const tn_signal_table TN_ISA_NAME(tn_signal) = {
-    {tn_combine_f32, TN_LANES(float), tn_transform_frames_f32},
-    {tn_combine_f64, TN_LANES(double), tn_transform_frames_f64},
+    {tn_combine_f32,
+     TN_LANES(float),
+     tn_transform_frames_f32,
+     {tn_fold_down_f32, tn_fold_across_f32, tn_fold_mirror_f32}},
+    {tn_combine_f64,
+     TN_LANES(double),
+     tn_transform_frames_f64,
+     {tn_fold_down_f64, tn_fold_across_f64, tn_fold_mirror_f64}},
 };
