@@ -28,12 +28,20 @@ typedef struct {
     int64_t woven;
 } job;
 
+/* The ends of a ragged row go through the cache, and hold up the streamed stores between them. */
+static bool streams_by_rows(tn_block to, int64_t row_bytes) {
+    enum { LEAST_RAGGED = 512 };
+    return row_bytes >= LEAST_RAGGED ||
+           ((uintptr_t)to.data | (uintptr_t)(to.row_stride | row_bytes)) % 64 == 0;
+}
+
 static void write_out(const job *j, tn_block to, tn_block from, int64_t rows, int64_t cols,
                       int64_t size) {
     const tn_move_kernels *kernels = TN_ISA_PICK(tn_move);
-    if (!j->streams || from.col_stride != size)
+    const bool is_one_run = to.row_stride == cols * size && from.row_stride == cols * size;
+    if (!j->streams || from.col_stride != size || !(is_one_run || streams_by_rows(to, cols * size)))
         tn_cpu_move(to, from, rows, cols, size);
-    else if (to.row_stride == cols * size && from.row_stride == cols * size)
+    else if (is_one_run)
         kernels->stream(to.data, from.data, rows * cols * size);
     else
         for (int64_t r = 0; r < rows; r++)

@@ -53,7 +53,6 @@ TO_BOOL(u8) TO_BOOL(u16) TO_BOOL(u32) TO_BOOL(u64) TO_BOOL(f32) TO_BOOL(f64)
 FROM_BOOL(u16) FROM_BOOL(u32) FROM_BOOL(u64) FROM_BOOL(f32)
 LOOP(f64_from_bool, u64, u8, d[i] = -(u64)(u8)(s[i] < 1 ? s[i] : 1) & 0x3FF0000000000000)
 
-LOOP(f32_from_c64, f32, f32, d[i] = s[2 * i])
 LOOP(f64_from_c128, f64, f64, d[i] = s[2 * i])
 LOOP(c64_from_f32, f32, f32, (d[2 * i] = s[i], d[2 * i + 1] = 0))
 LOOP(c128_from_f64, f64, f64, (d[2 * i] = s[i], d[2 * i + 1] = 0))
@@ -214,7 +213,8 @@ const tn_cast_loops TN_ISA_NAME(tn_casts) = {
         [TN_INT64] = {TO_64, [TN_FLOAT64] = i64_from_f64},
         [TN_UINT64] = {TO_64, [TN_FLOAT64] = u64_from_f64},
         [TN_FLOAT32] = {[TN_BOOL] = f32_from_bool, EACH(8, f32), EACH(16, f32), EACH(32, f32),
-                        EACH(64, f32), [TN_FLOAT64] = f32_from_f64, [TN_COMPLEX64] = f32_from_c64,
+                        EACH(64, f32), [TN_FLOAT64] = f32_from_f64,
+                        [TN_COMPLEX64] = u32_from_u64, /* The real part is the low half. */
                         TN_NARROW_FLOATS(WIDEN)},
         [TN_FLOAT64] = {[TN_BOOL] = f64_from_bool, EACH(32, f64), EACH(64, f64),
                         [TN_FLOAT32] = f64_from_f32, [TN_COMPLEX128] = f64_from_c128},

@@ -75,7 +75,10 @@ static void FN(complex_multiply)(void *out, const void *const *in, int64_t n, un
 }
 
 static void FN(complex_divide)(void *out, const void *const *in, int64_t n, unsigned uniform) {
-    FN(binary)(TN_OP_divide, out, in, n, uniform);
+    if (uniform == 2) /* What depends on the divisor alone then leaves the loop. */
+        FN(binary)(TN_OP_divide, out, in, n, 2);
+    else
+        FN(binary)(TN_OP_divide, out, in, n, uniform);
 }
 
 static void FN(complex_square)(void *out, const void *const *in, int64_t n, unsigned uniform) {
