@@ -33,6 +33,8 @@ def solvers() -> Iterator[Case]:
     fit = operands("float64", a=(100_000, 20), b=(100_000, 1))
     yield row("lstsq 100000x20", fit, "xp.linalg.lstsq(a, b)[0]")
     yield row("fft 2^20", operands("complex64", a=1 << 20), "xp.fft.fft(a)")
+    yield row("rfft 1024", operands(a=1024), "xp.fft.rfft(a)")
+    yield row("fft of a real signal", operands("float64", a=44_100), "xp.fft.fft(a)")
     yield row("rfft of a prime length", operands(a=100_003), "xp.fft.rfft(a)")
     yield row("rfft 3000 of 400", operands(a=(3000, 400)), "xp.fft.rfft(a)")
     yield row("rfft columns", operands(a=(1024, 1024)), "xp.fft.rfft(a, None, 0)")

@@ -18,7 +18,7 @@ from tensorn._array.shaping import along
 from tensorn._core.arguments import as_axis
 from tensorn._core.dispatch import asarray
 from tensorn._core.layers.signal import transform_frames, transform_lines
-from tensorn._core.operands import cast, result_type
+from tensorn._core.operands import cast, kind_of, result_type
 from tensorn._core.primitives.map import conj
 from tensorn._core.primitives.writes import empty, zeros
 from tensorn._core.tensor import Tensor
@@ -85,15 +85,17 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
         return asarray(quietly(getattr(np.fft, op), t.numpy(), length, axis, norm))
 
     count, is_last = t.size // size, axis == t.ndim - 1
-    method = _method(kernel, n, count, is_last)
+    inputs = n // 2 + 1 if kernel == "irfft" else n
+    outputs = n // 2 + 1 if kernel == "rfft" else n
+    cheapest = "rfft" if op == "fft" and kind_of(t.dtype) != "c" else kernel
+    if (method := _method(cheapest, n, count, is_last)) == "chirps":
+        inputs = min(inputs, size)
+    else:
+        kernel = cheapest  # Given room for the negative frequencies, "rfft" fills it.
     divides = (norm == "forward") != (op[0] == "i")
     scale = n**-0.5 if norm == "ortho" else 1 / n if divides else 1
     complex_ = result_type(t, complex64)
     real = float32 if complex_ is complex64 else float64
-    inputs = n // 2 + 1 if kernel == "irfft" else n
-    outputs = n // 2 + 1 if kernel == "rfft" else n
-    if method == "chirps":
-        inputs = min(inputs, size)
     x = _fitted(t, axis, inputs, real if kernel == "rfft" else complex_)
     x = conj(x) if op == "hfft" else x
     if method == "chirps":
@@ -102,9 +104,10 @@ def along_axis(op: str, t: Tensor, length: Any, axis: Any, norm: str | None) -> 
         by_chirps(along_axis, kernel, y.reshape(count, -1), x.reshape(count, -1), n, scale)
         y = y.swapaxes(axis, -1).contiguous()
     elif x.is_contiguous and (method == "short" or is_last):
-        y = transform_lines(kernel, x, axis, n, scale, method == "folded")
+        y = transform_lines(kernel, x, axis, outputs, scale, method == "folded")
     elif method == "folded":
-        y = transform_lines(kernel, x.swapaxes(axis, -1).contiguous(), x.ndim - 1, n, scale, True)
+        x = x.swapaxes(axis, -1).contiguous()
+        y = transform_lines(kernel, x, x.ndim - 1, outputs, scale, True)
         y = y.swapaxes(axis, -1).contiguous()
     else:
         shape = (*x.shape[:axis], outputs, *x.shape[axis + 1 :])

@@ -13,6 +13,7 @@ import workload
 
 import tensorn as tn
 
+TABLES_NOT_KEPT = "tn.fft.fft(a[0], 3**12)"
 SHIM = ctypes.CDLL(None)
 watching, asked, first, end, live = (
     ctypes.c_int.in_dll(SHIM, name) for name in ["watching", "asked", "first", "end", "live"]
@@ -63,7 +64,7 @@ def main(where, side):
     failing = {"c": failing_in_c, "python": failing_in_python}[where]
     tn.exp(tn.zeros(10**6))  # Starts the threads, whose record stays allocated.
     names = workload.operands(side)
-    calls = workload.calls(workload.WORKING, names)
+    calls = workload.calls([*workload.WORKING, TABLES_NOT_KEPT], names)
     expected = {line: workload.bits(call()) for line, call in calls.items()}
     if where == "python":
         calls = {line: call for line, call in calls.items() if stays_in_compiled_code(call)}

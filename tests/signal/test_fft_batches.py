@@ -140,6 +140,17 @@ def test_one_line_of_every_length(rng, op, real):
         assert np.linalg.norm(got - want) < 6 * np.finfo(real).eps * np.linalg.norm(want), n
 
 
+@pytest.mark.parametrize("count", [1, 19])
+@pytest.mark.parametrize("real", ["float32", "float64"])
+def test_a_real_line_has_an_exactly_symmetric_spectrum(rng, count, real):
+    smooth = [n for n in range(1, 600) if 2310**9 % n == 0]
+    for n in [*smooth, 5000, 3**8]:
+        x = rng.standard_normal((count, n)).astype(real)
+        want, got = np.fft.fft(x.astype("f8")), tn.fft.fft(x).numpy()
+        assert np.linalg.norm(got - want) < 6 * np.finfo(real).eps * np.linalg.norm(want), n
+        assert np.array_equal(got[:, -np.arange(n)], got.conj()), n
+
+
 def test_threads_take_turns_at_the_kept_tables(rng):
     lines = [rng.standard_normal(n) for n in (64, 1000, 1000, 1024, 20_000, *range(500, 600, 5))]
     with ThreadPoolExecutor(4) as pool:

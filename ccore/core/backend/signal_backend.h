@@ -25,7 +25,8 @@ static inline bool tn_is_identity(const tn_stretch *s) {
 typedef enum { TN_FFT, TN_IFFT, TN_RFFT, TN_IRFFT, TN_RFFT_TRANSPOSED } tn_transform;
 
 /* y = scale * the transform of each frame of x. Both are (signals, frames, elements), with any
- * strides, in single or double precision. */
+ * strides, in single or double precision. TN_RFFT gives the negative frequencies too, if y is as
+ * long as x. */
 typedef struct {
     const tn_tensor *x, *y;
     tn_transform transform;
@@ -39,6 +40,10 @@ typedef struct {
 
 static inline int64_t tn_frame_length(const tn_spectra *task) {
     return (task->transform == TN_RFFT ? task->x : task->y)->sizes[2];
+}
+
+static inline bool tn_gives_negatives(const tn_spectra *task) {
+    return task->transform == TN_RFFT && task->y->sizes[2] == task->x->sizes[2];
 }
 
 enum { TN_LONGEST_FRAME = 1 << 16, TN_LARGEST_RADIX = 251 };

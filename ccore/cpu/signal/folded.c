@@ -47,7 +47,9 @@ static void run_lines(void *context, int64_t begin, int64_t end, int slot) {
     for (int64_t line = begin; line < end; line++) {
         char *const y = line_of(j->task->y, line);
         char *const between = j->between.share ? tn_scratch_of(&j->between, slot) : y;
-        stage s = {j, {j->tables, j->task->scale, line_of(j->task->x, line), between, y}, 0, slot};
+        const char *x = line_of(j->task->x, line);
+        stage s = {
+            j, {j->tables, j->task->scale, tn_gives_negatives(j->task), x, between, y}, 0, slot};
         for (; s.step < 3 && j->ends[s.step]; s.step++) {
             const int64_t groups = tn_ceil_div(j->ends[s.step], j->kernels->lanes);
             tn_parallel_for(groups, (int)tn_min(j->sharers, groups), run_step, &s);

@@ -151,27 +151,32 @@ static tn_status make(tn_fourier_tables **out, tn_fourier_key key) {
     return TN_OK;
 }
 
-/* Tables leave their shelf while they are in use, so no lock is needed. */
-enum { SHELVES = 32, MOST_KEPT = 1 << 16 };
-static _Atomic(tn_fourier_tables *) shelves[SHELVES];
-
-/* The transforms of one length, which often take turns, never share a shelf. */
-static int64_t shelf_of(tn_fourier_key key) {
-    const uint32_t mixed = (uint32_t)(key.length + key.lanes + key.real) * 0x9E3779B1u;
-    return ((mixed >> 27) + key.transform) % SHELVES;
-}
+/* The tables used last, the latest first, except for those in use. Nobody waits for the shelf, not
+ * even after a fork: a thread that finds it busy does without. */
+enum { KEPT = 32, MOST_KEPT_BYTES = 1 << 16 };
+static tn_fourier_tables *shelf[KEPT];
+static atomic_flag busy = ATOMIC_FLAG_INIT;
 
 tn_status tn_fourier_tables_take(tn_fourier_tables **out, const tn_spectra *task) {
     const tn_dtype real = tn_real_dtype(task->x->dtype);
     const tn_fourier_key key = {task->transform, real, tn_frame_length(task),
                                 task->folds ? tn_signal_kernels_of(real)->lanes : 0};
-    tn_fourier_tables *kept = *out = atomic_exchange(&shelves[shelf_of(key)], NULL);
-    if (kept && !memcmp(&kept->key, &key, sizeof key)) return TN_OK;
-    free(kept);
-    return make(out, key);
+    if (atomic_flag_test_and_set_explicit(&busy, memory_order_acquire)) return make(out, key);
+    int k = 0;
+    while (k < KEPT && !(shelf[k] && !memcmp(&shelf[k]->key, &key, sizeof key))) k++;
+    if (k < KEPT) *out = shelf[k], shelf[k] = NULL;
+    atomic_flag_clear_explicit(&busy, memory_order_release);
+    return k < KEPT ? TN_OK : make(out, key);
 }
 
 void tn_fourier_tables_give_back(tn_fourier_tables *tables) {
-    const bool keeps = tables->nbytes <= MOST_KEPT;
-    free(keeps ? atomic_exchange(&shelves[shelf_of(tables->key)], tables) : tables);
+    if (tables->nbytes <= MOST_KEPT_BYTES &&
+        !atomic_flag_test_and_set_explicit(&busy, memory_order_acquire)) {
+        for (int k = 0; k < KEPT && tables; k++) {
+            tn_fourier_tables *older = shelf[k];
+            shelf[k] = tables, tables = older;
+        }
+        atomic_flag_clear_explicit(&busy, memory_order_release);
+    }
+    free(tables);
 }

@@ -21,6 +21,7 @@ typedef struct {
     tn_transform transform;
     int64_t length, points;
     double scale;
+    bool gives_negatives;
     int radices[16];
     const int32_t *places;
     const char *roots;  /* exp(-2 pi i k / length), for each k under the length. */
@@ -72,6 +73,7 @@ static inline int64_t tn_rows_needed(const tn_fourier_tables *t) {
 typedef struct {
     const tn_fourier_tables *tables;
     double scale;
+    bool gives_negatives;
     const char *x;
     char *between, *y;
 } tn_folded_line;
@@ -82,7 +84,7 @@ typedef struct {
     int64_t stride;
 } tn_lane_rows;
 
-/* What a thread works in. Each of the first two has room for a frame's points and one more. */
+/* What a thread works in. Each of the first two has room for a frame's points or its results. */
 typedef struct {
     char *points, *other;
     char *spare; /* For 2 * TN_LARGEST_RADIX vectors. */

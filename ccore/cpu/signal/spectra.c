@@ -62,10 +62,11 @@ static tn_status transform_in_lanes(const tn_spectra *task, tn_fourier_plan plan
     j.kernels = tn_signal_kernels_of(real);
     j.plan = plan;
     j.plan.scale = task->scale, j.plan.window = task->window ? task->window->data : NULL;
+    j.plan.gives_negatives = tn_gives_negatives(task);
     j.size = tn_itemsize(real);
     j.groups = tn_ceil_div(x->sizes[1], j.kernels->lanes);
     const int64_t vector = j.kernels->lanes * j.size, items = x->sizes[0] * j.groups;
-    j.room = 2 * (plan.points + 1) * vector;
+    j.room = 2 * (j.plan.gives_negatives ? plan.length + 1 : plan.points + 1) * vector;
 
     const int threads =
         (int)tn_min(items, tn_threads_for(20.0 * (double)items * (double)plan.points));

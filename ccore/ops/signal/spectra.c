@@ -24,9 +24,10 @@ tn_status tn_transform_frames(const tn_spectra *task) {
                        tn_real_dtype(y->dtype) == real && (x->dtype == real) == from_real &&
                        (y->dtype == real) == to_real;
     const int64_t length = alike ? tn_frame_length(task) : 0, half = length / 2 + 1;
+    const int64_t outputs = alike && from_real && !tn_gives_negatives(task) ? half : length;
     if (!has_kernel(x, length, task->folds ? UINT32_MAX : TN_LONGEST_FRAME) ||
         (task->folds && (has_gaps(x) || has_gaps(y))) || x->sizes[2] != (to_real ? half : length) ||
-        !tn_has_shape(y, 3, (int64_t[]){x->sizes[0], x->sizes[1], from_real ? half : length}))
+        !tn_has_shape(y, 3, (int64_t[]){x->sizes[0], x->sizes[1], outputs}))
         return tn_fail(TN_ERR_VALUE, "fft: no kernel transforms %s of shape %s into %s",
                        tn_dtype_name(x->dtype), TN_SHAPE_TEXT(x), tn_dtype_name(y->dtype));
     return y->count ? tn_backend_of(x)->signals->spectra(task) : TN_OK;

@@ -131,7 +131,7 @@ cdef int run_task(const tn_spectra* task) except -1:
     return check(status)
 
 
-def transform_lines(str op, Handle x not None, int axis, int64_t length, double scale,
+def transform_lines(str op, Handle x not None, int axis, int64_t outputs, double scale,
                     bint folds):
     """The transforms along an axis of a row-major tensor, which has the kernel's dtype and size."""
     cdef tn_transform code = named(op)
@@ -143,7 +143,7 @@ def transform_lines(str op, Handle x not None, int axis, int64_t length, double 
     if not (0 <= axis < frames[0].ndim and frames[0].contiguous):
         raise ValueError(f"{op}: the kernel needs an axis of a row-major tensor")
     cdef tn_dtype real = tn_real_dtype(x.ptr.dtype)
-    frames[0].sizes[axis] = length // 2 + 1 if code == TN_RFFT else length
+    frames[0].sizes[axis] = outputs
     check(tn_tensor_new(&y, real if code == TN_IRFFT else tn_dtype_promote(real, TN_COMPLEX64),
                         x.ptr.ndim, frames[0].sizes, NULL))
     cdef Handle result = wrap(y)

@@ -55,11 +55,12 @@ static void sum_complex(void *block, int64_t slabs, int64_t rows, int64_t cols) 
 
 static void multiply_complex(void *block, int64_t slabs, int64_t rows, int64_t cols) {
     for (double *x = block; slabs > 0; slabs--, x += 2 * rows * cols) {
-        double *y = x + 2 * cols;
+        double *y = x + 2 * cols, re = x[0], im = x[1];
         for (int64_t i = 0; i < 2 * (rows - 1) * cols; i += 2) {
-            const double real = x[i] * y[i] - x[i + 1] * y[i + 1];
-            y[i + 1] = x[i] * y[i + 1] + x[i + 1] * y[i];
-            y[i] = real;
+            if (cols > 1) re = x[i], im = x[i + 1]; /* A lone column's stays in registers. */
+            const double real = re * y[i] - im * y[i + 1];
+            y[i + 1] = im = re * y[i + 1] + im * y[i];
+            y[i] = re = real;
         }
     }
 }

@@ -45,6 +45,11 @@ TN_INLINE POINT FN(reversed)(POINT a, int64_t count) {
                    (VEC)tn_permute_words((vi32)a.im, from)};
 }
 
+/* Given frequencies from `first` on, of a real line of length n. That of 0 is left alone. */
+TN_INLINE void FN(store_negatives)(char *y, int64_t n, int64_t first, int64_t count, POINT a) {
+    FN(store_run)(y, n - first - count + 1, count - !first, FN(reversed)(FN(mirrored)(a), count));
+}
+
 /* i (b - a), turned by first, first + 1... It is what the odd samples of a real line add to a + b,
  * where a is at those frequencies, and b at those that mirror them. */
 TN_INLINE POINT FN(odd_part)(POINT a, POINT b, const tn_fourier_tables *tables, int64_t first) {
@@ -131,25 +136,30 @@ static void FN(fold_across)(const tn_folded_line *line, int64_t first, tn_fourie
         for (int64_t k = first; k < m; k += height, places++)
             FN(store_run)(y, k, count, (POINT){z[*places].re, z[*places].im * sign});
     } else if (transform == TN_RFFT) {
-        int64_t k = first;
-        for (; k <= m / 2; k += height, places++)
-            FN(store_run)(y, k, count, FN(real_at_0)(z[*places], k));
-        for (; k < m; k += height, places++)
-            FN(store_run)(y, m - k - count + 1, count,
-                          FN(reversed)(FN(mirrored)(z[*places]), count));
+        const bool negatives = line->gives_negatives;
+        for (int64_t k = first; k < m; k += height, places++) {
+            if (negatives || k <= m / 2) FN(store_run)(y, k, count, FN(real_at_0)(z[*places], k));
+            if (negatives || k > m / 2) FN(store_negatives)(y, m, k, count, z[*places]);
+        }
     } else {
         for (int64_t k = first; k < m; k += height, places++)
             FN(store_some)((REAL *)y + k, z[*places].re, count);
     }
 }
 
-TN_INLINE void FN(mirror_run)(char *y, const tn_fourier_tables *tables, int64_t k, int64_t count) {
-    const int64_t other = tables->key.length / 2 - k - count + 1;
+TN_INLINE void FN(mirror_run)(const tn_folded_line *line, int64_t k, int64_t count) {
+    const tn_fourier_tables *tables = line->tables;
+    const int64_t m = tables->key.length / 2, other = m - k - count + 1;
+    char *const y = line->y;
     const POINT a = FN(load_run)(y, k, count);
     const POINT b = FN(mirrored)(FN(reversed)(FN(load_run)(y, other, count), count));
     const POINT even = FN(plus)(a, b), odd = FN(odd_part)(a, b, tables, k);
-    FN(store_run)(y, k, count, FN(plus)(even, odd));
-    FN(store_run)(y, other, count, FN(reversed)(FN(mirrored)(FN(minus)(even, odd)), count));
+    const POINT low = FN(plus)(even, odd), high = FN(minus)(even, odd); /* At k, and at m + k. */
+    FN(store_run)(y, k, count, low);
+    FN(store_negatives)(y, 2 * m, m + k, count, high);
+    if (!line->gives_negatives) return;
+    FN(store_negatives)(y, 2 * m, k, count, low);
+    FN(store_run)(y, m + k, count, high);
 }
 
 /* The even samples were the real parts, and the odd ones the imaginary parts. */
@@ -162,9 +172,9 @@ static void FN(fold_mirror)(const tn_folded_line *line, int64_t first, tn_fourie
         y[0] = (ROOT){a.re + a.im, 0}, y[m] = (ROOT){a.re - a.im, 0};
     }
     if (first + LANES <= m / 2)
-        FN(mirror_run)(line->y, line->tables, first + 1, LANES);
+        FN(mirror_run)(line, first + 1, LANES);
     else if (first < m / 2)
-        FN(mirror_run)(line->y, line->tables, first + 1, m / 2 - first);
+        FN(mirror_run)(line, first + 1, m / 2 - first);
 }
 
 #undef LANES

@@ -135,19 +135,26 @@ TN_INLINE void FN(store_point)(tn_lane_rows y, int64_t k, POINT a) {
     if (TN_VBYTES == 64) tn_fetch(row, 3 * TN_VBYTES - 1);
 }
 
+TN_INLINE void FN(store_frequency)(tn_lane_rows y, int64_t k, POINT a, int64_t n, bool negative) {
+    if (negative) FN(store_point)(y, n - k, FN(mirrored)(a));
+    FN(store_point)(y, k, a);
+}
+
 static void FN(from_real)(tn_lane_rows y, POINT *z, tn_fourier_work *work,
                           const tn_fourier_plan *plan) {
     const int64_t n = plan->length, m = plan->points;
     const int32_t *const places = plan->places;
     const REAL *const window = (const REAL *)plan->window, scale = (REAL)plan->scale;
     const ROOT *const roots = (const ROOT *)plan->roots;
+    const bool negatives = plan->gives_negatives;
     VEC *const x = (VEC *)z;
     for (int64_t j = 0; window && j < n; j++) x[j] *= window[j];
     for (int64_t j = 0; scale != 1 && j < n; j++) x[j] *= scale;
     for (int64_t j = n - 1; m == n && j >= 0; j--) z[j] = (POINT){x[j], NUM(0)};
     FN(transform_all)(z, work, plan);
     if (m == n) {
-        for (int64_t k = 0; k <= n / 2; k++) FN(store_point)(y, k, z[places[k]]);
+        for (int64_t k = 0; k <= n / 2; k++)
+            FN(store_frequency)(y, k, z[places[k]], n, negatives && k);
         return;
     }
     /* The even samples were the real parts, and the odd ones the imaginary parts. */
@@ -157,8 +164,8 @@ static void FN(from_real)(tn_lane_rows y, POINT *z, tn_fourier_work *work,
         const POINT a = FN(times)(z[places[k]], 0.5);
         const POINT b = FN(times)(FN(mirrored)(z[places[m - k]]), 0.5);
         const POINT even = FN(plus)(a, b), odd = FN(times_i)(FN(turned)(FN(minus)(b, a), roots[k]));
-        FN(store_point)(y, k, FN(plus)(even, odd));
-        FN(store_point)(y, m - k, FN(mirrored)(FN(minus)(even, odd)));
+        FN(store_frequency)(y, k, FN(plus)(even, odd), n, negatives);
+        FN(store_frequency)(y, m - k, FN(mirrored)(FN(minus)(even, odd)), n, negatives);
     }
 }
 
