@@ -157,8 +157,9 @@ static int cut_tiles(job *j, const tn_program *program, const tn_tiling *t, cons
     if (j->streams && !j->plan.chained && !t->narrow && tn_prefetcher.fetching == TN_FETCH_NONE)
         room = tn_min(room, VALUE_BYTES / 2 / itemsize);
     if (j->woven > 1) room = tn_min(room, tn_max(WOVEN_BYTES / itemsize / j->woven, 64 * t->cols));
-    /* From memory, long runs of the result pay better than square tiles. */
-    const int64_t square = footprint >= TN_MEMORY_BYTES ? tn_max(64 / itemsize, 16) : 64;
+    /* From memory, long runs of the widest values pay better than square tiles. */
+    const int64_t widest = tn_max(itemsize, j->plan.widest);
+    const int64_t square = footprint >= TN_MEMORY_BYTES ? tn_max(64 / widest, 16) : 64;
     const int64_t least_height =
         t->narrow && !t->packed ? tn_min(t->rows, tn_min(square, room / 16)) : 1;
     j->width = tn_even_piece(t->cols, tn_max(room / tn_max(least_height, 1), 1));
