@@ -183,7 +183,7 @@ static int64_t cut_grains(job *j, int threads) {
 }
 
 /* Whether a chain would often do a part of a turn. Among streamed stores that costs a microsecond,
- * so such results are better buffered. */
+ * so such results are better buffered. Unless they are huge and wide, even that does not pay. */
 static bool is_ragged(const job *j) {
     const int64_t run = j->plan.packed ? j->width * j->height : j->width;
     const int64_t cols = j->iter.sizes[0], row_stride = j->iter.strides[1][0];
@@ -281,7 +281,8 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
                         .streams = j.streams};
     int threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     if (j.streams && j.plan.chained && is_ragged(&j)) {
-        tiling.in_place = tiling.streams = 0;
+        j.streams = footprint >= 2 * TN_MEMORY_BYTES && !tn_is_narrow(outputs[0]->dtype);
+        tiling.in_place = j.streams ? 0 : in_place, tiling.streams = false;
         threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     }
     TN_TRY(tn_workspace((void **)&j.tiles, (size_t)threads * sizeof *j.tiles));
