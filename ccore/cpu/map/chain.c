@@ -325,9 +325,14 @@ void tn_chain_run(const tn_chain *c, const tn_block *const *values, int64_t rows
                 const int64_t head = (int64_t)(-(uintptr_t)to.data % 64) / to.step;
                 if (head) n = tn_min(n, head);
             }
-            if (n >= c->kernels->turn)
-                c->kernels->run(c->links, places, n &= -c->kernels->turn);
-            else
+            const int64_t turn = c->kernels->turn;
+            if (n >= turn) {
+                c->kernels->run(c->links, places, n &= -turn);
+            } else if (c->repeats && cols >= turn) {
+                for (int k = 0; k < c->outer; k++) places[k].data -= (turn - n) * places[k].step;
+                c->kernels->run(c->links, places, turn);
+            } else {
                 run_part(c, places, n, scratch);
+            }
         }
 }

@@ -23,6 +23,7 @@ typedef struct {
     const tn_link_kernels *kernels;
     int calls;          /* The steps that call a loop or a cast. */
     int outer, scratch; /* How many places are a step's block, and how many follow them. */
+    bool repeats;       /* Whether a row's last turn may go over elements that are done already. */
     int streamed;       /* A place whose stores go round the cache, or -1. */
     struct {
         uint8_t step, size; /* The size is 0 where the place holds one value. */

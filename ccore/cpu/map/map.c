@@ -258,15 +258,17 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols) &&
                         !(count == 1 && goes_by_blocks(program, results[0], layout, cols));
     unsigned in_place = 0;
+    bool overwrites = false;
     j.streams = pays_to_stream(program, outputs[0], footprint, cols, transposes);
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
-            j.streams &= operands[k]->data != outputs[0]->data;
+            overwrites |= operands[k]->data == outputs[0]->data;
         else if (tn_tile_takes(layout[k], tn_itemsize(operands[k]->dtype), cols, packed))
             in_place |= 1u << k;
         else
             j.streams = false;
     }
+    j.streams &= !overwrites;
     j.outputs = count;
     j.results = results;
     tn_tiling tiling = {.layout = layout + count,
@@ -278,6 +280,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
                         .count = count,
                         .results = results,
                         .in_place = in_place,
+                        .overwrites = overwrites,
                         .streams = j.streams};
     int threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     if (j.streams && j.plan.chained && is_ragged(&j)) {

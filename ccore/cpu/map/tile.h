@@ -71,6 +71,7 @@ typedef struct {
     int count;
     const int *results;
     unsigned in_place; /* The results, as a bit set, that will have targets which the loops take. */
+    bool overwrites;   /* A target is the very elements of an input. */
     bool streams;      /* Stores to those targets should go round the cache. Only a chain's can. */
 } tn_tiling;
 

@@ -126,10 +126,12 @@ static double classify(survey *s, const tn_step *steps, int i, const tn_tiling *
 /* A chain saves passes over the cache, and hides memory's delay behind the work. Its calls to
  * loops are short, though, and the end of a row is dear. `far` inputs are worth fetching ahead. */
 static bool try_chain(tn_tile_plan *plan, survey *s, int count, const tn_tiling *t, bool far) {
-    enum { LEAST_ELEMENTS = 4096, LEAST_RUN = 1024 };
+    enum { LEAST_ELEMENTS = 4096 };
     const int least_steps = t->streams || (far && t->cols >= TN_LONG_RUN) ? 1 : 2;
+    plan->chain.repeats = !t->overwrites && !t->streams;
+    const int64_t least_run = plan->chain.repeats ? 512 : 1024;
     if (s->linked < least_steps || t->narrow || t->rows * t->cols < LEAST_ELEMENTS ||
-        (!t->packed && t->cols < LEAST_RUN && t->cols % TN_LONGEST_TURN))
+        (!t->packed && t->cols < least_run && t->cols % TN_LONGEST_TURN))
         return false;
     for (int i = 0; i < count; i++) {
         const tn_step *step = &plan->steps[i];
