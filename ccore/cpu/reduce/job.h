@@ -97,4 +97,9 @@ static inline void store_rows(const job *j, tn_block to, tn_accumulators acc, in
 bool tn_is_small_slabs(const job *j, const tn_program *program);
 tn_status tn_fold_slabs(job *j, int64_t itemsize);
 
+/* For a job whose direction has been chosen. `lead` is the program's largest input. */
+bool tn_is_better_stored(const job *j, const tn_program *program, int lead, bool crosses);
+tn_status tn_reduce_stored(const job *j, const tn_program *program, int lead, tn_axes axes,
+                           tn_tensor *output);
+
 #endif

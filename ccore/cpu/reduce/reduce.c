@@ -507,6 +507,9 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
     if (tn_is_small_slabs(&j, program) && suits_slabs(&j, program))
         return tn_fold_slabs(&j, tn_itemsize(program->inputs[0]->dtype));
     const bool crosses = choose_direction(&j, program);
+    if (tn_is_better_stored(&j, program, largest_input(program), crosses) &&
+        !is_any_or_all(program, result, fold, output->dtype))
+        return tn_reduce_stored(&j, program, largest_input(program), axes, output);
     choose_kernel(&j, program);
     shorten_sums(&j, program->steps[j.result].dtype);
     if (try_flat(&j, program)) return TN_OK;
