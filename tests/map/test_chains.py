@@ -159,6 +159,36 @@ def test_one_result_from_rows_that_are_broadcast(shape, dtype, rng):
                 np.testing.assert_allclose(got, want, rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32", "complex128"])
+@pytest.mark.parametrize("shape", [(2200, 3, 8), (300, 5, 6, 4), (1, 24, 90, 6, 3)])
+def test_reductions_beside_short_axes(shape, dtype, rng):
+    """Many of these are stored before they are reduced."""
+
+    def f(a, b, axis):
+        y = a * b + b
+        return y.sum(axis), y.mean(axis), y.max(axis), y.argmin(axis), (y != 7).all(axis)
+
+    for axis in [None, *range(len(shape))] * 2:
+        shapes = shape[shape[0] == 1 :], np.where(rng.random(len(shape)) < 0.3, 1, shape)
+        given = [random_layout(rng, rng.integers(-19, 20, s).astype(dtype)) for s in shapes]
+        with described(*given, axis):
+            for got, want in zip(tn.fuse(f)(*given, axis), f(*given, axis), strict=True):
+                np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("cols", [513, 639, 1100])
+def test_rows_that_end_within_a_turn(cols, dtype, rng):
+    def f(x, row, column):
+        y = x * row + column
+        return y, y * 2 - x
+
+    shapes = (70, cols), cols, (70, 1)
+    given = [before_a_hole(rng.integers(-5, 6, shape).astype(dtype)) for shape in shapes]
+    for got, want in zip(tn.fuse(f)(*given), f(*given), strict=True):
+        assert np.array_equal(got, want)
+
+
 @pytest.mark.parametrize("place", [(0, 1), (99, 40)])
 def test_one_element_breaks_a_symmetry(place):
     x = np.zeros((100, 100))
@@ -173,7 +203,7 @@ def test_bfloat16_beside_any_nan_is_nan(bits):
         assert tn.isnan(f(x)).all() and tn.isnan(tn.fuse(f)(x)).all()
 
 
-@pytest.mark.parametrize("cols", [N, 1100, 256, 3])
+@pytest.mark.parametrize("cols", [N, 1100, 600, 256, 3])
 def test_a_chain_writes_over_its_input_and_nowhere_else(cols, rng):
     want = rng.standard_normal((40_000 // cols, cols + 2)).astype("float32")
     t = tn.Tensor(want)
