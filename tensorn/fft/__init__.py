@@ -1,6 +1,6 @@
 """Discrete Fourier transforms: the `fft` extension of the Array API standard.
 
-On the CPU, our own kernel computes the large ones and NumPy's pocketfft the rest; on a GPU, cuFFT.
+On the CPU, our own kernels compute them; on a GPU, cuFFT.
 float64, complex128 and integers are transformed in double precision, other floats in single.
 `norm` says which direction divides by the length: "backward", "forward", or both by its root,
 "ortho". `n` and `s` are lengths along the axes, to which the input is cut or padded with zeros.

@@ -382,3 +382,16 @@ def test_many_results_of_permuted_axes(rng, name):
         axis = int(rng.integers(4))
         with described(x, axis):
             assert_matches(getattr(tn, name)(x, axis), getattr(x, name)(axis), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int64", "float32"])
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_decided_result_stops_no_other(rng, restore_threads, dtype, threads):
+    tn.set_num_threads(threads)
+    for shape in [(5, 200, 40), (3, 400, 40), (2, 90, 170), (1, 100, 160), (40, 50, 300)]:
+        for share in (0, 0.01, 0.5, 0.99, 1):
+            x = (rng.random(shape) < share).astype(dtype)
+            t = tn.asarray(x)
+            for axes in [(0, 2), (0, 1), (1, 2), 0, 1, 2]:
+                assert np.array_equal(t.any(axes), x.any(axes)), (shape, share, axes)
+                assert np.array_equal(t.all(axes), x.all(axes)), (shape, share, axes)

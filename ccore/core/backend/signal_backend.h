@@ -34,7 +34,8 @@ typedef struct {
     const tn_tensor
         *window; /* A real x is first multiplied by this, which is contiguous or NULL. */
     /* Whether the frames are taken one by one, each folded into a matrix, which suits few or long
-     * ones. They may then be of any length, but have no gaps and no window. */
+     * ones. They may then be longer than TN_LONGEST_FRAME, but have no gaps, no window and no
+     * TN_RFFT_TRANSPOSED. */
     bool folds;
 } tn_spectra;
 

@@ -183,7 +183,7 @@ static int64_t cut_grains(job *j, int threads) {
 }
 
 /* Whether a chain would often do a part of a turn. Among streamed stores that costs a microsecond,
- * so such results are better buffered. Unless they are huge and wide, even that does not pay. */
+ * so such results are better buffered. */
 static bool is_ragged(const job *j) {
     const int64_t run = j->plan.packed ? j->width * j->height : j->width;
     const int64_t cols = j->iter.sizes[0], row_stride = j->iter.strides[1][0];
@@ -258,7 +258,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
     const bool packed = tn_tile_packs(layout, total_operands, rows, cols) &&
                         !(count == 1 && goes_by_blocks(program, results[0], layout, cols));
     unsigned in_place = 0;
-    bool overwrites = false;
+    bool overwrites = false; /* Only a lone output may be an input. */
     j.streams = pays_to_stream(program, outputs[0], footprint, cols, transposes);
     for (int k = 0; k < total_operands; k++) {
         if (k >= count)
@@ -284,6 +284,7 @@ static TN_NOINLINE tn_status map_in_tiles(const tn_program *program, int count,
                         .streams = j.streams};
     int threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);
     if (j.streams && j.plan.chained && is_ragged(&j)) {
+        /* Buffering pays only for huge results, and not for those that are rounded. */
         j.streams = footprint >= 2 * TN_MEMORY_BYTES && !tn_is_narrow(outputs[0]->dtype);
         tiling.in_place = j.streams ? 0 : in_place, tiling.streams = false;
         threads = cut_tiles(&j, program, &tiling, outputs[0], footprint);

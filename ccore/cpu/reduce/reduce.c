@@ -524,8 +524,8 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
     const double each = j.plan.cost + (double)tn_itemsize(dtype) / 96;
     const int threads = tn_threads_for_pass(tn_pass_bytes(program, count, 1), (double)count * each);
     TN_TRY(tn_workspace((void **)&j.spaces, (size_t)threads * sizeof *j.spaces));
-    j.one_group = groups == 1;
-    if (j.stops_early && !j.one_group) /* Each chunk reads a tile at least. */
+    j.one_group = groups == 1 && j.chunks > 1; /* Or even_out_groups may yet make several. */
+    if (j.stops_early && !j.one_group)         /* Each chunk reads a tile at least. */
         j.chunks = tn_min(j.chunks, tn_ceil_div(2 * threads, groups));
     /* Most are decided at once, and need no threads. */
     if (j.chunks > 1 && j.stops_early && j.one_group) {

@@ -15,6 +15,10 @@ bool tn_has_spectra(const tn_tensor *t, int64_t length) {
 
 static bool has_gaps(const tn_tensor *t) { return t->sizes[2] > 1 && t->strides[2] != 1; }
 
+static bool can_fold(const tn_spectra *task) {
+    return !has_gaps(task->x) && !has_gaps(task->y) && !task->window && task->transform <= TN_IRFFT;
+}
+
 tn_status tn_transform_frames(const tn_spectra *task) {
     const tn_tensor *x = task->x, *y = task->y;
     const bool from_real = task->transform == TN_RFFT, to_real = task->transform > TN_RFFT;
@@ -26,7 +30,7 @@ tn_status tn_transform_frames(const tn_spectra *task) {
     const int64_t length = alike ? tn_frame_length(task) : 0, half = length / 2 + 1;
     const int64_t outputs = alike && from_real && !tn_gives_negatives(task) ? half : length;
     if (!has_kernel(x, length, task->folds ? UINT32_MAX : TN_LONGEST_FRAME) ||
-        (task->folds && (has_gaps(x) || has_gaps(y))) || x->sizes[2] != (to_real ? half : length) ||
+        (task->folds && !can_fold(task)) || x->sizes[2] != (to_real ? half : length) ||
         !tn_has_shape(y, 3, (int64_t[]){x->sizes[0], x->sizes[1], outputs}))
         return tn_fail(TN_ERR_VALUE, "fft: no kernel transforms %s of shape %s into %s",
                        tn_dtype_name(x->dtype), TN_SHAPE_TEXT(x), tn_dtype_name(y->dtype));

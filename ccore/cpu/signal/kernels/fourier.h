@@ -2,7 +2,8 @@
  * Method: decimation in frequency, in place and depth first, with radices 4, 2 and any odd prime.
  * A point is whole vectors, so nothing is shuffled, and the scrambled order costs only a look-up.
  * Scaling comes first, so that no sum overflows long before the result would.
- * Error: of the order of epsilon times the logarithm of the length, relative to a frame's norm. */
+ * Error: of the order of epsilon times the logarithm of the length, relative to a frame's norm.
+ * Scaled inputs may be subnormal, which adds up to the length times the least such number. */
 #define POINT FN(point)
 #define ROOT FN(root)
 
