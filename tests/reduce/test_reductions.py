@@ -395,3 +395,18 @@ def test_a_decided_result_stops_no_other(rng, restore_threads, dtype, threads):
             for axes in [(0, 2), (0, 1), (1, 2), 0, 1, 2]:
                 assert np.array_equal(t.any(axes), x.any(axes)), (shape, share, axes)
                 assert np.array_equal(t.all(axes), x.all(axes)), (shape, share, axes)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", ["any", "all", "sum", "max", "var", "count_nonzero"])
+def test_threads_change_no_result_on_any_axes(rng, restore_threads, name):
+    for _ in range(60):
+        shape = rng.permutation([rng.integers(2, 9), *rng.integers(20, 200, 2)])
+        x = (rng.random(shape) < rng.choice([0.01, 0.5, 0.99])).astype(rng.choice(["f4", "i8"]))
+        t, axes = tn.asarray(x), tuple(rng.permutation(3)[: rng.integers(1, 3)])
+        results = []
+        for threads in (1, 3):
+            tn.set_num_threads(threads)
+            results.append(getattr(tn, name)(t, axes))
+        assert results[0].tobytes() == results[1].tobytes(), (shape, axes)
+        np.testing.assert_allclose(results[0], getattr(np, name)(x, axes), rtol=1e-3)
