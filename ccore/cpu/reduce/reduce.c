@@ -297,8 +297,7 @@ static bool is_better_stacked(const job *j, const tn_program *program) {
 
 /* Rows run along the axis on which the largest input is faster, unless that one is short. Returns
  * whether they cross memory for that reason. */
-static bool choose_direction(job *j, const tn_program *program) {
-    const int lead = largest_input(program);
+static bool choose_direction(job *j, const tn_program *program, int lead) {
     j->cut = is_better_stacked(j, program);
     j->along = true;
     if (j->cut) return false;
@@ -506,10 +505,11 @@ static tn_status reduce(const tn_program *program, int result, tn_axes axes, tn_
 
     if (tn_is_small_slabs(&j, program) && suits_slabs(&j, program))
         return tn_fold_slabs(&j, tn_itemsize(program->inputs[0]->dtype));
-    const bool crosses = choose_direction(&j, program);
-    if (tn_is_better_stored(&j, program, largest_input(program), crosses) &&
+    const int lead = largest_input(program);
+    const bool crosses = choose_direction(&j, program, lead);
+    if (tn_is_better_stored(&j, program, lead, crosses) &&
         !is_any_or_all(program, result, fold, output->dtype))
-        return tn_reduce_stored(&j, program, largest_input(program), axes, output);
+        return tn_reduce_stored(&j, program, lead, axes, output);
     choose_kernel(&j, program);
     shorten_sums(&j, program->steps[j.result].dtype);
     if (try_flat(&j, program)) return TN_OK;

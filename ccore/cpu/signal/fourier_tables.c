@@ -28,15 +28,11 @@ static void write_order(tn_fourier_plan *plan, int32_t *places) {
 }
 
 /* exp(-2 pi i k / period), exact at the quarters. */
-static void write_root(double *root, int64_t k, int64_t period) {
+static tn_turn root_of(int64_t k, int64_t period) {
     const int64_t quarters = (8 * k + period) / (2 * period);
     const double angle = M_PI_2 * (double)(quarters * period - 4 * k) / (double)period;
     const double re = cos(angle), im = sin(angle), around[] = {re, im, -re, -im};
-    root[0] = around[quarters % 4], root[1] = around[(quarters + 1) % 4];
-}
-
-static void multiply(double *product, const double *a, const double *b) {
-    product[0] = a[0] * b[0] - a[1] * b[1], product[1] = a[0] * b[1] + a[1] * b[0];
+    return (tn_turn){around[quarters % 4], around[(quarters + 1) % 4]};
 }
 
 /* The roots for k = 0, step, 2 step... Each is the product of two in float64, which spares nearly
@@ -48,12 +44,12 @@ static void write_roots(char *roots, tn_dtype dtype, int64_t count, int64_t step
                                                 : count / (count % 2   ? 1
                                                            : count % 4 ? 2
                                                                        : 4);
-    double fine[RUN][2], run[RUN][2], coarse[2];
-    for (int k = 0; k < longest && k < part; k++) write_root(fine[k], k * step, period);
+    tn_turn fine[RUN], run[RUN];
+    for (int k = 0; k < longest && k < part; k++) fine[k] = root_of(k * step, period);
     for (int64_t first = 0, length; first < count; first += length) {
         length = tn_min(longest, part - first % part);
-        write_root(coarse, first * step, period);
-        for (int k = 0; k < length; k++) multiply(run[k], coarse, fine[k]);
+        const tn_turn coarse = root_of(first * step, period);
+        for (int k = 0; k < length; k++) run[k] = tn_both_turns(coarse, fine[k]);
         tn_cpu_cast(roots + first * 2 * tn_itemsize(dtype), dtype, run, TN_FLOAT64, 2 * length);
     }
 }

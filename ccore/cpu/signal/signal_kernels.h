@@ -38,6 +38,10 @@ typedef struct {
     double re, im;
 } tn_turn;
 
+static inline tn_turn tn_both_turns(tn_turn a, tn_turn b) {
+    return (tn_turn){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
 /* A folded line's points are a row-major matrix. Its columns are transformed as frames, and then
  * its rows. A line that is not folded is a single column, and has no more than the plan for that.
  */
@@ -53,9 +57,8 @@ typedef struct {
 
 /* exp(-2 pi i k / length), for a k under the length. */
 static inline tn_turn tn_turn_at(const tn_fourier_tables *t, int64_t k) {
-    const tn_turn a = t->coarse[k >> t->fine_bits];
-    const tn_turn b = t->fine[k & (((int64_t)1 << t->fine_bits) - 1)];
-    return (tn_turn){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return tn_both_turns(t->coarse[k >> t->fine_bits],
+                         t->fine[k & (((int64_t)1 << t->fine_bits) - 1)]);
 }
 
 static inline bool tn_is_real_and_odd(const tn_fourier_tables *t) {

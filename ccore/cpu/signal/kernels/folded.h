@@ -3,10 +3,6 @@
 #define LANES TN_LANES(REAL)
 #define SIZE (2 * (int64_t)sizeof(REAL))
 
-TN_INLINE POINT FN(product)(POINT a, POINT b) {
-    return (POINT){FMA(a.re, b.re, -(a.im * b.im)), FMA(a.re, b.im, a.im * b.re)};
-}
-
 TN_INLINE POINT FN(turned_by)(POINT a, const tn_fourier_tables *tables, int64_t k) {
     const tn_turn w = tn_turn_at(tables, k);
     return FN(turned)(a, (ROOT){(REAL)w.re, (REAL)w.im});

@@ -21,8 +21,12 @@ TN_INLINE POINT FN(times_i)(POINT a) { return (POINT){-a.im, a.re}; }
 TN_INLINE POINT FN(mirrored)(POINT a) { return (POINT){a.re, -a.im}; }
 TN_INLINE POINT FN(times)(POINT a, REAL x) { return (POINT){a.re * x, a.im * x}; }
 
+TN_INLINE POINT FN(product)(POINT a, POINT b) {
+    return (POINT){FMA(a.re, b.re, -(a.im * b.im)), FMA(a.re, b.im, a.im * b.re)};
+}
+
 TN_INLINE POINT FN(turned)(POINT a, ROOT w) {
-    return (POINT){FMA(a.re, NUM(w.re), -(a.im * w.im)), FMA(a.re, NUM(w.im), a.im * w.re)};
+    return FN(product)(a, (POINT){NUM(w.re), NUM(w.im)});
 }
 
 /* The butterflies take points that are `gap` apart. If they twiddle, result k is turned by
